@@ -1,0 +1,215 @@
+//! The one table of coding agents, and of the variables that mark their processes.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::text::shorten;
+
+/// Marks a one-shot turn that a chat bot runs for one person.
+pub const ACTOR: &str = "BERTH_ACTOR";
+/// Marks a durable session that a chat room shares.
+pub const ROOM: &str = "BERTH_ROOM";
+
+/// Several agents set these, with their own name as the value.
+const GENERIC_MARKERS: [&str; 2] = ["AI_AGENT", "AGENT"];
+const VALUE_CHARS: usize = 256;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Agent {
+    pub tool: &'static str,
+    markers: &'static [&'static str],
+    /// Variables that hold the session id, best first. One that is not also a marker is one
+    /// that people have too.
+    session: &'static [&'static str],
+    pid: Option<&'static str>,
+    executables: &'static [&'static str],
+}
+
+/// An agent that names itself in no way that the table knows.
+pub const UNKNOWN_AGENT: Agent =
+    Agent { tool: "agent", markers: &[], session: &[], pid: None, executables: &[] };
+
+/// Claude Code comes last because Amp and some editors set its marker too.
+pub const AGENTS: &[Agent] = &[
+    Agent {
+        tool: "amp",
+        markers: &["AMP_CURRENT_THREAD_ID"],
+        session: &["AMP_CURRENT_THREAD_ID"],
+        pid: None,
+        executables: &["amp"],
+    },
+    Agent {
+        tool: "codex",
+        markers: &[
+            "CODEX_CI",
+            "CODEX_THREAD_ID",
+            "CODEX_SESSION_ID",
+            "CODEX_SANDBOX",
+            "CODEX_SANDBOX_NETWORK_DISABLED",
+        ],
+        session: &["CODEX_THREAD_ID", "CODEX_SESSION_ID"],
+        pid: None,
+        executables: &["codex"],
+    },
+    Agent {
+        tool: "gemini",
+        markers: &["GEMINI_CLI", "GEMINI_SESSION_ID"],
+        session: &["GEMINI_SESSION_ID"],
+        pid: None,
+        executables: &["gemini"],
+    },
+    Agent {
+        tool: "cursor",
+        markers: &["CURSOR_AGENT", "CURSOR_CONVERSATION_ID"],
+        session: &["CURSOR_CONVERSATION_ID"],
+        pid: None,
+        executables: &["cursor-agent"],
+    },
+    Agent {
+        tool: "opencode",
+        markers: &["OPENCODE", "OPENCODE_PID"],
+        session: &[],
+        pid: Some("OPENCODE_PID"),
+        executables: &["opencode"],
+    },
+    Agent {
+        tool: "copilot",
+        markers: &["COPILOT_CLI", "COPILOT_AGENT_SESSION_ID"],
+        session: &["COPILOT_AGENT_SESSION_ID"],
+        pid: None,
+        executables: &["copilot"],
+    },
+    Agent {
+        tool: "cline",
+        markers: &["CLINE_ACTIVE"],
+        session: &[],
+        pid: None,
+        executables: &["cline"],
+    },
+    Agent {
+        tool: "goose",
+        markers: &["GOOSE_TERMINAL"],
+        session: &["AGENT_SESSION_ID"],
+        pid: None,
+        executables: &["goose", "goosed"],
+    },
+    Agent {
+        tool: "claude-code",
+        markers: &[
+            "CLAUDECODE",
+            "CLAUDE_CODE_SESSION_ID",
+            "CLAUDE_CODE_CHILD_SESSION",
+            "CLAUDE_PID",
+        ],
+        session: &["CLAUDE_CODE_SESSION_ID"],
+        pid: Some("CLAUDE_PID"),
+        executables: &["claude"],
+    },
+];
+
+impl Agent {
+    /// The agent whose program has this file name, with or without an extension.
+    pub fn of_executable(name: &str) -> Option<&'static Self> {
+        let stem = [".exe", ".js", ".mjs"].iter().find_map(|end| name.strip_suffix(end));
+        AGENTS.iter().find(|agent| agent.executables.contains(&stem.unwrap_or(name)))
+    }
+
+    pub fn of_tool(tool: &str) -> &'static Self {
+        AGENTS.iter().find(|agent| agent.tool == tool).unwrap_or(&UNKNOWN_AGENT)
+    }
+}
+
+/// Every variable whose presence means that an agent is at work.
+pub fn marker_names() -> impl Iterator<Item = &'static str> {
+    let own = AGENTS.iter().flat_map(|agent| agent.markers.iter().copied());
+    own.chain(GENERIC_MARKERS).chain([ACTOR, ROOM])
+}
+
+/// The only part of an environment that berth keeps.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Markers(BTreeMap<String, String>);
+
+impl Markers {
+    pub fn from_environment<K: AsRef<OsStr>, V: AsRef<OsStr>>(
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        let kept = |name: &OsStr| {
+            let sessions = AGENTS.iter().flat_map(|agent| agent.session.iter().copied());
+            marker_names().chain(sessions).find(|known| name == *known)
+        };
+        let markers = variables.into_iter().filter_map(|(name, value)| {
+            let name = kept(name.as_ref())?;
+            let value = value.as_ref().to_string_lossy();
+            (!value.is_empty()).then(|| (name.into(), shorten(&value, VALUE_CHARS).into()))
+        });
+        Self(markers.collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// The name of a marker that is set.
+    pub fn marker(&self) -> Option<&'static str> {
+        marker_names().find(|name| self.get(name).is_some())
+    }
+
+    pub fn mention(&self, agent: &Agent) -> bool {
+        let named = |name: &&str| self.get(name).is_some_and(|value| value.starts_with(agent.tool));
+        agent.markers.iter().any(|name| self.get(name).is_some())
+            || GENERIC_MARKERS.iter().any(named)
+    }
+
+    /// The agent that set these markers, if any is set.
+    pub fn agent(&self) -> Option<&'static Agent> {
+        self.marker()?;
+        Some(AGENTS.iter().find(|agent| self.mention(agent)).unwrap_or(&UNKNOWN_AGENT))
+    }
+
+    pub fn session(&self, agent: &Agent) -> Option<&str> {
+        agent.session.iter().find_map(|name| self.get(name))
+    }
+
+    /// The agent's own process, where it says which that is.
+    pub fn pid(&self, agent: &Agent) -> Option<u32> {
+        self.get(agent.pid?)?.trim().parse().ok()
+    }
+
+    /// The chat mark that is set, if either is.
+    pub fn chat_mark(&self) -> Option<&'static str> {
+        [ROOM, ACTOR].into_iter().find(|name| self.get(name).is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tool(variables: &[(&str, &str)]) -> Option<&'static str> {
+        Markers::from_environment(variables.iter().copied()).agent().map(|agent| agent.tool)
+    }
+
+    #[test]
+    fn markers_name_their_agent() {
+        assert_eq!(tool(&[("CLAUDECODE", "1")]), Some("claude-code"));
+        assert_eq!(tool(&[("AI_AGENT", "claude-code_2-1_agent")]), Some("claude-code"));
+        assert_eq!(tool(&[("CLAUDECODE", "1"), ("AGENT", "amp")]), Some("amp"));
+        assert_eq!(tool(&[("AGENT", "1"), ("OPENCODE", "1")]), Some("opencode"));
+        assert_eq!(tool(&[("BERTH_ACTOR", "discord:1")]), Some("agent"));
+    }
+
+    #[test]
+    fn what_people_also_have_is_no_marker() {
+        let human = [("CURSOR_TRACE_ID", "a"), ("AGENT_SESSION_ID", "b"), ("CLAUDECODE", "")];
+        assert_eq!(tool(&human), None);
+    }
+
+    #[test]
+    fn nothing_but_markers_is_kept() {
+        let markers = Markers::from_environment([("TOKEN", "secret"), ("CODEX_CI", "1")]);
+        assert_eq!(serde_json::to_string(&markers).unwrap(), r#"{"CODEX_CI":"1"}"#);
+    }
+}

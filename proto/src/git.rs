@@ -1,0 +1,108 @@
+//! Finding the checkout around a directory from git's files alone.
+//!
+//! git is never run: that would cost more than a whole request, and obey a `GIT_DIR` that a
+//! git hook left in the environment.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::files::read_limited;
+
+/// A working tree. All paths are real: no symlinks remain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GitCheckout {
+    pub root: PathBuf,
+    /// This checkout's own administrative directory.
+    pub git_dir: PathBuf,
+    /// The directory that all of the repository's checkouts share.
+    pub common_dir: PathBuf,
+}
+
+impl GitCheckout {
+    /// The innermost checkout that contains `directory`.
+    pub fn around(directory: &Path) -> Option<Self> {
+        fs::canonicalize(directory).ok()?.ancestors().find_map(Self::at)
+    }
+
+    /// The checkout whose root is exactly `root`, which must be a real path.
+    pub fn at(root: &Path) -> Option<Self> {
+        let dot_git = root.join(".git");
+        let entry = fs::symlink_metadata(&dot_git).ok()?;
+        let git_dir = if entry.is_dir() {
+            dot_git
+        } else if dot_git.is_dir() {
+            fs::canonicalize(dot_git).ok()?
+        } else {
+            follow_pointer(&dot_git, "gitdir:")?
+        };
+        if !git_dir.join("HEAD").exists() {
+            return None;
+        }
+        // A submodule also has a `.git` file, but only a linked worktree has a `commondir`.
+        let common_dir = follow_pointer(&git_dir.join("commondir"), "");
+        Some(Self { root: root.into(), common_dir: common_dir.unwrap_or(git_dir.clone()), git_dir })
+    }
+
+    pub fn is_linked(&self) -> bool {
+        self.git_dir != self.common_dir
+    }
+
+    /// Whether the repository has no main checkout.
+    pub fn is_bare(&self) -> bool {
+        self.config("bare").is_some_and(|value| value == "true")
+    }
+
+    /// The directory that stands for the whole repository: its main checkout, the directory
+    /// around a `.bare`, or a bare repository itself.
+    pub fn repository_root(&self) -> PathBuf {
+        if !self.is_linked() {
+            return self.root.clone();
+        }
+        let configured = self.config("worktree").map(|path| self.common_dir.join(path));
+        let candidates = [self.common_dir.parent().map(Path::to_owned), configured];
+        let main = candidates.into_iter().flatten().find_map(|candidate| {
+            Self::at(&fs::canonicalize(candidate).ok()?).filter(|it| it.git_dir == self.common_dir)
+        });
+        main.map_or_else(|| self.common_dir.clone(), |main| main.root)
+    }
+
+    fn config(&self, key: &str) -> Option<String> {
+        let config = read_limited(&self.common_dir.join("config")).ok()?;
+        String::from_utf8_lossy(&config).lines().find_map(|line| {
+            let (name, value) = line.split_once('=')?;
+            (name.trim() == key).then(|| value.trim().to_owned())
+        })
+    }
+}
+
+/// The branch that the checkout with this administrative directory is on.
+pub fn branch(git_dir: &Path) -> Option<String> {
+    let head = read_limited(&git_dir.join("HEAD")).ok()?;
+    Some(String::from_utf8_lossy(&head).trim().strip_prefix("ref: refs/heads/")?.to_owned())
+}
+
+/// The path that one of git's one-line files names, after `prefix`. It may not exist.
+pub fn read_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let contents = read_limited(file).ok()?;
+    let target = contents.strip_prefix(prefix.as_bytes())?.trim_ascii();
+    Some(file.parent()?.join(OsStr::from_bytes(target)))
+}
+
+fn follow_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    fs::canonicalize(read_pointer(file, prefix)?).ok()
+}
+
+/// Whether a caller in `here` is inside the repository, or plain directory, at `target`.
+pub fn same_repository(here: &Path, target: &Path) -> bool {
+    match (GitCheckout::around(here), GitCheckout::around(target)) {
+        (Some(ours), Some(theirs)) => ours.common_dir == theirs.common_dir,
+        (Some(ours), None) => fs::canonicalize(target).is_ok_and(|it| it == ours.common_dir),
+        (None, Some(_)) => false,
+        (None, None) => match (fs::canonicalize(here), fs::canonicalize(target)) {
+            (Ok(here), Ok(target)) => here.starts_with(target),
+            _ => false,
+        },
+    }
+}

@@ -1,0 +1,117 @@
+//! Where berth's files live.
+//!
+//! Nothing here reads `XDG_*` or `TMPDIR`: they differ between a shell, a service and an MCP
+//! server, which would split one registry in two.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::error::Cannot;
+use crate::{Error, Result};
+
+const SOCKET: &str = "berthd.sock";
+/// What fits in a socket address on every supported system.
+const SOCKET_ADDRESS_BYTES: usize = 103;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Paths {
+    pub home: Option<PathBuf>,
+    pub policy: PathBuf,
+    pub state: PathBuf,
+}
+
+impl Paths {
+    pub fn from_env() -> Result<Self> {
+        let home = std::env::home_dir();
+        let variable = |name| {
+            let value = PathBuf::from(std::env::var_os(name).filter(|value| !value.is_empty())?);
+            Some(expand_home(&value, home.as_deref()))
+        };
+        let choose = |explicit: Option<PathBuf>, in_home: &str| {
+            let path =
+                explicit.or_else(|| Some(home.as_ref()?.join(in_home))).ok_or_else(|| {
+                    Error::failed("there is no home directory")
+                        .hint("Set HOME, or both BERTH_STATE_DIR and BERTH_POLICY.")
+                })?;
+            std::path::absolute(&path).cannot(format_args!("resolve {}", path.display()))
+        };
+        let policy = variable("BERTH_POLICY")
+            .or_else(|| Some(variable("BERTH_CONFIG_DIR")?.join("policy.toml")));
+        Ok(Self {
+            policy: choose(policy, ".config/berth/policy.toml")?,
+            state: choose(variable("BERTH_STATE_DIR"), ".local/state/berth")?,
+            home,
+        })
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.state.join(SOCKET)
+    }
+
+    pub fn audit_log(&self) -> PathBuf {
+        self.state.join("audit.log")
+    }
+
+    pub fn daemon_log(&self) -> PathBuf {
+        self.state.join("berthd.log")
+    }
+
+    /// Locked by the daemon for as long as it lives, and holds its pid.
+    pub fn daemon_lock(&self) -> PathBuf {
+        self.state.join("berthd.lock")
+    }
+
+    pub fn create_state_dir(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.state)
+    }
+
+    /// A path to the socket that fits in a socket address.
+    pub fn socket_address(&self) -> io::Result<SocketAddress> {
+        let path = self.socket();
+        if path.as_os_str().len() <= SOCKET_ADDRESS_BYTES {
+            return Ok(SocketAddress { path, _shortcut: None });
+        }
+        let shortcut = tempfile::Builder::new().prefix("berth-").tempdir_in("/tmp")?;
+        let link = shortcut.path().join("state");
+        symlink(&self.state, &link)?;
+        Ok(SocketAddress { path: link.join(SOCKET), _shortcut: Some(shortcut) })
+    }
+
+    /// `path` with `~` for the home directory.
+    pub fn abbreviate(&self, path: impl AsRef<Path>) -> String {
+        abbreviate(path.as_ref(), self.home.as_deref())
+    }
+}
+
+/// Valid until it is dropped.
+pub struct SocketAddress {
+    pub path: PathBuf,
+    _shortcut: Option<TempDir>,
+}
+
+/// Options that create a file which only its owner can read.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.create(true).mode(0o600);
+    options
+}
+
+pub fn expand_home(path: &Path, home: Option<&Path>) -> PathBuf {
+    match (path.strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.components().chain(rest.components()).collect(),
+        _ => path.to_owned(),
+    }
+}
+
+pub fn abbreviate(path: &Path, home: Option<&Path>) -> String {
+    let home = home.filter(|home| home.parent().is_some());
+    match home.and_then(|home| path.strip_prefix(home).ok()) {
+        Some(rest) if rest.as_os_str().is_empty() => "~".into(),
+        Some(rest) => format!("~/{}", rest.display()),
+        None => path.display().to_string(),
+    }
+}

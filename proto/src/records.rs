@@ -1,0 +1,346 @@
+//! What berth says about ports, leases, sessions and checkouts.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::text::{excerpt, list, shorten};
+use crate::{Error, Name, Note, Port};
+
+/// The `tool` of a person.
+pub const HUMAN: &str = "human";
+
+/// Environment variables, by name.
+pub type Variables = BTreeMap<String, String>;
+
+/// The state of a port. The first that applies wins.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Conflict,
+    Orphan,
+    Squatter,
+    Overstay,
+    Drift,
+    Stale,
+    Ok,
+    Idle,
+    Unmanaged,
+    Free,
+}
+
+impl State {
+    pub const ALL: [Self; 10] = [
+        Self::Conflict,
+        Self::Orphan,
+        Self::Squatter,
+        Self::Overstay,
+        Self::Drift,
+        Self::Stale,
+        Self::Ok,
+        Self::Idle,
+        Self::Unmanaged,
+        Self::Free,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Conflict => "conflict",
+            Self::Orphan => "orphan",
+            Self::Squatter => "squatter",
+            Self::Overstay => "overstay",
+            Self::Drift => "drift",
+            Self::Stale => "stale",
+            Self::Ok => "ok",
+            Self::Idle => "idle",
+            Self::Unmanaged => "unmanaged",
+            Self::Free => "free",
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for State {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::ALL.into_iter().find(|state| state.as_str() == text).ok_or_else(|| {
+            Error::invalid(format!("`{}` is not a state: use {}", excerpt(text), list(Self::ALL)))
+        })
+    }
+}
+
+/// Where a port's number comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Block,
+    Overflow,
+    Dynamic,
+    Declared,
+    Shared,
+}
+
+/// A port as `base + 1000·P + 100·W + R`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub struct Decoded {
+    pub p: u8,
+    pub w: u8,
+    pub r: u8,
+}
+
+/// Everything that is leased, declared, shared or listening.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// The daemon's release.
+    pub version: String,
+    pub generated_at: Timestamp,
+    pub ports: Vec<PortRecord>,
+    pub sessions: Vec<Session>,
+    pub warnings: Vec<String>,
+    pub summary: Summary,
+    pub containers: Containers,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub ports: usize,
+    pub attention: usize,
+    pub live_sessions: usize,
+    pub by_state: BTreeMap<State, usize>,
+}
+
+/// Whether an answer includes facts from a container engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Containers {
+    /// An engine is connected.
+    Known,
+    /// No engine's socket exists.
+    Absent,
+    /// An engine's socket exists, but it has not answered.
+    Unavailable,
+    /// The caller asked to leave containers out.
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PortRecord {
+    pub port: Port,
+    pub state: State,
+    pub attention: bool,
+    /// The caller owns the listener or, if there is none, the lease.
+    pub mine: bool,
+    pub project: Option<Name>,
+    /// The slot number; null in overflow.
+    pub worktree: Option<u8>,
+    /// The root of the checkout that the port belongs to.
+    pub checkout: Option<String>,
+    pub role: Option<Name>,
+    /// The shared stack that the port belongs to.
+    pub stack: Option<Name>,
+    pub url: Option<String>,
+    pub kind: Option<Kind>,
+    pub decoded: Option<Decoded>,
+    pub lease: Option<Lease>,
+    pub live: Option<Holder>,
+    /// Unrelated listeners on the same port.
+    pub others: Vec<Holder>,
+    pub evidence: Vec<String>,
+    pub advisory: Option<Advisory>,
+}
+
+impl PortRecord {
+    pub fn holders(&self) -> impl Iterator<Item = &Holder> {
+        self.live.iter().chain(&self.others)
+    }
+}
+
+/// What to do about a port. `command` is one that the caller may run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Advisory {
+    pub text: String,
+    pub command: Option<String>,
+}
+
+/// A listener: a process with its workers, or a container.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Holder {
+    /// The process's or container's name; null when it cannot be read.
+    pub holder: Option<String>,
+    pub pid: Option<u32>,
+    pub addresses: Vec<String>,
+    pub cwd: Option<String>,
+    pub project: Option<Name>,
+    /// The root of the checkout that it runs in.
+    pub checkout: Option<String>,
+    pub session_id: Option<String>,
+    pub tool: Option<String>,
+    /// The container's name.
+    pub container: Option<String>,
+}
+
+impl Holder {
+    /// `node (pid 41)`, `container shop-db-1` or `an unknown owner`.
+    pub fn process(&self) -> String {
+        match (&self.container, &self.holder, self.pid) {
+            (Some(container), ..) => format!("container {container}"),
+            (None, Some(name), Some(pid)) => format!("{name} (pid {pid})"),
+            (None, Some(name), None) => name.clone(),
+            (None, None, _) => "an unknown owner".into(),
+        }
+    }
+
+    /// Who started it, if that is known.
+    pub fn started_by(&self) -> Option<String> {
+        Some(describe_owner(self.tool.as_deref()?, self.session_id.as_deref()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lease {
+    pub port: Port,
+    pub project: Option<Name>,
+    pub worktree: Option<u8>,
+    pub role: Option<Name>,
+    pub kind: Option<Kind>,
+    pub owner: Owner,
+    pub cwd: Option<String>,
+    pub created: Timestamp,
+    pub expires: Option<Timestamp>,
+    pub note: Option<Note>,
+}
+
+/// An agent session, or the human user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Owner {
+    pub session_id: Option<String>,
+    pub tool: String,
+    /// The agent's process.
+    pub pid: Option<u32>,
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&describe_owner(&self.tool, self.session_id.as_deref()))?;
+        match (&self.session_id, self.pid) {
+            (None, Some(pid)) => write!(f, " (pid {pid})"),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn describe_owner(tool: &str, session: Option<&str>) -> String {
+    match session {
+        Some(id) => format!("{tool} session {}", shorten(id, 40)),
+        None if tool == HUMAN => "a human".into(),
+        None => tool.into(),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Session {
+    /// Null for an agent that has no session id.
+    pub id: Option<String>,
+    pub tool: String,
+    pub pid: Option<u32>,
+    pub alive: bool,
+    pub project: Option<Name>,
+    pub worktree: Option<u8>,
+    pub cwd: Option<String>,
+    pub leases: Vec<Port>,
+    /// Ports on which its servers listen.
+    pub listening: Vec<Port>,
+}
+
+/// One checkout's ports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CheckoutPorts {
+    pub project: Name,
+    #[serde(rename = "P")]
+    pub number: Option<u8>,
+    #[serde(rename = "W")]
+    pub slot: Option<u8>,
+    /// The checkout's root.
+    pub worktree: String,
+    /// The first of the slot's hundred ports.
+    pub block: Option<u16>,
+    pub ports: Vec<RolePort>,
+}
+
+impl CheckoutPorts {
+    pub fn port(&self, role: &str) -> Option<Port> {
+        self.ports.iter().find(|entry| entry.role.as_str() == role).map(|entry| entry.port)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RolePort {
+    pub role: Name,
+    #[serde(rename = "R")]
+    pub offset: u8,
+    pub port: Port,
+    /// The variable that carries it.
+    pub env: String,
+}
+
+/// A checkout that has ports, or had them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Worktree {
+    #[serde(flatten)]
+    pub checkout: CheckoutPorts,
+    pub status: WorktreeStatus,
+    /// It is the repository's main checkout, not a linked worktree.
+    pub main: bool,
+    pub branch: Option<String>,
+    /// Roles that are leased, in `apps` or a template, or moved by a Compose override.
+    #[serde(rename = "inUse")]
+    pub in_use: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum WorktreeStatus {
+    /// It has a slot.
+    Active,
+    /// Its ports come from the overflow pool.
+    Overflow,
+    /// It is gone, and its slot waits for a human to prune it.
+    Tombstone,
+    /// It is gone, and its overflow ports return to the pool unaided.
+    Gone,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Project {
+    pub name: Name,
+    #[serde(rename = "P")]
+    pub number: Option<u8>,
+    /// The first of the project's thousand ports.
+    pub block: Option<u16>,
+    pub path: Option<String>,
+    /// Its directory exists.
+    pub exists: bool,
+    pub declared: Vec<Port>,
+    pub extras: BTreeMap<Name, u8>,
+    /// Directory, relative to the checkout, to role.
+    pub apps: BTreeMap<String, Name>,
+    /// Variable to template.
+    pub env: Variables,
+    pub note: Option<String>,
+}
