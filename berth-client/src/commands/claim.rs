@@ -1,0 +1,54 @@
+use std::process::ExitCode;
+
+use berth_proto::ops::{Claim, Operation};
+use berth_proto::{Name, Note, Port, Result};
+
+use super::{Access, Command};
+use crate::context::Context;
+
+/// Lease ports and print them, one a line
+#[derive(clap::Args)]
+#[command(
+    group(clap::ArgGroup::new("what").required(true)),
+    after_help = "Example:\n  PORT=$(berth claim --role web)\n  berth claim --dynamic 2 --note 'integration tests'"
+)]
+pub struct Args {
+    /// This checkout's port for a role, such as web, api or db
+    #[arg(long, group = "what")]
+    role: Option<Name>,
+
+    /// This checkout's port for a named extra, added to the project if it is new
+    #[arg(long, group = "what", value_name = "NAME")]
+    extra: Option<Name>,
+
+    /// N short-lived ports from the dynamic pool
+    #[arg(long, group = "what", value_name = "N")]
+    dynamic: Option<u32>,
+
+    /// One of this checkout's ports, a declared port, or one in the dynamic pool
+    #[arg(long, group = "what")]
+    port: Option<Port>,
+
+    /// What it is for
+    #[arg(long, value_name = "TEXT")]
+    note: Option<Note>,
+
+    /// Take it from another owner (human-only)
+    #[arg(long)]
+    force: bool,
+}
+
+impl Command for Args {
+    /// Only the daemon knows whether an extra is new, and so a write to the project's table.
+    fn access(&self) -> Access {
+        Access::Request(Claim { force: self.force, ..Claim::default() }.tier())
+    }
+
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let Self { role, extra, dynamic, port, note, force } = self;
+        let reply = cx.daemon.call(&Claim { role, extra, dynamic, port, note, force }).await?;
+        cx.out.result(&reply, |reply| {
+            reply.claimed.iter().map(|lease| format!("{}\n", lease.port)).collect()
+        })
+    }
+}

@@ -1,0 +1,96 @@
+use std::process::ExitCode;
+
+use berth_proto::Result;
+use berth_proto::ops::Status;
+use berth_proto::rail::Tier;
+use berth_proto::records::Containers;
+use serde_json::json;
+
+use super::{Access, Command};
+use crate::context::Context;
+use crate::render::local_time;
+use crate::render::style::{DIM, GOOD, paint};
+use crate::render::table::{Table, cell, plain};
+
+/// Inspect, stop or restart the daemon
+///
+/// Any command that needs the daemon starts it. Leases outlive it.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth daemon status")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Say whether the daemon is running, and exit 1 if it is not
+    #[command(after_help = "Example:\n  berth daemon status --json")]
+    Status,
+    /// Stop the daemon
+    #[command(after_help = "Example:\n  berth daemon stop")]
+    Stop,
+    /// Stop any daemon, and start a new one
+    #[command(after_help = "Example:\n  berth daemon restart")]
+    Restart,
+}
+
+impl Command for Args {
+    fn access(&self) -> Access {
+        Access::Local(match self.action {
+            Action::Status => Tier::Open,
+            Action::Stop | Action::Restart => Tier::Console,
+        })
+    }
+
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        match self.action {
+            Action::Status => status(cx).await,
+            Action::Stop => {
+                let pid = cx.daemon.stop().await?.map(|stopping| stopping.pid);
+                cx.out.result(&json!({ "stopped": pid.is_some(), "pid": pid }), |_| match pid {
+                    Some(pid) => format!("Stopped berthd (pid {pid}).\n"),
+                    None => "berthd was not running.\n".into(),
+                })
+            }
+            Action::Restart => {
+                cx.daemon.clone().quiet().restart().await?;
+                status(cx).await
+            }
+        }
+    }
+}
+
+async fn status(cx: &Context) -> Result<ExitCode> {
+    if cx.daemon.hello().await?.is_none() {
+        cx.out.result(&json!({ "running": false }), |_| {
+            "berthd is not running. Any command that needs it starts it.\n".into()
+        })?;
+        return Ok(ExitCode::FAILURE);
+    }
+    let status = cx.daemon.clone().without_starting().call(&Status {}).await?;
+    status.warnings.iter().for_each(|warning| cx.daemon.warn(warning));
+    let mut json = json!(status);
+    json["running"] = true.into();
+    cx.out.result(&json, |_| {
+        let containers = match status.containers {
+            Containers::Known => status.engines.join(", "),
+            Containers::Unavailable => format!("no answer from {}", status.engines.join(", ")),
+            Containers::Absent | Containers::Skipped => "no engine".into(),
+        };
+        let mut table = Table::indented(2);
+        table.text(format!("berthd {} is {}", status.version, paint(GOOD, "running")));
+        for (label, value) in [
+            ("pid", status.pid.to_string()),
+            ("since", local_time(status.started)),
+            ("socket", cx.paths.abbreviate(&status.socket)),
+            ("policy", cx.paths.abbreviate(&status.policy)),
+            ("scanner", status.scanner.clone()),
+            ("containers", containers),
+            ("leases", status.leases.to_string()),
+        ] {
+            table.row([cell(DIM, label), plain(value)]);
+        }
+        table.render()
+    })
+}

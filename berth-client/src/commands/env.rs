@@ -1,0 +1,93 @@
+use std::process::ExitCode;
+
+use berth_proto::ops::{Env, Exports};
+use berth_proto::rail::Tier;
+use berth_proto::records::Variables;
+use berth_proto::text::printable;
+use berth_proto::{Code, Result};
+
+use super::{Access, Command};
+use crate::context::Context;
+use crate::{compose, output, shell};
+
+/// Print this checkout's ports as variables
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  eval \"$(berth env)\"
+  berth env --dotenv > .env.ports
+  eval \"$(berth env --compose-override)\" && docker compose up")]
+pub struct Args {
+    /// Print `export` lines (the default)
+    #[arg(long, conflicts_with_all = ["dotenv", "json"])]
+    shell: bool,
+
+    /// Print NAME=value lines
+    #[arg(long, conflicts_with = "json")]
+    dotenv: bool,
+
+    /// Write a Compose override that moves published ports to this checkout's, and print the
+    /// variables that apply it
+    #[arg(long)]
+    compose_override: bool,
+
+    /// Print `unset` lines for the same variables
+    #[arg(long, conflicts_with_all = ["dotenv", "json"])]
+    unset: bool,
+
+    /// Exit 1 where the checkout has no ports
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Command for Args {
+    fn access(&self) -> Access {
+        Access::Request(Tier::Open)
+    }
+
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let text = match (self.compose_override, self.unset) {
+            (true, true) => shell::unsets(compose::VARIABLES),
+            (true, false) => {
+                let variables = compose::write_override(cx).await?;
+                if cx.out.json {
+                    return cx.out.result(&variables, |_| String::new());
+                }
+                self.assignments(&variables)
+            }
+            (false, _) => match cx.daemon.call(&Env {}).await {
+                Ok(env) if cx.out.json => return cx.out.result(&env, |_| String::new()),
+                Ok(env) => self.ports(env.variables),
+                Err(error) if error.code == Code::NoPorts && self.is_lenient(cx) => {
+                    let shared = cx.daemon.call(&Exports {}).await?.variables;
+                    let why = format!("{error}. {}", error.hint.as_deref().unwrap_or_default());
+                    // Last, because an unquoted `eval $(berth env)` joins the lines.
+                    format!("{}# {}\n", self.ports(shared), printable(&why))
+                }
+                Err(error) => return Err(error),
+            },
+        };
+        output::raw(text)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Args {
+    fn is_lenient(&self, cx: &Context) -> bool {
+        !(self.strict || self.dotenv || cx.out.json)
+    }
+
+    fn assignments(&self, variables: &Variables) -> String {
+        if self.dotenv { shell::dotenv(variables) } else { shell::exports(variables) }
+    }
+
+    fn ports(&self, variables: Variables) -> String {
+        if self.dotenv {
+            return shell::dotenv(&variables);
+        }
+        let variables = shell::with_manifest(variables);
+        if self.unset {
+            return shell::unsets(variables.keys().map(String::as_str));
+        }
+        shell::exports(&variables)
+    }
+}

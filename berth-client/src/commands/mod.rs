@@ -1,0 +1,128 @@
+//! The command table. Each command is a module with its arguments, its access and its work.
+
+mod adopt;
+mod audit;
+mod check;
+mod claim;
+mod compact;
+mod completions;
+mod context;
+mod daemon;
+mod doctor;
+mod env;
+mod free;
+mod history;
+mod hooks;
+mod init;
+mod launch_json;
+mod ls;
+mod man;
+mod mcp;
+mod names;
+mod project;
+mod release;
+mod request;
+mod run;
+mod scan;
+mod service;
+mod session_end;
+mod shell_init;
+mod tidy;
+mod tool_hook;
+mod ui;
+mod version;
+mod wait;
+mod watch;
+mod who;
+mod worktrees;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use berth_proto::Result;
+use berth_proto::rail::Tier;
+
+use self::request::OneRequest;
+use crate::context::Context;
+
+/// How a command meets the rail.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    /// It acts through a request of this tier, which the daemon's gate checks again.
+    Request(Tier),
+    /// It acts by itself, so `main` asks the daemon's gate first.
+    Local(Tier),
+    /// An agent's host runs it. It exits 0 whatever happens; each of its requests is gated.
+    Hook,
+}
+
+pub trait Command {
+    fn access(&self) -> Access;
+
+    /// The directory that it is about, when an argument names one.
+    fn target(&self) -> Option<&Path> {
+        None
+    }
+
+    async fn run(self, cx: &Context) -> Result<ExitCode>;
+}
+
+macro_rules! commands {
+    ($($variant:ident $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        pub enum Commands {
+            $($variant($module::Args),)*
+        }
+
+        impl Command for Commands {
+            fn access(&self) -> Access {
+                match self { $(Self::$variant(args) => args.access(),)* }
+            }
+
+            fn target(&self) -> Option<&Path> {
+                match self { $(Self::$variant(args) => args.target(),)* }
+            }
+
+            async fn run(self, cx: &Context) -> Result<ExitCode> {
+                match self { $(Self::$variant(args) => args.run(cx).await,)* }
+            }
+        }
+    };
+}
+
+commands! {
+    Check check,
+    Ls ls,
+    Who who,
+    Env env,
+    Run run,
+    Wait wait,
+    Claim claim,
+    Release release,
+    Adopt adopt,
+    Free free,
+    Tidy tidy,
+    Init init,
+    Project project,
+    Worktrees worktrees,
+    Scan scan,
+    Ui ui,
+    Watch watch,
+    History history,
+    Audit audit,
+    Names names,
+    LaunchJson launch_json,
+    ShellInit shell_init,
+    Hooks hooks,
+    Mcp mcp,
+    Context context,
+    SessionEnd session_end,
+    ToolHook tool_hook,
+    Daemon daemon,
+    Service service,
+    Compact compact,
+    Doctor doctor,
+    Completions completions,
+    Man man,
+    Version version,
+}

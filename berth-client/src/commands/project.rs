@@ -1,0 +1,92 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use berth_proto::git::GitCheckout;
+use berth_proto::ops::{Operation, ProjectAdd, ProjectList, Proposal};
+use berth_proto::{Name, Note, Result};
+
+use super::{Access, Command};
+use crate::context::Context;
+use crate::render::projects;
+use crate::{output, scan};
+
+/// Register repositories, and list them
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth project add")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Give a repository its permanent block of ports (human-only from outside it)
+    ///
+    /// Running it again only adds to the project's table.
+    #[command(after_help = "Example:\n  berth project add --name shop")]
+    Add(Add),
+    /// List the registered projects
+    #[command(after_help = "Example:\n  berth project list")]
+    List,
+}
+
+#[derive(clap::Args)]
+struct Add {
+    /// Any directory in the repository [default: the current one]
+    path: Option<PathBuf>,
+
+    /// The project's name [default: its directory's]
+    #[arg(long)]
+    name: Option<Name>,
+
+    /// The project's number [default: the lowest free one from 1]
+    #[arg(long, value_name = "P")]
+    number: Option<u8>,
+
+    /// Do not look for ports that the repository hardcodes
+    #[arg(long)]
+    no_scan: bool,
+
+    /// Register a directory that is not a git repository
+    #[arg(long)]
+    allow_non_git: bool,
+
+    /// What the project is
+    #[arg(long, value_name = "TEXT")]
+    note: Option<Note>,
+}
+
+impl Command for Args {
+    fn access(&self) -> Access {
+        Access::Request(match self.action {
+            Action::Add(_) => ProjectAdd::default().tier(),
+            Action::List => ProjectList {}.tier(),
+        })
+    }
+
+    fn target(&self) -> Option<&Path> {
+        match &self.action {
+            Action::Add(add) => add.path.as_deref(),
+            Action::List => None,
+        }
+    }
+
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let Action::Add(Add { name, number, no_scan, allow_non_git, note, .. }) = self.action
+        else {
+            let all = cx.daemon.call(&ProjectList {}).await?;
+            return cx.out.result(&all, |all| projects::table(all, &cx.paths));
+        };
+        let directory = cx.directory()?;
+        let root = GitCheckout::around(directory).map(|checkout| checkout.root);
+        let root = root.or_else(|| allow_non_git.then(|| directory.to_owned()));
+        let (found, warnings) = match root.filter(|_| !no_scan) {
+            Some(root) => scan::propose(&root),
+            None => (Proposal::default(), Vec::new()),
+        };
+        warnings.iter().for_each(|warning| output::warn(warning));
+        let added =
+            cx.daemon.call(&ProjectAdd { name, number, allow_non_git, note, found }).await?;
+        cx.out.result(&added, |added| projects::registered(added, &cx.paths))
+    }
+}

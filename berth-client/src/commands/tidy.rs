@@ -1,0 +1,53 @@
+use berth_proto::Name;
+use berth_proto::ops::{Tidied, Tidy};
+use berth_proto::paths::Paths;
+
+use super::OneRequest;
+use crate::render::style::{PLAIN, WARN, paint};
+use crate::render::{ports, worktrees};
+
+/// Clear stale leases and removed worktrees' slots (human-only, except with --dry-run)
+///
+/// Signals nothing, and lists what needs a person's decision.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth tidy --dry-run")]
+pub struct Args {
+    /// Only this project
+    #[arg(long, value_name = "NAME")]
+    project: Option<Name>,
+
+    /// Say what would be done, and do nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl OneRequest for Args {
+    type Request = Tidy;
+
+    fn request(&self) -> Tidy {
+        Tidy { project: self.project.clone(), dry_run: self.dry_run }
+    }
+
+    fn render(&self, tidied: &Tidied, paths: &Paths) -> String {
+        let (release, prune) =
+            if tidied.dry_run { ("Would release", "Would prune") } else { ("Released", "Pruned") };
+        let mut text = String::new();
+        for lease in &tidied.released {
+            let owner = paint(PLAIN, &lease.owner);
+            text += &format!("{release} {}, leased by {owner}.\n", lease.port);
+        }
+        for worktree in &tidied.pruned {
+            text += &format!("{prune} {}.\n", worktrees::title(worktree, paths));
+        }
+        if text.is_empty() {
+            text += "Nothing to tidy.\n";
+        }
+        if !tidied.undecided.is_empty() {
+            text += &format!("\n{}\n", paint(WARN, "These need a decision:"));
+        }
+        for record in &tidied.undecided {
+            text += &format!("\n{}", ports::detail(record));
+        }
+        text
+    }
+}

@@ -1,0 +1,27 @@
+use berth_proto::Port;
+use berth_proto::ops::Who;
+use berth_proto::paths::Paths;
+use berth_proto::records::PortRecord;
+
+use super::OneRequest;
+use crate::render;
+
+/// Say who holds a port
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth who 3000\n  berth who http://localhost:5173/")]
+pub struct Args {
+    /// A number, HOST:PORT or a URL
+    port: Port,
+}
+
+impl OneRequest for Args {
+    type Request = Who;
+
+    fn request(&self) -> Who {
+        Who { port: self.port }
+    }
+
+    fn render(&self, record: &PortRecord, _: &Paths) -> String {
+        render::ports::detail(record)
+    }
+}

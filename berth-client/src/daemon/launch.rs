@@ -1,0 +1,145 @@
+//! Starting a daemon, and waiting for one to come or go.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use berth_proto::error::{Cannot, ErrorBody};
+use berth_proto::paths::{Paths, private_file};
+use berth_proto::rail::Evidence;
+use berth_proto::records::Variables;
+use berth_proto::{Code, Error, Result};
+
+use crate::rail;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(5);
+const SANDBOX_VARIABLES: [&str; 3] =
+    ["SANDBOX_RUNTIME", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED"];
+
+/// The right to start or replace the daemon, so that many first clients start only one.
+pub struct Turn {
+    _lock: File,
+}
+
+pub async fn take_turn(paths: &Paths) -> Result<Turn> {
+    if in_sandbox() {
+        return Err(sandboxed(
+            "a daemon started inside an agent's sandbox would not see this machine's ports".into(),
+        ));
+    }
+    let action = format!("use the state directory {}", paths.abbreviate(&paths.state));
+    paths.create_state_dir().cannot(&action)?;
+    let lock = private_file().write(true).open(paths.state.join("spawn.lock")).cannot(&action)?;
+    wait_until(paths, || lock.try_lock().ok()).await?;
+    Ok(Turn { _lock: lock })
+}
+
+/// Starts a daemon unless one answers. The caller holds the [`Turn`].
+pub async fn start(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> Result<()> {
+    if settles_as_running(paths).await? {
+        return Ok(());
+    }
+    let mut berthd = Command::new(berthd_path());
+    berthd.arg("--detach").envs(inherit).stdin(Stdio::null());
+    let output = tokio::task::spawn_blocking(move || berthd.output()).await;
+    let output = output.cannot("wait for berthd")?.map_err(|cause| {
+        Error::new(Code::Unavailable, format!("cannot run berthd: {cause}"))
+            .hint("Install berthd beside berth, or on PATH.")
+    })?;
+    if output.status.success() {
+        return Ok(());
+    }
+    Err(match serde_json::from_slice(&output.stdout) {
+        Ok(ErrorBody { error }) if error.code == Code::NotPermitted => {
+            rail::refuse_unlisted(paths, evidence)
+        }
+        Ok(ErrorBody { error }) => Error {
+            code: Code::Unavailable,
+            message: format!("the daemon cannot start: {error}"),
+            hint: error.hint,
+        },
+        Err(_) => Error::new(
+            Code::Unavailable,
+            format!(
+                "the daemon cannot start ({}): {}",
+                output.status,
+                String::from_utf8_lossy(&output.stderr).trim()
+            ),
+        ),
+    })
+}
+
+/// Whether a daemon accepts connections, once any that is starting, stopping or replacing a
+/// deleted socket has finished doing so.
+pub async fn settles_as_running(paths: &Paths) -> Result<bool> {
+    let address = paths.socket_address().cannot("shorten the socket's path")?;
+    wait_until(paths, || match UnixStream::connect(&address.path) {
+        Ok(_) => Some(true),
+        Err(_) => living_daemon(paths).is_none().then_some(false),
+    })
+    .await
+}
+
+pub async fn wait_for_exit(paths: &Paths, pid: u32) -> Result<()> {
+    wait_until(paths, || (living_daemon(paths) != Some(pid)).then_some(())).await
+}
+
+async fn wait_until<T>(paths: &Paths, mut done: impl FnMut() -> Option<T>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        if let Some(outcome) = done() {
+            return Ok(outcome);
+        }
+        if started.elapsed() > DEADLINE {
+            return Err(unresponsive(paths, DEADLINE));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// The pid of the daemon that holds the lock; 0 if it has yet to write it.
+fn living_daemon(paths: &Paths) -> Option<u32> {
+    let lock = File::open(paths.daemon_lock()).ok()?;
+    let Err(TryLockError::WouldBlock) = lock.try_lock_shared() else { return None };
+    Some(std::io::read_to_string(lock).ok().and_then(|pid| pid.trim().parse().ok()).unwrap_or(0))
+}
+
+/// The `berthd` beside this program, else the one on `PATH`.
+pub fn berthd_path() -> PathBuf {
+    let beside = std::env::current_exe().map(|berth| berth.with_file_name("berthd"));
+    beside.ok().filter(|path| path.is_file()).unwrap_or_else(|| "berthd".into())
+}
+
+/// The release of the `berthd` that would be started.
+pub fn installed_version() -> Option<String> {
+    let output = Command::new(berthd_path()).arg("--version").output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).split_whitespace().nth(1)?.to_owned())
+}
+
+/// Whether this process is inside an agent's sandbox, with namespaces of its own.
+pub fn in_sandbox() -> bool {
+    SANDBOX_VARIABLES.iter().any(|name| std::env::var_os(name).is_some_and(|it| !it.is_empty()))
+        || fs::read("/proc/1/comm").is_ok_and(|name| name == b"bwrap\n")
+}
+
+pub fn sandboxed(message: String) -> Error {
+    Error::new(Code::Sandboxed, message).hint(
+        "In an agent's sandbox, use berth's MCP tools (berth_env, berth_who, berth_claim): they \
+         run outside it.",
+    )
+}
+
+pub fn unresponsive(paths: &Paths, waited: Duration) -> Error {
+    let error = Error::new(
+        Code::Timeout,
+        format!("timed out: the daemon did not answer within {waited:?}"),
+    );
+    match living_daemon(paths) {
+        Some(pid @ 1..) => error
+            .hint(format!("If berthd (pid {pid}) is suspended, `kill -CONT {pid}` resumes it.")),
+        _ => error.hint("`berth doctor` looks for the cause."),
+    }
+}

@@ -1,0 +1,241 @@
+//! The client's handle on the daemon: typed calls that start, replace and retry as needed.
+
+pub mod events;
+pub mod launch;
+mod transport;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use berth_proto::error::Cannot;
+use berth_proto::ops::{Greeting, Hello, Operation, Stop, Stopping};
+use berth_proto::paths::Paths;
+use berth_proto::rail::{Bridge, Evidence, Tier};
+use berth_proto::records::Variables;
+use berth_proto::wire::{self, Envelope};
+use berth_proto::{Code, Error, RawPath, Result};
+use serde::Serialize;
+
+use self::transport::{Answer, Failure, Skew, Transport};
+use crate::{output, rail};
+
+/// Long enough for a first scan of a very busy machine, and for `free` to watch its port.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How often a request is sent to a daemon that keeps going away.
+const ATTEMPTS: usize = 6;
+
+#[derive(Clone)]
+pub struct Daemon {
+    paths: Paths,
+    transport: Transport,
+    evidence: Evidence,
+    directory: Option<RawPath>,
+    may_start: bool,
+    patience: Duration,
+    /// The warnings printed so far. None prints no warning.
+    warned: Option<Arc<Mutex<HashSet<String>>>>,
+}
+
+#[derive(Serialize)]
+struct Body<'a, R> {
+    #[serde(flatten)]
+    request: &'a R,
+    #[serde(flatten)]
+    envelope: Envelope,
+}
+
+impl Daemon {
+    pub fn new(paths: &Paths, directory: Option<&Path>) -> Result<Self> {
+        Ok(Self {
+            paths: paths.clone(),
+            transport: Transport::new(paths)?,
+            evidence: rail::evidence(),
+            directory: directory.map(Into::into),
+            may_start: true,
+            patience: PATIENCE,
+            warned: Some(Arc::default()),
+        })
+    }
+
+    /// Makes requests about the checkout at `directory`.
+    #[must_use]
+    pub fn about(self, directory: &Path) -> Self {
+        Self { directory: Some(directory.into()), ..self }
+    }
+
+    /// Fails with `unavailable` instead of starting or replacing a daemon.
+    #[must_use]
+    pub fn without_starting(self) -> Self {
+        Self { may_start: false, ..self }
+    }
+
+    /// Waits this long for each answer.
+    #[must_use]
+    pub fn within(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Prints none of the daemon's warnings.
+    #[must_use]
+    pub fn quiet(self) -> Self {
+        Self { warned: None, ..self }
+    }
+
+    /// Speaks as the MCP bridge.
+    #[must_use]
+    pub fn bridging(mut self, bridge: Bridge) -> Self {
+        self.evidence.bridge = Some(bridge);
+        self
+    }
+
+    pub fn evidence(&self) -> &Evidence {
+        &self.evidence
+    }
+
+    pub async fn call<R: Operation>(&self, request: &R) -> Result<R::Reply> {
+        self.call_with_warnings(request).await.map(|(reply, _)| reply)
+    }
+
+    pub async fn call_with_warnings<R: Operation>(
+        &self,
+        request: &R,
+    ) -> Result<(R::Reply, Vec<String>)> {
+        let body = self.body(request)?;
+        let mut skew = if self.may_evict() { Skew::Report } else { Skew::Tolerate };
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let sent = self.transport.post(R::NAME, &body, skew, self.patience).await;
+            let may_retry = attempts.next().is_some();
+            match sent {
+                Ok(Answer { reply: Err(error), version, .. }) if error.code == Code::Outdated => {
+                    self.replace(&version).await?;
+                    skew = Skew::Tolerate;
+                }
+                Ok(answer) => return self.accept(answer),
+                Err(Failure::NotRunning) if self.may_start && may_retry => {
+                    self.start(&Variables::new()).await?;
+                }
+                // The request's id makes a second try safe, but each try of something
+                // human-only would be audited as an action of its own.
+                Err(Failure::Interrupted(_)) if may_retry && request.tier() != Tier::HumanOnly => {}
+                Err(failure) => return Err(failure.explain(&self.paths)),
+            }
+        }
+    }
+
+    /// Which daemon is running, if one is.
+    pub async fn hello(&self) -> Result<Option<Greeting>> {
+        self.call_if_running(&Hello {}).await
+    }
+
+    /// Stops the daemon, if one is running, and waits until it has gone.
+    pub async fn stop(&self) -> Result<Option<Stopping>> {
+        let stopping = self.call_if_running(&Stop {}).await?;
+        if let Some(Stopping { pid, .. }) = &stopping {
+            launch::wait_for_exit(&self.paths, *pid).await?;
+        }
+        Ok(stopping)
+    }
+
+    /// Starts a daemon unless one answers, with `inherit` added to its environment.
+    pub async fn start(&self, inherit: &Variables) -> Result<()> {
+        let _turn = self.take_turn().await?;
+        launch::start(&self.paths, &self.evidence, inherit).await
+    }
+
+    /// Stops any daemon and starts one that keeps what must survive.
+    pub async fn restart(&self) -> Result<()> {
+        let _turn = self.take_turn().await?;
+        self.stop_and_start().await
+    }
+
+    async fn stop_and_start(&self) -> Result<()> {
+        let inherit = self.stop().await?.map(|stopping| stopping.inherit).unwrap_or_default();
+        launch::start(&self.paths, &self.evidence, &inherit).await
+    }
+
+    async fn take_turn(&self) -> Result<launch::Turn> {
+        if self.evidence.markers.chat_mark().is_some() {
+            return Err(rail::refuse_unlisted(&self.paths, &self.evidence));
+        }
+        launch::take_turn(&self.paths).await
+    }
+
+    fn may_evict(&self) -> bool {
+        self.may_start && self.evidence.markers.chat_mark().is_none() && !launch::in_sandbox()
+    }
+
+    /// Replaces a daemon that is older than this client, if a newer `berthd` is installed.
+    async fn replace(&self, running: &str) -> Result<()> {
+        if !launch::installed_version().is_some_and(|it| wire::is_newer(&it, running)) {
+            self.warn(&format!(
+                "berthd {running} is older than berth {}; install both from one release",
+                wire::version()
+            ));
+            return Ok(());
+        }
+        let _turn = self.take_turn().await?;
+        // Another client may have replaced it while this one waited its turn.
+        match self.hello().await? {
+            Some(greeting) if greeting.version == running => self.stop_and_start().await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn call_if_running<R: Operation>(&self, request: &R) -> Result<Option<R::Reply>> {
+        let body = self.body(request)?;
+        let send = || self.transport.post(R::NAME, &body, Skew::Tolerate, self.patience);
+        let mut sent = send().await;
+        if matches!(sent, Err(Failure::NotRunning | Failure::Interrupted(_)))
+            && launch::settles_as_running(&self.paths).await?
+        {
+            sent = send().await;
+        }
+        match sent {
+            Ok(answer) => self.accept(answer).map(|(reply, _)| Some(reply)),
+            Err(Failure::NotRunning | Failure::Interrupted(_)) => Ok(None),
+            Err(failure) => Err(failure.explain(&self.paths)),
+        }
+    }
+
+    fn body<R: Operation>(&self, request: &R) -> Result<Vec<u8>> {
+        let envelope = Envelope {
+            cwd: self.directory.clone(),
+            evidence: Some(self.evidence.clone()),
+            request_id: Some(uuid::Uuid::new_v4().to_string()),
+        };
+        serde_json::to_vec(&Body { request, envelope }).cannot("encode the request")
+    }
+
+    fn accept<T: serde::de::DeserializeOwned>(&self, answer: Answer) -> Result<(T, Vec<String>)> {
+        let Answer { reply, policy, mut warnings, version } = answer;
+        if let Some(policy) = policy.filter(|policy| !same_file(policy, &self.paths.policy)) {
+            warnings.push(format!(
+                "the running daemon uses the policy {}, not {}; `berth daemon restart` switches it",
+                self.paths.abbreviate(policy),
+                self.paths.abbreviate(&self.paths.policy),
+            ));
+        }
+        warnings.iter().for_each(|warning| self.warn(warning));
+        let reply = serde_json::from_slice(&reply?).map_err(|cause| {
+            Error::failed(format!("cannot read the answer of berthd {version}: {cause}"))
+                .hint("Install berth and berthd from one release, then `berth daemon restart`.")
+        })?;
+        Ok((reply, warnings))
+    }
+
+    /// Prints a warning unless it has been printed already.
+    pub fn warn(&self, warning: &str) {
+        if let Some(warned) = &self.warned
+            && warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.into())
+        {
+            output::warn(warning);
+        }
+    }
+}
+
+fn same_file(a: &Path, b: &Path) -> bool {
+    a == b || matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+}

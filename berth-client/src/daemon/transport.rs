@@ -1,0 +1,149 @@
+//! One HTTP exchange over the daemon's socket.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_proto::error::{Cannot, ErrorBody};
+use berth_proto::paths::{Paths, SocketAddress};
+use berth_proto::wire::{self, header};
+use berth_proto::{Code, Error, Result};
+use percent_encoding::percent_decode;
+use reqwest::Response;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+
+use super::launch;
+
+#[derive(Clone)]
+pub struct Transport {
+    http: reqwest::Client,
+    _address: Arc<SocketAddress>,
+}
+
+/// What a daemon that is older than this client should do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Skew {
+    Report,
+    Tolerate,
+}
+
+pub struct Answer {
+    pub reply: Result<Vec<u8>>,
+    pub version: String,
+    pub policy: Option<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+pub enum Failure {
+    NotRunning,
+    /// The socket may not be connected to.
+    Denied(String),
+    TimedOut(Duration),
+    /// The request may or may not have arrived.
+    Interrupted(String),
+}
+
+impl Transport {
+    pub fn new(paths: &Paths) -> Result<Self> {
+        let address = paths.socket_address().cannot("shorten the socket's path")?;
+        let http = reqwest::Client::builder().no_proxy().unix_socket(address.path.as_path());
+        Ok(Self { http: http.build().cannot("set up HTTP")?, _address: Arc::new(address) })
+    }
+
+    pub async fn post(
+        &self,
+        operation: &str,
+        body: &[u8],
+        skew: Skew,
+        patience: Duration,
+    ) -> Result<Answer, Failure> {
+        let mut request = self
+            .http
+            .post(url(operation))
+            .header(CONTENT_TYPE, "application/json")
+            .timeout(patience);
+        if skew == Skew::Report {
+            request = request.header(header::CLIENT, wire::version());
+        }
+        let exchange = async { read(request.body(body.to_vec()).send().await?).await };
+        exchange.await.map_err(|error| Failure::of(&error, patience))
+    }
+
+    /// Opens a route whose body does not end.
+    pub async fn stream(
+        &self,
+        route: &str,
+        patience: Duration,
+    ) -> Result<Result<Response>, Failure> {
+        let exchange = async {
+            let response = self.http.get(url(route)).send().await?;
+            if response.status().is_success() {
+                return Ok(Ok(response));
+            }
+            Ok(Err(error_in(&response.bytes().await?)))
+        };
+        match tokio::time::timeout(patience, exchange).await {
+            Ok(opened) => opened.map_err(|error| Failure::of(&error, patience)),
+            Err(_) => Err(Failure::TimedOut(patience)),
+        }
+    }
+}
+
+fn url(route: &str) -> String {
+    format!("http://berthd/v1/{route}")
+}
+
+async fn read(response: Response) -> reqwest::Result<Answer> {
+    let headers = response.headers();
+    let text = |value: &HeaderValue| percent_decode(value.as_bytes()).decode_utf8_lossy().into();
+    let path = |value: &HeaderValue| OsString::from_vec(percent_decode(value.as_bytes()).collect());
+    let version = headers.get(header::VERSION).map(text).unwrap_or_default();
+    let policy = headers.get(header::POLICY).map(|value| path(value).into());
+    let warnings = headers.get_all(header::WARNING).iter().map(text).collect();
+    let succeeded = response.status().is_success();
+    let body = response.bytes().await?;
+    let reply = if succeeded { Ok(body.into()) } else { Err(error_in(&body)) };
+    Ok(Answer { reply, version, policy, warnings })
+}
+
+fn error_in(body: &[u8]) -> Error {
+    serde_json::from_slice::<ErrorBody>(body).map_or_else(
+        |_| Error::failed("something other than berthd answered on its socket"),
+        |body| body.error,
+    )
+}
+
+impl Failure {
+    fn of(error: &reqwest::Error, patience: Duration) -> Self {
+        let first: &dyn std::error::Error = error;
+        let causes = std::iter::successors(Some(first), |cause| cause.source());
+        let kind = causes.clone().find_map(|cause| cause.downcast_ref().map(io::Error::kind));
+        let root = causes.last().unwrap_or(first).to_string();
+        match kind.filter(|_| error.is_connect()) {
+            _ if error.is_timeout() => Self::TimedOut(patience),
+            Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Self::NotRunning,
+            Some(ErrorKind::PermissionDenied) => Self::Denied(root),
+            _ => Self::Interrupted(root),
+        }
+    }
+
+    pub fn explain(self, paths: &Paths) -> Error {
+        let socket = paths.abbreviate(paths.socket());
+        match self {
+            Self::NotRunning => Error::new(Code::Unavailable, "the daemon is not running")
+                .hint(format!("Its log is {}.", paths.abbreviate(paths.daemon_log()))),
+            Self::Denied(cause) => launch::sandboxed(format!(
+                "cannot connect to {socket}: {cause}. A sandbox or the socket's permissions forbid it"
+            )),
+            Self::TimedOut(patience) => launch::unresponsive(paths, patience),
+            Self::Interrupted(cause) => Error::new(
+                Code::Unavailable,
+                format!("the daemon at {socket} did not answer: {cause}"),
+            )
+            .hint("Try again. If it persists, `berth doctor` looks for the cause."),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! `berth`: the client for people, hooks and MCP.
+
+mod cli;
+mod commands;
+mod compose;
+mod context;
+mod daemon;
+mod output;
+mod rail;
+mod render;
+mod scan;
+mod shell;
+
+use std::process::ExitCode;
+
+use berth_proto::Result;
+use berth_proto::error::Cannot;
+
+use crate::cli::Cli;
+use crate::commands::Command;
+use crate::context::Context;
+use crate::output::Output;
+
+fn main() -> ExitCode {
+    let cli = match Cli::from_env() {
+        Ok(cli) => cli,
+        Err(exit) => return exit,
+    };
+    let out = Output { json: cli.json };
+    let never_fails = cli.command.access() == commands::Access::Hook;
+    match run(cli, out) {
+        Ok(exit) => exit,
+        Err(_) if never_fails => ExitCode::SUCCESS,
+        Err(error) => {
+            out.error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli, out: Output) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.cannot("start the async runtime")?;
+    let exit = runtime.block_on(async {
+        let cx = Context::new(cli.cwd.as_deref(), cli.command.target(), out)?;
+        rail::check(cli.command.access(), &cx).await?;
+        cli.command.run(&cx).await
+    });
+    // A thread that is blocked on stdin must not keep the process alive.
+    runtime.shutdown_background();
+    exit
+}

@@ -1,0 +1,163 @@
+//! Port records as text: one in detail, a grouped list, and the summary of a report.
+
+use berth_proto::paths::Paths;
+use berth_proto::records::{Advisory, Kind, PortRecord, Report, State};
+use berth_proto::text::{count, list, shorten};
+
+use super::style::{self, BOLD, COMMAND, DIM, PLAIN, paint};
+use super::table::{Cell, Table, cell, plain};
+
+/// Where a port belongs, such as `shop · worktree 2 · web`.
+pub fn place(record: &PortRecord) -> String {
+    let group = match (record.kind, &record.stack) {
+        (_, Some(stack)) => Some(format!("shared {stack}")),
+        _ => record.project.as_ref().map(ToString::to_string),
+    };
+    let slot = match (record.kind, record.worktree) {
+        (Some(Kind::Dynamic), _) => Some("dynamic".into()),
+        (Some(Kind::Declared), _) => Some("declared".into()),
+        (_, Some(slot)) => Some(slot_name(Some(slot))),
+        (Some(Kind::Overflow), None) => Some(slot_name(None)),
+        _ => None,
+    };
+    let role = record.role.as_ref().map(ToString::to_string);
+    [group, slot, role].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
+pub fn slot_name(slot: Option<u8>) -> String {
+    match slot {
+        Some(0) => "main".into(),
+        Some(slot) => format!("worktree {slot}"),
+        None => "overflow".into(),
+    }
+}
+
+/// One port with its evidence and advice.
+pub fn detail(record: &PortRecord) -> String {
+    let mut heading = Table::default();
+    heading.row([
+        cell(BOLD, record.port),
+        state(record),
+        plain(place(record)),
+        cell(COMMAND, record.url.as_deref().unwrap_or_default()),
+        mine(record),
+    ]);
+    let mut text = heading.render();
+    for line in &record.evidence {
+        text += &format!("  {}\n", paint(PLAIN, line));
+    }
+    if let Some(Advisory { text: advice, command }) = &record.advisory {
+        text += &format!("  {}\n", paint(BOLD, format!("→ {advice}")));
+        if let Some(command) = command {
+            text += &format!("    {}\n", paint(COMMAND, command));
+        }
+    }
+    text
+}
+
+/// Records under their project and checkout. They must come in the daemon's order.
+pub fn grouped<'a>(records: impl IntoIterator<Item = &'a PortRecord>, paths: &Paths) -> String {
+    let mut table = Table::indented(4);
+    let mut current = None;
+    for record in records {
+        let headings = headings(record, paths);
+        let (group, subgroup) = &headings;
+        if current.as_ref().is_none_or(|(before, _)| before != group) {
+            let gap = if current.is_some() { "\n" } else { "" };
+            table.text(format!("{gap}{group}"));
+        }
+        if let Some(subgroup) = subgroup.as_ref().filter(|_| current.as_ref() != Some(&headings)) {
+            table.text(format!("  {subgroup}"));
+        }
+        table.row(row(record, paths));
+        current = Some(headings);
+    }
+    table.render()
+}
+
+fn headings(record: &PortRecord, paths: &Paths) -> (String, Option<String>) {
+    match (&record.stack, &record.project) {
+        (Some(stack), _) => (paint(BOLD, "shared"), Some(paint(PLAIN, stack))),
+        (None, Some(project)) => {
+            let subgroup = match &record.checkout {
+                Some(root) => {
+                    format!(
+                        "{}  {}",
+                        slot_name(record.worktree),
+                        paint(DIM, paths.abbreviate(root))
+                    )
+                }
+                None if record.kind == Some(Kind::Declared) => "declared".into(),
+                None => "unassigned".into(),
+            };
+            (paint(BOLD, project), Some(subgroup))
+        }
+        (None, None) => (paint(BOLD, "other ports"), None),
+    }
+}
+
+fn row(record: &PortRecord, paths: &Paths) -> [Cell; 7] {
+    let role = match (&record.role, record.kind) {
+        (Some(role), _) => role.as_str(),
+        (None, Some(Kind::Dynamic)) => "dynamic",
+        (None, _) => "",
+    };
+    let live = record.live.as_ref();
+    let owner = live.and_then(|live| live.started_by());
+    let owner = owner.or_else(|| Some(record.lease.as_ref()?.owner.to_string()));
+    let away = live.and_then(|live| live.cwd.as_ref()).filter(|_| {
+        record.checkout.is_none() || live.is_some_and(|live| live.checkout != record.checkout)
+    });
+    let note = record.lease.as_ref().and_then(|lease| lease.note.as_ref());
+    let remark = away.map(|cwd| paths.abbreviate(cwd));
+    let remark = remark.or_else(|| Some(shorten(note?.as_str(), 50).into_owned()));
+    [
+        cell(BOLD, record.port),
+        plain(role),
+        state(record),
+        plain(list(record.holders().map(|holder| holder.process()))),
+        plain(owner.unwrap_or_default()),
+        mine(record),
+        cell(DIM, remark.unwrap_or_default()),
+    ]
+}
+
+fn state(record: &PortRecord) -> Cell {
+    let flagged = record.attention && record.state == State::Unmanaged;
+    cell(if flagged { style::WARN } else { style::of_state(record.state) }, record.state)
+}
+
+fn mine(record: &PortRecord) -> Cell {
+    cell(style::GOOD, if record.mine { "yours" } else { "" })
+}
+
+/// The summary, what needs attention, and listeners that berth knows nothing about.
+pub fn report(report: &Report, paths: &Paths) -> String {
+    let summary = &report.summary;
+    let states = summary.by_state.iter().filter(|(_, number)| **number > 0);
+    let states =
+        list(states.map(|(state, n)| paint(style::of_state(*state), format!("{n} {state}"))));
+    let mut text = format!(
+        "{}{} · {}\n",
+        paint(BOLD, count(summary.ports, "port")),
+        if states.is_empty() { states } else { format!(": {states}") },
+        count(summary.live_sessions, "live agent session"),
+    );
+    let (flagged, calm): (Vec<_>, Vec<_>) = report.ports.iter().partition(|port| port.attention);
+    text += &match flagged.len() {
+        0 => paint(style::GOOD, "Nothing needs attention."),
+        1 => paint(style::WARN, "1 port needs attention:"),
+        number => paint(style::WARN, format!("{number} ports need attention:")),
+    };
+    text.push('\n');
+    for record in flagged {
+        text += &format!("\n{}", detail(record));
+    }
+    let mut unmanaged = Table::indented(2);
+    let strangers: Vec<_> = calm.into_iter().filter(|port| port.kind.is_none()).collect();
+    if !strangers.is_empty() {
+        unmanaged.text(format!("\n{}", paint(BOLD, "Listening outside berth's ports")));
+    }
+    strangers.into_iter().for_each(|record| unmanaged.row(row(record, paths)));
+    text + &unmanaged.render()
+}

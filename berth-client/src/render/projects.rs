@@ -1,0 +1,64 @@
+//! Projects as text.
+
+use berth_proto::ops::Registered;
+use berth_proto::paths::Paths;
+use berth_proto::records::Project;
+use berth_proto::text::{list, shorten};
+
+use super::style::{BAD, BOLD, COMMAND, DIM, paint};
+use super::table::{Table, cell, optional, plain};
+
+pub fn table(projects: &[Project], paths: &Paths) -> String {
+    if projects.is_empty() {
+        let command = paint(COMMAND, "berth project add");
+        return format!("No project is registered. In a repository, run {command}.\n");
+    }
+    let mut table = Table::with_header(&["PROJECT", "P", "PORTS", "PATH"]);
+    for project in projects {
+        table.row([
+            cell(BOLD, &project.name),
+            optional(project.number),
+            plain(ports(project)),
+            optional(project.path.as_ref().map(|path| paths.abbreviate(path))),
+            cell(BAD, if project.exists { "" } else { "missing" }),
+            cell(DIM, shorten(project.note.as_deref().unwrap_or_default(), 50)),
+        ]);
+    }
+    table.render()
+}
+
+pub fn registered(reply: &Registered, paths: &Paths) -> String {
+    let project = &reply.project;
+    let name = paint(BOLD, &project.name);
+    let mut table = Table::indented(2);
+    table.text(match (reply.created, reply.changed) {
+        (true, _) => format!("Registered {name}."),
+        (false, true) => format!("Updated {name}."),
+        (false, false) => format!("{name} is already registered."),
+    });
+    let number = project.number.map(|number| format!(" (project {number})")).unwrap_or_default();
+    let rows = [
+        ("ports", ports(project) + &number),
+        ("path", project.path.as_ref().map(|path| paths.abbreviate(path)).unwrap_or_default()),
+        ("declared", list(&project.declared)),
+        ("extras", list(project.extras.keys())),
+        (
+            "apps",
+            list(project.apps.iter().map(|(directory, role)| format!("{directory} → {role}"))),
+        ),
+    ];
+    for (label, value) in rows.into_iter().filter(|(_, value)| !value.is_empty()) {
+        table.row([cell(DIM, label), plain(value)]);
+    }
+    if reply.created {
+        table.text(format!("Start a server with {}.", paint(COMMAND, "berth run -- COMMAND")));
+    }
+    table.render()
+}
+
+fn ports(project: &Project) -> String {
+    match project.block {
+        Some(first) => format!("{first}-{}", first.saturating_add(999)),
+        None => "overflow".into(),
+    }
+}

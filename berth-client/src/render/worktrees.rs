@@ -1,0 +1,51 @@
+//! Worktree slots as text.
+
+use berth_proto::ops::Pruned;
+use berth_proto::paths::Paths;
+use berth_proto::records::{Worktree, WorktreeStatus};
+
+use super::ports::slot_name;
+use super::style::{BOLD, DIM, GOOD, PLAIN, WARN, paint};
+use super::table::{Table, cell, optional, plain};
+
+pub fn table(worktrees: &[Worktree], paths: &Paths) -> String {
+    if worktrees.is_empty() {
+        return "No checkout has ports yet. Each gets them on its first env, claim or run.\n"
+            .into();
+    }
+    let mut table = Table::with_header(&["PROJECT", "W", "WEB", "STATUS", "BRANCH", "PATH"]);
+    for Worktree { checkout, status, branch, .. } in worktrees {
+        table.row([
+            cell(BOLD, &checkout.project),
+            optional(checkout.slot),
+            optional(checkout.port("web")),
+            match status {
+                WorktreeStatus::Active => cell(GOOD, "active"),
+                WorktreeStatus::Overflow => cell(GOOD, "overflow"),
+                WorktreeStatus::Tombstone => cell(WARN, "tombstone"),
+                WorktreeStatus::Gone => cell(DIM, "gone"),
+            },
+            optional(branch.as_ref()),
+            plain(paths.abbreviate(&checkout.worktree)),
+        ]);
+    }
+    table.render()
+}
+
+/// `shop worktree 2 (~/code/shop-fix)`.
+pub fn title(Worktree { checkout, .. }: &Worktree, paths: &Paths) -> String {
+    let path = paths.abbreviate(&checkout.worktree);
+    paint(PLAIN, format!("{} {} ({path})", checkout.project, slot_name(checkout.slot)))
+}
+
+pub fn pruned(reply: &Pruned, paths: &Paths) -> String {
+    let pruned = reply.pruned.iter().map(|it| format!("Pruned {}.\n", title(it, paths)));
+    let kept = reply
+        .kept
+        .iter()
+        .map(|it| format!("Kept {}: something still listens on its ports.\n", title(it, paths)));
+    match pruned.chain(kept).collect::<String>() {
+        text if text.is_empty() => "No tombstone to prune.\n".into(),
+        text => text,
+    }
+}
