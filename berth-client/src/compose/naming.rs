@@ -1,0 +1,53 @@
+//! Compose project names. Two checkouts with one name would recreate each other's containers.
+
+use berth_proto::Name;
+
+use super::store::digest;
+use crate::scan::syntax::regex;
+
+/// Leaves room in a container's 63-character host name.
+const PART_CHARS: usize = 20;
+
+/// `text` as Compose makes a project's name of a directory's.
+pub fn normalise(text: &str) -> String {
+    let kept = regex!("[^a-z0-9_-]").replace_all(&text.to_lowercase(), "").into_owned();
+    kept.trim_start_matches(['_', '-']).into()
+}
+
+/// The name for a linked worktree. git's id for it survives a move, and so do its volumes. The
+/// hash keeps apart what normalises alike, and other repositories' worktrees.
+pub fn for_worktree(base: &str, project: &Name, worktree_id: &str) -> String {
+    let short = |text: &str| normalise(text).chars().take(PART_CHARS).collect::<String>();
+    let hash = digest(&format!("{base}/{project}/{worktree_id}"), 3);
+    let parts = [short(base), short(worktree_id), hash];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
+}
+
+/// Whether [`for_worktree`] could have made `name`.
+pub fn is_for_worktree(name: &str) -> bool {
+    regex!("(^|-)[0-9a-f]{6}$").is_match(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::scan::syntax::seeded;
+
+    #[test]
+    fn a_directory_is_named_as_compose_names_it() {
+        assert_eq!(normalise("_My Café.v2-x"), "mycafv2-x");
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn worktrees_get_valid_and_distinct_names(base in ".*", id in ".*") {
+            let name = for_worktree(&base, &Name::web(), &id);
+            prop_assert!(regex!("^[a-z0-9][a-z0-9_-]*$").is_match(&name) && is_for_worktree(&name));
+            prop_assert_ne!(name, for_worktree(&base, &Name::web(), &format!("{id}.")));
+        }
+    }
+}

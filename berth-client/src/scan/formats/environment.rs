@@ -1,0 +1,107 @@
+//! Telling a server's own port from one that it connects to, by the variable's name.
+
+use berth_proto::Port;
+use berth_proto::records::Variables;
+
+use crate::scan::findings::{Notes, address, number};
+use crate::scan::syntax::dotenv::{self, Assignment};
+use crate::scan::syntax::{Fault, regex};
+
+/// Words for the project's own servers.
+const SERVERS: [&str; 20] = [
+    "ADMIN", "API", "APP", "BACKEND", "BIND", "CLIENT", "DEBUG", "DEV", "FRONTEND", "GRPC", "HMR",
+    "HTTP", "HTTPS", "LISTEN", "METRICS", "RUN", "SERVER", "UI", "VITE", "WEB",
+];
+
+/// Whether a name is about a service that the project connects to, or a container's inside.
+fn is_elsewhere(name: &str) -> bool {
+    regex!(
+        r"(?x) (^|_) (
+            \w*DB | \w*SQL\w* | DATABASE | DATASOURCE | POSTGR\w* | PG\w* | MONGO\w* | ORACLE
+          | CLICKHOUSE | CASSANDRA | NEO4J | TYPEORM | POOLER | REDIS\w* | VALKEY | \w*CACHED?
+          | \w*SMTP\w* | E?MAIL\w* | IMAP | POP3? | S?FTP | SSH | LDAP | \w*MQ | AMQP | MQTT | RABBIT
+          | KAFKA | NATS | BROKER | QUEUE | ZOOKEEPER | ETCD | CONSUL | VAULT | TEMPORAL | KEYCLOAK
+          | ELASTIC\w* | ES | OPENSEARCH | MEILI\w* | TYPESENSE | SOLR | QDRANT | CHROMA | MILVUS
+          | MINIO | S3 | STORAGE | PUSHER | STATSD | DD | SYSLOG | LOGSTASH | PAPERTRAIL | JAEGER
+          | OTEL | OTLP | OLLAMA | CLAMAV | PROXY | UPSTREAM | REMOTE | TARGET | CONNECT
+          | INTERNAL | CONTAINER | PUBLIC | REACT_APP | VUE_APP | VITE_(API|BACKEND|REVERB|WS)
+        ) \d* (_|$)"
+    )
+    .is_match(name)
+}
+
+fn is_local(host: &str) -> bool {
+    regex!(r"^(\w+://)?(|\*|localhost|127\.0\.0\.1|0\.0\.0\.0|\[?::1?\]?)/?$").is_match(host)
+}
+
+/// What a name has before its `PORT`: `DB_` of `DB_PORT`, and `PG` of `PGPORT`.
+fn port_prefix(name: &str) -> Option<&str> {
+    name.strip_suffix("PORT").filter(|it| it.is_empty() || it.ends_with('_') || *it == "PG")
+}
+
+/// Whether a neighbour, such as `DB_HOST` for `DB_`, puts the service on another machine.
+fn has_remote_host(prefix: &str, neighbours: &Variables) -> bool {
+    let mut hosts = ["HOST", "HOSTNAME", "SERVER"].iter();
+    hosts.any(|it| neighbours.get(&format!("{prefix}{it}")).is_some_and(|host| !is_local(host)))
+}
+
+/// The ports that a server listens on because `name` is `value`.
+pub fn listening_ports(name: &str, value: &str, neighbours: &Variables) -> Vec<Port> {
+    let name = name.to_ascii_uppercase();
+    if name == "ASPNETCORE_URLS" || regex!("^ASPNETCORE_HTTPS?_PORTS$").is_match(&name) {
+        return value.split(';').filter_map(address).collect();
+    }
+    if is_elsewhere(&name) || name == "ASPNETCORE_HTTPS_PORT" {
+        return Vec::new();
+    }
+    let port = match port_prefix(&name) {
+        Some("") => address(value),
+        Some(prefix) => address(value).filter(|_| is_own_server(prefix, neighbours)),
+        None if name.starts_with("PORT_") => number(value),
+        None if regex!("(^|_)(BIND|LISTEN)(_ADDR(ESS)?)?$").is_match(&name) => address(value),
+        // An address without a host to dial can only be one to listen on.
+        None if regex!("(^|_)ADDR(ESS)?$").is_match(&name) => {
+            address(value).filter(|_| regex!(r"^(|0\.0\.0\.0|\[::\]):").is_match(value))
+        }
+        None => None,
+    };
+    port.into_iter().collect()
+}
+
+/// A name that berth does not know is a client's if a host or credentials come with it.
+fn is_own_server(prefix: &str, neighbours: &Variables) -> bool {
+    let has = |suffix: &&str| neighbours.contains_key(&format!("{prefix}{suffix}"));
+    match prefix {
+        "APP_" | "SERVER_" | "HTTP_" | "HTTPS_" | "LISTEN_" => true,
+        _ if prefix.split('_').any(|word| SERVERS.contains(&word)) => {
+            !has_remote_host(prefix, neighbours)
+        }
+        _ => !["HOST", "HOSTNAME", "USER", "USERNAME", "PASS", "PASSWORD"].iter().any(has),
+    }
+}
+
+/// Notes one variable of a group: as a listener, or else as a setting for a client.
+pub fn note(assignment: &Assignment, neighbours: &Variables, service: &str, notes: &mut Notes<'_>) {
+    let Assignment { name, written, line, .. } = assignment;
+    let ports = listening_ports(name, &assignment.value(neighbours), neighbours);
+    ports.iter().for_each(|port| notes.listens(*port, *line, service));
+    let is_local_port = || port_prefix(name).is_some_and(|it| !has_remote_host(it, neighbours));
+    if ports.is_empty() && (number(written).is_none() || is_local_port()) {
+        notes.setting(Some(name), written, *line);
+    }
+}
+
+/// Notes variables that are set together, and returns them with their values.
+pub fn note_all(assignments: &[Assignment], notes: &mut Notes<'_>) -> Variables {
+    let mut variables = Variables::new();
+    dotenv::apply(assignments, &mut variables);
+    for assignment in assignments {
+        note(assignment, &variables, &assignment.name, notes);
+    }
+    variables
+}
+
+pub fn dotenv(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
+    note_all(&dotenv::parse(text)?, notes);
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! JSON, with comments and trailing commas.
+
+use jsonc_parser::common::Ranged;
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{Scanner, ast, parse_to_ast};
+
+use super::{Fault, Lines, NESTING, Node, Value};
+
+pub fn parse(text: &str) -> Result<Node, Fault> {
+    let lines = Lines::of(text);
+    check_nesting(text, &lines)?;
+    let parsed = parse_to_ast(text, &Default::default(), &Default::default())
+        .map_err(|error| Fault::at(lines.at(error.range().start), error.kind()))?;
+    Ok(parsed.value.map_or_else(|| Node::new(1, Value::Null), |value| node(value, &lines)))
+}
+
+/// The parser recurses without a limit of its own.
+fn check_nesting(text: &str, lines: &Lines) -> Result<(), Fault> {
+    let mut scanner = Scanner::new(text);
+    let mut depth = 0usize;
+    while let Ok(Some(token)) = scanner.scan() {
+        match token {
+            Token::OpenBrace | Token::OpenBracket => depth += 1,
+            Token::CloseBrace | Token::CloseBracket => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > NESTING {
+            return Err(Fault::too_deep(lines.at(scanner.token_start())));
+        }
+    }
+    Ok(())
+}
+
+fn node(value: ast::Value<'_>, lines: &Lines) -> Node {
+    let line = lines.at(value.start());
+    let value = match value {
+        ast::Value::NullKeyword(_) => Value::Null,
+        ast::Value::StringLit(it) => Value::Text(it.value.into()),
+        ast::Value::NumberLit(it) => Value::Text(it.value.into()),
+        ast::Value::BooleanLit(it) => Value::Text(it.value.to_string()),
+        ast::Value::Array(it) => {
+            Value::List(it.elements.into_iter().map(|item| node(item, lines)).collect())
+        }
+        ast::Value::Object(it) => {
+            let entries = it.properties.into_iter();
+            Value::Map(entries.map(|it| (it.name.into_string(), node(it.value, lines))).collect())
+        }
+    };
+    Node::new(line, value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_and_faults_know_their_lines() {
+        let parsed = parse("// é\n{\"a\": [\n1,\n],}").unwrap();
+        assert_eq!(parsed.items_at("a")[0].line, 3);
+        assert_eq!(parse("{\n\"a\": }").unwrap_err().line, Some(2));
+    }
+
+    #[test]
+    fn endless_nesting_is_refused() {
+        assert_eq!(parse(&"[".repeat(100_000)).unwrap_err(), Fault::too_deep(1));
+    }
+}

@@ -1,0 +1,75 @@
+//! The languages that configs are written in. Nothing here knows what a port is.
+
+pub mod dotenv;
+pub mod javascript;
+pub mod json;
+pub mod properties;
+pub mod toml;
+mod tree;
+pub mod variables;
+pub mod yaml;
+
+use std::path::Path;
+
+use berth_proto::files::read_limited;
+
+pub use self::tree::{Merge, Node, Value};
+
+/// Deeper nesting than any config has, and shallow enough to recurse over.
+const NESTING: usize = 64;
+
+/// Why a file cannot be read.
+#[derive(Debug, PartialEq)]
+pub struct Fault {
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn at(line: usize, message: impl ToString) -> Self {
+        Self { line: Some(line), message: message.to_string() }
+    }
+
+    fn too_deep(line: usize) -> Self {
+        Self::at(line, format!("it is nested more than {NESTING} levels deep"))
+    }
+}
+
+/// A file's text, without a byte-order mark and with `\n` for each line ending.
+pub fn read_text(path: &Path) -> Result<String, Fault> {
+    let bytes =
+        read_limited(path).map_err(|cause| Fault { line: None, message: cause.to_string() })?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Turns byte offsets into line numbers.
+struct Lines(Vec<usize>);
+
+impl Lines {
+    fn of(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    fn at(&self, offset: usize) -> usize {
+        self.0.partition_point(|newline| *newline < offset) + 1
+    }
+}
+
+/// A pattern that is compiled once.
+macro_rules! regex {
+    ($pattern:literal) => {{
+        static REGEX: std::sync::LazyLock<regex_lite::Regex> = std::sync::LazyLock::new(|| {
+            regex_lite::Regex::new($pattern).expect("the pattern is a valid literal")
+        });
+        &*REGEX
+    }};
+}
+
+pub(crate) use regex;
+
+/// The settings of every property test: the same few hundred cases on each run.
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
