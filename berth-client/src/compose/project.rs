@@ -87,11 +87,14 @@ impl Loader {
     ) {
         let keyword = if link.1.is_some() { "extends" } else { "include" };
         self.steps += 1;
+        if self.steps > MOST_STEPS {
+            return;
+        }
         let why = if self.chain.contains(&link) {
             format!("this `{keyword}` forms a cycle")
         } else if self.chain.len() > LONGEST_CHAIN {
             format!("`{keyword}` is nested past the limit of {LONGEST_CHAIN}")
-        } else if self.steps > MOST_STEPS {
+        } else if self.steps == MOST_STEPS {
             format!("`include` and `extends` are used past the limit of {MOST_STEPS} times")
         } else {
             self.chain.push(link);

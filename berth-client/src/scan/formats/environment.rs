@@ -48,24 +48,23 @@ fn has_remote_host(prefix: &str, neighbours: &Variables) -> bool {
 /// The ports that a server listens on because `name` is `value`.
 pub fn listening_ports(name: &str, value: &str, neighbours: &Variables) -> Vec<Port> {
     let name = name.to_ascii_uppercase();
-    if name == "ASPNETCORE_URLS" || regex!("^ASPNETCORE_HTTPS?_PORTS$").is_match(&name) {
-        return value.split(';').filter_map(address).collect();
+    if let Some(setting) = name.strip_prefix("ASPNETCORE_") {
+        let listens = matches!(setting, "URLS" | "HTTP_PORTS" | "HTTPS_PORTS");
+        return value.split(';').filter(|_| listens).filter_map(address).collect();
     }
-    if is_elsewhere(&name) || name == "ASPNETCORE_HTTPS_PORT" {
-        return Vec::new();
-    }
+    let subject = name.trim_end_matches("_ADDRESS").trim_end_matches("_ADDR");
     let port = match port_prefix(&name) {
         Some("") => address(value),
         Some(prefix) => address(value).filter(|_| is_own_server(prefix, neighbours)),
         None if name.starts_with("PORT_") => number(value),
-        None if regex!("(^|_)(BIND|LISTEN)(_ADDR(ESS)?)?$").is_match(&name) => address(value),
+        None if matches!(subject.rsplit('_').next(), Some("BIND" | "LISTEN")) => address(value),
         // An address without a host to dial can only be one to listen on.
-        None if regex!("(^|_)ADDR(ESS)?$").is_match(&name) => {
+        None if name.ends_with("ADDR") || name.ends_with("ADDRESS") => {
             address(value).filter(|_| regex!(r"^(|0\.0\.0\.0|\[::\]):").is_match(value))
         }
         None => None,
     };
-    port.into_iter().collect()
+    port.into_iter().filter(|_| !is_elsewhere(&name)).collect()
 }
 
 /// A name that berth does not know is a client's if a host or credentials come with it.

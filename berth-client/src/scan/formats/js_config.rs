@@ -23,6 +23,9 @@ const CONVERSIONS: [&str; 4] = ["Number", "parseInt", "parseFloat", "String"];
 /// A lookup follows this many names at most, so that it ends even if they form a circle.
 const MOST_NAMES: usize = 32;
 
+/// More variants of one setting than any config has.
+const MOST_VALUES: usize = 16;
+
 type Expression<'a> = &'a [Token<'a>];
 
 pub fn read(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
@@ -33,7 +36,8 @@ pub fn read(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     let tool = name.split('.').next().unwrap_or_default();
 
     let find = |within: &[_], key: &str| -> Vec<_> {
-        within.iter().flat_map(|it| constants.lookup().properties(&[*it], key)).collect()
+        let values = within.iter().flat_map(|it| constants.lookup().properties(&[*it], key));
+        values.take(MOST_VALUES).collect()
     };
     let configs = [vec![&tokens[..]], find(&[&tokens[..]], "vite")].concat();
     let servers = ["server", "preview", "devServer"].map(|key| find(&configs, key)).concat();

@@ -33,9 +33,7 @@ fn statements(text: &str) -> Vec<(usize, String)> {
             line.starts_with("=begin") || in_block_comment && !line.starts_with("=end");
         let Some(code) = code.find(line).filter(|_| !in_block_comment) else { continue };
         match statements.last_mut() {
-            Some((_, open))
-                if open.ends_with([',', '(', '{', '|', '\\']) && !open.contains(" do") =>
-            {
+            Some((_, open)) if open.ends_with([',', '(', '{', '\\']) || open.ends_with("||") => {
                 *open += code.as_str().trim_end();
             }
             _ => statements.push((number, code.as_str().trim().into())),

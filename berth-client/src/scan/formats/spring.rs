@@ -71,7 +71,7 @@ fn note(properties: &[Property], notes: &mut Notes<'_>) {
 
 /// For a value that is one `${name:default}`: the name, and what it comes to in this file.
 fn resolve<'a>(value: &'a str, values: &HashMap<&str, &'a str>) -> (Option<&'a str>, &'a str) {
-    let (mut first, mut value) = (None, value.trim());
+    let (mut first, mut value) = (None, value.trim().trim_matches(['"', '\'']));
     for _ in 0..INDIRECTIONS {
         let inside = value.strip_prefix("${").and_then(split_at_closing_brace);
         let Some((inside, "")) = inside else { break };

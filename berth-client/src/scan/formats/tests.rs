@@ -128,6 +128,7 @@ fn spring_gives_its_servers_in_every_profile() {
         &[
             ("#server.port=1\nserver.port = 8083 \nspring.mail.port=25", &[8083]),
             ("shop.port=8084\nserver.port=${shop.port}\nmanagement.server.port=-1", &[8084]),
+            ("server.port=\"8086\"", &[8086]),
             ("server.port=${server.port:8085}", &[8085]),
         ],
     );

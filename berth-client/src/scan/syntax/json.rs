@@ -4,9 +4,11 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{Scanner, ast, parse_to_ast};
 
-use super::{Fault, Lines, NESTING, Node, Value};
+use super::{Fault, Lines, NESTING, Node, Value, regex};
 
 pub fn parse(text: &str) -> Result<Node, Fault> {
+    // The parser refuses the surrogate pairs that spell an emoji. No port depends on one.
+    let text = &*regex!(r"\\u[dD][89a-fA-F][[:xdigit:]]{2}").replace_all(text, r"\uFFFD");
     let lines = Lines::of(text);
     check_nesting(text, &lines)?;
     let parsed = parse_to_ast(text, &Default::default(), &Default::default())
@@ -58,6 +60,11 @@ mod tests {
         let parsed = parse("// é\n{\"a\": [\n1,\n],}").unwrap();
         assert_eq!(parsed.items_at("a")[0].line, 3);
         assert_eq!(parse("{\n\"a\": }").unwrap_err().line, Some(2));
+    }
+
+    #[test]
+    fn an_escaped_emoji_is_no_fault() {
+        assert_eq!(parse(r#"{"a": "\ud83d\ude80", "b": 1}"#).unwrap().text_at("b"), Some("1"));
     }
 
     #[test]

@@ -30,6 +30,17 @@ impl Fault {
         Self { line: Some(line), message: message.to_string() }
     }
 
+    /// A parser's complaint about `text`, and the cause if it is one that nobody can see.
+    fn of_syntax(text: &str, line: usize, message: &str) -> Self {
+        let mut near = (1..).zip(text.lines()).skip(line.saturating_sub(2)).take(2);
+        match near.find(|(_, text)| text.contains('\u{a0}')) {
+            Some((odd, _)) => {
+                Self::at(line, format!("{message} (line {odd} has a no-break space)"))
+            }
+            None => Self::at(line, message),
+        }
+    }
+
     fn too_deep(line: usize) -> Self {
         Self::at(line, format!("it is nested more than {NESTING} levels deep"))
     }

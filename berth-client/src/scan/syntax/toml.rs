@@ -9,7 +9,7 @@ use super::{Fault, Lines, Node, Value};
 pub fn parse(text: &str) -> Result<Node, Fault> {
     let source = Source { text, lines: Lines::of(text) };
     let document = Document::parse(text)
-        .map_err(|error| Fault::at(source.line(error.span()), error.message()))?;
+        .map_err(|error| Fault::of_syntax(text, source.line(error.span()), error.message()))?;
     Ok(source.item(document.as_item()))
 }
 

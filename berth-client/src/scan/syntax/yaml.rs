@@ -15,7 +15,7 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Fault> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) =
-            event.map_err(|error| Fault::at(error.marker().line(), error.info()))?;
+            event.map_err(|error| Fault::of_syntax(text, error.marker().line(), &error.info()))?;
         builder.take(event, span.start.line())?;
     }
     Ok(builder.documents)
@@ -150,6 +150,12 @@ mod tests {
         let tagged = parse("a: !reset null\nb: !override [1]\nc: []").unwrap().remove(0);
         let merges: Vec<_> = tagged.entries().map(|(_, node)| node.merge).collect();
         assert_eq!(merges, [Merge::Remove, Merge::Replace, Merge::Combine]);
+    }
+
+    #[test]
+    fn a_no_break_space_is_named() {
+        let fault = parse("a:\u{a0}1\nb: 2").unwrap_err();
+        assert!(fault.message.ends_with("(line 1 has a no-break space)"), "{fault:?}");
     }
 
     #[test]
