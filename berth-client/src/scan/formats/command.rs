@@ -22,7 +22,7 @@ fn is_client(program: &str) -> bool {
           | detect-port | is-port-reachable | ngrok | lt | localtunnel | cloudflared | untun | smee\S*
           | stripe | psql | pg_\w+ | createdb | dropdb | mysql(dump|admin)? | mariadb | mongo(sh)?
           | mongo(dump|restore|import|export) | (redis|valkey)-cli | sequelize-auto | wscat | cypress
-          | typeorm-model-generator | lighthouse | autocannon | run-(ios|android) | partytown
+          | typeorm-model-generator | lighthouse | autocannon | run-(ios|android)
         ) (@\S+)? $"
     )
     .is_match(program)
@@ -57,12 +57,7 @@ impl Script<'_, '_> {
     }
 
     fn command(&mut self, words: &[&str], depth: usize) {
-        // Wrappers come first (`npx`, `bundle exec`), so any word may be the program.
-        let runs = |wanted: fn(&str) -> bool| {
-            let after_flag = |index: usize| index > 0 && words[index - 1].starts_with("--");
-            let is_program = |word: &str| wanted(word.rsplit('/').next().unwrap_or(word));
-            (0..words.len()).any(|index| is_program(words[index]) && !after_flag(index))
-        };
+        let runs = |wanted: fn(&str) -> bool| programs(words).any(wanted);
         if runs(|it| matches!(it, "docker" | "podman" | "nerdctl" | "docker-compose")) {
             // Every other port on the line is inside the container.
             if let Some(run) = words.iter().position(|word| matches!(*word, "run" | "create")) {
@@ -70,7 +65,7 @@ impl Script<'_, '_> {
             }
             return;
         }
-        if runs(is_client) && !runs(|it| it == "storybook" || it == "concurrently") {
+        if runs(is_client) {
             return;
         }
         for word in words {
@@ -94,6 +89,18 @@ impl Script<'_, '_> {
         let assignment = Assignment { name, written, literal: true, line: self.line };
         environment::note(&assignment, &Variables::new(), self.name, self.notes);
     }
+}
+
+/// The words that may name a program: the first, and each that follows a wrapper.
+fn programs<'a>(words: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
+    let wrapper = regex!(
+        r"(?x) ^[A-Z_]\w*= | ^(
+            npx | pnpx | bunx | uvx | pnpm | yarn | bun | exec | dlx | run | env | cross-env | dotenv
+          | sudo | time | until | while | if | then | do | ! | react-native | -y | --yes | --
+        )$"
+    );
+    let wrapped = words.windows(2).filter(|pair| wrapper.is_match(pair[0])).map(|pair| &pair[1]);
+    words.first().into_iter().chain(wrapped).filter_map(|word| word.rsplit('/').next())
 }
 
 /// The script cut at each unquoted `;`, `&`, `|`, parenthesis and line end.

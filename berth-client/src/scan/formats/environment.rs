@@ -24,7 +24,7 @@ fn is_elsewhere(name: &str) -> bool {
           | ELASTIC\w* | ES | OPENSEARCH | MEILI\w* | TYPESENSE | SOLR | QDRANT | CHROMA | MILVUS
           | MINIO | S3 | STORAGE | PUSHER | STATSD | DD | SYSLOG | LOGSTASH | PAPERTRAIL | JAEGER
           | OTEL | OTLP | OLLAMA | CLAMAV | PROXY | UPSTREAM | REMOTE | TARGET | CONNECT
-          | INTERNAL | CONTAINER | PUBLIC | REACT_APP | VUE_APP | VITE_(API|BACKEND|REVERB|WS)
+          | WDS | INTERNAL | CONTAINER | PUBLIC | REACT_APP | VUE_APP | VITE_(API|BACKEND|REVERB|WS)
         ) \d* (_|$)"
     )
     .is_match(name)

@@ -90,7 +90,7 @@ impl<'a> Constants<'a> {
                 ([.., Word("const" | "let" | "var"), Word(name)], Sign(":")) => {
                     declared = Some(name)
                 }
-                (_, Sign(";")) => declared = None,
+                (_, Sign(";") | Word("const" | "let" | "var")) => declared = None,
                 (_, Sign("=")) => {
                     let value = first_expression(&tokens[index + 1..]);
                     match (declared.take(), &before[..]) {
