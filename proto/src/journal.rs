@@ -1,7 +1,7 @@
 //! A file of JSON lines that several processes append to, bounded by one rotation.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -37,19 +37,28 @@ impl Journal {
         Ok(file)
     }
 
-    /// Every entry, oldest first. A line that a crash or a full disk cut short is skipped.
-    pub fn read<T: DeserializeOwned>(&self) -> io::Result<Vec<T>> {
-        let _lock = self.lock().ok();
-        let mut entries = Vec::new();
-        for path in [&self.path.with_added_extension("1"), &self.path] {
-            let bytes = match fs::read(path) {
+    /// Calls `visit` with every entry, oldest first. A line that a crash or a full disk cut
+    /// short is skipped.
+    pub fn each<T: DeserializeOwned>(&self, mut visit: impl FnMut(T)) -> io::Result<()> {
+        // Both are opened under the lock, so that no rotation comes between them.
+        let lock = self.lock().ok();
+        let files = [&self.path.with_added_extension("1"), &self.path].map(File::open);
+        drop(lock);
+        for file in files {
+            let file = match file {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 other => other?,
             };
-            let lines = bytes.split(|byte| *byte == b'\n');
-            entries.extend(lines.filter_map(|line| serde_json::from_slice(line).ok()));
+            for line in BufReader::new(file).split(b'\n') {
+                serde_json::from_slice(&line?).into_iter().for_each(&mut visit);
+            }
         }
-        Ok(entries)
+        Ok(())
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> io::Result<Vec<T>> {
+        let mut entries = Vec::new();
+        self.each(|entry| entries.push(entry)).map(|()| entries)
     }
 
     /// The lock is a file of its own because rotation renames the journal.

@@ -1,1 +1,78 @@
+//! The harness of the end-to-end tests.
+//!
+//! Contributors run tests from coding agents, whose markers sit on every ancestor process. So
+//! each command runs under an [`Actor`]: a detached process with an environment of its own.
+//! Each [`Machine`] has its own home, state directory and ports.
 
+mod actor;
+mod binaries;
+mod command;
+pub mod engine;
+pub mod http;
+mod machine;
+mod ports;
+pub mod puppet;
+mod terminal;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use crate::actor::Actor;
+pub use crate::binaries::{bin_dir, workspace};
+pub use crate::command::{Child, Command, Outcome};
+pub use crate::machine::Machine;
+
+/// Only a failing test waits this long.
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// Waits until `check` gives something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(started.elapsed() < DEADLINE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(15));
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
+    wait_for(what, || check().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl AsRef<str>, expected: impl AsRef<str>) {
+    let (text, expected) = (text.as_ref(), expected.as_ref());
+    assert!(text.contains(expected), "expected {expected:?} in:\n{text}");
+}
+
+/// Writes a file, and the directories above it.
+pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+    std::fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
+    std::fs::write(path, contents).unwrap();
+}
+
+pub fn read(path: impl AsRef<Path>) -> String {
+    let path = path.as_ref();
+    std::fs::read_to_string(path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()))
+}
+
+/// Compares a generated file in the repository, or rewrites it when `BERTH_BLESS` is set.
+#[track_caller]
+pub fn assert_current(path: &str, expected: &str) {
+    if std::env::var_os("BERTH_BLESS").is_some() {
+        write(workspace().join(path), expected);
+    }
+    let actual = read(workspace().join(path));
+    assert!(actual == expected, "{path} is out of date: run the tests with BERTH_BLESS=1");
+}
+
+/// The npm packages that ignored tests drive.
+pub fn node_modules() -> PathBuf {
+    let modules = workspace().join("tests/node/node_modules");
+    assert!(modules.is_dir(), "run `npm ci` in tests/node first");
+    modules
+}

@@ -1,0 +1,134 @@
+//! The one gate. A handler runs only on an [`Authorized`], and only [`admit`] makes one.
+
+use std::path::{Path, PathBuf};
+
+use berth_proto::Result;
+use berth_proto::audit::{Attempt, Checker};
+use berth_proto::git::same_repository;
+use berth_proto::rail::{Evidence, Tier};
+use berth_proto::wire::{ACTOR_LISTS, Envelope};
+use sha2::{Digest, Sha256};
+
+use super::PeerPid;
+use crate::domain::admission::{Applicant, Peer};
+use crate::domain::policy::Actors;
+use crate::domain::registry::Owner;
+use crate::engine::{Call, Engine, Handle, Viewer};
+use crate::observe::platform::Platform;
+use crate::observe::{Host, lineage};
+use crate::store::policy_file::Loaded;
+
+pub struct Authorized<'a, R> {
+    request: R,
+    call: Call<'a>,
+}
+
+impl<R: Handle> Authorized<'_, R> {
+    pub fn viewer(&self) -> Viewer {
+        self.call.viewer()
+    }
+
+    /// The reply, and warnings to go with it.
+    pub fn serve(mut self) -> (Result<R::Reply>, Vec<String>) {
+        self.call.note_activity();
+        (self.request.handle(&self.call), self.call.into_warnings())
+    }
+}
+
+/// `route` names the request in the audit log when its evidence does not.
+pub(super) fn admit<'a, R: Handle>(
+    engine: &'a Engine,
+    PeerPid(pid): PeerPid,
+    route: &str,
+    request: R,
+    envelope: Envelope,
+) -> Result<Authorized<'a, R>> {
+    let host = &engine.scanner.host;
+    let (loaded, registry) = (engine.policy.current(), engine.registry());
+    let peer = read_peer(host, pid);
+    let evidence = envelope.evidence.as_ref();
+    let applicant = Applicant { peer: &peer, evidence, registry: &registry };
+
+    let peer_cwd =
+        pid.and_then(|pid| host.directory(pid)).filter(|it| !it.deleted).map(|it| it.path);
+    let directory = directory(&envelope, peer_cwd.as_deref());
+    let owner = applicant.owner();
+    let digest =
+        envelope.request_id.as_ref().map(|id| digest(id, &owner, directory.as_deref(), &request));
+    let actors = actors(&loaded);
+    let call = Call::new(
+        engine,
+        (loaded, registry.clone()),
+        (owner, peer.lineage.clone()),
+        directory,
+        digest,
+    );
+
+    let at_home =
+        || peer_cwd.as_deref().zip(call.directory()).is_some_and(|(a, b)| same_repository(a, b));
+    let tier = match request.tier() {
+        Tier::OwnRepository if at_home() || !request.writes_project(&call) => Tier::Open,
+        tier => tier,
+    };
+    let Some(decision) = applicant.admit(tier, &actors).transpose() else {
+        return Ok(Authorized { request, call });
+    };
+
+    let stated = evidence.filter(|evidence| !evidence.argv.is_empty());
+    let arguments = serde_json::to_string(&request).unwrap_or_default();
+    let attempt = Attempt {
+        by: Checker::Daemon,
+        command: &stated.map_or(route.into(), Evidence::command),
+        argv: &stated.map_or(vec![route.into(), arguments], |evidence| evidence.argv.clone()),
+        reading: &applicant.reading(),
+        pid,
+        cwd: peer_cwd.as_deref(),
+    };
+    match decision {
+        Ok(grant) => {
+            attempt.allow(&engine.paths, &grant.to_string()).map(|()| Authorized { request, call })
+        }
+        Err(refusal) => Err(attempt.refuse(&engine.paths, &refusal)),
+    }
+}
+
+fn read_peer(host: &Host, pid: Option<u32>) -> Peer {
+    let is_terminal = |fd| pid.is_some_and(|pid| host.is_terminal(pid, fd));
+    Peer {
+        lineage: pid.map(|pid| lineage::read(host, pid)).unwrap_or_default(),
+        stdin_tty: is_terminal(0),
+        stdout_tty: is_terminal(1),
+        overridden: pid.and_then(|pid| host.environment(pid)).map(|it| it.overridden),
+    }
+}
+
+/// The real path of the directory that the request is about.
+fn directory(envelope: &Envelope, peer_cwd: Option<&Path>) -> Option<PathBuf> {
+    let stated = || envelope.evidence.as_ref()?.cwd.as_deref().map(Path::new);
+    let Some(named) = envelope.cwd.as_deref().or_else(stated) else {
+        return peer_cwd.map(Into::into);
+    };
+    let named = peer_cwd.unwrap_or(Path::new("/")).join(named);
+    Some(named.canonicalize().unwrap_or(named))
+}
+
+/// The daemon's own environment wins over the file, and a broken file lists nobody.
+fn actors(loaded: &Loaded) -> Actors {
+    if loaded.broken.is_some() {
+        return Actors::default();
+    }
+    let [system, rooms] = ACTOR_LISTS
+        .map(|name| Some(std::env::var(name).ok()?.split(',').map(Into::into).collect()));
+    let listed = &loaded.policy.actors;
+    Actors {
+        system: system.unwrap_or_else(|| listed.system.clone()),
+        trusted_rooms: rooms.unwrap_or_else(|| listed.trusted_rooms.clone()),
+    }
+}
+
+/// An id that two callers happen to share, or one reuses, repeats nobody else's reply.
+fn digest<R: Handle>(id: &str, owner: &Owner, directory: Option<&Path>, request: &R) -> String {
+    let directory = directory.map(Path::to_string_lossy);
+    let identity = serde_json::json!([id, owner, directory, R::NAME, request]);
+    format!("{:.32x}", Sha256::digest(identity.to_string()))
+}

@@ -1,0 +1,330 @@
+//! Taking leases: `claim`, `run` and `adopt`.
+
+use berth_proto::events::EventKind;
+use berth_proto::limits::DYNAMIC_PORTS;
+use berth_proto::ops::{Adopt, Adopter, Claim, Launch, RunPort};
+use berth_proto::records::Kind;
+use berth_proto::text::count;
+use berth_proto::{Code, Error, Name, Note, Port, Result};
+
+use super::assignment::Assignment;
+use super::draft::Draft;
+use super::facts::Listener;
+use super::identity::Caller;
+use super::registry::{Lease, Owner, Seat};
+use super::seats::Need;
+use super::states::is_from;
+use super::world::World;
+
+/// What a claim asks for.
+pub enum Want {
+    Role(Name),
+    Dynamic(usize),
+    Port(Port),
+}
+
+impl TryFrom<&Claim> for Want {
+    type Error = Error;
+
+    fn try_from(claim: &Claim) -> Result<Self> {
+        match (&claim.role, &claim.extra, claim.dynamic, claim.port) {
+            (Some(role), None, None, None) | (None, Some(role), None, None) => {
+                Ok(Self::Role(role.clone()))
+            }
+            (None, None, Some(number @ 1..=DYNAMIC_PORTS), None) => {
+                Ok(Self::Dynamic(number as usize))
+            }
+            (None, None, Some(number), None) => Err(Error::invalid(format!(
+                "cannot claim {number} dynamic ports: ask for 1 to {DYNAMIC_PORTS}"
+            ))),
+            (None, None, None, Some(port)) => Ok(Self::Port(port)),
+            _ => Err(Error::invalid("give exactly one of role, extra, dynamic and port")),
+        }
+    }
+}
+
+impl World<'_> {
+    /// Whether a lease keeps others from its port.
+    fn blocks(&self, lease: &Lease) -> bool {
+        !self.is_stale(lease) && !self.is_orphaned(lease)
+    }
+
+    /// Whether a listener is the caller's own, or shows no owner and runs in its checkout.
+    fn is_own_server(&self, caller: &Caller, listener: &Listener) -> bool {
+        let here = is_from(listener, caller.site.as_ref().map(|site| &site.id));
+        match self.starter(listener) {
+            Some(owner) => self.registry.same_owner(&owner, &caller.owner) && here != Some(false),
+            None => here == Some(true),
+        }
+    }
+
+    /// Why the caller may not have a port, if it may not.
+    fn obstacle(&self, caller: &Caller, port: Port, way_forward: &str) -> Option<Error> {
+        let listeners = self.probe.listeners(port);
+        let stranger = listeners.iter().find(|it| !self.is_own_server(caller, it));
+        let lease = self.lease(port).filter(|lease| {
+            !self.registry.same_owner(&lease.owner, &caller.owner) && self.blocks(lease)
+        });
+        let why = match (lease, stranger) {
+            (Some(lease), _) => format!("{port} is {}", self.leasing(lease)),
+            (None, Some(listener)) => format!("{port} is in use by {}", self.describe(listener)),
+            (None, None) => return None,
+        };
+        let otherwise = if caller.is_human() {
+            format!("`berth who {port}` says more")
+        } else {
+            "leave this one alone, or ask a human".into()
+        };
+        Some(Error::conflict(why).hint(format!("{way_forward}; {otherwise}.")))
+    }
+
+    fn role_port(&self, seat: &Seat, role: &Name) -> Result<Port> {
+        self.policy.require_role(self.project_of(&seat.site), role)?;
+        let port = self.ports(seat).port(role.as_str());
+        port.ok_or_else(|| Error::new(Code::NoPorts, format!("this checkout has no {role} port")))
+    }
+
+    /// Stale leases are taken over only when nothing else is left.
+    fn dynamic_ports(&self, number: usize) -> Result<Vec<Port>> {
+        let pool = || self.unclaimed_in(self.policy.dynamic);
+        let unleased = pool().filter(|port| self.lease(*port).is_none());
+        let stale = pool().filter(|port| self.lease(*port).is_some_and(|it| !self.blocks(it)));
+        let ports: Vec<Port> = unleased.chain(stale).take(number).collect();
+        if ports.len() < number {
+            let (pool, left) = (self.policy.dynamic, count(ports.len(), "port"));
+            let why =
+                format!("the dynamic pool {pool} is too full for {number}: it has {left} left");
+            return Err(Error::new(Code::Exhausted, why).hint(
+                "Release ports that you are done with, or widen pools.dynamic in the policy.",
+            ));
+        }
+        Ok(ports)
+    }
+
+    /// What kind of port this is to the checkout at `seat`, if it is one that it may lease.
+    fn kind_for(&self, seat: Option<&Seat>, port: Port) -> Option<Kind> {
+        let project = seat.and_then(|seat| self.project_of(&seat.site));
+        let assignment = self.assignment(port);
+        let own = assignment.seat().zip(seat).is_some_and(|(a, b)| a.site.id == b.site.id);
+        let allowed = self.policy.forbids(port, project).is_none();
+        match assignment {
+            Assignment::Shared { .. } => None,
+            _ if own && allowed => assignment.kind(),
+            _ if project.is_some_and(|it| it.declared.contains(&port)) => Some(Kind::Declared),
+            Assignment::Dynamic if allowed => Some(Kind::Dynamic),
+            _ => None,
+        }
+    }
+
+    fn require_claimable(&self, seat: Option<&Seat>, port: Port) -> Result<()> {
+        if self.kind_for(seat, port).is_some() {
+            return Ok(());
+        }
+        let purpose = self.purpose(&self.situation(port)).into_iter().next();
+        let purpose = purpose.map(|purpose| format!(": {purpose}")).unwrap_or_default();
+        Err(Error::invalid(format!(
+            "{port} is not one of this checkout's ports, its declared ports or the dynamic pool{purpose}"
+        ))
+        .hint("Claim by --role or --dynamic. `berth adopt` leases a server that is already running."))
+    }
+
+    fn new_lease(&self, caller: &Caller, seat: Option<&Seat>, port: Port) -> Lease {
+        let (kind, now) = (self.kind_for(seat, port), self.probe.now());
+        let is_role = matches!(kind, Some(Kind::Block | Kind::Overflow));
+        Lease {
+            port,
+            owner: caller.owner.clone(),
+            kind,
+            checkout: seat.map(|seat| seat.site.id.clone()),
+            role: self.assignment(port).role().filter(|_| is_role).cloned(),
+            cwd: caller.directory.as_deref().map(Into::into),
+            created: now,
+            since: self.probe.uptime(),
+            expires: now.checked_add(self.policy.ttl).ok().filter(|_| kind == Some(Kind::Dynamic)),
+            note: None,
+            process: None,
+        }
+    }
+
+    /// The caller's lease on a port, unless its checkout has been replaced.
+    fn own_lease(&self, caller: &Caller, port: Port) -> Option<&Lease> {
+        self.lease(port).filter(|lease| {
+            self.registry.same_owner(&lease.owner, &caller.owner) && !self.is_orphaned(lease)
+        })
+    }
+}
+
+impl Draft<'_> {
+    pub fn claim(
+        &mut self,
+        caller: &Caller,
+        want: &Want,
+        note: Option<&Note>,
+        force: bool,
+    ) -> Result<Vec<Lease>> {
+        self.revive(caller);
+        let seat = match want {
+            Want::Role(_) => Some(self.require_seat(caller, Need::Ports)?),
+            Want::Dynamic(_) | Want::Port(_) => self.seat(caller, Need::Slot)?,
+        };
+        let ports = match (want, &seat) {
+            (Want::Role(role), Some(seat)) => vec![self.world().role_port(seat, role)?],
+            (Want::Role(_), None) => return Err(self.world().no_ports(caller)),
+            (Want::Dynamic(number), _) => self.world().dynamic_ports(*number)?,
+            (Want::Port(port), seat) => {
+                self.world().require_claimable(seat.as_ref(), *port).map(|()| vec![*port])?
+            }
+        };
+        ports
+            .into_iter()
+            .map(|port| self.claim_port(caller, seat.as_ref(), port, note, force))
+            .collect()
+    }
+
+    fn claim_port(
+        &mut self,
+        caller: &Caller,
+        seat: Option<&Seat>,
+        port: Port,
+        note: Option<&Note>,
+        force: bool,
+    ) -> Result<Lease> {
+        let world = self.world();
+        let fresh = Lease { note: note.cloned(), ..world.new_lease(caller, seat, port) };
+        let obstacle = world.obstacle(caller, port, "`berth claim --dynamic 1` gives another port");
+        let own = world
+            .own_lease(caller, port)
+            .filter(|own| own.checkout == fresh.checkout || obstacle.is_some());
+        let lease = match (own.cloned(), obstacle) {
+            (Some(own), obstacle) => {
+                self.warnings.extend(obstacle.map(|error| error.message));
+                let note = fresh.note.clone().or(own.note);
+                let renewed = Lease { created: own.created, since: own.since, note, ..fresh };
+                self.registry.leases.put(renewed.clone());
+                return Ok(renewed);
+            }
+            (None, Some(error)) if !force => return Err(error),
+            (None, _) => fresh,
+        };
+        self.replace_lease(lease.clone(), EventKind::Claimed);
+        Ok(lease)
+    }
+
+    fn replace_lease(&mut self, lease: Lease, kind: EventKind) {
+        if let Some(old) = self.registry.leases.get(&lease.port).cloned() {
+            let how = if self.world().has_run_out(&old) {
+                "ended with its command"
+            } else {
+                "was taken over"
+            };
+            self.drop_lease(&old, EventKind::Released, how);
+        }
+        self.take_lease(lease, kind);
+    }
+
+    /// Prepares the caller to become a server.
+    pub fn run(&mut self, caller: &Caller, choice: &RunPort) -> Result<Launch> {
+        self.revive(caller);
+        let seat = self.seat(caller, Need::Ports)?;
+        let world = self.world();
+        let role = match (choice, &seat) {
+            (RunPort::Role(role), _) => Some(role.clone()),
+            (RunPort::Default | RunPort::NoClaim, Some(_)) => Some(world.default_role(caller)),
+            _ => None,
+        };
+        let port = match (&role, &seat, choice) {
+            (Some(role), Some(seat), _) => Some(world.role_port(seat, role)?),
+            (Some(_), None, _) => return Err(world.no_ports(caller)),
+            (None, _, RunPort::NoClaim) => None,
+            (None, ..) => world.dynamic_ports(1)?.pop(),
+        };
+        if let (None, RunPort::Default) = (&seat, choice) {
+            self.warnings.push(format!("{}; using a dynamic port", world.no_ports(caller)));
+        }
+        let mut already_up = None;
+        if let Some(port) = port.filter(|_| !matches!(choice, RunPort::NoClaim)) {
+            let (world, checkout) = (self.world(), seat.as_ref().map(|seat| &seat.site.id));
+            let listeners = self.probe.listeners(port);
+            if listeners.iter().any(|listener| is_from(listener, checkout) == Some(true)) {
+                already_up = Some(world.record(caller, port));
+            } else {
+                self.lease_to_command(caller, seat.as_ref(), port)?;
+            }
+        }
+        let mut exported = self.world().exported(seat.as_ref());
+        exported.variables.extend(port.map(|port| ("PORT".into(), port.to_string())));
+        Ok(Launch { port, role, already_up, exported })
+    }
+
+    fn lease_to_command(&mut self, caller: &Caller, seat: Option<&Seat>, port: Port) -> Result<()> {
+        let world = self.world();
+        let way_forward = "`berth run --dynamic -- COMMAND` uses another port";
+        if let Some(listener) = self.probe.listeners(port).first() {
+            let why = format!("{port} is in use by {}", world.describe(listener));
+            return Err(Error::conflict(why).hint(format!("{way_forward}.")));
+        }
+        let fresh = world.new_lease(caller, seat, port);
+        // An earlier claim stays. So does an agent's whose server a person is restarting.
+        let stays = world.lease(port).is_some_and(|lease| {
+            world.blocks(lease)
+                && lease.checkout == fresh.checkout
+                && (caller.is_human() || self.registry.same_owner(&lease.owner, &caller.owner))
+        });
+        if !stays {
+            if let Some(error) = world.obstacle(caller, port, way_forward) {
+                return Err(error);
+            }
+            let since = caller.process.map_or(fresh.since, |process| process.started);
+            self.replace_lease(
+                Lease { process: caller.process, since, ..fresh },
+                EventKind::Claimed,
+            );
+        }
+        Ok(())
+    }
+
+    pub fn adopt(&mut self, caller: &Caller, request: &Adopt) -> Result<Lease> {
+        let (world, port) = (self.world(), request.port);
+        let listeners = self.probe.listeners(port);
+        let Some(listener) = listeners.first() else {
+            return Err(Error::not_found(format!("nothing listens on {port}"))
+                .hint("`berth claim` leases a port before its server starts."));
+        };
+        if let Some(lease) = world.lease(port) {
+            return Err(Error::conflict(format!("{port} is already {}", world.leasing(lease))));
+        }
+        let is_own = |it: &Listener| match world.starter(it) {
+            Some(owner) => self.registry.same_owner(&owner, &caller.owner),
+            None => world.is_own_server(caller, it),
+        };
+        let owner = match (request.owner, listeners.iter().find(|it| !is_own(it))) {
+            (Adopter::Human, _) => Owner::Human,
+            (Adopter::Session, _) if caller.is_human() => {
+                return Err(Error::invalid("there is no agent session here to own the lease")
+                    .hint("A person adopts with --owner human."));
+            }
+            (Adopter::Session, Some(stranger)) => {
+                let why =
+                    format!("{port} is not this session's: it is {}", world.describe(stranger));
+                return Err(Error::conflict(why).hint("Leave it running; a human can adopt it."));
+            }
+            (Adopter::Session, None) => caller.owner.clone(),
+        };
+        // The lease goes with the server's checkout, which need not be the caller's.
+        let site = listener.place.site.clone().filter(|_| !listener.place.deleted);
+        let lessee = Caller { owner, process: None, directory: listener.place.cwd.clone(), site };
+        self.revive(caller);
+        let seat = self.seat(&lessee, Need::Slot)?;
+        let world = self.world();
+        let lease = world.new_lease(&lessee, seat.as_ref(), port);
+        if let Some(role) = &request.role {
+            self.policy
+                .require_role(seat.as_ref().and_then(|it| world.project_of(&it.site)), role)?;
+        }
+        let is_role = matches!(lease.kind, Some(Kind::Block | Kind::Overflow));
+        let role = if is_role { lease.role.clone() } else { request.role.clone() };
+        let lease = Lease { role, note: request.note.clone(), ..lease };
+        self.replace_lease(lease.clone(), EventKind::Adopted);
+        Ok(lease)
+    }
+}

@@ -1,0 +1,128 @@
+//! Why a port is in its state, in plain lines. None holds a relative time, so that an
+//! unchanged machine gives an unchanged report.
+
+use berth_proto::text::list;
+
+use super::assignment::Assignment;
+use super::facts::{Listener, Source};
+use super::registry::{Lease, Seat};
+use super::states::{Finding, Situation, is_dashboard};
+use super::world::World;
+
+impl World<'_> {
+    pub(super) fn evidence(&self, it: &Situation, finding: &Finding) -> Vec<String> {
+        let mut lines = Vec::new();
+        for listener in it.listeners.iter() {
+            lines.push(self.listening(listener));
+            lines.extend(self.origin(listener));
+        }
+        if it.listeners.is_empty() {
+            lines.push("nothing listens on it".into());
+        }
+        lines.extend(it.lease.map(|lease| self.leasing(lease)));
+        lines.extend(self.purpose(it));
+        lines.extend(self.reason(it, finding));
+        lines
+    }
+
+    /// `node (pid 41), started by a human in ~/code/shop`.
+    pub fn describe(&self, listener: &Listener) -> String {
+        let process = self.holder(listener).process();
+        self.origin(listener).map_or(process.clone(), |origin| format!("{process}, {origin}"))
+    }
+
+    fn listening(&self, listener: &Listener) -> String {
+        let (who, on) = (self.holder(listener).process(), list(&listener.addresses));
+        match &listener.source {
+            _ if is_dashboard(listener) => format!("berth's dashboard, {who}, listens on {on}"),
+            Source::Process { .. } => format!("{who} listens on {on}"),
+            Source::Container(_) => format!("{who} publishes it on {on}"),
+            Source::Forwarder { .. } => format!("{who} forwards {on} to an unknown container"),
+            Source::Foreign { uid: Some(uid), process: Some(_) } => {
+                format!("{who} of another user (uid {uid}) listens on {on}")
+            }
+            Source::Foreign { uid, .. } => {
+                let uid = uid.map(|uid| format!(" (uid {uid})")).unwrap_or_default();
+                format!("in use on {on}, owner unknown{uid}")
+            }
+        }
+    }
+
+    fn origin(&self, listener: &Listener) -> Option<String> {
+        let by = self.starter(listener).map(|owner| {
+            let gone =
+                if self.is_alive(&owner, self.start_time(listener)) { "" } else { " (gone)" };
+            format!(" by {}{gone}", owner.record())
+        });
+        let place = listener.place.cwd.as_ref().map(|cwd| {
+            let deleted = if listener.place.deleted { ", which was deleted" } else { "" };
+            format!(" in {}{deleted}", self.probe.show(cwd))
+        });
+        (by.is_some() || place.is_some())
+            .then(|| format!("started{}{}", by.unwrap_or_default(), place.unwrap_or_default()))
+    }
+
+    pub(super) fn leasing(&self, lease: &Lease) -> String {
+        let mut line = format!("leased by {}", lease.owner.record());
+        if !self.is_alive(&lease.owner, lease.created) {
+            line += " (gone)";
+        }
+        if let Some(cwd) = &lease.cwd {
+            line += &format!(" in {}", self.probe.show(cwd));
+        }
+        if let Some(note) = &lease.note {
+            line += &format!(": {}", note.as_str());
+        }
+        line
+    }
+
+    pub(super) fn purpose(&self, it: &Situation) -> Vec<String> {
+        let of = |seat: &Seat| self.probe.show(&seat.site.root);
+        let mut lines = Vec::from_iter(match it.assignment {
+            Assignment::Shared { stack, service } => {
+                let owner = self.policy.shared.get(stack).and_then(|it| it.owner.as_ref());
+                let owner = owner.map(|owner| format!(", which {owner} runs")).unwrap_or_default();
+                Some(format!("it is {service} in the shared stack {stack}{owner}"))
+            }
+            Assignment::Overflow { seat, role }
+            | Assignment::Block { seat: Some(seat), role: Some(role), .. } => {
+                Some(format!("it is the {role} port of {}", of(seat)))
+            }
+            Assignment::Block { seat: Some(seat), .. } => {
+                Some(format!("it is in the block of {}", of(seat)))
+            }
+            Assignment::Block { project, at, .. } => Some(format!(
+                "it is in slot {} of {}, which no checkout has taken",
+                at.w, project.name
+            )),
+            Assignment::Dynamic => Some("it is in the dynamic pool".into()),
+            Assignment::Declared(_) => None,
+            Assignment::Unassigned => match self.policy.forbids(it.port, None) {
+                Some(why) => Some(format!("it is {why}")),
+                None => self.policy.in_pool(it.port).then(|| "it is in the overflow pool".into()),
+            },
+        });
+        let declaring = list(self.policy.declaring(it.port).map(|project| &project.name));
+        if !declaring.is_empty() {
+            lines.push(format!("it is declared by {declaring}"));
+        }
+        lines
+    }
+
+    fn reason(&self, it: &Situation, finding: &Finding) -> Option<String> {
+        let expires = it.lease.and_then(|lease| lease.expires).filter(|at| *at <= self.probe.now());
+        Some(match finding {
+            Finding::Crowded => "unrelated processes share it: a client may reach any".into(),
+            Finding::TakenFromLessee => "the listener is not the lessee's".into(),
+            Finding::OrphanLease => "the lease's checkout was deleted".into(),
+            Finding::Squatter => "the listener runs in another checkout".into(),
+            Finding::Overstay | Finding::Stale => format!("the lease ran out at {:.0}", expires?),
+            Finding::Strayed { port, name } => {
+                format!("{} was claimed, but the lessee's {name} is on {port}", it.port)
+            }
+            Finding::Misfit => "the policy no longer gives this port to that lease".into(),
+            Finding::PartlyUp { stack } => format!("other services of {stack} are up"),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! What is true of the machine, as decisions see it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use berth_proto::Port;
+use berth_proto::agents::{self, Markers};
+use berth_proto::text::shell_word;
+use jiff::Timestamp;
+
+use super::registry::{ProcessId, Site, Uptime};
+
+/// Answers about the machine. Each is looked up when first asked for, and holds for the
+/// rest of one request, so that a question about one port does not pay for them all.
+pub trait Probe {
+    fn now(&self) -> Timestamp;
+    fn uptime(&self) -> Uptime;
+    /// Every port that something listens on or a container publishes.
+    fn bound(&self) -> &BTreeSet<Port>;
+    /// The unrelated listeners on a port.
+    fn listeners(&self, port: Port) -> Rc<[Listener]>;
+    /// Says that [`Probe::listeners`] is about to be asked of every bound port.
+    fn survey(&self);
+    fn is_running(&self, process: ProcessId) -> bool;
+    fn presence(&self, site: &Site) -> Presence;
+    /// A path as a message should show it.
+    fn show(&self, path: &Path) -> String;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Presence {
+    At(PathBuf),
+    /// Its directory is not where it was. It may be on a disk that is not mounted.
+    Missing,
+    /// git no longer knows the worktree.
+    Dropped,
+}
+
+impl Presence {
+    pub fn is_gone(&self) -> bool {
+        !matches!(self, Self::At(_))
+    }
+}
+
+/// A process with its workers, or a container.
+#[derive(Clone, Debug)]
+pub struct Listener {
+    pub addresses: Vec<String>,
+    pub source: Source,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Process {
+        id: ProcessId,
+        name: String,
+        lineage: Arc<Lineage>,
+    },
+    /// A container engine's proxy, for a container that no engine has told of.
+    Forwarder {
+        id: ProcessId,
+        name: String,
+    },
+    Container(Arc<Container>),
+    /// Its process belongs to this other user, or cannot be read.
+    Foreign {
+        uid: Option<u32>,
+        process: Option<(ProcessId, String)>,
+    },
+}
+
+impl Source {
+    pub fn process(&self) -> Option<(ProcessId, &str)> {
+        match self {
+            Self::Process { id, name, .. }
+            | Self::Forwarder { id, name }
+            | Self::Foreign { process: Some((id, name)), .. } => Some((*id, name)),
+            Self::Container(_) | Self::Foreign { process: None, .. } => None,
+        }
+    }
+}
+
+/// Where a listener runs.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    pub cwd: Option<PathBuf>,
+    pub site: Option<Site>,
+    /// Its checkout was deleted.
+    pub deleted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Container {
+    pub name: String,
+    /// `docker` or `podman`.
+    pub cli: &'static str,
+    pub compose: Option<ComposeService>,
+    pub working_dir: Option<PathBuf>,
+    /// Host address and port.
+    pub published: Vec<(Option<std::net::IpAddr>, Port)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ComposeService {
+    pub project: String,
+    pub service: String,
+}
+
+impl Container {
+    pub fn stop_command(&self) -> String {
+        match &self.compose {
+            Some(ComposeService { project, service }) => {
+                format!(
+                    "{} compose -p {} stop {}",
+                    self.cli,
+                    shell_word(project),
+                    shell_word(service)
+                )
+            }
+            None => format!("{} stop {}", self.cli, shell_word(&self.name)),
+        }
+    }
+}
+
+/// A process and its readable ancestors, innermost first.
+#[derive(Clone, Debug, Default)]
+pub struct Lineage(pub Vec<Ancestor>);
+
+#[derive(Clone, Debug)]
+pub struct Ancestor {
+    pub id: ProcessId,
+    pub name: String,
+    /// The agent whose program this is.
+    pub program: Option<&'static agents::Agent>,
+    /// None when its environment is hidden or erased.
+    pub markers: Option<Markers>,
+    /// The processes that its markers name as agents, if those pids mean anything here.
+    pub named: Vec<ProcessId>,
+}

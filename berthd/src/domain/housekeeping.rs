@@ -1,0 +1,113 @@
+//! What is cleared away unaided. It never touches a bound port or a slot.
+
+use berth_proto::events::EventKind;
+use jiff::SignedDuration;
+
+use super::draft::Draft;
+use super::facts::Presence;
+use super::registry::{Agent, Lease, Owner, Seat, Session, Slot};
+use super::world::World;
+
+/// How long stale leases, unbound orphans and ended sessions are kept.
+const GRACE: SignedDuration = SignedDuration::from_hours(24);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Swept {
+    pub leases: usize,
+    pub ports: usize,
+    pub sessions: usize,
+}
+
+impl World<'_> {
+    fn is_forgotten(&self, lease: &Lease) -> bool {
+        let since = if self.is_orphaned(lease) {
+            self.seat_of(lease).map_or(Some(lease.created), |seat| seat.missing_since)
+        } else if self.is_alive(&lease.owner, lease.created) {
+            lease.expires
+        } else {
+            Some(self.last_heard(&lease.owner, lease.created))
+        };
+        since.is_some_and(|since| self.age(since) >= GRACE)
+    }
+
+    /// The seat with its whereabouts noted and its unused pool ports given back; none if
+    /// nothing of it is worth keeping.
+    fn swept_seat(&self, seat: &Seat) -> Option<Seat> {
+        let mut swept = seat.clone();
+        let presence = self.probe.presence(&seat.site);
+        swept.missing_since = match &presence {
+            Presence::At(root) => {
+                swept.site.root = root.as_path().into();
+                None
+            }
+            _ => seat.missing_since.or(Some(self.probe.now())),
+        };
+        let abandoned = presence == Presence::Dropped
+            || swept.missing_since.is_some_and(|since| self.age(since) >= self.policy.ttl);
+        let in_use = |port| self.is_bound(port) || self.lease(port).is_some();
+        if abandoned && !seat.overflow.values().any(|port| in_use(*port)) {
+            swept.overflow.clear();
+        }
+        // A policy that lost the project may be half saved, so its extras' ports stay.
+        if let Some(project) = self.project_of(&seat.site) {
+            let roles = self.policy.roles_of(Some(project));
+            swept.overflow.retain(|role, port| {
+                let offset =
+                    roles.iter().find(|(name, _)| *name == role).map(|(_, offset)| *offset);
+                offset.is_some_and(|it| self.computed_port(seat, it).is_none()) || in_use(*port)
+            });
+        }
+        let leased = || self.leases().any(|it| it.checkout.as_ref() == Some(&seat.site.id));
+        let has_slot = matches!(seat.slot, Slot::Number(_));
+        (!abandoned || has_slot || !swept.overflow.is_empty() || leased()).then_some(swept)
+    }
+
+    fn is_forgettable(&self, session: &Session) -> bool {
+        let Session { tool, id, process, seen, .. } = session.clone();
+        let owner = Owner::Agent(Agent { tool, session: Some(id), process });
+        self.age(seen) >= GRACE
+            && self.age(self.last_heard(&owner, seen)) >= GRACE
+            && !self.is_alive(&owner, seen)
+            && !self.registry.leases.iter().any(|it| self.registry.same_owner(&it.owner, &owner))
+    }
+}
+
+impl Draft<'_> {
+    /// Drops the leases of commands that have ended.
+    pub fn drop_finished(&mut self) -> usize {
+        let world = self.world();
+        let finished = self.registry.leases.iter().filter(|lease| world.has_run_out(lease));
+        let finished: Vec<Lease> = finished.cloned().collect();
+        for lease in &finished {
+            self.drop_lease(lease, EventKind::Released, "ended with its command");
+        }
+        finished.len()
+    }
+
+    pub fn keep_house(&mut self) -> Swept {
+        let finished = self.drop_finished();
+        let world = self.world();
+        let mut forgotten = world.abandoned_leases(None);
+        forgotten.retain(|lease| world.is_forgotten(lease));
+        for lease in &forgotten {
+            self.drop_lease(lease, EventKind::Expired, "was dropped after a day unused");
+        }
+
+        let before = self.registry.clone();
+        let world = World::new(&self.policy, &before, self.probe);
+        let mut swept = Swept { leases: finished + forgotten.len(), ..Swept::default() };
+        for seat in before.seats.iter() {
+            let after = world.swept_seat(seat);
+            swept.ports += seat.overflow.len() - after.as_ref().map_or(0, |it| it.overflow.len());
+            match after {
+                Some(after) => self.registry.seats.put(after),
+                None => self.registry.seats.remove(&seat.site.id),
+            }
+        }
+        for session in before.sessions.iter().filter(|session| world.is_forgettable(session)) {
+            self.registry.sessions.remove(&session.id);
+            swept.sessions += 1;
+        }
+        swept
+    }
+}

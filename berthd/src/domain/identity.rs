@@ -1,0 +1,179 @@
+//! Who a process is: the human, or which agent.
+
+use std::path::PathBuf;
+
+use berth_proto::agents::{self, Markers, UNKNOWN_AGENT};
+use berth_proto::rail::Bridge;
+use berth_proto::text::shorten;
+
+use super::facts::{Ancestor, Lineage};
+use super::registry::{Agent, Owner, ProcessId, Registry, Site};
+
+const SESSION_ID_CHARS: usize = 256;
+
+/// Who is asking, and about where.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub owner: Owner,
+    pub process: Option<ProcessId>,
+    pub directory: Option<PathBuf>,
+    pub site: Option<Site>,
+}
+
+impl Caller {
+    /// A viewer who is nowhere in particular.
+    pub const OPERATOR: Self =
+        Self { owner: Owner::Human, process: None, directory: None, site: None };
+
+    pub fn is_human(&self) -> bool {
+        self.owner == Owner::Human
+    }
+
+    /// The caller as a hook whose input names `reported` as the session. That counts only for
+    /// an agent that put no id in the hook's environment.
+    pub fn in_hook(&self, reported: Option<&str>, lineage: &Lineage) -> Self {
+        let mut caller = self.clone();
+        if let Owner::Agent(agent) = &mut caller.owner {
+            let kind = agents::Agent::of_tool(&agent.tool);
+            let own = lineage.markers().next().and_then(|markers| markers.session(kind));
+            let id = own.or(reported).filter(|id| !id.is_empty());
+            agent.session = id.map(session_id).or(agent.session.take());
+        }
+        caller
+    }
+}
+
+impl Lineage {
+    /// The agent that the process works for, if any. The innermost one wins.
+    pub fn agent(&self, registry: &Registry) -> Option<Agent> {
+        self.0.iter().enumerate().find_map(|(depth, process)| {
+            // An agent's own markers, if it has any, are those of an agent around it.
+            agent_process(process, registry).or_else(|| marked_agent(&self.0[depth..], registry))
+        })
+    }
+
+    /// The agent that an MCP bridge acts for. The bridge's own session id is frozen when it
+    /// starts, so what the hooks say of its parent comes first.
+    pub fn bridged_agent(&self, bridge: &Bridge, registry: &Registry) -> Agent {
+        let parent = self.0.get(1);
+        let mut launchers = self.0.iter().skip(1).take(3);
+        let host = parent
+            .filter(|parent| registry.hooked_session(parent.id).is_some())
+            .or_else(|| launchers.find(|process| process.program.is_some()));
+        let recorded = host.and_then(|host| agent_process(host, registry));
+        if let Some(agent) = recorded.as_ref().filter(|agent| agent.session.is_some()) {
+            return agent.clone();
+        }
+        let process = host.or(parent).map(|host| host.id);
+        if let Some(thread) = bridge.thread_id.as_deref().filter(|id| !id.is_empty()) {
+            return Agent { tool: "codex".into(), session: Some(session_id(thread)), process };
+        }
+        let marked = marked_agent(&self.0, registry)
+            .filter(|marked| recorded.as_ref().is_none_or(|host| host.tool == marked.tool));
+        let unknown = || Agent { tool: UNKNOWN_AGENT.tool.into(), session: None, process: None };
+        let agent = marked.or(recorded).unwrap_or_else(unknown);
+        Agent { process: agent.process.or(process), ..agent }
+    }
+
+    /// The markers of each process that has any.
+    pub fn markers(&self) -> impl Iterator<Item = &Markers> {
+        self.0.iter().filter_map(|process| process.markers.as_ref())
+    }
+
+    pub fn includes(&self, process: ProcessId) -> bool {
+        self.0.iter().any(|ancestor| ancestor.id == process)
+    }
+}
+
+fn session_id(text: &str) -> String {
+    shorten(text, SESSION_ID_CHARS).into_owned()
+}
+
+/// The agent that this very process is, by the hooks' record or by its program.
+fn agent_process(process: &Ancestor, registry: &Registry) -> Option<Agent> {
+    let hooked = registry.hooked_session(process.id);
+    let recorded = hooked
+        .or_else(|| registry.sessions.iter().find(|session| session.process == Some(process.id)));
+    let tool = recorded.map(|it| it.tool.as_str()).or(process.program.map(|it| it.tool))?;
+    // A shell that names itself as the agent process knows its session best.
+    let own = process.markers.as_ref().filter(|_| process.named.contains(&process.id));
+    let own = own.and_then(|markers| markers.session(agents::Agent::of_tool(tool)));
+    Some(Agent {
+        tool: tool.into(),
+        session: hooked.map(|session| session.id.as_str()).or(own).map(Into::into),
+        process: Some(process.id),
+    })
+}
+
+/// The agent that the markers of the first of `chain` name.
+fn marked_agent(chain: &[Ancestor], registry: &Registry) -> Option<Agent> {
+    let first = chain.first()?;
+    let markers = first.markers.as_ref()?;
+    let by_table = markers.agent()?;
+    let innermost = chain.iter().find_map(|process| process.program);
+    let kind = innermost.filter(|it| by_table == &UNKNOWN_AGENT || markers.mention(it));
+    let kind = kind.unwrap_or(by_table);
+
+    // A task runner may pass on some markers and drop others, so look up as far as the agent.
+    let below_agent =
+        chain.iter().enumerate().take_while(|(depth, it)| *depth == 0 || it.program.is_none());
+    let marked = || below_agent.clone().filter_map(|(_, it)| Some((it, it.markers.as_ref()?)));
+    let session = marked().find_map(|(_, markers)| markers.session(kind));
+    let same_session =
+        |markers: &Markers| markers.session(kind).is_none_or(|id| Some(id) == session);
+    let named = marked().filter(|(_, markers)| same_session(markers)).find_map(|(it, markers)| {
+        it.named.iter().copied().find(|named| Some(named.pid) == markers.pid(kind))
+    });
+    let process = named.or_else(|| chain.iter().find(|it| it.program.is_some()).map(|it| it.id));
+    let hooked = || Some(registry.hooked_session(process?)?.id.as_str());
+    Some(Agent {
+        tool: kind.tool.into(),
+        session: session.or_else(hooked).map(Into::into),
+        process,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn process(pid: u32, name: &str, variables: &[(&str, &str)]) -> Ancestor {
+        Ancestor {
+            id: ProcessId::departed(pid),
+            name: name.into(),
+            program: agents::Agent::of_executable(name),
+            markers: Some(Markers::from_environment(variables.iter().copied())),
+            named: Vec::new(),
+        }
+    }
+
+    fn describe(agent: Agent) -> String {
+        format!("{} {:?} {:?}", agent.tool, agent.session, agent.process.map(|it| it.pid))
+    }
+
+    const CLAUDE: [(&str, &str); 2] = [("CLAUDECODE", "1"), ("CLAUDE_CODE_SESSION_ID", "outer")];
+
+    #[test]
+    fn the_innermost_of_nested_agents_wins() {
+        let both = [CLAUDE[0], CLAUDE[1], ("CODEX_THREAD_ID", "inner")];
+        let chain =
+            [process(3, "node", &both), process(2, "codex", &CLAUDE), process(1, "claude", &[])];
+        let agent = Lineage(chain.into()).agent(&Registry::default()).unwrap();
+        assert_eq!(describe(agent), r#"codex Some("inner") Some(2)"#);
+    }
+
+    #[test]
+    fn a_filtered_environment_falls_back_to_ancestors() {
+        let chain = [process(3, "vite", &CLAUDE[..1]), process(2, "turbo", &CLAUDE)];
+        let agent = Lineage(chain.into()).agent(&Registry::default()).unwrap();
+        assert_eq!(describe(agent), r#"claude-code Some("outer") None"#);
+    }
+
+    #[test]
+    fn a_bridge_is_never_the_human() {
+        let lineage = Lineage(vec![process(2, "berth", &[]), process(1, "editor", &[])]);
+        assert_eq!(lineage.agent(&Registry::default()), None);
+        let agent = lineage.bridged_agent(&Bridge::default(), &Registry::default());
+        assert_eq!(describe(agent), "agent None Some(1)");
+    }
+}

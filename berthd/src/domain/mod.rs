@@ -1,0 +1,28 @@
+//! Every decision: numbering, ownership, states and advice.
+//!
+//! Nothing here touches a clock, a disk or a socket. It asks a [`facts::Probe`].
+
+pub mod admission;
+mod advice;
+pub mod assignment;
+pub mod claims;
+pub mod draft;
+mod evidence;
+pub mod facts;
+pub mod freeing;
+pub mod housekeeping;
+pub mod identity;
+pub mod policy;
+pub mod projects;
+#[cfg(test)]
+mod properties;
+mod records;
+pub mod registry;
+mod releases;
+pub mod report;
+pub mod seats;
+mod sessions;
+mod states;
+pub mod table;
+mod variables;
+pub mod world;

@@ -1,0 +1,258 @@
+//! From the policy file's text to a checked [`Policy`].
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
+use std::path::{Component, Path};
+
+use berth_proto::text::excerpt;
+use berth_proto::{Name, Port};
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use jiff::SignedDuration;
+use serde::de::IntoDeserializer;
+use toml_edit::Document;
+
+use super::defaults::{self, System};
+use super::file::{self, File};
+use super::range::Range;
+use super::{Policy, Project, template};
+
+/// Ten years: far enough for "never", and near enough to add to a date.
+const LONGEST_TTL_HOURS: f64 = 87_600.0;
+
+/// Something wrong in the policy file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn at(text: &[u8], offset: Option<usize>, message: impl Into<String>) -> Self {
+        let newlines = |offset| text.iter().take(offset).filter(|byte| **byte == b'\n').count();
+        Self { line: offset.map(|offset| newlines(offset) + 1), message: message.into() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "line {line}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+/// The parsed document, which knows the line of each key.
+struct Source<'a>(Document<&'a str>);
+
+impl Source<'_> {
+    fn problem(&self, keys: &[&str], message: impl Into<String>) -> Problem {
+        let (mut item, mut offset) = (self.0.as_item(), None);
+        for key in keys {
+            let Some((key, next)) = item.as_table_like().and_then(|it| it.get_key_value(key))
+            else {
+                break;
+            };
+            (item, offset) = (next, key.span().map(|span| span.start).or(offset));
+        }
+        Problem::at(self.0.raw().as_bytes(), offset, message)
+    }
+}
+
+impl Policy {
+    pub fn parse(text: &str, system: &System) -> Result<Self, Problem> {
+        let at = |span: Option<std::ops::Range<usize>>, message: &str| {
+            Problem::at(text.as_bytes(), span.map(|span| span.start), message.trim())
+        };
+        let source = Source(Document::parse(text).map_err(|it| at(it.span(), it.message()))?);
+        let mut unknown = Vec::new();
+        let document =
+            Document::parse(text.to_owned()).map_err(|it| at(it.span(), it.message()))?;
+        let file: File = serde_ignored::deserialize(document.into_deserializer(), |path| {
+            unknown.push(path.to_string());
+        })
+        .map_err(|error| at(error.span(), error.message()))?;
+
+        let mut policy = Self::with_defaults(file, system, &source)?;
+        policy.check(&source)?;
+        let unknown = unknown.iter().map(|path| {
+            let keys: Vec<_> = path.split('.').collect();
+            source.problem(&keys, format!("unknown key `{}` is ignored", excerpt(path)))
+        });
+        policy.warnings = unknown.chain(policy.doubts(&source)).map(|it| it.to_string()).collect();
+        Ok(policy)
+    }
+
+    fn with_defaults(file: File, system: &System, source: &Source) -> Result<Self, Problem> {
+        let File { scheme, pools, reserved, names, actors, shared, projects } = file;
+        let strings = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect();
+        let ports = |numbers: &[u16]| numbers.iter().copied().filter_map(Port::new).collect();
+
+        let base = scheme.base.map_or(defaults::BASE, Port::get);
+        let explicit: Vec<Range> = [pools.dynamic, pools.overflow].into_iter().flatten().collect();
+        let highest = projects.values().filter_map(|project| project.number).max().unwrap_or(0);
+        let project_max =
+            scheme.project_max.unwrap_or_else(|| system.project_max(base, &explicit).max(highest));
+        // A default reservation steps aside for an explicit pool or base.
+        let blocks = scheme.base.map(|_| defaults::blocks(base, project_max));
+        let wanted: Vec<Range> = explicit.iter().copied().chain(blocks).collect();
+        let reserved_ranges = reserved.ranges.unwrap_or_else(|| {
+            let [privileged, portless] = defaults::RESERVED_RANGES;
+            [vec![privileged], portless.without(&wanted)].concat()
+        });
+        let mut taken = [&reserved_ranges[..], &explicit].concat();
+        taken.push(defaults::blocks(base, project_max.max(highest)));
+        let dynamic = pools.dynamic.unwrap_or_else(|| system.pool(system.dynamic, &taken));
+        taken.push(dynamic);
+        let overflow = pools.overflow.unwrap_or_else(|| system.pool(system.overflow, &taken));
+
+        let hours = pools.ttl_hours.unwrap_or(defaults::TTL_HOURS);
+        if hours.is_nan() || hours < 0.0 {
+            return Err(source.problem(&["pools", "ttl_hours"], "ttl_hours must not be negative"));
+        }
+        let throwaway = scheme.throwaway.unwrap_or_else(|| strings(&defaults::THROWAWAY));
+        let standard_roles = || defaults::ROLES.map(|role| Name::nearest(role, "")).into_iter();
+        Ok(Self {
+            base,
+            project_max,
+            worktree_max: scheme.worktree_max.unwrap_or(defaults::WORKTREE_MAX),
+            throwaway_globs: globs(&throwaway)
+                .map_err(|error| source.problem(&["scheme", "throwaway"], error.to_string()))?,
+            throwaway,
+            roles: scheme.roles.unwrap_or_else(|| standard_roles().zip(0..).collect()),
+            dynamic,
+            overflow,
+            ttl: SignedDuration::from_secs_f64(hours.min(LONGEST_TTL_HOURS) * 3600.0),
+            reserved_ranges,
+            reserved_ports: reserved.ports.unwrap_or_else(|| ports(&defaults::RESERVED_PORTS)),
+            lint: reserved.lint.unwrap_or_else(|| ports(&defaults::LINT)),
+            ignore_processes: reserved
+                .ignore_processes
+                .unwrap_or_else(|| strings(&defaults::IGNORE_PROCESSES)),
+            names_provider: names.provider,
+            actors,
+            shared,
+            projects: projects.into_iter().map(|(name, table)| project(name, table)).collect(),
+            ephemeral: system.ephemeral,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// Refuses what would give two things one port, or one variable.
+    fn check(&self, source: &Source) -> Result<(), Problem> {
+        if self.worktree_max > 9 {
+            let message = "worktree_max must be at most 9: a project has ten slots of 100 ports";
+            return Err(source.problem(&["scheme", "worktree_max"], message));
+        }
+        check_roles(&BTreeMap::new(), &self.roles)
+            .map_err(|(role, why)| source.problem(&["scheme", "roles", role.as_str()], why))?;
+        let mut numbers = HashMap::new();
+        for project in &self.projects {
+            let name = project.name.as_str();
+            let problem = |keys: &[&str], message: String| {
+                source.problem(&[&["projects", name], keys].concat(), message)
+            };
+            if let Some(number) = project.number {
+                if let Some(other) = numbers.insert(number, name) {
+                    return Err(problem(
+                        &["P"],
+                        format!("{other} and {name} both have P = {number}"),
+                    ));
+                }
+                if self.block(project, 0).is_none() {
+                    return Err(problem(&["P"], format!("P = {number} puts its ports past 65535")));
+                }
+            }
+            check_roles(&self.roles, &project.extras)
+                .map_err(|(role, why)| problem(&["extras", role.as_str()], why))?;
+            for (variable, value) in &project.env {
+                if !is_variable_name(variable) || value.contains('\0') {
+                    let message =
+                        format!("`{}` cannot be an environment variable", excerpt(variable));
+                    return Err(problem(&["env", variable], message));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What is obeyed or skipped, but is probably not what was meant.
+    fn doubts(&self, source: &Source) -> Vec<Problem> {
+        let mut doubts = Vec::new();
+        for project in &self.projects {
+            let name = project.name.as_str();
+            let mut doubt = |keys: &[&str], message: String| {
+                doubts.push(source.problem(&[&["projects", name], keys].concat(), message));
+            };
+            if project.number.is_some_and(|number| number > self.project_max) {
+                doubt(&["P"], format!("the P of {name} is above project_max"));
+            }
+            let unknown = |role: &Name| !self.has_role(Some(project), role);
+            for (directory, role) in project.apps.iter().filter(|(_, role)| unknown(role)) {
+                doubt(&["apps", directory], format!("`{role}` is no role or extra of {name}"));
+            }
+            for (variable, text) in &project.env {
+                let roles: BTreeSet<_> = template::roles(text).filter(unknown).collect();
+                for role in roles {
+                    let why =
+                        format!("{variable} is not set: `{role}` is no role or extra of {name}");
+                    doubt(&["env", variable], why);
+                }
+            }
+        }
+        doubts
+    }
+}
+
+fn project(name: Name, table: file::Project) -> Project {
+    let file::Project { number, path, declared, extras, apps, env, note } = table;
+    let apps = apps.into_iter().map(|(directory, role)| (tidy_directory(&directory), role));
+    let apps = apps.collect();
+    Project { name, number, path, root: None, exists: false, declared, extras, apps, env, note }
+}
+
+/// `./apps/web/` as `apps/web`.
+fn tidy_directory(directory: &str) -> String {
+    let parts = Path::new(directory.trim()).components().filter(|part| *part != Component::CurDir);
+    let parts: Vec<_> = parts.map(|part| part.as_os_str().to_string_lossy()).collect();
+    if parts.is_empty() { ".".into() } else { parts.join("/") }
+}
+
+fn check_roles<'a>(
+    known: &BTreeMap<Name, u8>,
+    added: &'a BTreeMap<Name, u8>,
+) -> Result<(), (&'a Name, String)> {
+    let mut seen: Vec<(&Name, u8)> = known.iter().map(|(name, offset)| (name, *offset)).collect();
+    for (role, &offset) in added {
+        let variable = role.port_variable();
+        let why = if offset > 99 {
+            format!("the offset of {role} must be at most 99")
+        } else if let Some((other, _)) = seen.iter().find(|(_, it)| *it == offset) {
+            format!("{other} and {role} both have the offset {offset}")
+        } else if let Some((other, _)) = seen.iter().find(|(it, _)| it.port_variable() == variable)
+        {
+            format!("{other} and {role} would both be exported as {variable}")
+        } else {
+            seen.push((role, offset));
+            continue;
+        };
+        return Err((role, why));
+    }
+    Ok(())
+}
+
+fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+fn globs(patterns: &[String]) -> Result<GlobSet, globset::Error> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        // The home directory is not known here, and no checkout lies above it.
+        let pattern =
+            pattern.strip_prefix("~/").map_or(pattern.clone(), |rest| format!("**/{rest}"));
+        set.add(GlobBuilder::new(&pattern).literal_separator(true).build()?);
+    }
+    set.build()
+}

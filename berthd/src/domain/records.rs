@@ -1,0 +1,144 @@
+//! The wire's records of ports, listeners and leases.
+
+use std::path::Path;
+
+use berth_proto::Port;
+use berth_proto::events::{Event, EventKind};
+use berth_proto::records::{self, Holder, Kind, PortRecord};
+
+use super::assignment::Assignment;
+use super::facts::{Listener, Source};
+use super::identity::Caller;
+use super::registry::Lease;
+use super::states::{Situation, is_dashboard};
+use super::world::World;
+
+pub(super) fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+impl<'a> World<'a> {
+    pub fn record(&self, caller: &Caller, port: Port) -> PortRecord {
+        self.record_of(caller, &self.situation(port))
+    }
+
+    pub(super) fn record_of(&self, caller: &Caller, it: &Situation<'a>) -> PortRecord {
+        let finding = self.finding(it);
+        let state = finding.state();
+        let attention = self.needs_attention(it, state);
+        let live = it.listeners.first();
+        let mine = match live {
+            Some(_) => it.listeners.iter().any(|own| self.owns_listener(caller, own, it.lease)),
+            None => it.lease.is_some_and(|lease| self.owns_lease(caller, lease)),
+        };
+
+        // Failing the numbering and a lease, a port goes with the checkout that binds it.
+        let seat = it.assignment.seat().or_else(|| self.seat_of(it.lease?));
+        let bound_from = live.and_then(|live| live.place.site.as_ref());
+        let declared_from = bound_from.filter(|site| {
+            self.project_of(site).is_some_and(|project| project.declared.contains(&it.port))
+        });
+        let (project, site, slot) = match (it.assignment, seat) {
+            (Assignment::Shared { stack, .. }, _) => {
+                (self.policy.shared.get(stack).and_then(|it| it.owner.as_ref()), None, None)
+            }
+            (Assignment::Block { project, at, seat: None, .. }, _) => {
+                (Some(&project.name), None, Some(at.w))
+            }
+            (_, Some(seat)) => (self.project_name(&seat.site), Some(&seat.site), self.slot(seat)),
+            (Assignment::Declared(first), None) => match declared_from {
+                Some(site) => {
+                    let seat = self.registry.seats.get(&site.id);
+                    (self.project_name(site), Some(site), seat.and_then(|seat| self.slot(seat)))
+                }
+                None => (Some(&first.name), None, None),
+            },
+            _ => (None, None, None),
+        };
+        let role = it.assignment.role().or_else(|| it.lease?.role.as_ref());
+        let is_server = it.lease.is_some() || bound_from.is_some();
+        let has_url =
+            role.map_or(is_server && !live.is_some_and(is_dashboard), |it| it.speaks_http());
+        let kind = it.assignment.kind();
+        let mut holders = it.listeners.iter().map(|listener| self.holder(listener));
+        PortRecord {
+            port: it.port,
+            state,
+            attention,
+            mine,
+            project: project.cloned(),
+            worktree: slot,
+            checkout: site.map(|site| text(&site.root)),
+            role: role.cloned(),
+            stack: match it.assignment {
+                Assignment::Shared { stack, .. } => Some(stack.clone()),
+                _ => None,
+            },
+            url: has_url.then(|| it.port.url()),
+            kind,
+            decoded: self
+                .policy
+                .decode(it.port)
+                .filter(|_| matches!(kind, None | Some(Kind::Block))),
+            lease: it.lease.map(|lease| self.lease_record(lease)),
+            live: holders.next(),
+            others: holders.collect(),
+            evidence: self.evidence(it, &finding),
+            advisory: attention.then(|| self.advice(caller, it, &finding)),
+        }
+    }
+
+    /// A `listening` event for each listener that the port has now.
+    pub fn listening_events(&self, port: Port) -> Vec<Event> {
+        let listeners = self.probe.listeners(port);
+        let record = (!listeners.is_empty()).then(|| self.record(&Caller::OPERATOR, port));
+        let event = |(listener, record): (&Listener, &PortRecord)| Event {
+            port: Some(port),
+            project: record.project.clone(),
+            worktree: record.worktree,
+            role: record.role.clone(),
+            state: Some(record.state),
+            holder: Some(self.holder(listener)),
+            owner: record.lease.as_ref().map(|lease| lease.owner.clone()),
+            ..Event::new(self.probe.now(), EventKind::Listening, self.describe(listener))
+        };
+        listeners.iter().zip(record.iter().cycle()).map(event).collect()
+    }
+
+    pub fn holder(&self, listener: &Listener) -> Holder {
+        let process = listener.source.process();
+        let container = match &listener.source {
+            Source::Container(container) => Some(container.name.clone()),
+            _ => None,
+        };
+        let owner = self.starter(listener).map(|owner| owner.record());
+        let site = listener.place.site.as_ref();
+        Holder {
+            holder: container.clone().or(process.map(|(_, name)| name.into())),
+            pid: process.map(|(id, _)| id.pid),
+            addresses: listener.addresses.clone(),
+            cwd: listener.place.cwd.as_deref().map(text),
+            project: site.and_then(|site| self.project_name(site)).cloned(),
+            checkout: site.map(|site| text(&site.root)),
+            session_id: owner.as_ref().and_then(|owner| owner.session_id.clone()),
+            tool: owner.map(|owner| owner.tool),
+            container,
+        }
+    }
+
+    pub fn lease_record(&self, lease: &Lease) -> records::Lease {
+        let seat = self.seat_of(lease);
+        records::Lease {
+            port: lease.port,
+            project: seat.and_then(|seat| self.project_name(&seat.site)).cloned(),
+            worktree: seat.and_then(|seat| self.slot(seat)),
+            role: lease.role.clone(),
+            kind: lease.kind,
+            owner: lease.owner.record(),
+            cwd: lease.cwd.as_deref().map(text),
+            created: lease.created,
+            expires: lease.expires,
+            note: lease.note.clone(),
+        }
+    }
+}

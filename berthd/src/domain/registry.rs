@@ -1,0 +1,218 @@
+//! What the daemon remembers. These types are the store's format: add only optional fields.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_proto::records::{self, HUMAN, Kind};
+use berth_proto::{Name, Note, Port, RawPath};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::table::{Keyed, Table};
+
+#[derive(Clone, Default)]
+pub struct Registry {
+    pub leases: Table<Lease>,
+    pub seats: Table<Seat>,
+    pub sessions: Table<Session>,
+}
+
+impl Registry {
+    /// Whether nothing changed since one was copied from the other.
+    pub fn is(&self, other: &Self) -> bool {
+        self.leases.is(&other.leases)
+            && self.seats.is(&other.seats)
+            && self.sessions.is(&other.sessions)
+    }
+}
+
+/// A moment by the clock that times processes. Setting the date does not move it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Uptime {
+    /// Tells one boot from another.
+    pub boot: u64,
+    pub millis: u64,
+}
+
+impl Uptime {
+    /// Whether this came no earlier than `past`. Moments on record never lie in a later boot.
+    pub fn follows(self, past: Self) -> bool {
+        self.boot != past.boot || self.millis >= past.millis
+    }
+}
+
+/// A process, as distinct from a later one with the same pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: u32,
+    pub started: Uptime,
+}
+
+impl ProcessId {
+    /// Stands for a process that was gone before anyone looked at it.
+    pub fn departed(pid: u32) -> Self {
+        Self { pid, started: Uptime { boot: 0, millis: 0 } }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Owner {
+    Human,
+    Agent(Agent),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Agent {
+    pub tool: String,
+    pub session: Option<String>,
+    pub process: Option<ProcessId>,
+}
+
+impl Owner {
+    pub fn agent(&self) -> Option<&Agent> {
+        match self {
+            Self::Human => None,
+            Self::Agent(agent) => Some(agent),
+        }
+    }
+
+    pub fn record(&self) -> records::Owner {
+        let agent = self.agent();
+        records::Owner {
+            session_id: agent.and_then(|agent| agent.session.clone()),
+            tool: agent.map_or(HUMAN, |agent| &agent.tool).into(),
+            pid: agent.and_then(|agent| agent.process).map(|process| process.pid),
+        }
+    }
+}
+
+/// Names a checkout for as long as it exists, wherever it is moved.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CheckoutId(pub String);
+
+impl std::fmt::Display for CheckoutId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A checkout, and where it was found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub id: CheckoutId,
+    pub root: RawPath,
+    /// The directory that stands for the whole repository, as a project's `path` does.
+    pub repository: RawPath,
+    pub layout: Layout,
+    /// None when the checkout is known by its path alone.
+    pub git: Option<GitMarks>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layout {
+    /// A repository's main checkout, or a plain directory.
+    Main,
+    Linked,
+    /// A worktree of a repository that has no main checkout.
+    LinkedToBare,
+    /// The directory around a `.bare`: part of the project, but no checkout.
+    BareRoot,
+}
+
+/// The nonces that berth left in git's administrative directories.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GitMarks {
+    pub common_dir: RawPath,
+    pub repository_nonce: String,
+    pub git_dir: RawPath,
+    pub checkout_nonce: String,
+}
+
+impl Site {
+    pub fn repository_nonce(&self) -> Option<&str> {
+        self.git.as_ref().map(|git| git.repository_nonce.as_str())
+    }
+}
+
+/// A checkout's place in the numbering.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    pub site: Site,
+    /// The project's name when it was last seen, which finds the project after a move.
+    pub project: Name,
+    pub registered: bool,
+    pub slot: Slot,
+    /// The sticky port of each role that has none in a block.
+    pub overflow: BTreeMap<Name, Port>,
+    /// The roles that a Compose override moves.
+    pub moved: BTreeSet<Name>,
+    pub missing_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Slot {
+    Number(u8),
+    /// No slot was left, or the worktree is throwaway. It stays so, to keep its ports stable.
+    Overflow,
+    /// The project has no number, or is not registered. It gets a slot once that changes.
+    Waiting,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub port: Port,
+    pub owner: Owner,
+    /// None for an adopted port that berth's numbering does not give to its checkout.
+    pub kind: Option<Kind>,
+    pub checkout: Option<CheckoutId>,
+    pub role: Option<Name>,
+    pub cwd: Option<RawPath>,
+    pub created: Timestamp,
+    /// Servers that start from this moment on may have been meant for this port.
+    pub since: Uptime,
+    pub expires: Option<Timestamp>,
+    pub note: Option<Note>,
+    /// The command that `berth run` became. The lease ends with it.
+    pub process: Option<ProcessId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: String,
+    pub tool: String,
+    /// Shared by ids that are one agent, as before and after `/clear`.
+    pub group: String,
+    pub process: Option<ProcessId>,
+    /// Orders the sessions that the session-start hook reported for `process`.
+    pub hook_order: Option<u64>,
+    pub seen: Timestamp,
+    pub ended: bool,
+    pub cwd: Option<RawPath>,
+    pub checkout: Option<CheckoutId>,
+}
+
+impl Keyed for Lease {
+    type Key = Port;
+
+    fn key(&self) -> &Port {
+        &self.port
+    }
+}
+
+impl Keyed for Seat {
+    type Key = CheckoutId;
+
+    fn key(&self) -> &CheckoutId {
+        &self.site.id
+    }
+}
+
+impl Keyed for Session {
+    type Key = String;
+
+    fn key(&self) -> &String {
+        &self.id
+    }
+}

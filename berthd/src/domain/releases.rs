@@ -1,0 +1,126 @@
+//! Giving leases and slots back: `release`, `tidy` and `worktrees prune`.
+
+use berth_proto::events::EventKind;
+use berth_proto::ops::{Ls, Release, Released, WorktreesPrune};
+use berth_proto::records::{PortRecord, WorktreeStatus};
+use berth_proto::{Error, Name, Result};
+
+use super::draft::Draft;
+use super::identity::Caller;
+use super::registry::{Lease, Seat, Slot};
+use super::world::World;
+
+/// Tombstones, split by whether something still listens on their ports.
+pub struct Tombstones {
+    pub silent: Vec<Seat>,
+    pub listening: Vec<Seat>,
+}
+
+impl World<'_> {
+    pub fn status(&self, seat: &Seat) -> WorktreeStatus {
+        match (self.probe.presence(&seat.site).is_gone(), seat.slot, self.slot(seat)) {
+            (true, Slot::Number(_), _) => WorktreeStatus::Tombstone,
+            (true, ..) => WorktreeStatus::Gone,
+            (false, _, Some(_)) => WorktreeStatus::Active,
+            (false, _, None) => WorktreeStatus::Overflow,
+        }
+    }
+
+    /// Whether anything is bound in the checkout's block or on its sticky ports.
+    pub fn has_listener(&self, seat: &Seat) -> bool {
+        let block = (0..100).filter_map(|offset| self.computed_port(seat, offset));
+        block.chain(seat.overflow.values().copied()).any(|port| self.is_bound(port))
+    }
+
+    pub fn is_of(&self, seat: &Seat, project: Option<&Name>) -> bool {
+        project.is_none() || self.project_name(&seat.site) == project
+    }
+
+    pub fn tombstones(&self, filter: &WorktreesPrune) -> Result<Tombstones> {
+        self.require_project(filter.project.as_ref())?;
+        let chosen = self.registry.seats.iter().filter(|seat| {
+            self.is_of(seat, filter.project.as_ref())
+                && filter.w.is_none_or(|slot| seat.slot == Slot::Number(slot))
+        });
+        let (dead, living): (Vec<&Seat>, Vec<&Seat>) =
+            chosen.partition(|seat| self.status(seat) == WorktreeStatus::Tombstone);
+        if let (Some(slot), [], [seat, ..]) = (filter.w, &dead[..], &living[..]) {
+            let root = self.probe.show(&seat.site.root);
+            return Err(Error::conflict(format!(
+                "slot {slot} is no tombstone: {root} still exists"
+            ))
+            .hint("Remove the worktree with `git worktree remove` first."));
+        }
+        let (listening, silent) = dead.into_iter().cloned().partition(|it| self.has_listener(it));
+        Ok(Tombstones { silent, listening })
+    }
+
+    /// Unbound leases whose owner or checkout is gone.
+    pub fn abandoned_leases(&self, project: Option<&Name>) -> Vec<Lease> {
+        let abandoned = self.leases().filter(|lease| {
+            self.seat_of(lease).map_or(project.is_none(), |seat| self.is_of(seat, project))
+                && !self.is_bound(lease.port)
+                && (self.is_stale(lease) || self.is_orphaned(lease))
+        });
+        abandoned.cloned().collect()
+    }
+
+    pub fn undecided(&self, caller: &Caller, project: Option<Name>) -> Result<Vec<PortRecord>> {
+        let mut records = self.list(caller, &Ls { project, all: true, ..Ls::default() })?;
+        records.retain(|record| record.attention);
+        Ok(records)
+    }
+}
+
+impl Draft<'_> {
+    pub fn release(&mut self, caller: &Caller, request: &Release) -> Result<Released> {
+        let world = self.world();
+        let is_own = |lease: &Lease| self.registry.same_owner(&lease.owner, &caller.owner);
+        let is_here = |lease: &Lease| {
+            caller.site.as_ref().is_none_or(|site| lease.checkout.as_ref() == Some(&site.id))
+        };
+        let chosen: Vec<&Lease> = match (request.port, request.all) {
+            (Some(port), false) => world.lease(port).into_iter().collect(),
+            (None, true) => world
+                .leases()
+                .filter(|it| world.owns_lease(caller, it) || (request.force && is_here(it)))
+                .collect(),
+            _ => return Err(Error::invalid("give exactly one of port and all")),
+        };
+        let (released, refused): (Vec<Lease>, Vec<Lease>) =
+            chosen.into_iter().cloned().partition(|lease| request.force || is_own(lease));
+        let way_forward =
+            if caller.is_human() { "--force releases it" } else { "only a human can release it" };
+        let reason = |it: &Lease| format!("{} is {}; {way_forward}", it.port, world.leasing(it));
+        let reply = Released {
+            released: released.iter().map(|lease| lease.port).collect(),
+            refused: refused.iter().map(|lease| lease.port).collect(),
+            reasons: refused.iter().map(reason).collect(),
+        };
+        let forced: Vec<bool> = released.iter().map(|lease| !is_own(lease)).collect();
+        for (lease, forced) in released.iter().zip(forced) {
+            let how = if forced { "was released by force" } else { "was released" };
+            self.drop_lease(lease, EventKind::Released, how);
+        }
+        Ok(reply)
+    }
+
+    pub fn tidy_away(&mut self, leases: &[Lease]) {
+        for lease in leases {
+            self.drop_lease(lease, EventKind::Released, "was tidied away");
+        }
+    }
+
+    /// Frees the seats, with the unbound leases of their checkouts.
+    pub fn prune(&mut self, seats: &[Seat]) {
+        let leases = self.registry.leases.clone();
+        for seat in seats {
+            for lease in leases.iter().filter(|it| it.checkout.as_ref() == Some(&seat.site.id)) {
+                if !self.world().is_bound(lease.port) {
+                    self.drop_lease(lease, EventKind::Released, "went with its pruned worktree");
+                }
+            }
+            self.registry.seats.remove(&seat.site.id);
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Answers about many ports at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_proto::ops::Ls;
+use berth_proto::records::{self, Containers, Kind, PortRecord, Report, State, Summary};
+use berth_proto::text::list;
+use berth_proto::{Error, Name, Port, Result, wire};
+use jiff::Timestamp;
+
+use super::identity::Caller;
+use super::records::text;
+use super::registry::{Agent, CheckoutId, Owner};
+use super::world::World;
+
+/// An agent, with what it holds.
+struct Holdings {
+    agent: Agent,
+    active: Timestamp,
+    cwd: Option<String>,
+    checkout: Option<CheckoutId>,
+    leases: Vec<Port>,
+    listening: Vec<Port>,
+}
+
+impl World<'_> {
+    pub fn report(&self, caller: &Caller, warnings: Vec<String>, containers: Containers) -> Report {
+        let mut ports = self.records(caller, self.known_ports());
+        ports.retain(|record| !self.is_ignorable(record));
+        let sessions = self.sessions();
+        let mut by_state = BTreeMap::new();
+        for record in &ports {
+            *by_state.entry(record.state).or_default() += 1;
+        }
+        Report {
+            version: wire::version().into(),
+            generated_at: self.probe.now(),
+            summary: Summary {
+                ports: ports.len(),
+                attention: ports.iter().filter(|record| record.attention).count(),
+                live_sessions: sessions.iter().filter(|session| session.alive).count(),
+                by_state,
+            },
+            ports,
+            sessions,
+            warnings,
+            containers,
+        }
+    }
+
+    /// By project, worktree and port; then shared stacks; then the rest.
+    pub fn list(&self, caller: &Caller, filter: &Ls) -> Result<Vec<PortRecord>> {
+        self.require_project(filter.project.as_ref())?;
+        let ports = if filter.here { self.ports_here(caller) } else { self.known_ports() };
+        let mut records = self.records(caller, ports);
+        records.retain(|record| {
+            let in_project = |name| {
+                record.project.as_ref() == Some(name)
+                    || record.holders().any(|holder| holder.project.as_ref() == Some(name))
+                    || self.policy.declaring(record.port).any(|project| project.name == *name)
+            };
+            filter.project.as_ref().is_none_or(in_project)
+                && filter.state.is_none_or(|state| record.state == state)
+                && (filter.all || !self.is_noise(record))
+        });
+        records.sort_by_cached_key(|it| {
+            let group = (it.project.is_none() && it.stack.is_none(), it.stack.clone());
+            let project = it.project.clone().filter(|_| it.stack.is_none());
+            (
+                group,
+                project,
+                it.checkout.is_none(),
+                it.worktree.unwrap_or(u8::MAX),
+                it.checkout.clone(),
+            )
+        });
+        Ok(records)
+    }
+
+    /// Refuses a filter that names no project.
+    pub fn require_project(&self, name: Option<&Name>) -> Result<()> {
+        let registered = self.policy.projects.iter().map(|project| &project.name);
+        let known: BTreeSet<_> =
+            registered.chain(self.registry.seats.iter().map(|it| &it.project)).collect();
+        match name.filter(|name| !known.contains(name)) {
+            None => Ok(()),
+            Some(name) => Err(Error::not_found(format!("no project is named {name}")).hint(
+                if known.is_empty() {
+                    "`berth project add` registers one.".into()
+                } else {
+                    format!("The projects are {}.", list(known))
+                },
+            )),
+        }
+    }
+
+    fn records(&self, caller: &Caller, ports: BTreeSet<Port>) -> Vec<PortRecord> {
+        let records = ports.into_iter().map(|port| self.record(caller, port));
+        records.filter(|record| record.state != State::Free).collect()
+    }
+
+    fn known_ports(&self) -> BTreeSet<Port> {
+        self.probe.survey();
+        let declared = self.policy.projects.iter().flat_map(|project| &project.declared);
+        let shared = self.policy.shared.values().flat_map(|stack| stack.ports.values());
+        let listed = declared.chain(shared).chain(self.probe.bound()).copied();
+        listed.chain(self.leases().map(|lease| lease.port)).collect()
+    }
+
+    fn ports_here(&self, caller: &Caller) -> BTreeSet<Port> {
+        let seat = caller.site.as_ref().and_then(|site| self.registry.seats.get(&site.id));
+        let Some(seat) = seat else { return BTreeSet::new() };
+        let leased = self.leases().filter(|lease| lease.checkout.as_ref() == Some(&seat.site.id));
+        let roles = self.ports(seat).ports.into_iter().map(|entry| entry.port);
+        let bound = roles.filter(|port| self.is_bound(*port));
+        bound.chain(leased.map(|lease| lease.port)).collect()
+    }
+
+    /// A process that the policy ignores, and that collides with nothing.
+    fn is_ignorable(&self, record: &PortRecord) -> bool {
+        !record.attention
+            && record.kind.is_none()
+            && record.lease.is_none()
+            && self.probe.listeners(record.port).iter().all(|it| self.is_ignored(it))
+    }
+
+    fn is_noise(&self, record: &PortRecord) -> bool {
+        let idle_declared = record.state == State::Idle
+            && record.kind == Some(Kind::Declared)
+            && record.lease.is_none();
+        let unrelated = record.state == State::Unmanaged
+            && record.kind.is_none()
+            && self.policy.ephemeral.contains(record.port)
+            && record.holders().all(|it| it.project.is_none() && it.session_id.is_none());
+        idle_declared || unrelated || self.is_ignorable(record)
+    }
+
+    /// Agents that are alive or hold something. Joined ids are one, under the latest.
+    fn sessions(&self) -> Vec<records::Session> {
+        let mut present: Vec<Holdings> = Vec::new();
+        let mut note = |new: Holdings| match present
+            .iter_mut()
+            .find(|it| self.registry.same_agent(&it.agent, &new.agent))
+        {
+            Some(known) => {
+                known.leases.extend(new.leases);
+                known.listening.extend(new.listening);
+                known.agent.process = known.agent.process.or(new.agent.process);
+            }
+            None => present.push(new),
+        };
+        let mut recorded: Vec<_> = self.registry.sessions.iter().collect();
+        recorded.sort_by_key(|it| std::cmp::Reverse((it.hook_order, it.seen)));
+        for it in recorded {
+            let agent =
+                Agent { tool: it.tool.clone(), session: Some(it.id.clone()), process: it.process };
+            note(Holdings::new(agent, it.seen, it.cwd.as_deref(), it.checkout.as_ref()));
+        }
+        for it in self.leases() {
+            let Some(agent) = it.owner.agent() else { continue };
+            let new =
+                Holdings::new(agent.clone(), it.created, it.cwd.as_deref(), it.checkout.as_ref());
+            note(Holdings { leases: vec![it.port], ..new });
+        }
+        for port in self.probe.bound() {
+            for it in self.probe.listeners(*port).iter() {
+                let Some(Owner::Agent(agent)) = self.starter(it) else { continue };
+                let checkout = it.place.site.as_ref().map(|site| &site.id);
+                let new =
+                    Holdings::new(agent, self.start_time(it), it.place.cwd.as_deref(), checkout);
+                note(Holdings { listening: vec![*port], ..new });
+            }
+        }
+        let mut sessions: Vec<_> = present.into_iter().map(|it| self.session_record(it)).collect();
+        sessions.retain(|it| it.alive || !it.leases.is_empty() || !it.listening.is_empty());
+        sessions.sort_by(|a, b| (&a.tool, &a.id, a.pid).cmp(&(&b.tool, &b.id, b.pid)));
+        sessions
+    }
+
+    fn session_record(&self, mut it: Holdings) -> records::Session {
+        let seat = it.checkout.and_then(|checkout| self.registry.seats.get(&checkout));
+        it.listening.dedup();
+        records::Session {
+            id: it.agent.session.clone(),
+            tool: it.agent.tool.clone(),
+            pid: it.agent.process.map(|process| process.pid),
+            alive: self.is_alive(&Owner::Agent(it.agent), it.active),
+            project: seat.and_then(|seat| self.project_name(&seat.site)).cloned(),
+            worktree: seat.and_then(|seat| self.slot(seat)),
+            cwd: it.cwd,
+            leases: it.leases,
+            listening: it.listening,
+        }
+    }
+}
+
+impl Holdings {
+    fn new(
+        agent: Agent,
+        active: Timestamp,
+        cwd: Option<&std::path::Path>,
+        checkout: Option<&CheckoutId>,
+    ) -> Self {
+        let (cwd, checkout) = (cwd.map(text), checkout.cloned());
+        Self { agent, active, cwd, checkout, leases: Vec::new(), listening: Vec::new() }
+    }
+}

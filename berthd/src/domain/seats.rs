@@ -1,0 +1,235 @@
+//! Giving checkouts their slots and sticky ports.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use berth_proto::records::{CheckoutPorts, Decoded, RolePort};
+use berth_proto::{Code, Error, Name, Port, RawPath, Result};
+
+use super::draft::Draft;
+use super::identity::Caller;
+use super::policy::Project;
+use super::policy::range::Range;
+use super::registry::{GitMarks, Layout, Seat, Site, Slot};
+use super::world::World;
+
+/// How much a request asks for a checkout.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    /// Every role's port, if the repository is registered or has been claimed in.
+    PortsIfKnown,
+    /// Every role's port, registered or not.
+    Ports,
+    /// A record of the checkout, and its slot, but no port from a pool.
+    Slot,
+}
+
+impl<'a> World<'a> {
+    /// The slot that is in force: the project may have lost its number since it was given.
+    pub fn slot(&self, seat: &Seat) -> Option<u8> {
+        let numbered = self.project_of(&seat.site).is_some_and(|it| it.number.is_some());
+        match seat.slot {
+            Slot::Number(slot) if numbered && slot <= self.policy.worktree_max => Some(slot),
+            _ => None,
+        }
+    }
+
+    /// The role's port in the checkout's block, if it has a block and may use that port.
+    pub fn computed_port(&self, seat: &Seat, offset: u8) -> Option<Port> {
+        let project = self.project_of(&seat.site)?;
+        let port =
+            self.policy.encode(Decoded { p: project.number?, w: self.slot(seat)?, r: offset })?;
+        let taken = self.policy.forbids(port, Some(project)).is_some()
+            || self.overflow_holder(port).is_some();
+        (!taken).then_some(port)
+    }
+
+    pub fn ports(&self, seat: &Seat) -> CheckoutPorts {
+        let project = self.project_of(&seat.site);
+        let slot = self.slot(seat);
+        let ports = self.policy.roles_of(project).into_iter().filter_map(|(role, offset)| {
+            let port = self.computed_port(seat, offset).or(seat.overflow.get(role).copied())?;
+            Some(RolePort { role: role.clone(), offset, port, env: role.port_variable() })
+        });
+        CheckoutPorts {
+            project: project.map_or(&seat.project, |project| &project.name).clone(),
+            number: project.and_then(|project| project.number),
+            slot,
+            worktree: seat.site.root.to_string_lossy().into(),
+            block: project.zip(slot).and_then(|(project, slot)| self.policy.block(project, slot)),
+            ports: ports.collect(),
+        }
+    }
+
+    /// Ports of a pool that are nobody's, whether or not they are leased.
+    pub fn unclaimed_in(&self, pool: Range) -> impl Iterator<Item = Port> {
+        pool.ports().filter(|port| {
+            self.overflow_holder(*port).is_none()
+                && !self.is_bound(*port)
+                && self.policy.forbids(*port, None).is_none()
+                && self.block_of(*port).is_none()
+        })
+    }
+
+    pub fn wants_seat(&self, site: &Site, need: Need) -> bool {
+        site.layout != Layout::BareRoot
+            && (need != Need::PortsIfKnown
+                || self.project_of(site).is_some()
+                || self.registry.seats.get(&site.id).is_some())
+    }
+
+    /// Why the caller's directory has no ports.
+    pub fn no_ports(&self, caller: &Caller) -> Error {
+        let here = caller.directory.as_ref().map_or("this".into(), |it| self.probe.show(it));
+        let (why, hint) = match &caller.site {
+            None => (
+                format!("{here} is not in a git checkout or a registered project"),
+                "`berth claim --dynamic 1` works anywhere; `berth project add --allow-non-git` \
+                 registers a plain directory.",
+            ),
+            Some(site) if site.layout == Layout::BareRoot => {
+                (format!("{here} is a bare repository"), "Run this in one of its worktrees.")
+            }
+            Some(site) => (
+                format!("{} is not registered", self.probe.show(&site.repository)),
+                "Run `berth project add` in it.",
+            ),
+        };
+        Error::new(Code::NoPorts, format!("no ports here: {why}")).hint(hint)
+    }
+
+    fn choose_slot(&self, site: &Site, project: &Project) -> Slot {
+        let others = self.seats_of(project).filter(|seat| seat.site.id != site.id);
+        let taken: Vec<Slot> = others.map(|seat| seat.slot).collect();
+        let first = match site.layout {
+            Layout::Main | Layout::BareRoot => return Slot::Number(0),
+            _ if self.policy.is_throwaway(&site.root) => return Slot::Overflow,
+            Layout::LinkedToBare => 0,
+            Layout::Linked => 1,
+        };
+        let mut slots = (first..=self.policy.worktree_max).map(Slot::Number);
+        slots.find(|slot| !taken.contains(slot)).unwrap_or(Slot::Overflow)
+    }
+
+    /// A name for an unregistered repository that no other goes by.
+    fn provisional_name(&self, site: &Site) -> Name {
+        let elsewhere = |seat: &&Seat| seat.site.repository != site.repository;
+        super::projects::unique_name(&site.repository, |name| {
+            self.policy.project(name).is_some()
+                || self.registry.seats.iter().filter(elsewhere).any(|seat| seat.project == *name)
+        })
+    }
+}
+
+impl Draft<'_> {
+    /// Gives the caller's checkout what it lacks, and returns its seat if it is to have one.
+    pub fn seat(&mut self, caller: &Caller, need: Need) -> Result<Option<Seat>> {
+        let Some(site) = caller.site.as_ref().filter(|it| self.world().wants_seat(it, need)) else {
+            return Ok(None);
+        };
+        self.follow_move(site);
+        let mut seat = self.placed(site);
+        self.evict_rivals(&seat);
+        if need != Need::Slot {
+            self.fill_overflow(&mut seat)?;
+        }
+        self.registry.seats.put(seat.clone());
+        Ok(Some(seat))
+    }
+
+    pub fn require_seat(&mut self, caller: &Caller, need: Need) -> Result<Seat> {
+        self.seat(caller, need)?.ok_or_else(|| self.world().no_ports(caller))
+    }
+
+    fn placed(&self, site: &Site) -> Seat {
+        let world = self.world();
+        let known = self.registry.seats.get(&site.id);
+        let project = world.project_of(site);
+        let slot = match (known.map(|seat| seat.slot), project.filter(|it| it.number.is_some())) {
+            (None | Some(Slot::Waiting), Some(project)) => world.choose_slot(site, project),
+            (slot, _) => slot.unwrap_or(Slot::Waiting),
+        };
+        let name = project.map(|project| &project.name).or_else(|| {
+            known.map(|seat| &seat.project).filter(|name| self.policy.project(name).is_none())
+        });
+        Seat {
+            site: site.clone(),
+            project: name.cloned().unwrap_or_else(|| world.provisional_name(site)),
+            registered: project.is_some(),
+            slot,
+            overflow: known.map_or_else(BTreeMap::new, |seat| seat.overflow.clone()),
+            moved: known.map_or_else(BTreeSet::new, |seat| seat.moved.clone()),
+            missing_since: None,
+        }
+    }
+
+    /// When a repository has moved, so have the administrative directories of its worktrees.
+    fn follow_move(&mut self, site: &Site) {
+        let Some(git) = &site.git else { return };
+        let seats = self.registry.seats.clone();
+        for seat in seats.iter().filter(|it| it.site.repository_nonce() == site.repository_nonce())
+        {
+            let Some(old) = seat.site.git.as_ref().filter(|it| it.common_dir != git.common_dir)
+            else {
+                continue;
+            };
+            let marks = GitMarks {
+                git_dir: rebase(&old.git_dir, &old.common_dir, &git.common_dir),
+                common_dir: git.common_dir.clone(),
+                ..old.clone()
+            };
+            let site = Site {
+                root: rebase(&seat.site.root, &seat.site.repository, &site.repository),
+                repository: site.repository.clone(),
+                git: Some(marks),
+                ..seat.site.clone()
+            };
+            self.registry.seats.put(Seat { site, ..seat.clone() });
+        }
+    }
+
+    /// A fresh clone at a project's path takes slot 0 from the clone that it replaced.
+    fn evict_rivals(&mut self, seat: &Seat) {
+        let world = self.world();
+        let (Slot::Number(_), Some(project)) = (seat.slot, world.project_of(&seat.site)) else {
+            return;
+        };
+        let is_rival = |it: &&Seat| it.slot == seat.slot && it.site.id != seat.site.id;
+        let rivals: Vec<Seat> = world.seats_of(project).filter(is_rival).cloned().collect();
+        for rival in rivals {
+            self.registry.seats.put(Seat { slot: Slot::Overflow, ..rival });
+        }
+    }
+
+    fn fill_overflow(&self, seat: &mut Seat) -> Result<()> {
+        let (world, policy) = (self.world(), &self.policy);
+        let project = world.project_of(&seat.site);
+        let pools = world.unclaimed_in(policy.overflow).chain(
+            world.unclaimed_in(policy.dynamic).filter(|port| !policy.overflow.contains(*port)),
+        );
+        let mut available = pools.filter(|port| world.lease(*port).is_none());
+        for (role, offset) in policy.roles_of(project) {
+            let sticks = |port: &Port| policy.forbids(*port, project).is_none();
+            if world.computed_port(seat, offset).is_some()
+                || seat.overflow.get(role).is_some_and(sticks)
+            {
+                continue;
+            }
+            let port = available.next().ok_or_else(|| {
+                let pools = format!("{} and {}", policy.overflow, policy.dynamic);
+                Error::new(Code::Exhausted, format!("no port for {role}: the pools {pools} are full"))
+                    .hint("Remove unused worktrees and run `berth compact`, or widen pools.overflow in the policy.")
+            })?;
+            seat.overflow.insert(role.clone(), port);
+        }
+        Ok(())
+    }
+}
+
+/// Where `path` is once the directory `from` has become `to`.
+fn rebase(path: &Path, from: &Path, to: &Path) -> RawPath {
+    match path.strip_prefix(from) {
+        Ok(rest) => RawPath(to.components().chain(rest.components()).collect()),
+        Err(_) => path.into(),
+    }
+}

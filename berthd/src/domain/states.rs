@@ -1,0 +1,293 @@
+//! The state of a port. The first rule that matches wins.
+
+use std::rc::Rc;
+
+use berth_proto::records::{Kind, State};
+use berth_proto::{Name, Port};
+
+use super::assignment::Assignment;
+use super::facts::{Listener, Source};
+use super::identity::Caller;
+use super::registry::{CheckoutId, Lease, Owner};
+use super::world::World;
+
+/// Everything that bears on one port.
+pub struct Situation<'a> {
+    pub port: Port,
+    pub assignment: Assignment<'a>,
+    pub lease: Option<&'a Lease>,
+    pub listeners: Rc<[Listener]>,
+}
+
+/// A state, with its reason.
+pub enum Finding<'a> {
+    Crowded,
+    TakenFromLessee,
+    OrphanListener,
+    OrphanLease,
+    Squatter,
+    Overstay,
+    /// The lessee's server listens on another port.
+    Strayed {
+        port: Port,
+        name: String,
+    },
+    Misfit,
+    PartlyUp {
+        stack: &'a Name,
+    },
+    Stale,
+    Ok,
+    Idle,
+    Unmanaged,
+    Free,
+}
+
+impl Finding<'_> {
+    pub fn state(&self) -> State {
+        match self {
+            Self::Crowded | Self::TakenFromLessee => State::Conflict,
+            Self::OrphanListener | Self::OrphanLease => State::Orphan,
+            Self::Squatter => State::Squatter,
+            Self::Overstay => State::Overstay,
+            Self::Strayed { .. } | Self::Misfit | Self::PartlyUp { .. } => State::Drift,
+            Self::Stale => State::Stale,
+            Self::Ok => State::Ok,
+            Self::Idle => State::Idle,
+            Self::Unmanaged => State::Unmanaged,
+            Self::Free => State::Free,
+        }
+    }
+}
+
+impl<'a> World<'a> {
+    pub fn situation(&self, port: Port) -> Situation<'a> {
+        let listeners = self.probe.listeners(port);
+        Situation { port, assignment: self.assignment(port), lease: self.lease(port), listeners }
+    }
+
+    pub fn finding(&self, it: &Situation<'a>) -> Finding<'a> {
+        match (&it.listeners[..], it.lease) {
+            ([_, _, ..], _) => Finding::Crowded,
+            ([listener], Some(lease)) => self.leased_and_bound(lease, listener),
+            ([listener], None) => self.bound(it, listener),
+            ([], Some(lease)) => self.leased(lease),
+            ([], None) => self.vacant(it),
+        }
+    }
+
+    pub fn needs_attention(&self, it: &Situation, state: State) -> bool {
+        match state {
+            State::Conflict | State::Squatter | State::Overstay | State::Drift => true,
+            State::Orphan => !it.listeners.is_empty(),
+            State::Unmanaged => {
+                matches!(it.assignment, Assignment::Block { .. }) || self.policy.in_pool(it.port)
+            }
+            State::Stale | State::Ok | State::Idle | State::Free => false,
+        }
+    }
+
+    fn leased_and_bound(&self, lease: &Lease, listener: &Listener) -> Finding<'a> {
+        let is_lessee = |owner: &Owner| self.registry.same_owner(owner, &lease.owner);
+        let by_rival = self.live_agent_of(listener).is_some_and(|agent| !is_lessee(&agent));
+        let roams = lease.kind == Some(Kind::Dynamic)
+            && self.starter(listener).as_ref().is_some_and(is_lessee);
+        let same_checkout = is_from(listener, lease.checkout.as_ref());
+        if by_rival || (same_checkout == Some(false) && !roams) {
+            Finding::TakenFromLessee
+        } else if listener.place.deleted {
+            Finding::OrphanListener
+        } else if same_checkout != Some(true) && self.is_orphaned(lease) {
+            Finding::OrphanLease
+        } else if self.has_expired(lease) && !self.claimer_is_present(lease) {
+            Finding::Overstay
+        } else if !self.fits(lease) {
+            Finding::Misfit
+        } else {
+            Finding::Ok
+        }
+    }
+
+    fn bound(&self, it: &Situation<'a>, listener: &Listener) -> Finding<'a> {
+        let site = listener.place.site.as_ref();
+        let at_home = match it.assignment {
+            Assignment::Shared { stack, .. } => Some(!self.squats_on(stack, listener)),
+            assignment => site.and_then(|site| self.belongs_to(assignment, site)),
+        };
+        let project = site.and_then(|site| self.project_of(site));
+        let expected = project.is_some_and(|project| project.declared.contains(&it.port))
+            || self.policy.is_reserved(it.port)
+            || self.policy.lint.contains(&it.port)
+            || is_dashboard(listener);
+        match at_home {
+            _ if listener.place.deleted && !is_dashboard(listener) => Finding::OrphanListener,
+            Some(false) => Finding::Squatter,
+            Some(true) => Finding::Ok,
+            None if expected => Finding::Ok,
+            None => Finding::Unmanaged,
+        }
+    }
+
+    fn leased(&self, lease: &Lease) -> Finding<'a> {
+        if self.is_orphaned(lease) {
+            Finding::OrphanLease
+        } else if let Some((port, name)) = self.stray_server(lease) {
+            Finding::Strayed { port, name }
+        } else if !self.fits(lease) {
+            Finding::Misfit
+        } else if self.is_stale(lease) {
+            Finding::Stale
+        } else {
+            Finding::Idle
+        }
+    }
+
+    fn vacant(&self, it: &Situation<'a>) -> Finding<'a> {
+        match it.assignment {
+            Assignment::Shared { stack, .. } if self.is_partly_up(stack) => {
+                Finding::PartlyUp { stack }
+            }
+            Assignment::Shared { .. } => Finding::Idle,
+            _ if self.policy.declaring(it.port).next().is_some() => Finding::Idle,
+            _ => Finding::Free,
+        }
+    }
+
+    fn squats_on(&self, stack: &Name, listener: &Listener) -> bool {
+        let owner = self.policy.shared.get(stack).and_then(|shared| shared.owner.as_ref());
+        let owner = owner.and_then(|owner| self.policy.project(owner));
+        owner
+            .zip(listener.place.site.as_ref())
+            .is_some_and(|(owner, site)| !self.is_in(owner, site))
+    }
+
+    fn is_partly_up(&self, stack: &Name) -> bool {
+        let mut ports = self.policy.shared.get(stack).into_iter().flat_map(|it| it.ports.values());
+        ports.any(|port| self.probe.listeners(*port).iter().any(|it| !self.squats_on(stack, it)))
+    }
+
+    /// Whether the lease's checkout was deleted.
+    pub fn is_orphaned(&self, lease: &Lease) -> bool {
+        lease.checkout.is_some()
+            && self.seat_of(lease).is_none_or(|seat| self.probe.presence(&seat.site).is_gone())
+    }
+
+    /// Whether the lease's owner is gone or its time is up. It may still be bound.
+    pub fn is_stale(&self, lease: &Lease) -> bool {
+        !self.is_running(lease)
+            && (self.has_expired(lease) || !self.is_alive(&lease.owner, lease.created))
+    }
+
+    fn has_expired(&self, lease: &Lease) -> bool {
+        let agent_lives =
+            || lease.owner.agent().and_then(|it| self.process_lives(it)) == Some(true);
+        lease.expires.is_some_and(|expires| expires <= self.probe.now())
+            && !self.is_running(lease)
+            && !agent_lives()
+    }
+
+    fn is_running(&self, lease: &Lease) -> bool {
+        lease.process.is_some_and(|process| self.probe.is_running(process))
+    }
+
+    fn claimer_is_present(&self, lease: &Lease) -> bool {
+        lease.owner.agent().is_some() && self.is_alive(&lease.owner, lease.created)
+    }
+
+    /// Whether the policy still gives the port to what the lease says it is for.
+    fn fits(&self, lease: &Lease) -> bool {
+        let assignment = self.assignment(lease.port);
+        let project = self.seat_of(lease).and_then(|seat| self.project_of(&seat.site));
+        match lease.kind {
+            None => true,
+            Some(Kind::Declared) => project.is_some_and(|it| it.declared.contains(&lease.port)),
+            Some(Kind::Shared) => matches!(assignment, Assignment::Shared { .. }),
+            Some(Kind::Dynamic) => {
+                matches!(assignment, Assignment::Dynamic)
+                    && self.policy.forbids(lease.port, None).is_none()
+            }
+            Some(Kind::Block | Kind::Overflow) => {
+                assignment.seat().map(|seat| &seat.site.id) == lease.checkout.as_ref()
+                    && (lease.role.is_none() || lease.role.as_ref() == assignment.role())
+                    && self.policy.forbids(lease.port, project).is_none()
+            }
+        }
+    }
+
+    /// A server that the lessee started after claiming, on a port that berth did not give it.
+    fn stray_server(&self, lease: &Lease) -> Option<(Port, String)> {
+        lease.checkout.as_ref()?;
+        self.probe.survey();
+        let unallocated = |port: &&Port| {
+            !self.policy.ephemeral.contains(**port)
+                && self.lease(**port).is_none()
+                && self.assignment(**port).seat().is_none()
+                && self.policy.shared_service(**port).is_none()
+        };
+        self.probe.bound().iter().filter(unallocated).find_map(|port| {
+            self.probe.listeners(*port).iter().find_map(|listener| {
+                let (process, name) = listener.source.process()?;
+                let is_stray = is_from(listener, lease.checkout.as_ref()) == Some(true)
+                    && process.started.follows(lease.since)
+                    && !is_dashboard(listener)
+                    && !self.is_ignored(listener)
+                    && self.registry.same_owner(&self.starter(listener)?, &lease.owner);
+                is_stray.then(|| (*port, name.to_owned()))
+            })
+        })
+    }
+
+    pub fn is_ignored(&self, listener: &Listener) -> bool {
+        // Linux keeps 15 bytes of a process's name.
+        let matches = |ignored: &String, name: &str| {
+            ignored == name || (name.len() == 15 && ignored.starts_with(name))
+        };
+        listener.source.process().is_some_and(|(_, name)| {
+            self.policy.ignore_processes.iter().any(|ignored| matches(ignored, name))
+        })
+    }
+
+    /// Whose a listener is. One that shows no owner, such as a container, is the lessee's if
+    /// it runs in the lease's checkout.
+    pub fn owner_of(&self, listener: &Listener, lease: Option<&Lease>) -> Option<Owner> {
+        let lease = lease.filter(|it| is_from(listener, it.checkout.as_ref()) == Some(true));
+        self.starter(listener).or_else(|| lease.map(|lease| lease.owner.clone()))
+    }
+
+    /// Whether something of `owner`'s in `checkout` is the caller's. Subagents share their
+    /// parent's id, so an agent inside a checkout owns nothing in another.
+    pub fn is_callers(
+        &self,
+        caller: &Caller,
+        owner: &Owner,
+        checkout: Option<&CheckoutId>,
+    ) -> bool {
+        let elsewhere = caller.site.as_ref().zip(checkout).is_some_and(|(site, id)| site.id != *id);
+        self.registry.same_owner(&caller.owner, owner) && (caller.is_human() || !elsewhere)
+    }
+
+    pub fn owns_listener(
+        &self,
+        caller: &Caller,
+        listener: &Listener,
+        lease: Option<&Lease>,
+    ) -> bool {
+        let checkout = listener.place.site.as_ref().map(|site| &site.id);
+        self.owner_of(listener, lease)
+            .is_some_and(|owner| self.is_callers(caller, &owner, checkout))
+    }
+
+    pub fn owns_lease(&self, caller: &Caller, lease: &Lease) -> bool {
+        self.is_callers(caller, &lease.owner, lease.checkout.as_ref())
+    }
+}
+
+/// Whether a listener runs in a checkout; none if either is unknown.
+pub fn is_from(listener: &Listener, checkout: Option<&CheckoutId>) -> Option<bool> {
+    Some(listener.place.site.as_ref()?.id == *checkout?)
+}
+
+/// The client listens only to serve the dashboard.
+pub fn is_dashboard(listener: &Listener) -> bool {
+    matches!(&listener.source, Source::Process { name, .. } if name == "berth")
+}

@@ -1,0 +1,95 @@
+//! The environment variables of a checkout.
+
+use std::collections::BTreeSet;
+
+use berth_proto::Name;
+use berth_proto::ops::{Environment, Exported};
+use berth_proto::records::{CheckoutPorts, Variables};
+
+use super::identity::Caller;
+use super::policy::template;
+use super::registry::Seat;
+use super::world::World;
+
+impl World<'_> {
+    /// Every role, for someone who asked.
+    pub fn environment(&self, seat: &Seat) -> Environment {
+        let checkout = self.ports(seat);
+        Environment { variables: self.variables(seat, &checkout, |_| true), checkout }
+    }
+
+    /// Only the roles in use: a stray `DB_PORT` would break an app whose database never moved.
+    pub fn exported(&self, seat: Option<&Seat>) -> Exported {
+        let project = seat.and_then(|seat| self.project_of(&seat.site));
+        let checkout = seat.map(|seat| self.ports(seat));
+        let variables = match seat.zip(checkout.as_ref()) {
+            Some((seat, checkout)) => {
+                let in_use = self.roles_in_use(seat);
+                self.variables(seat, checkout, |role| *role == Name::web() || in_use.contains(role))
+            }
+            None => self.shared_variables(),
+        };
+        Exported {
+            checkout,
+            registered: project.is_some(),
+            apps: project.map(|project| project.apps.clone()).unwrap_or_default(),
+            variables,
+        }
+    }
+
+    pub fn roles_in_use(&self, seat: &Seat) -> BTreeSet<Name> {
+        let here =
+            self.registry.leases.iter().filter(|it| it.checkout.as_ref() == Some(&seat.site.id));
+        let leased = here.filter(|lease| !self.has_run_out(lease));
+        // An adopted server plays its role on a port that is not the role's.
+        let leased = leased.filter_map(|lease| self.assignment(lease.port).role().cloned());
+        let mut roles: BTreeSet<Name> = leased.chain(seat.moved.iter().cloned()).collect();
+        if let Some(project) = self.project_of(&seat.site) {
+            roles.extend(project.apps.values().cloned());
+            roles.extend(project.env.values().flat_map(|text| template::roles(text)));
+        }
+        roles
+    }
+
+    /// The role that `apps` gives the caller's directory, else web.
+    pub fn default_role(&self, caller: &Caller) -> Name {
+        let app = || {
+            let site = caller.site.as_ref()?;
+            let inside = caller.directory.as_ref()?.strip_prefix(&*site.root).ok()?;
+            let apps = &self.project_of(site)?.apps;
+            let mut directories = inside.ancestors().filter_map(|directory| directory.to_str());
+            directories.find_map(|it| apps.get(if it.is_empty() { "." } else { it }))
+        };
+        app().cloned().unwrap_or_else(Name::web)
+    }
+
+    fn variables(
+        &self,
+        seat: &Seat,
+        checkout: &CheckoutPorts,
+        wanted: impl Fn(&Name) -> bool,
+    ) -> Variables {
+        let mut variables = self.shared_variables();
+        variables.insert("BERTH_PROJECT".into(), checkout.project.to_string());
+        variables.extend(checkout.block.map(|block| ("BERTH_BLOCK".into(), block.to_string())));
+        let ports = checkout.ports.iter().filter(|entry| wanted(&entry.role));
+        variables.extend(ports.map(|entry| (entry.env.clone(), entry.port.to_string())));
+        for (name, text) in self.project_of(&seat.site).iter().flat_map(|project| &project.env) {
+            let filled = template::fill(text, |role| checkout.port(role.as_str()));
+            variables.extend(filled.map(|value| (name.clone(), value)));
+        }
+        variables
+    }
+
+    fn shared_variables(&self) -> Variables {
+        let stacks = self.policy.shared.iter().flat_map(|(stack, shared)| {
+            shared.ports.iter().map(|(service, port)| {
+                (
+                    format!("BERTH_SHARED_{}_{}", stack.shouted(), service.shouted()),
+                    port.to_string(),
+                )
+            })
+        });
+        stacks.collect()
+    }
+}

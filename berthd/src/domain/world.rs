@@ -1,0 +1,107 @@
+//! The policy, the registry and the machine, seen together at one moment.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use berth_proto::{Name, Port};
+use jiff::{SignedDuration, Timestamp};
+
+use super::facts::{Listener, Probe, Source};
+use super::policy::{Policy, Project};
+use super::registry::{Lease, Owner, Registry, Seat, Site};
+
+pub struct World<'a> {
+    pub policy: &'a Policy,
+    pub registry: &'a Registry,
+    pub probe: &'a dyn Probe,
+    overflow_index: OnceCell<HashMap<Port, (&'a Seat, &'a Name)>>,
+}
+
+impl<'a> World<'a> {
+    pub fn new(policy: &'a Policy, registry: &'a Registry, probe: &'a dyn Probe) -> Self {
+        Self { policy, registry, probe, overflow_index: OnceCell::new() }
+    }
+
+    pub fn age(&self, then: Timestamp) -> SignedDuration {
+        self.probe.now().duration_since(then)
+    }
+
+    /// The checkout and role that a sticky pool port belongs to.
+    pub fn overflow_holder(&self, port: Port) -> Option<(&'a Seat, &'a Name)> {
+        let index = self.overflow_index.get_or_init(|| {
+            let entries = |seat: &'a Seat| seat.overflow.iter().map(move |(r, p)| (*p, (seat, r)));
+            self.registry.seats.iter().flat_map(entries).collect()
+        });
+        index.get(&port).copied()
+    }
+
+    /// The project that a checkout belongs to: the one at its repository's path or, if the
+    /// repository has moved, the one that it was last seen under.
+    pub fn project_of(&self, site: &Site) -> Option<&'a Project> {
+        self.policy.project_at(&site.repository).or_else(|| {
+            let nonce = site.repository_nonce()?;
+            let mut seats = self.registry.seats.iter().filter(|seat| seat.registered);
+            let seat = seats.find(|seat| seat.site.repository_nonce() == Some(nonce))?;
+            self.policy.project(&seat.project).filter(|project| !project.exists)
+        })
+    }
+
+    pub fn seats_of(&self, project: &Project) -> impl Iterator<Item = &'a Seat> {
+        let belongs = move |seat: &&Seat| {
+            project.root.as_deref() == Some(&seat.site.repository)
+                || (seat.project == project.name
+                    && self.project_of(&seat.site).is_some_and(|it| it.name == project.name))
+        };
+        self.registry.seats.iter().filter(belongs)
+    }
+
+    /// The name that a checkout's ports go by, whether or not its repository is registered.
+    pub fn project_name(&self, site: &Site) -> Option<&'a Name> {
+        let seated = || Some(&self.registry.seats.get(&site.id)?.project);
+        self.project_of(site).map(|project| &project.name).or_else(seated)
+    }
+
+    pub fn seat_of(&self, lease: &Lease) -> Option<&'a Seat> {
+        self.registry.seats.get(lease.checkout.as_ref()?)
+    }
+
+    /// The lease on a port. One that `run` took is gone once its process is and the port is
+    /// unbound, whether or not housekeeping has noticed.
+    pub fn lease(&self, port: Port) -> Option<&'a Lease> {
+        self.registry.leases.get(&port).filter(|lease| !self.has_run_out(lease))
+    }
+
+    pub fn leases(&self) -> impl Iterator<Item = &'a Lease> {
+        self.registry.leases.iter().filter(|lease| !self.has_run_out(lease))
+    }
+
+    pub fn has_run_out(&self, lease: &Lease) -> bool {
+        lease.process.is_some_and(|it| !self.probe.is_running(it)) && !self.is_bound(lease.port)
+    }
+
+    pub fn is_bound(&self, port: Port) -> bool {
+        self.probe.bound().contains(&port)
+    }
+
+    /// Who started a listener, as far as its process tells.
+    pub fn starter(&self, listener: &Listener) -> Option<Owner> {
+        let Source::Process { lineage, .. } = &listener.source else { return None };
+        let readable = lineage.0.first().is_some_and(|process| process.markers.is_some());
+        lineage.agent(self.registry).map(Owner::Agent).or(readable.then_some(Owner::Human))
+    }
+
+    /// When a listener's process started, by the wall clock.
+    pub fn start_time(&self, listener: &Listener) -> Timestamp {
+        let started = listener.source.process().map_or(0, |(id, _)| id.started.millis);
+        let age =
+            std::time::Duration::from_millis(self.probe.uptime().millis.saturating_sub(started));
+        self.probe.now().checked_sub(age).unwrap_or(Timestamp::MIN)
+    }
+
+    /// The live agent that started a listener.
+    pub fn live_agent_of(&self, listener: &Listener) -> Option<Owner> {
+        let is_live =
+            |it: &Owner| it.agent().is_some() && self.is_alive(it, self.start_time(listener));
+        self.starter(listener).filter(is_live)
+    }
+}

@@ -1,0 +1,100 @@
+//! The daemon itself, and agent sessions.
+
+use berth_proto::ops::{
+    Authorize, Compact, Compacted, DaemonStatus, Done, Exported, Greeting, Hello, SessionEnd,
+    SessionStart, Status, Stop, Stopping,
+};
+use berth_proto::{Result, wire};
+
+use super::Handle;
+use crate::domain::seats::Need;
+use crate::engine::{Call, lock};
+use crate::observe::platform::Platform;
+
+impl Handle for Hello {
+    fn handle(self, _: &Call) -> Result<Greeting> {
+        Ok(Greeting {
+            version: wire::version().into(),
+            protocol: wire::PROTOCOL,
+            pid: std::process::id(),
+        })
+    }
+}
+
+impl Handle for Status {
+    fn handle(self, call: &Call) -> Result<DaemonStatus> {
+        let (engine, containers) = (call.engine, call.engine.containers.facts());
+        Ok(DaemonStatus {
+            version: wire::version().into(),
+            protocol: wire::PROTOCOL,
+            pid: std::process::id(),
+            started: engine.started,
+            socket: engine.paths.socket().to_string_lossy().into(),
+            policy: engine.paths.policy.to_string_lossy().into(),
+            scanner: engine.scanner.host.method().into(),
+            containers: containers.status,
+            engines: containers.sockets.iter().map(|it| it.to_string_lossy().into()).collect(),
+            activated: engine.activated,
+            leases: call.read(|world| Ok(world.leases().count()))?,
+            warnings: engine.notice.iter().cloned().chain(call.policy_warnings()).collect(),
+        })
+    }
+}
+
+impl Handle for Stop {
+    fn handle(self, call: &Call) -> Result<Stopping> {
+        call.engine.stop();
+        let lists =
+            wire::ACTOR_LISTS.iter().filter_map(|it| Some(((*it).into(), std::env::var(it).ok()?)));
+        Ok(Stopping { pid: std::process::id(), inherit: lists.collect() })
+    }
+}
+
+impl Handle for Authorize {
+    fn handle(self, _: &Call) -> Result<Done> {
+        Ok(Done {})
+    }
+}
+
+impl Handle for Compact {
+    fn handle(self, call: &Call) -> Result<Compacted> {
+        let bytes_before = lock(&call.engine.store).bytes();
+        let swept = call.engine.keep_house()?;
+        let mut store = lock(&call.engine.store);
+        store.compact()?;
+        Ok(Compacted {
+            dropped_leases: swept.leases,
+            returned_ports: swept.ports,
+            dropped_sessions: swept.sessions,
+            bytes_before,
+            bytes_after: store.bytes(),
+        })
+    }
+}
+
+impl Handle for SessionStart {
+    fn handle(self, call: &Call) -> Result<Exported> {
+        let id = self.session_id.as_deref();
+        let start = |need| {
+            call.write(need, |it| {
+                let seat = need.map(|need| it.draft.seat(&it.caller, need)).transpose()?.flatten();
+                it.draft.start_session(&it.caller.in_hook(id, &call.lineage));
+                Ok(it.draft.world().exported(seat.as_ref()))
+            })
+        };
+        // The session is recorded even if its checkout can have no ports just now.
+        start(Some(Need::PortsIfKnown)).or_else(|error| {
+            call.warn(error.message);
+            start(None)
+        })
+    }
+}
+
+impl Handle for SessionEnd {
+    fn handle(self, call: &Call) -> Result<Done> {
+        call.write(None, |it| {
+            it.draft.end_session(&it.caller.in_hook(self.session_id.as_deref(), &call.lineage));
+            Ok(Done {})
+        })
+    }
+}

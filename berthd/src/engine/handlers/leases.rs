@@ -1,0 +1,92 @@
+//! Taking, giving up and clearing ports.
+
+use berth_proto::Result;
+use berth_proto::ops::{
+    Adopt, Claim, Claimed, Free, Freed, Launch, Release, Released, Run, RunPort, Tidied, Tidy,
+    WorktreesPrune,
+};
+use berth_proto::records::Lease;
+
+use super::Handle;
+use super::projects::{add_extras, lacks_roles, worktree_records};
+use crate::domain::claims::Want;
+use crate::domain::seats::Need;
+use crate::engine::{Call, free, lock};
+use crate::observe::checkouts::{self, Marking};
+
+impl Handle for Claim {
+    fn handle(self, call: &Call) -> Result<Claimed> {
+        let want = Want::try_from(&self)?;
+        call.write_once(Some(Need::Ports), |it| {
+            it.loaded.require_sound()?;
+            add_extras(it, self.extra.as_slice())?;
+            let leases = it.draft.claim(&it.caller, &want, self.note.as_ref(), self.force)?;
+            let world = it.draft.world();
+            Ok(Claimed { claimed: leases.iter().map(|lease| world.lease_record(lease)).collect() })
+        })
+    }
+
+    fn writes_project(&self, call: &Call) -> bool {
+        lacks_roles(call, self.extra.as_slice())
+    }
+}
+
+impl Handle for Release {
+    fn handle(self, call: &Call) -> Result<Released> {
+        call.write_once(None, |it| it.draft.release(&it.caller, &self))
+    }
+}
+
+impl Handle for Adopt {
+    fn handle(self, call: &Call) -> Result<Lease> {
+        call.loaded.require_sound()?;
+        // The server's checkout is about to be seated, and need not be the caller's.
+        let listeners = call.read(|world| Ok(world.probe.listeners(self.port)))?;
+        if let Some(site) = listeners.first().and_then(|listener| listener.place.site.as_ref()) {
+            let store = lock(&call.engine.store);
+            checkouts::locate(&site.root, &call.loaded.policy, store.registry(), Marking::Mark);
+        }
+        call.write_once(Some(Need::PortsIfKnown), |it| {
+            let lease = it.draft.adopt(&it.caller, &self)?;
+            Ok(it.draft.world().lease_record(&lease))
+        })
+    }
+}
+
+impl Handle for Run {
+    fn handle(self, call: &Call) -> Result<Launch> {
+        call.write_once(Some(Need::Ports), |it| {
+            if !matches!(self.port, RunPort::NoClaim) {
+                it.loaded.require_sound()?;
+            }
+            it.draft.run(&it.caller, &self.port)
+        })
+    }
+}
+
+impl Handle for Free {
+    fn handle(self, call: &Call) -> Result<Freed> {
+        free::free(call, self.port, self.force)
+    }
+}
+
+impl Handle for Tidy {
+    fn handle(self, call: &Call) -> Result<Tidied> {
+        let Self { project, dry_run } = self;
+        call.write_once(None, |it| {
+            let world = it.draft.world();
+            let seats =
+                world.tombstones(&WorktreesPrune { project: project.clone(), w: None })?.silent;
+            let leases = world.abandoned_leases(project.as_ref());
+            let released = leases.iter().map(|lease| world.lease_record(lease)).collect();
+            let pruned = worktree_records(&world, &seats);
+            let mut undecided = world.undecided(&it.caller, project)?;
+            undecided.retain(|record| leases.iter().all(|lease| lease.port != record.port));
+            if !dry_run {
+                it.draft.tidy_away(&leases);
+                it.draft.prune(&seats);
+            }
+            Ok(Tidied { dry_run, released, pruned, undecided })
+        })
+    }
+}

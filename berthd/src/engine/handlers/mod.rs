@@ -1,0 +1,21 @@
+//! What each operation does. None checks who may: the gate has done so.
+
+mod daemon;
+mod leases;
+mod projects;
+mod reads;
+
+use berth_proto::Result;
+use berth_proto::ops::Operation;
+
+use super::Call;
+
+pub trait Handle: Operation {
+    fn handle(self, call: &Call) -> Result<Self::Reply>;
+
+    /// For an operation of the own-repository tier: whether this request would write to the
+    /// project's table. One that would not is open from anywhere.
+    fn writes_project(&self, _: &Call) -> bool {
+        true
+    }
+}

@@ -1,0 +1,188 @@
+//! The policy, projects and worktree slots.
+
+use berth_proto::ops::{
+    Environment, Init, Initialised, MoveRoles, ProjectAdd, ProjectDeclare, ProjectList, Proposal,
+    Pruned, Registered, WorktreesList, WorktreesPrune,
+};
+use berth_proto::records::{Project, Worktree, WorktreeStatus};
+use berth_proto::{Code, Error, Name, Result, git};
+
+use super::Handle;
+use crate::domain::policy::edit;
+use crate::domain::registry::{Layout, Seat, Site};
+use crate::domain::seats::Need;
+use crate::domain::world::World;
+use crate::engine::Call;
+use crate::engine::call::Change;
+use crate::observe::checkouts::{self, Marking};
+
+impl Handle for Init {
+    fn handle(self, call: &Call) -> Result<Initialised> {
+        let (file, paths) = (&call.engine.policy, &call.engine.paths);
+        call.write_once(None, |it| {
+            if it.loaded.exists() && !self.force {
+                return Err(Error::conflict(format!(
+                    "{} already exists",
+                    paths.abbreviate(&paths.policy)
+                ))
+                .hint("Edit it, or have a human replace it with the defaults."));
+            }
+            let base = self.base.map(|base| format!("scheme.base = {base}")).unwrap_or_default();
+            let defaults = file.parse(&base)?;
+            defaults.require_room()?;
+            it.replace_policy(edit::spelled_out(&defaults))?;
+            let backup = it.loaded.exists().then(|| file.back_up()).transpose()?;
+            Ok(Initialised {
+                path: paths.policy.to_string_lossy().into(),
+                backup: backup.map(|path| path.to_string_lossy().into()),
+            })
+        })
+    }
+}
+
+impl Handle for ProjectAdd {
+    fn handle(self, call: &Call) -> Result<Registered> {
+        call.write_once(Some(Need::Slot), |it| {
+            let site = site_to_register(it, self.allow_non_git)?;
+            let path = call.engine.policy.spell(&site.repository)?;
+            let created = it.draft.world().project_of(&site).is_none();
+            let (name, addition) = it.draft.world().registration(&site, path, &self)?;
+            it.add_to_policy(&name, &addition)?;
+            // The main checkout's seat is what finds the project again after a move.
+            let (policy, registry) = (&it.draft.policy, &it.draft.registry);
+            it.caller.site = checkouts::locate(&site.repository, policy, registry, Marking::Mark);
+            it.draft.seat(&it.caller, Need::Slot)?;
+            registered(it, &name, created)
+        })
+    }
+}
+
+fn site_to_register(change: &Change, allow_non_git: bool) -> Result<Site> {
+    let directory = change.caller.directory.as_deref().filter(|it| it.is_dir());
+    let directory =
+        directory.ok_or_else(|| Error::invalid("cwd must be a directory that exists"))?;
+    let plain = checkouts::plain_site(directory);
+    match &change.caller.site {
+        Some(site) => Ok(site.clone()),
+        None if allow_non_git || plain.layout == Layout::BareRoot => Ok(plain),
+        None => {
+            let directory = change.draft.probe.show(directory);
+            Err(Error::invalid(format!("{directory} is not in a git repository"))
+                .hint("Run `git init` there, or pass --allow-non-git."))
+        }
+    }
+}
+
+fn registered(change: &Change, name: &Name, created: bool) -> Result<Registered> {
+    let policy = &change.draft.policy;
+    let project = policy
+        .project(name)
+        .ok_or_else(|| Error::failed(format!("{name} is not in the policy")))?;
+    Ok(Registered {
+        project: policy.project_record(project),
+        created,
+        changed: change.edits_policy(),
+    })
+}
+
+/// Adds what the table of the caller's project lacks of `found`, and returns its name.
+fn extend_project(change: &mut Change, found: &Proposal, purpose: &str) -> Result<Name> {
+    let world = change.draft.world();
+    let site = change.caller.site.as_ref().ok_or_else(|| world.no_ports(&change.caller))?;
+    let project = world.project_of(site).ok_or_else(|| {
+        let repository = world.probe.show(&site.repository);
+        Error::new(Code::NoPorts, format!("{repository} is not registered, so it cannot {purpose}"))
+            .hint("Run `berth project add` in it.")
+    })?;
+    let (name, addition) = (project.name.clone(), world.policy.missing_from(Some(project), found)?);
+    change.add_to_policy(&name, &addition).map(|()| name)
+}
+
+/// Makes extras of the names that are no roles yet.
+pub(super) fn add_extras(change: &mut Change, names: &[Name]) -> Result<()> {
+    let missing = change.draft.world().missing_roles(&change.caller, names);
+    if let Some(first) = missing.first() {
+        let purpose = format!("have the extra `{first}`");
+        extend_project(change, &Proposal { extras: missing, ..Proposal::default() }, &purpose)?;
+    }
+    Ok(())
+}
+
+pub(super) fn lacks_roles(call: &Call, names: &[Name]) -> bool {
+    call.read(|world| Ok(world.missing_roles(&call.caller, names).is_empty())) != Ok(true)
+}
+
+impl Handle for ProjectDeclare {
+    fn handle(self, call: &Call) -> Result<Registered> {
+        call.write(Some(Need::PortsIfKnown), |it| {
+            let found = Proposal { declared: self.ports, ..Proposal::default() };
+            let name = extend_project(it, &found, "declare ports")?;
+            registered(it, &name, false)
+        })
+    }
+}
+
+impl Handle for ProjectList {
+    fn handle(self, call: &Call) -> Result<Vec<Project>> {
+        Ok(call.engine.policy.refreshed().policy.project_records())
+    }
+}
+
+impl Handle for MoveRoles {
+    fn handle(self, call: &Call) -> Result<Environment> {
+        call.write(Some(Need::Ports), |it| {
+            add_extras(it, &self.roles)?;
+            let seat = it.draft.require_seat(&it.caller, Need::Ports)?;
+            let seat = Seat { moved: self.roles.into_iter().collect(), ..seat };
+            it.draft.registry.seats.put(seat.clone());
+            Ok(it.draft.world().environment(&seat))
+        })
+    }
+
+    fn writes_project(&self, call: &Call) -> bool {
+        lacks_roles(call, &self.roles)
+    }
+}
+
+impl Handle for WorktreesList {
+    fn handle(self, call: &Call) -> Result<Vec<Worktree>> {
+        call.read(|world| {
+            world.require_project(self.project.as_ref())?;
+            let seats =
+                world.registry.seats.iter().filter(|it| world.is_of(it, self.project.as_ref()));
+            Ok(worktree_records(world, seats))
+        })
+    }
+}
+
+impl Handle for WorktreesPrune {
+    fn handle(self, call: &Call) -> Result<Pruned> {
+        call.write_once(None, |it| {
+            let world = it.draft.world();
+            let tombstones = world.tombstones(&self)?;
+            let pruned = worktree_records(&world, &tombstones.silent);
+            let kept = worktree_records(&world, &tombstones.listening);
+            it.draft.prune(&tombstones.silent);
+            Ok(Pruned { pruned, kept })
+        })
+    }
+}
+
+/// By project, then slot, then path.
+pub(super) fn worktree_records<'a>(
+    world: &World,
+    seats: impl IntoIterator<Item = &'a Seat>,
+) -> Vec<Worktree> {
+    let record = |seat: &Seat| {
+        // git gives a removed worktree's administrative directory to the next of that name.
+        let exists =
+            matches!(world.status(seat), WorktreeStatus::Active | WorktreeStatus::Overflow);
+        let marks = seat.site.git.as_ref().filter(|_| exists);
+        world.worktree_record(seat, marks.and_then(|marks| git::branch(&marks.git_dir)))
+    };
+    let mut records: Vec<Worktree> = seats.into_iter().map(record).collect();
+    records.sort_by_cached_key(|Worktree { checkout, .. }| {
+        (checkout.project.clone(), checkout.slot.unwrap_or(u8::MAX), checkout.worktree.clone())
+    });
+    records
+}

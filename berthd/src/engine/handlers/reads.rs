@@ -1,0 +1,97 @@
+//! Questions.
+
+use std::collections::VecDeque;
+
+use berth_proto::Result;
+use berth_proto::audit::{self, AuditEntry};
+use berth_proto::events::Event;
+use berth_proto::ops::{
+    Audit, Check, Env, Environment, Exported, Exports, History, Ls, PolicyView, ShowPolicy, Who,
+};
+use berth_proto::records::{Containers, PortRecord, Report};
+
+use super::Handle;
+use crate::domain::seats::Need;
+use crate::domain::world::World;
+use crate::engine::Call;
+
+impl Handle for Check {
+    fn handle(self, call: &Call) -> Result<Report> {
+        let (engine, policy) = (call.engine, &call.loaded.policy);
+        let mut warnings: Vec<_> =
+            engine.notice.iter().cloned().chain(call.policy_warnings()).collect();
+        let (containers, status) = if self.no_docker {
+            (Vec::new(), Containers::Skipped)
+        } else {
+            let facts = engine.containers.facts();
+            warnings.extend(facts.silent.iter().map(|socket| {
+                let socket = engine.paths.abbreviate(socket);
+                format!("container facts are missing: the engine at {socket} has not answered")
+            }));
+            (facts.containers, facts.status)
+        };
+        let snapshot = engine.snapshot_with(policy, &call.registry, containers);
+        let report =
+            World::new(policy, &call.registry, &snapshot).report(&call.caller, warnings, status);
+        snapshot.verify().map(|()| report)
+    }
+}
+
+impl Handle for Ls {
+    fn handle(self, call: &Call) -> Result<Vec<PortRecord>> {
+        call.read(|world| world.list(&call.caller, &self))
+    }
+}
+
+impl Handle for Who {
+    fn handle(self, call: &Call) -> Result<PortRecord> {
+        call.read(|world| Ok(world.record(&call.caller, self.port)))
+    }
+}
+
+impl Handle for Env {
+    fn handle(self, call: &Call) -> Result<Environment> {
+        call.write(Some(Need::PortsIfKnown), |it| {
+            let seat = it.draft.require_seat(&it.caller, Need::PortsIfKnown)?;
+            Ok(it.draft.world().environment(&seat))
+        })
+    }
+}
+
+impl Handle for Exports {
+    fn handle(self, call: &Call) -> Result<Exported> {
+        call.write(Some(Need::PortsIfKnown), |it| {
+            let seat = it.draft.seat(&it.caller, Need::PortsIfKnown)?;
+            Ok(it.draft.world().exported(seat.as_ref()))
+        })
+    }
+}
+
+impl Handle for ShowPolicy {
+    fn handle(self, call: &Call) -> Result<PolicyView> {
+        let loaded = call.engine.policy.refreshed();
+        Ok(loaded.policy.view(&call.engine.paths.policy, loaded.exists(), loaded.broken.clone()))
+    }
+}
+
+impl Handle for History {
+    fn handle(self, call: &Call) -> Result<Vec<Event>> {
+        call.engine.look();
+        let mut events = VecDeque::new();
+        call.engine.feed.replay(|event| {
+            if self.port.is_none() || event.port == self.port {
+                events.push_back(event);
+            }
+            if self.limit.is_some_and(|limit| events.len() > limit) {
+                events.pop_front();
+            }
+        })?;
+        Ok(events.into())
+    }
+}
+
+impl Handle for Audit {
+    fn handle(self, call: &Call) -> Result<Vec<AuditEntry>> {
+        audit::read(&call.engine.paths)
+    }
+}

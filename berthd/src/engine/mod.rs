@@ -1,0 +1,126 @@
+//! The sole writer. It gathers facts, lets the domain decide, commits, and only then tells.
+
+mod call;
+mod feed;
+mod free;
+mod handlers;
+mod watcher;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use berth_proto::Result;
+use berth_proto::events::{Event, EventKind};
+use berth_proto::paths::Paths;
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+pub use self::call::{Call, Viewer};
+use self::feed::Feed;
+pub use self::handlers::Handle;
+use self::watcher::Watcher;
+use crate::domain::draft::Draft;
+use crate::domain::facts::Container;
+use crate::domain::policy::Policy;
+use crate::domain::registry::Registry;
+use crate::observe::containers::Engines;
+use crate::observe::platform::Platform;
+use crate::observe::scanner::Scanner;
+use crate::observe::snapshot::Snapshot;
+use crate::store::Store;
+use crate::store::policy_file::PolicyFile;
+use crate::store::receipts::Receipt;
+
+pub struct Engine {
+    pub paths: Paths,
+    pub scanner: Scanner,
+    pub policy: PolicyFile,
+    pub containers: Arc<Engines>,
+    pub feed: Feed,
+    /// Held from reading the registry to committing its successor.
+    store: Mutex<Store>,
+    /// The last committed registry, for readers, who never wait for a write.
+    committed: Mutex<Registry>,
+    watcher: Mutex<Watcher>,
+    /// What the user should hear about the store.
+    notice: Option<String>,
+    started: Timestamp,
+    activated: bool,
+    stopping: watch::Sender<bool>,
+}
+
+/// A panic leaves nothing half done under these locks: each holds a finished value.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Engine {
+    pub fn open(paths: Paths, activated: bool) -> Result<Self> {
+        let scanner = Scanner::default();
+        let (store, notice) = Store::open(&paths.state)?;
+        notice.iter().for_each(|notice| tracing::error!("{notice}"));
+        Ok(Self {
+            policy: PolicyFile::new(&paths, scanner.host.system())?,
+            containers: Arc::default(),
+            feed: Feed::new(&paths),
+            committed: Mutex::new(store.registry().clone()),
+            store: Mutex::new(store),
+            watcher: Mutex::default(),
+            started: Timestamp::now(),
+            stopping: watch::Sender::new(false),
+            paths,
+            scanner,
+            notice,
+            activated,
+        })
+    }
+
+    pub fn registry(&self) -> Registry {
+        lock(&self.committed).clone()
+    }
+
+    pub fn stop(&self) {
+        self.stopping.send_replace(true);
+    }
+
+    /// Resolves once the daemon is to stop.
+    pub fn stopping(&self) -> impl Future<Output = ()> + use<> {
+        let mut stopping = self.stopping.subscribe();
+        async move { drop(stopping.wait_for(|stopping| *stopping).await) }
+    }
+
+    /// Waits for a write in progress, and lets no other begin.
+    pub fn finish(&self) {
+        std::mem::forget(lock(&self.store));
+    }
+
+    fn snapshot(&self, policy: &Arc<Policy>, registry: &Registry) -> Snapshot<'_> {
+        self.snapshot_with(policy, registry, self.containers.facts().containers)
+    }
+
+    fn snapshot_with(
+        &self,
+        policy: &Arc<Policy>,
+        registry: &Registry,
+        containers: Vec<Arc<Container>>,
+    ) -> Snapshot<'_> {
+        Snapshot::new(&self.scanner, &self.paths, policy.clone(), registry.clone(), containers)
+    }
+
+    /// Makes a draft the truth: on disk, then in memory, then to subscribers.
+    fn commit(&self, store: &mut Store, draft: Draft, receipt: Option<Receipt>) -> Result<()> {
+        if draft.registry.is(store.registry()) && receipt.is_none() {
+            return Ok(());
+        }
+        store.commit(draft.registry, receipt)?;
+        *lock(&self.committed) = store.registry().clone();
+        if draft.events.is_empty() {
+            self.feed.publish(vec![Event::new(
+                Timestamp::now(),
+                EventKind::Changed,
+                "the registry changed",
+            )]);
+        }
+        self.feed.publish(draft.events);
+        Ok(())
+    }
+}

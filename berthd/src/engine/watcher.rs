@@ -1,0 +1,217 @@
+//! What the daemon does unasked: noticing change, and housekeeping.
+//!
+//! An idle tick compares socket ids and writes nothing.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use berth_proto::events::{Event, EventKind};
+use berth_proto::records::{Holder, Report};
+use berth_proto::{Port, Result};
+use jiff::Timestamp;
+
+use super::{Engine, lock};
+use crate::domain::draft::Draft;
+use crate::domain::facts::{Container, Probe};
+use crate::domain::housekeeping::Swept;
+use crate::domain::identity::Caller;
+use crate::domain::world::World;
+use crate::observe::platform::{Platform, SocketId};
+use crate::store::policy_file::Loaded;
+
+const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(60);
+/// How often subscribers hear of what no socket shows, such as an agent's death.
+const REVIEW_EVERY: Duration = Duration::from_secs(2);
+/// sled reuses its space only slowly, and the registry needs a fraction of this.
+const COMPACT_AT_BYTES: u64 = 32 << 20;
+/// Up to this many changed ports are looked up one by one.
+const FEW_PORTS: usize = 4;
+
+#[derive(Default)]
+pub struct Watcher {
+    /// None until the first look.
+    sockets: Option<Vec<(u16, SocketId)>>,
+    containers: Vec<Arc<Container>>,
+    /// The `listening` event of each listener that has not closed.
+    open: BTreeMap<Port, Vec<Event>>,
+    policy: Option<Loaded>,
+    kept_house: Option<Instant>,
+    reviewed: Option<Instant>,
+    /// The report at the last review.
+    report: Option<Report>,
+}
+
+fn is_due(last: &mut Option<Instant>, every: Duration) -> bool {
+    let is_due = last.is_none_or(|last| last.elapsed() >= every);
+    if is_due {
+        *last = Some(Instant::now());
+    }
+    is_due
+}
+
+fn is_same(event: &Event, holder: &Holder) -> bool {
+    event
+        .holder
+        .as_ref()
+        .is_some_and(|it| (it.pid, &it.container) == (holder.pid, &holder.container))
+}
+
+impl Engine {
+    pub fn tick(&self) {
+        self.look();
+        let mut watcher = lock(&self.watcher);
+        if self.feed.has_subscribers() {
+            self.review(&mut watcher);
+        } else {
+            watcher.report = None;
+        }
+        let is_due = is_due(&mut watcher.kept_house, HOUSEKEEPING_EVERY);
+        drop(watcher);
+        if is_due && let Err(error) = self.keep_house().and_then(|_| self.compact_if_large()) {
+            tracing::debug!("housekeeping: {error}");
+        }
+    }
+
+    /// Publishes the listeners that came and went since the last look.
+    pub(super) fn look(&self) {
+        let mut watcher = lock(&self.watcher);
+        let Ok(sockets) = self.scanner.host.sockets(None) else { return };
+        let mut sockets: Vec<_> = sockets.iter().map(|it| (it.address.port(), it.id)).collect();
+        sockets.sort_unstable();
+        let containers = self.containers.facts().containers;
+        if watcher.sockets.as_ref() != Some(&sockets) || watcher.containers != containers {
+            let is_first = watcher.sockets.is_none();
+            if is_first {
+                self.recall(&mut watcher);
+            }
+            let ports = watcher.changed_ports(&sockets, &containers);
+            self.scanner.retain(&sockets.iter().map(|(_, id)| *id).collect());
+            (watcher.sockets, watcher.containers) = (Some(sockets), containers);
+            self.publish_changes(&mut watcher, &ports, is_first);
+        }
+        drop(watcher);
+        let has_ended = |process| !self.scanner.host.is_running(process);
+        if self.registry().leases.iter().filter_map(|lease| lease.process).any(has_ended)
+            && let Err(error) = self.maintain(|draft| draft.drop_finished())
+        {
+            tracing::debug!("{error}");
+        }
+    }
+
+    /// Takes up where the last daemon left off, so that a restart repeats no event.
+    fn recall(&self, watcher: &mut Watcher) {
+        let recalled = self.feed.replay(|event| {
+            let (Some(port), Some(holder)) = (event.port, &event.holder) else { return };
+            if matches!(event.kind, EventKind::Listening | EventKind::Closed) {
+                let open = watcher.open.entry(port).or_default();
+                open.retain(|earlier| !is_same(earlier, holder));
+                open.extend((event.kind == EventKind::Listening).then_some(event));
+                if open.is_empty() {
+                    watcher.open.remove(&port);
+                }
+            }
+        });
+        recalled.unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
+
+    fn publish_changes(&self, watcher: &mut Watcher, ports: &BTreeSet<Port>, is_first: bool) {
+        let (policy, registry) = (self.policy.current().policy, self.registry());
+        let snapshot = self.snapshot(&policy, &registry);
+        let world = World::new(&policy, &registry, &snapshot);
+        if ports.len() > FEW_PORTS {
+            snapshot.survey();
+        }
+        let mut events = Vec::new();
+        for port in ports {
+            let now = world.listening_events(*port);
+            let before = watcher.open.remove(port).unwrap_or_default();
+            let is_in = |events: &[Event], it: &Event| {
+                it.holder
+                    .as_ref()
+                    .is_some_and(|holder| events.iter().any(|event| is_same(event, holder)))
+            };
+            let (stayed, went): (Vec<_>, Vec<_>) =
+                before.into_iter().partition(|it| is_in(&now, it));
+            let came: Vec<Event> = now.into_iter().filter(|it| !is_in(&stayed, it)).collect();
+            let remark = |it: Event, remark: &str| match is_first {
+                true => Event { text: format!("{} ({remark})", it.text), ..it },
+                false => it,
+            };
+            events.extend(went.into_iter().map(|it| {
+                let closed =
+                    Event { time: snapshot.now(), kind: EventKind::Closed, state: None, ..it };
+                remark(closed, "while berthd was not running")
+            }));
+            events.extend(came.iter().map(|it| remark(it.clone(), "found when berthd started")));
+            if !stayed.is_empty() || !came.is_empty() {
+                watcher.open.insert(*port, [stayed, came].concat());
+            }
+        }
+        self.feed.publish(events);
+    }
+
+    /// Tells subscribers of changes that have no event of their own.
+    fn review(&self, watcher: &mut Watcher) {
+        let loaded = self.policy.current();
+        let changed = |text| vec![Event::new(Timestamp::now(), EventKind::Changed, text)];
+        if watcher.policy.replace(loaded.clone()).is_some_and(|before| !before.is_same(&loaded)) {
+            self.feed.publish(changed("the policy changed"));
+        }
+        if !is_due(&mut watcher.reviewed, REVIEW_EVERY) {
+            return;
+        }
+        let registry = self.registry();
+        let snapshot = self.snapshot(&loaded.policy, &registry);
+        let world = World::new(&loaded.policy, &registry, &snapshot);
+        let report = world.report(&Caller::OPERATOR, Vec::new(), self.containers.facts().status);
+        let report = Report { generated_at: Timestamp::UNIX_EPOCH, ..report };
+        if watcher.report.as_ref().is_some_and(|before| *before != report) {
+            self.feed.publish(changed("the report changed"));
+        }
+        watcher.report = Some(report);
+    }
+
+    pub(super) fn keep_house(&self) -> Result<Swept> {
+        // Under a broken policy, what looks unused may not be.
+        self.policy.refreshed().require_sound()?;
+        self.maintain(|draft| draft.keep_house())
+    }
+
+    fn compact_if_large(&self) -> Result<()> {
+        let mut store = lock(&self.store);
+        if store.bytes() > COMPACT_AT_BYTES { store.compact() } else { Ok(()) }
+    }
+
+    /// A write that no caller asked for.
+    fn maintain<T>(&self, decide: impl FnOnce(&mut Draft) -> T) -> Result<T> {
+        let mut store = lock(&self.store);
+        let policy = self.policy.current().policy;
+        let snapshot = self.snapshot(&policy, store.registry());
+        let mut draft = Draft::new(policy, store.registry().clone(), &snapshot);
+        let outcome = decide(&mut draft);
+        snapshot.verify()?;
+        self.commit(&mut store, draft, None).map(|()| outcome)
+    }
+}
+
+impl Watcher {
+    fn changed_ports(
+        &self,
+        sockets: &[(u16, SocketId)],
+        containers: &[Arc<Container>],
+    ) -> BTreeSet<Port> {
+        let before: HashSet<_> = self.sockets.iter().flatten().collect();
+        let now: HashSet<_> = sockets.iter().collect();
+        let mut ports: BTreeSet<Port> =
+            before.symmetric_difference(&now).filter_map(|(port, _)| Port::new(*port)).collect();
+        if self.containers != containers {
+            let all = self.containers.iter().chain(containers);
+            ports.extend(all.flat_map(|container| &container.published).map(|(_, port)| *port));
+        }
+        if self.sockets.is_none() {
+            ports.extend(self.open.keys());
+        }
+        ports
+    }
+}

@@ -1,0 +1,128 @@
+//! The daemon's life: from taking the lock to a clean stop.
+
+pub mod detach;
+mod logging;
+mod socket;
+mod state_dir;
+
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_proto::error::Cannot;
+use berth_proto::paths::Paths;
+use berth_proto::{Result, wire};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::stat::{Mode as Umask, umask};
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use self::socket::Socket;
+use self::state_dir::Lock;
+use crate::api::Server;
+use crate::engine::Engine;
+use crate::observe::containers::discovery::Settings;
+use crate::store;
+
+/// Short enough for a new listener to show within a second, and long enough to idle cheaply.
+const TICK: Duration = Duration::from_millis(650);
+/// Requests that scan or sync run on these, so that none holds up the socket.
+const WORKER_THREADS: usize = 16;
+const WANTED_DESCRIPTORS: u64 = 8192;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Foreground,
+    /// Started by `--detach`, which waits on stdout to hear how starting went.
+    Detached,
+}
+
+pub fn run(paths: Paths, mode: Mode) -> Result<()> {
+    // This edits the environment, so it comes before any thread.
+    let activated = listenfd::ListenFd::from_env().take_unix_listener(0);
+    let activated = activated.cannot("use the service manager's socket")?;
+    if mode == Mode::Detached {
+        nix::unistd::setsid().cannot("leave the caller's terminal")?;
+    }
+    umask(Umask::S_IRWXG | Umask::S_IRWXO);
+    raise_descriptor_limit();
+    store::check_format(&paths.state)?;
+    let lock = Lock::take(&paths)?;
+    logging::start(&paths, mode);
+
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().max_blocking_threads(WORKER_THREADS).build();
+    let runtime = runtime.cannot("start the async runtime")?;
+    let served = runtime.block_on(serve(paths, mode, lock, activated));
+    runtime.shutdown_background();
+    served.inspect_err(|error| tracing::error!("{error}"))
+}
+
+async fn serve(
+    paths: Paths,
+    mode: Mode,
+    lock: Lock,
+    activated: Option<UnixListener>,
+) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate()).cannot("handle SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).cannot("handle SIGINT")?;
+    let engine = Arc::new(Engine::open(paths.clone(), activated.is_some())?);
+    engine.containers.start(Settings::from_env(paths.home.as_deref())).await;
+    let mut socket =
+        activated.map_or_else(|| Socket::bind(&paths), |it| Socket::adopt(it, &paths))?;
+    let server = Server::new(engine.clone());
+    let lock = Arc::new(lock);
+    let mut ticks = watch(engine.clone(), lock.clone())?;
+
+    tracing::info!("berthd {} listens on {}", wire::version(), paths.socket().display());
+    // Without a service manager there is nobody to tell.
+    let _ = sd_notify::notify(false, &[NotifyState::Ready]);
+    if mode == Mode::Detached {
+        detach::report_ready()?;
+    }
+    let why = loop {
+        tokio::select! {
+            connection = socket.accept() => server.serve(connection),
+            _ = ticks.recv() => {
+                if !lock.is_in_place() {
+                    break "its state directory was deleted";
+                }
+                socket.restore(&paths);
+            }
+            () = engine.stopping() => break "it was asked to",
+            _ = terminate.recv() => break "SIGTERM",
+            _ = interrupt.recv() => break "SIGINT",
+        }
+    };
+    tracing::info!("stopping: {why}");
+    socket.close();
+    engine.stop();
+    server.drain().await;
+    engine.finish();
+    Ok(())
+}
+
+/// Starts the thread that watches the machine. Each of its ticks is passed on.
+fn watch(engine: Arc<Engine>, lock: Arc<Lock>) -> Result<mpsc::Receiver<()>> {
+    let (sender, ticks) = mpsc::channel(1);
+    let watch = move || {
+        while !sender.is_closed() {
+            // Another daemon may by now own a new directory at the same path.
+            if lock.is_in_place() {
+                engine.tick();
+            }
+            let _ = sender.try_send(());
+            std::thread::sleep(TICK);
+        }
+    };
+    std::thread::Builder::new().name("watcher".into()).spawn(watch).cannot("start the watcher")?;
+    Ok(ticks)
+}
+
+/// macOS starts a process with 256, which idle editors could use up.
+fn raise_descriptor_limit() {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(WANTED_DESCRIPTORS.min(hard)), hard);
+    }
+}

@@ -1,0 +1,207 @@
+//! Linux: `/proc`, netlink and pidfds.
+
+mod sockets;
+
+use std::ffi::{CStr, OsStr};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use berth_proto::Port;
+use nix::sys::signal::Signal;
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::time::{ClockId, clock_gettime};
+use procfs::FromRead;
+use procfs::process::{Stat, StatFlags};
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal};
+
+use super::platform::{
+    Credentials, Descriptor, Directory, Environment, Platform, Process, Socket, SocketId,
+};
+use crate::domain::policy::defaults::System;
+use crate::domain::policy::range::Range;
+use crate::domain::registry::{ProcessId, Uptime};
+
+/// Device majors of terminals: consoles and serial lines, `/dev/tty`, and pseudo-terminals.
+const TERMINAL_MAJORS: [std::ops::RangeInclusive<u32>; 2] = [4..=5, 136..=143];
+
+pub struct Linux {
+    boot: u64,
+    tick_millis: u64,
+    has_sock_diag: bool,
+    pid_namespace: Option<PathBuf>,
+}
+
+impl Default for Linux {
+    fn default() -> Self {
+        let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let random_half = boot_id.trim().rsplit('-').next().unwrap_or_default();
+        Self {
+            boot: u64::from_str_radix(random_half, 16).unwrap_or(1),
+            tick_millis: (1000 / procfs::ticks_per_second().max(1)).max(1),
+            has_sock_diag: sockets::from_sock_diag(None).is_ok(),
+            pid_namespace: fs::read_link("/proc/self/ns/pid").ok(),
+        }
+    }
+}
+
+/// Files in `/proc` report no size, so `fs::read` would take several small reads.
+fn read(pid: u32, file: &str, limit: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(format!("/proc/{pid}/{file}")).ok()?.take(limit).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+/// The socket that a link in `/proc/PID/fd` leads to.
+fn socket_at(directory: BorrowedFd, link: impl rustix::path::Arg) -> Option<SocketId> {
+    let mut target = [0; 32];
+    let length = rustix::fs::readlinkat_raw(directory, link, &mut target[..]).ok()?;
+    let inode = target.get(..length)?.strip_prefix(b"socket:[")?.strip_suffix(b"]")?;
+    str::from_utf8(inode).ok()?.parse().ok()
+}
+
+/// The entries of a directory whose names are numbers.
+fn numbered<T>(path: &str, mut each: impl FnMut(BorrowedFd, &CStr, u32) -> Option<T>) -> Vec<T> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let Ok(directory) = rustix::fs::open(path, flags, Mode::empty()) else { return Vec::new() };
+    let mut buffer = Vec::with_capacity(32 << 10);
+    let mut entries = rustix::fs::RawDir::new(&directory, buffer.spare_capacity_mut());
+    let mut found = Vec::new();
+    while let Some(Ok(entry)) = entries.next() {
+        let name = entry.file_name();
+        let number = name.to_str().ok().and_then(|name| name.parse().ok());
+        found.extend(number.and_then(|number| each(directory.as_fd(), name, number)));
+    }
+    found
+}
+
+impl Platform for Linux {
+    fn method(&self) -> &'static str {
+        if self.has_sock_diag { "sock_diag" } else { "/proc/net" }
+    }
+
+    fn system(&self) -> System {
+        let configured = || {
+            let text = fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").ok()?;
+            Range::try_from(text.split_whitespace().collect::<Vec<_>>().join("-")).ok()
+        };
+        System { ephemeral: configured().unwrap_or(System::LINUX.ephemeral), ..System::LINUX }
+    }
+
+    /// Rounded down to a tick, as the start times of processes are.
+    fn uptime(&self) -> Uptime {
+        let now = clock_gettime(ClockId::CLOCK_BOOTTIME).map(std::time::Duration::from);
+        let millis = u64::try_from(now.unwrap_or_default().as_millis()).unwrap_or(u64::MAX);
+        Uptime { boot: self.boot, millis: millis - millis % self.tick_millis }
+    }
+
+    fn sockets(&self, port: Option<Port>) -> io::Result<Vec<Socket>> {
+        if self.has_sock_diag {
+            sockets::from_sock_diag(port)
+        } else {
+            sockets::from_proc_net(port)
+        }
+    }
+
+    fn pids(&self) -> Vec<u32> {
+        let mut pids = numbered("/proc", |_, _, pid| Some(pid));
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let last = load.split_whitespace().nth(4).and_then(|pid| pid.parse().ok());
+        // Pids wrap around, so the newest are those just below the last one given out.
+        pids.sort_unstable_by_key(|pid| last.unwrap_or(u32::MAX).wrapping_sub(*pid));
+        pids
+    }
+
+    fn process(&self, pid: u32) -> Option<Process> {
+        let stat = Stat::from_read(&read(pid, "stat", 4096)?[..]).ok()?;
+        let has_exited = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
+        let started = Uptime { boot: self.boot, millis: stat.starttime * self.tick_millis };
+        (!has_exited).then(|| Process {
+            id: ProcessId { pid, started },
+            parent: stat.ppid.unsigned_abs(),
+            is_fork: stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0,
+            name: stat.comm,
+        })
+    }
+
+    fn uid(&self, pid: u32) -> Option<u32> {
+        fs::metadata(format!("/proc/{pid}")).ok().map(|directory| directory.uid())
+    }
+
+    fn descriptors(&self, pid: u32) -> Vec<Descriptor> {
+        numbered(&format!("/proc/{pid}/fd"), |directory, name, fd| {
+            Some(Descriptor { socket: socket_at(directory, name)?, fd })
+        })
+    }
+
+    fn holds(&self, pid: u32, Descriptor { socket, fd }: Descriptor) -> bool {
+        socket_at(CWD, format!("/proc/{pid}/fd/{fd}")) == Some(socket)
+    }
+
+    fn environment(&self, pid: u32) -> Option<Environment> {
+        Environment::parse(read(pid, "environ", u64::MAX)?.split(|byte| *byte == 0))
+    }
+
+    fn program(&self, pid: u32) -> Vec<PathBuf> {
+        let line = read(pid, "cmdline", 1024).unwrap_or_default();
+        line.split(|byte| *byte == 0).take(2).map(|word| OsStr::from_bytes(word).into()).collect()
+    }
+
+    fn executable(&self, pid: u32) -> Option<PathBuf> {
+        fs::read_link(format!("/proc/{pid}/exe")).ok()
+    }
+
+    fn directory(&self, pid: u32) -> Option<Directory> {
+        let link = format!("/proc/{pid}/cwd");
+        let path = fs::read_link(&link).ok()?;
+        // A directory may really have such a name.
+        let former =
+            path.as_os_str().as_bytes().strip_suffix(b" (deleted)").filter(|_| !path.exists());
+        Some(Directory {
+            deleted: former.is_some(),
+            path: former.map_or(path.as_path(), |it| Path::new(OsStr::from_bytes(it))).into(),
+        })
+    }
+
+    fn is_terminal(&self, pid: u32, fd: u32) -> bool {
+        fs::metadata(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|file| {
+            let major = rustix::fs::major(file.rdev());
+            file.file_type().is_char_device()
+                && TERMINAL_MAJORS.iter().any(|it| it.contains(&major))
+        })
+    }
+
+    fn shares_pids(&self, pid: u32) -> bool {
+        fs::read_link(format!("/proc/{pid}/ns/pid")).ok() == self.pid_namespace
+    }
+
+    fn credentials(&self, connection: BorrowedFd) -> io::Result<Credentials> {
+        let peer = getsockopt(&connection, sockopt::PeerCredentials)?;
+        // The pid is 0 when the peer is in a pid namespace that this one cannot see.
+        Ok(Credentials {
+            uid: peer.uid(),
+            pid: u32::try_from(peer.pid()).ok().filter(|pid| *pid > 0),
+        })
+    }
+
+    fn signal(&self, process: ProcessId, signal: Signal) -> io::Result<()> {
+        let pid = i32::try_from(process.pid).ok().and_then(Pid::from_raw);
+        let (Some(pid), Some(signal)) =
+            (pid, rustix::process::Signal::from_named_raw(signal as i32))
+        else {
+            return Err(io::ErrorKind::InvalidInput.into());
+        };
+        // Checked after the pidfd is open, so that the pidfd is known to be this process's.
+        let sent = match pidfd_open(pid, PidfdFlags::empty()) {
+            _ if !self.is_running(process) => Ok(()),
+            Ok(pidfd) => pidfd_send_signal(pidfd, signal),
+            Err(_) => rustix::process::kill_process(pid, signal),
+        };
+        Ok(sent.or_else(|error| if error == Errno::SRCH { Ok(()) } else { Err(error) })?)
+    }
+}

@@ -1,0 +1,15 @@
+//! Looking at the machine: sockets, processes, checkouts and containers. Nothing here decides.
+
+pub mod checkouts;
+pub mod containers;
+pub mod lineage;
+#[cfg(target_os = "linux")]
+mod linux;
+mod listeners;
+pub mod platform;
+pub mod scanner;
+pub mod snapshot;
+
+/// The system that this daemon runs on.
+#[cfg(target_os = "linux")]
+pub type Host = linux::Linux;

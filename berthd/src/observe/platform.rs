@@ -1,0 +1,111 @@
+//! What berth needs from an operating system.
+
+use std::ffi::OsStr;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use berth_proto::Port;
+use berth_proto::agents::Markers;
+use berth_proto::rail::OVERRIDE;
+use nix::sys::signal::Signal;
+
+use crate::domain::policy::defaults::System;
+use crate::domain::registry::{ProcessId, Uptime};
+
+/// Tells one socket from all others while it is open, as an inode does.
+pub type SocketId = u64;
+
+/// A listening TCP socket.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Socket {
+    pub id: SocketId,
+    pub address: SocketAddr,
+    pub uid: Option<u32>,
+    /// A process that holds it, where the system says so without a search.
+    pub pid: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub id: ProcessId,
+    pub parent: u32,
+    pub name: String,
+    /// It is a copy of its parent: forked, and never replaced by another program.
+    pub is_fork: bool,
+}
+
+/// The little that berth keeps of a process's environment.
+pub struct Environment {
+    pub markers: Markers,
+    pub overridden: bool,
+}
+
+pub struct Directory {
+    pub path: PathBuf,
+    pub deleted: bool,
+}
+
+/// A socket, and the descriptor through which a process holds it.
+#[derive(Clone, Copy)]
+pub struct Descriptor {
+    pub socket: SocketId,
+    pub fd: u32,
+}
+
+/// Who is at the other end of a Unix socket, by the kernel's word.
+#[derive(Clone, Copy)]
+pub struct Credentials {
+    pub uid: u32,
+    pub pid: Option<u32>,
+}
+
+/// A process that has exited, or that may not be read, gives `None`, `false` or nothing.
+pub trait Platform: Default + Send + Sync + 'static {
+    /// How sockets are found, for `berth doctor`.
+    fn method(&self) -> &'static str;
+    fn system(&self) -> System;
+    fn uptime(&self) -> Uptime;
+    /// Every user's listening sockets, on one port or on all.
+    fn sockets(&self, port: Option<Port>) -> io::Result<Vec<Socket>>;
+    /// Every process, newest first.
+    fn pids(&self) -> Vec<u32>;
+    fn process(&self, pid: u32) -> Option<Process>;
+    fn uid(&self, pid: u32) -> Option<u32>;
+    fn descriptors(&self, pid: u32) -> Vec<Descriptor>;
+    fn holds(&self, pid: u32, descriptor: Descriptor) -> bool;
+    /// None also when the process has erased its environment.
+    fn environment(&self, pid: u32) -> Option<Environment>;
+    /// The program and its first argument. No more of a command line is ever read.
+    fn program(&self, pid: u32) -> Vec<PathBuf>;
+    fn executable(&self, pid: u32) -> Option<PathBuf>;
+    fn directory(&self, pid: u32) -> Option<Directory>;
+    fn is_terminal(&self, pid: u32, fd: u32) -> bool;
+    /// Whether the pids that this process sees are the ones that the daemon sees.
+    fn shares_pids(&self, pid: u32) -> bool;
+    fn credentials(&self, connection: BorrowedFd) -> io::Result<Credentials>;
+    /// Signals this very process, never a later one with its pid. One that is gone is no error.
+    fn signal(&self, process: ProcessId, signal: Signal) -> io::Result<()>;
+
+    fn is_running(&self, process: ProcessId) -> bool {
+        self.process(process.pid).is_some_and(|now| now.id == process)
+    }
+}
+
+impl Environment {
+    /// Reads `NAME=value` entries. None if there is not one, as after a server erases them.
+    pub fn parse<'a>(entries: impl Iterator<Item = &'a [u8]> + Clone) -> Option<Self> {
+        let variables = entries.filter_map(|entry| {
+            let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
+            Some((OsStr::from_bytes(name), OsStr::from_bytes(&value[1..])))
+        });
+        variables.clone().next()?;
+        let allow = variables.clone().find(|(name, _)| *name == OVERRIDE);
+        Some(Self {
+            overridden: allow.is_some_and(|(_, value)| value == "1"),
+            markers: Markers::from_environment(variables),
+        })
+    }
+}

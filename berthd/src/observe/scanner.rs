@@ -1,0 +1,192 @@
+//! Finding the process behind a socket.
+//!
+//! Reading every descriptor on a busy machine takes a quarter of a second, so a holder is
+//! remembered and only that one link is checked again.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use berth_proto::Port;
+use nix::unistd::geteuid;
+
+use super::platform::{Descriptor, Platform, Process, Socket, SocketId};
+use super::{Host, lineage};
+use crate::domain::facts::Lineage;
+use crate::domain::registry::ProcessId;
+
+/// How many of the newest processes are searched before those that already listen.
+const NEWEST: usize = 32;
+
+#[derive(Default)]
+pub struct Scanner {
+    pub host: Host,
+    /// None for a socket whose holder cannot be read: it is not searched for again.
+    known: Mutex<HashMap<SocketId, Option<Arc<Sighting>>>>,
+}
+
+/// What was learned when a socket's holder was found.
+pub struct Sighting {
+    descriptor: Descriptor,
+    process: ProcessId,
+    pub uid: Option<u32>,
+    /// Kept from then, since a server's ancestors leave before it does.
+    pub lineage: Arc<Lineage>,
+    /// The process that this one is a fork of, at any remove, or itself.
+    pub family: ProcessId,
+    /// The root of the checkout that it was last seen in, if it has been looked for.
+    pub last_checkout: Mutex<Option<Option<PathBuf>>>,
+}
+
+/// A socket's holder, as it is now.
+pub struct Holding {
+    pub process: Process,
+    pub sighting: Arc<Sighting>,
+}
+
+pub struct Held {
+    pub socket: Socket,
+    pub by: Option<Holding>,
+}
+
+impl Scanner {
+    fn known(&self) -> MutexGuard<'_, HashMap<SocketId, Option<Arc<Sighting>>>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Forgets all but these sockets.
+    pub fn retain(&self, open: &HashSet<SocketId>) {
+        self.known().retain(|id, _| open.contains(id));
+    }
+
+    /// The holder of each socket. One that closes during the search is left out.
+    pub fn resolve(&self, sockets: &[Socket]) -> Vec<Held> {
+        let mut held = Vec::with_capacity(sockets.len());
+        let mut unknown = HashMap::new();
+        for socket in sockets.iter().cloned() {
+            let remembered = self.known().get(&socket.id).cloned();
+            match remembered.map(|sighting| sighting.map(|it| self.confirm(it))) {
+                Some(Some(Some(holding))) => held.push(Held { socket, by: Some(holding) }),
+                Some(None) => held.push(Held { socket, by: None }),
+                _ if !may_read(&socket) => held.push(Held { socket, by: None }),
+                _ => drop(unknown.insert(socket.id, socket)),
+            }
+        }
+        // A server that forks into the background mid-search escapes one pass, but not two.
+        let mut searched = HashSet::new();
+        for _ in 0..2 {
+            if !unknown.is_empty() {
+                self.search(&mut unknown, &mut searched, &mut held);
+                self.drop_closed(&mut unknown);
+            }
+        }
+        for socket in unknown.into_values() {
+            self.known().insert(socket.id, None);
+            held.push(Held { socket, by: None });
+        }
+        held
+    }
+
+    fn confirm(&self, sighting: Arc<Sighting>) -> Option<Holding> {
+        let process =
+            self.host.process(sighting.process.pid).filter(|it| it.id == sighting.process)?;
+        self.host
+            .holds(process.id.pid, sighting.descriptor)
+            .then_some(Holding { process, sighting })
+    }
+
+    fn search(
+        &self,
+        unknown: &mut HashMap<SocketId, Socket>,
+        searched: &mut HashSet<u32>,
+        held: &mut Vec<Held>,
+    ) {
+        let hinted: Vec<u32> = unknown.values().filter_map(|socket| socket.pid).collect();
+        let likeliest = std::iter::once_with(|| {
+            let mut pids = self.host.pids();
+            let known = self.known();
+            let listening = known.values().flatten().map(|sighting| sighting.process.pid);
+            let newest = pids.len().min(NEWEST);
+            pids.splice(newest..newest, listening);
+            pids
+        });
+        let mut candidates = hinted.into_iter().chain(likeliest.flatten());
+        while !unknown.is_empty()
+            && let Some(pid) = candidates.find(|pid| searched.insert(*pid))
+        {
+            for descriptor in self.host.descriptors(pid) {
+                if unknown.contains_key(&descriptor.socket)
+                    && let Some(holding) = self.topmost(pid, descriptor)
+                    && let Some(socket) = unknown.remove(&descriptor.socket)
+                {
+                    self.known().insert(socket.id, Some(holding.sighting.clone()));
+                    held.push(Held { socket, by: Some(holding) });
+                }
+            }
+        }
+    }
+
+    /// The outermost ancestor that holds the socket too: a pre-fork server's master.
+    fn topmost(&self, pid: u32, mut descriptor: Descriptor) -> Option<Holding> {
+        let mut ancestry = lineage::ancestry(&self.host, pid);
+        let mut process = ancestry.next()?;
+        for parent in ancestry.take_while(|parent| parent.id.pid != 1 && parent.name != "systemd") {
+            let Some(inherited) = self.descriptor_in(parent.id.pid, descriptor) else { break };
+            (process, descriptor) = (parent, inherited);
+        }
+        let pid = process.id.pid;
+        let sighting = Sighting {
+            descriptor,
+            process: process.id,
+            uid: self.host.uid(pid),
+            lineage: Arc::new(lineage::read(&self.host, pid)),
+            family: self.family(&process),
+            last_checkout: Mutex::default(),
+        };
+        Some(Holding { process, sighting: Arc::new(sighting) })
+    }
+
+    fn descriptor_in(&self, pid: u32, like: Descriptor) -> Option<Descriptor> {
+        if self.host.holds(pid, like) {
+            return Some(like);
+        }
+        self.host.descriptors(pid).into_iter().find(|it| it.socket == like.socket)
+    }
+
+    fn family(&self, process: &Process) -> ProcessId {
+        let mut family = process.clone();
+        // A fork whose parent has gone is adopted by a process that it is no copy of.
+        for parent in lineage::ancestry(&self.host, process.id.pid).skip(1) {
+            let same_program =
+                || self.host.executable(parent.id.pid) == self.host.executable(family.id.pid);
+            if !family.is_fork || parent.id.pid == 1 || !same_program() {
+                break;
+            }
+            family = parent;
+        }
+        family.id
+    }
+
+    fn drop_closed(&self, unknown: &mut HashMap<SocketId, Socket>) {
+        if !unknown.is_empty()
+            && let Ok(open) = self.host.sockets(None)
+        {
+            let open: HashSet<SocketId> = open.iter().map(|socket| socket.id).collect();
+            unknown.retain(|id, _| open.contains(id));
+        }
+    }
+
+    /// Every process that holds a listening socket on `port`, from a full scan.
+    pub fn all_holders(&self, port: Port) -> std::io::Result<Vec<Process>> {
+        let sockets: BTreeSet<_> = self.host.sockets(Some(port))?.iter().map(|it| it.id).collect();
+        let holds =
+            |pid: &u32| self.host.descriptors(*pid).iter().any(|it| sockets.contains(&it.socket));
+        let pids = if sockets.is_empty() { Vec::new() } else { self.host.pids() };
+        // Oldest first, so that a master hears before it can replace its workers.
+        Ok(pids.into_iter().rev().filter(holds).filter_map(|pid| self.host.process(pid)).collect())
+    }
+}
+
+fn may_read(socket: &Socket) -> bool {
+    geteuid().is_root() || socket.uid.is_none_or(|uid| uid == geteuid().as_raw())
+}

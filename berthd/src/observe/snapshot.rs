@@ -1,0 +1,224 @@
+//! The machine as one request sees it: each fact is read when first needed, then kept.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::{Arc, PoisonError};
+
+use berth_proto::paths::Paths;
+use berth_proto::{Error, Port, Result};
+use jiff::Timestamp;
+
+use super::checkouts::{self, Marking};
+use super::listeners::{self, Surroundings};
+use super::platform::{Directory, Platform, Socket};
+use super::scanner::{Held, Holding, Scanner};
+use crate::domain::facts::{Container, Listener, Place, Presence, Probe};
+use crate::domain::policy::Policy;
+use crate::domain::registry::{CheckoutId, ProcessId, Registry, Site, Uptime};
+
+pub struct Snapshot<'a> {
+    scanner: &'a Scanner,
+    paths: &'a Paths,
+    policy: Arc<Policy>,
+    registry: Registry,
+    containers: Vec<Arc<Container>>,
+    now: Timestamp,
+    sockets: OnceCell<Vec<Socket>>,
+    bound: OnceCell<BTreeSet<Port>>,
+    surveyed: Cell<bool>,
+    listeners: Memo<Port, Rc<[Listener]>>,
+    running: Memo<ProcessId, bool>,
+    sites: Memo<PathBuf, Option<Site>>,
+    presences: Memo<(CheckoutId, PathBuf), Presence>,
+    failure: OnceCell<String>,
+}
+
+struct Memo<K, V>(RefCell<HashMap<K, V>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    fn get(&self, key: K, find: impl FnOnce() -> V) -> V {
+        let known = self.0.borrow().get(&key).cloned();
+        known.unwrap_or_else(|| {
+            let value = find();
+            self.0.borrow_mut().insert(key, value.clone());
+            value
+        })
+    }
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(
+        scanner: &'a Scanner,
+        paths: &'a Paths,
+        policy: Arc<Policy>,
+        registry: Registry,
+        containers: Vec<Arc<Container>>,
+    ) -> Self {
+        Self {
+            scanner,
+            paths,
+            policy,
+            registry,
+            containers,
+            now: Timestamp::now(),
+            sockets: OnceCell::new(),
+            bound: OnceCell::new(),
+            surveyed: Cell::new(false),
+            listeners: Memo::default(),
+            running: Memo::default(),
+            sites: Memo::default(),
+            presences: Memo::default(),
+            failure: OnceCell::new(),
+        }
+    }
+
+    /// Fails if the sockets could not be read. Whatever was decided then took ports for free.
+    pub fn verify(&self) -> Result<()> {
+        match self.failure.get() {
+            Some(cause) => {
+                Err(Error::failed(format!("cannot list this machine's sockets: {cause}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The checkout around a real path.
+    fn site(&self, directory: &Path) -> Option<Site> {
+        self.sites.get(directory.into(), || {
+            checkouts::locate(directory, &self.policy, &self.registry, Marking::ReadOnly)
+        })
+    }
+
+    fn dump(&self, port: Option<Port>) -> Vec<Socket> {
+        self.scanner.host.sockets(port).unwrap_or_else(|cause| {
+            self.failure.get_or_init(|| cause.to_string());
+            Vec::new()
+        })
+    }
+
+    fn all_sockets(&self) -> &[Socket] {
+        self.sockets.get_or_init(|| self.dump(None))
+    }
+
+    fn assemble(&self, port: Port, held: Vec<Held>) -> Rc<[Listener]> {
+        listeners::assemble(port, held, &self.containers, self).into()
+    }
+
+    /// The place of something whose directory is gone. `seen_in` is the checkout that it was
+    /// last seen in, if it has been seen.
+    fn deleted_place(&self, cwd: PathBuf, seen_in: Option<Option<PathBuf>>) -> Place {
+        let around = self.site(&cwd);
+        let encloses = |root: &Path| around.as_ref().is_none_or(|it| root.starts_with(&*it.root));
+        let gone = self.registry.seats.iter().map(|seat| &seat.site).filter(|site| {
+            cwd.starts_with(&*site.root) && encloses(&site.root) && self.presence(site).is_gone()
+        });
+        if let Some(site) = gone.max_by_key(|site| site.root.as_os_str().len()) {
+            return Place { cwd: Some(cwd), site: Some(site.clone()), deleted: true };
+        }
+        // A deleted build directory in a living checkout makes no orphan.
+        let deleted = match (seen_in, &around) {
+            (_, Some(around)) if *around.root == *cwd => true,
+            (Some(Some(root)), Some(around)) => root != *around.root,
+            (Some(Some(_)) | None, None) => true,
+            (Some(None), _) | (None, Some(_)) => false,
+        };
+        Place { cwd: Some(cwd), site: around.filter(|_| !deleted), deleted }
+    }
+}
+
+impl Surroundings for Snapshot<'_> {
+    fn place_of_process(&self, holding: &Holding, pid: u32) -> Place {
+        let Some(Directory { path, deleted }) = self.scanner.host.directory(pid) else {
+            return Place::default();
+        };
+        let mut seen_in =
+            holding.sighting.last_checkout.lock().unwrap_or_else(PoisonError::into_inner);
+        if deleted {
+            return self.deleted_place(path, seen_in.clone());
+        }
+        let site = self.site(&path);
+        // While a checkout is being deleted its `.git` may go before the directory does.
+        if site.is_some() || seen_in.is_none() {
+            *seen_in = Some(site.as_ref().map(|site| site.root.0.clone()));
+        }
+        Place { cwd: Some(path), site, deleted: false }
+    }
+
+    fn place_of_container(&self, container: &Container) -> Place {
+        let Some(directory) = &container.working_dir else { return Place::default() };
+        match directory.canonicalize() {
+            Ok(real) => Place { site: self.site(&real), cwd: Some(real), deleted: false },
+            // The directory may never have been on this machine.
+            Err(_) => self.deleted_place(directory.clone(), Some(None)),
+        }
+    }
+}
+
+impl Probe for Snapshot<'_> {
+    fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    fn uptime(&self) -> Uptime {
+        self.scanner.host.uptime()
+    }
+
+    fn bound(&self) -> &BTreeSet<Port> {
+        self.bound.get_or_init(|| {
+            let sockets = self.all_sockets().iter().filter_map(|it| Port::new(it.address.port()));
+            let published =
+                self.containers.iter().flat_map(|it| &it.published).map(|(_, port)| *port);
+            sockets.chain(published).collect()
+        })
+    }
+
+    fn listeners(&self, port: Port) -> Rc<[Listener]> {
+        self.listeners.get(port, || {
+            let sockets = match self.sockets.get() {
+                Some(_) if self.surveyed.get() => Vec::new(),
+                Some(all) => {
+                    all.iter().filter(|it| it.address.port() == port.get()).cloned().collect()
+                }
+                None => self.dump(Some(port)),
+            };
+            self.assemble(port, self.scanner.resolve(&sockets))
+        })
+    }
+
+    /// One search for all unknown sockets costs no more than one for a single socket.
+    fn survey(&self) {
+        if self.surveyed.replace(true) {
+            return;
+        }
+        let mut by_port: HashMap<u16, Vec<Held>> = HashMap::new();
+        for held in self.scanner.resolve(self.all_sockets()) {
+            by_port.entry(held.socket.address.port()).or_default().push(held);
+        }
+        for (port, held) in
+            by_port.into_iter().filter_map(|(port, it)| Some((Port::new(port)?, it)))
+        {
+            self.listeners.get(port, || self.assemble(port, held));
+        }
+    }
+
+    fn is_running(&self, process: ProcessId) -> bool {
+        self.running.get(process, || self.scanner.host.is_running(process))
+    }
+
+    fn presence(&self, site: &Site) -> Presence {
+        self.presences.get((site.id.clone(), site.root.0.clone()), || checkouts::presence(site))
+    }
+
+    fn show(&self, path: &Path) -> String {
+        self.paths.abbreviate(path)
+    }
+}

@@ -1,0 +1,240 @@
+//! Keeping the registry on disk.
+//!
+//! Beside sled's `store/` lie two plain files. `store.head` names the format and the last
+//! commit, so that a newer store is refused unopened and a shortened one is noticed.
+//! `slots.json` holds the seats, which nothing else could bring back.
+
+mod codec;
+mod database;
+pub mod policy_file;
+pub mod receipts;
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::panic::catch_unwind;
+use std::path::{Path, PathBuf};
+
+use berth_proto::error::Cannot;
+use berth_proto::paths::private_file;
+use berth_proto::text::count;
+use berth_proto::{Error, Result, files};
+use jiff::Timestamp;
+
+use self::codec::{Contents, FORMAT, Unreadable};
+use self::database::Database;
+use self::receipts::{Receipt, Receipts};
+use crate::domain::registry::{Registry, Seat};
+
+const STORE: &str = "store";
+/// A store that is being built to replace the current one.
+const NEXT: &str = "store.next";
+const PREVIOUS: &str = "store.previous";
+const HEAD: &str = "store.head";
+const SLOTS: &str = "slots.json";
+
+pub struct Store {
+    state: PathBuf,
+    /// None after a failed write: sled then refuses all others, so it is built anew.
+    database: Option<Database>,
+    head: File,
+    contents: Contents,
+}
+
+/// The format and the last commit that `store.head` names.
+fn read_head(state: &Path) -> Option<(u32, u64)> {
+    let text = fs::read_to_string(state.join(HEAD)).ok()?;
+    let mut words = text.split_whitespace().skip(1).step_by(2);
+    Some((words.next()?.parse().ok()?, words.next()?.parse().ok()?))
+}
+
+/// Fails if a later release wrote the store. Opens nothing and changes nothing.
+pub fn check_format(state: &Path) -> Result<()> {
+    match read_head(state) {
+        Some((format, _)) if format > FORMAT => Err(too_new(state, format)),
+        _ => Ok(()),
+    }
+}
+
+fn too_new(state: &Path, format: u32) -> Error {
+    let store = state.join(STORE);
+    Error::failed(format!(
+        "a newer release wrote {} in format {format}, and this one reads format {FORMAT}",
+        store.display()
+    ))
+    .hint("Upgrade berth. The store was left as it is.")
+}
+
+impl Store {
+    /// Opens the store, and says so if a damaged one had to be set aside.
+    pub fn open(state: &Path) -> Result<(Self, Option<String>)> {
+        check_format(state)?;
+        let directory = state.join(STORE);
+        let action = format!("open the store {}", directory.display());
+        if !directory.exists() && state.join(PREVIOUS).exists() {
+            fs::rename(state.join(PREVIOUS), &directory).cannot(&action)?;
+        }
+        let expected = read_head(state).map_or(0, |(_, commit)| commit);
+        let head = private_file().write(true).open(state.join(HEAD)).cannot(&action)?;
+        let mut store =
+            Self { state: state.into(), database: None, head, contents: Contents::default() };
+
+        let opened =
+            catch_unwind(|| Database::open(&directory).map(|it| (codec::read(&it.db), it)));
+        let damage = match opened {
+            Ok(Ok((Ok(contents), database))) => {
+                let lost_slots = contents.commit == 0 && !read_slots(state).is_empty();
+                let is_whole = contents.commit >= expected && !lost_slots;
+                store.contents = contents;
+                if is_whole {
+                    store.database = Some(database);
+                    return Ok((store, None));
+                }
+                "its latest writes are missing".into()
+            }
+            Ok(Ok((Err(Unreadable::Newer(format)), _))) => return Err(too_new(state, format)),
+            Ok(Ok((Err(Unreadable::Damaged(cause)), _))) => cause,
+            Ok(Err(sled::Error::Io(cause))) if is_environmental(&cause) => {
+                return Err(cause).cannot(action);
+            }
+            Ok(Err(cause)) => cause.to_string(),
+            Err(_) => "sled failed on reading it".into(),
+        };
+        let notice = store.recover(&damage).cannot(action)?;
+        Ok((store, Some(notice)))
+    }
+
+    fn recover(&mut self, damage: &str) -> io::Result<String> {
+        let aside = format!("{STORE}.damaged-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
+        fs::rename(self.state.join(STORE), self.state.join(&aside))?;
+        for seat in read_slots(&self.state) {
+            self.contents.registry.seats.put(seat);
+        }
+        self.rebuild()?;
+        self.write_head();
+        Ok(format!(
+            "the store was damaged ({damage}) and is set aside as {}; the slots of {} were \
+             restored, but leases may be lost",
+            self.state.join(aside).display(),
+            count(self.registry().seats.iter().len(), "checkout"),
+        ))
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.contents.registry
+    }
+
+    pub fn receipts(&self) -> &Receipts {
+        &self.contents.receipts
+    }
+
+    pub fn bytes(&self) -> u64 {
+        database::bytes_in(&self.state.join(STORE))
+    }
+
+    /// Makes `after` the registry, durably. On failure the registry is as it was.
+    pub fn commit(&mut self, after: Registry, receipt: Option<Receipt>) -> Result<()> {
+        let commit = self.contents.commit + 1;
+        let written = self.write(&after, commit, receipt.as_ref());
+        if written.is_err() {
+            // Part of the write may be on disk, and must not come back after a restart.
+            self.database = None;
+            let _ = self.rebuild();
+        }
+        written.cannot(format_args!("write to the store in {}", self.state.display()))?;
+
+        let before = std::mem::replace(&mut self.contents.registry, after);
+        self.contents.commit = commit;
+        if let Some(receipt) = receipt {
+            self.contents.receipts.push(commit, receipt);
+        }
+        self.write_head();
+        if !before.seats.is(&self.registry().seats)
+            && let Err(cause) = self.write_slots()
+        {
+            tracing::warn!("cannot write {SLOTS}: {cause}");
+        }
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        after: &Registry,
+        commit: u64,
+        receipt: Option<&Receipt>,
+    ) -> io::Result<()> {
+        let mut batch = codec::changes(self.registry(), after, commit)?;
+        if let Some(receipt) = receipt {
+            self.receipts()
+                .surplus()
+                .into_iter()
+                .for_each(|old| batch.remove(codec::receipt_key(old)));
+            codec::add_receipt(&mut batch, commit, receipt)?;
+        }
+        match &self.database {
+            Some(database) => database.write(batch),
+            None => self.rebuild()?.write(batch),
+        }
+    }
+
+    /// Replaces the database with a new one that holds only what is current.
+    pub fn compact(&mut self) -> Result<()> {
+        self.rebuild()
+            .map(drop)
+            .cannot(format_args!("compact the store in {}", self.state.display()))
+    }
+
+    fn rebuild(&mut self) -> io::Result<&Database> {
+        let [current, next, previous] = [STORE, NEXT, PREVIOUS].map(|name| self.state.join(name));
+        let mut batch =
+            codec::changes(&Registry::default(), self.registry(), self.contents.commit)?;
+        for (commit, receipt) in self.receipts().iter() {
+            codec::add_receipt(&mut batch, *commit, receipt)?;
+        }
+        remove_directory(&next)?;
+        Database::open(&next)?.write(batch)?;
+        database::wait_until_unlocked(&next);
+
+        // A crash between these renames leaves `previous`, which `open` puts back.
+        self.database = None;
+        if current.exists() {
+            remove_directory(&previous)?;
+            fs::rename(&current, &previous)?;
+        }
+        fs::rename(&next, &current)?;
+        File::open(&self.state)?.sync_all()?;
+        let _ = remove_directory(&previous);
+        Ok(self.database.insert(Database::open(&current)?))
+    }
+
+    /// It need not be synced: a head that lags behind the store proves nothing against it.
+    fn write_head(&self) {
+        let line = format!("format {FORMAT} commit {:020}\n", self.contents.commit);
+        if let Err(cause) = self.head.write_all_at(line.as_bytes(), 0) {
+            tracing::warn!("cannot write {HEAD}: {cause}");
+        }
+    }
+
+    fn write_slots(&self) -> io::Result<()> {
+        let seats: Vec<&Seat> = self.registry().seats.iter().collect();
+        files::replace(&self.state.join(SLOTS), &codec::encode(&seats)?, 0o600)
+    }
+}
+
+fn read_slots(state: &Path) -> Vec<Seat> {
+    fs::read(state.join(SLOTS))
+        .ok()
+        .and_then(|bytes| codec::decode(&bytes).ok())
+        .unwrap_or_default()
+}
+
+/// Whether the machine is at fault, and not the store's contents.
+fn is_environmental(error: &io::Error) -> bool {
+    use ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    matches!(error.kind(), PermissionDenied | QuotaExceeded | ReadOnlyFilesystem | StorageFull)
+        || error.to_string().contains("could not acquire lock")
+}
+
+fn remove_directory(path: &Path) -> io::Result<()> {
+    if path.exists() { fs::remove_dir_all(path) } else { Ok(()) }
+}

@@ -1,0 +1,3 @@
+//! End-to-end tests: the real binaries, on real sockets, terminals and repositories.
+
+mod numbering;

@@ -1,0 +1,84 @@
+//! A server, in the shapes that real ones take.
+
+use std::io::{self, Write};
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::socket::{
+    self, AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, sockopt,
+};
+use nix::unistd::ForkResult;
+
+/// A server that its test failed to end does not stay for ever.
+const LIFETIME: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The port [default: $PORT]
+    port: Option<u16>,
+    #[arg(long, default_value = "127.0.0.1")]
+    address: Vec<IpAddr>,
+    /// Fork this many workers, which inherit the socket or, with --reuse-port, bind their own
+    #[arg(long, default_value_t = 0)]
+    workers: u32,
+    #[arg(long)]
+    reuse_port: bool,
+    #[arg(long)]
+    ignore_sigterm: bool,
+}
+
+pub fn serve(options: &Options) -> io::Result<()> {
+    let port = options.port.or_else(|| std::env::var("PORT").ok()?.parse().ok());
+    let port = port.ok_or_else(|| io::Error::other("no port"))?;
+    if options.ignore_sigterm {
+        SigSet::from(Signal::SIGTERM).thread_block()?;
+    }
+    let bind = || -> io::Result<Vec<TcpListener>> {
+        options
+            .address
+            .iter()
+            .map(|ip| listen(SocketAddr::new(*ip, port), options.reuse_port))
+            .collect()
+    };
+    let mut listeners = bind()?;
+    let mut is_worker = false;
+    for _ in 0..options.workers {
+        let own = if options.reuse_port { Some(bind()?) } else { None };
+        if fork()?.is_child() {
+            (is_worker, listeners) = (true, own.unwrap_or(listeners));
+            break;
+        }
+    }
+    if !is_worker {
+        println!("listening on {port}");
+    }
+    for listener in listeners {
+        std::thread::spawn(move || {
+            let mut connections = Vec::new();
+            for mut connection in listener.incoming().flatten() {
+                let _ = writeln!(connection, "{}", std::process::id());
+                connections.push(connection);
+            }
+        });
+    }
+    std::thread::sleep(LIFETIME);
+    Ok(())
+}
+
+#[allow(unsafe_code, reason = "no crate offers a fork without an exec as a safe function")]
+fn fork() -> nix::Result<ForkResult> {
+    // SAFETY: the process has no other thread yet.
+    unsafe { nix::unistd::fork() }
+}
+
+fn listen(address: SocketAddr, reuse_port: bool) -> io::Result<TcpListener> {
+    let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
+    let listener = socket::socket(family, SockType::Stream, SockFlag::empty(), None)?;
+    socket::setsockopt(&listener, sockopt::ReuseAddr, &true)?;
+    socket::setsockopt(&listener, sockopt::ReusePort, &reuse_port)?;
+    socket::bind(listener.as_raw_fd(), &SockaddrStorage::from(address))?;
+    socket::listen(&listener, Backlog::MAXCONN)?;
+    Ok(listener.into())
+}
