@@ -1,0 +1,226 @@
+//! `scan` finds what a repository hardcodes, and `project add` registers it.
+
+use std::path::Path;
+
+use berth_tests::{Machine, assert_contains, read, write};
+use serde_json::{Value, json};
+
+const VITE_APP: &str = r#"{"scripts": {"dev": "vite"}}"#;
+
+fn fill(root: &Path, files: &[(&str, &str)]) {
+    files.iter().for_each(|(path, text)| write(root.join(path), text));
+}
+
+fn publishing(port: u16) -> String {
+    format!("services:\n  db:\n    ports: ['{port}:5432']\n")
+}
+
+/// Each find as `PORT/PROTOCOL SERVICE FILE:LINE`.
+fn finds(scan: &Value) -> Vec<String> {
+    let describe = |it: &Value| {
+        let [port, protocol, service, file, line] =
+            ["port", "protocol", "service", "file", "line"].map(|key| &it[key]);
+        format!("{port}/{protocol} {service} {file}:{line}").replace('"', "")
+    };
+    scan["found"].as_array().unwrap().iter().map(describe).collect()
+}
+
+#[test]
+fn compose_files_are_read_as_compose_reads_them_with_no_daemon() {
+    let machine = Machine::without_policy();
+    let repo = machine.repo("shop");
+    let compose = r#"include: [{path: infra/stack.yml}]
+x-dns: &dns
+  ports: ["53:53/udp"]
+services:
+  dns: {<<: *dns, profiles: [extra]}
+  app:
+    extends: {file: base/app.yml, service: base}
+    expose: [9999]
+    ports:
+      - "${MYSQL:-127.0.0.1:13306}:3306"
+      - "[::1]:7000-7001:80-81"
+      - 4000
+      - {target: 80, published: "${SITE:-1}"}
+  cache: {ports: ["6379:6379"]}
+"#;
+    fill(
+        &repo,
+        &[
+            ("compose.yaml", compose),
+            ("compose.override.yaml", "services: {cache: {ports: !override ['6380:6379']}}"),
+            (
+                "base/app.yml",
+                "services:\n  base: {ports: ['9229:9229']}\n  unused: {ports: ['2:2']}",
+            ),
+            ("infra/stack.yml", "services: {queue: {ports: ['${QUEUE:-3}:5672']}}"),
+            ("infra/.env", "QUEUE=5673"),
+            (".env", "SITE=8080"),
+            (".gitignore", ".env\ncompose.override.yaml"),
+        ],
+    );
+    let scan = machine.agent("a").berth(&repo.join("infra"), "scan").env("SITE", 5).json();
+    let expected = [
+        "53/udp dns compose.yaml:3",
+        "5673/tcp queue infra/stack.yml:1",
+        "6380/tcp cache compose.override.yaml:1",
+        "7000/tcp app compose.yaml:11",
+        "7001/tcp app compose.yaml:11",
+        "8080/tcp app compose.yaml:13",
+        "9229/tcp app base/app.yml:2",
+        "13306/tcp app compose.yaml:10",
+    ];
+    assert_eq!(finds(&scan), expected);
+    assert_eq!(scan["warnings"], json!([]));
+    assert_contains(machine.human().berth(&repo, "scan").ok(), "7000-7001  app");
+    assert!(!machine.state().exists());
+}
+
+#[test]
+fn packages_are_scanned_but_not_dependencies_output_or_worktrees() {
+    let machine = Machine::without_policy();
+    let repo = machine.repo("shop");
+    let ran = repo.join("ran");
+    let config =
+        format!("fs.writeFileSync({ran:?}, '')\nexport default {{server: {{port: 3001}}}}");
+    fill(&repo, &[("apps/a/vite.config.js", &config), (".gitignore", "generated/")]);
+    machine.commit(&repo);
+    machine.worktree(&repo, "shop/trees/x");
+    for directory in ["node_modules/x", "apps/a/dist", "generated", ".next", "vendor/x"] {
+        write(repo.join(directory).join("compose.yaml"), publishing(1));
+    }
+    std::os::unix::fs::symlink(&repo, repo.join("loop")).unwrap();
+    let scan = machine.human().berth(&repo, "scan").json();
+    assert_eq!(finds(&scan), ["3001/tcp vite apps/a/vite.config.js:2"]);
+    assert!(!ran.exists());
+}
+
+#[test]
+fn a_bad_file_is_a_warning_with_its_line_and_the_rest_is_read() {
+    let machine = Machine::without_policy();
+    let repo = machine.repo("shop");
+    let level = |n: usize| format!("a{}: &a{} [{}]\n", n + 1, n + 1, format!("*a{n},").repeat(9));
+    let bomb = format!("a0: &a0 x\n{}", (0..30).map(level).collect::<String>());
+    fill(
+        &repo,
+        &[
+            ("bomb/compose.yaml", &bomb),
+            ("extends/compose.yaml", "services:\n  a: {extends: a}"),
+            ("huge/.env", &"#".repeat((4 << 20) + 1)),
+            ("include/compose.yaml", "include:\n  - ../include/compose.yaml\n  - gone.yaml"),
+            ("json/package.json", "{\n\"scripts\": {\n\"dev\" 1}}"),
+            (
+                "port/compose.yaml",
+                "services:\n  a:\n    ports:\n    - 70000:80\n    - $P:80\n    - 81:80",
+            ),
+            ("yaml/compose.yaml", "services:\n  a: 1\n b: 2"),
+        ],
+    );
+    let scan = machine.human().berth(&repo, "scan").json();
+    assert_eq!(finds(&scan), ["81/tcp a port/compose.yaml:6"]);
+    let expected = [
+        "bomb/compose.yaml:8: its aliases expand past the 4 MiB limit",
+        "extends/compose.yaml:2: this `extends` forms a cycle",
+        "huge/.env: it is larger than the 4 MiB limit",
+        "include/compose.yaml:2: this `include` forms a cycle",
+        "include/compose.yaml:3: cannot read gone.yaml",
+        "json/package.json:3: ",
+        "port/compose.yaml:4: \"70000:80\" is not a port mapping",
+        "port/compose.yaml:5: the port is unknown, because P is not set",
+        "yaml/compose.yaml:3: ",
+    ];
+    let warnings = scan["warnings"].as_array().unwrap();
+    assert_eq!(warnings.len(), expected.len(), "{warnings:#?}");
+    warnings
+        .iter()
+        .zip(expected)
+        .for_each(|(it, text)| assert_contains(it.as_str().unwrap(), text));
+    assert_contains(machine.human().berth(&repo, "scan").run().expect(0).stderr, expected[0]);
+}
+
+#[test]
+fn files_saved_by_other_editors_give_the_same_result() {
+    let machine = Machine::without_policy();
+    let files = [
+        (".env", "PORT=3000\nNAME=café\nAPI_PORT=\"3001\"\n"),
+        ("Procfile", "web: vite --port 3002\n"),
+        ("application.properties", "server.port=3003\n"),
+        ("compose.yaml", "services:\n  café:\n    ports:\n      - 3004:80\n"),
+        ("package.json", "{\"name\": \"é\",\n\"scripts\": {\"a\": \"serve -l 3005\"}}\n"),
+        ("puma.rb", "port 3006\n"),
+        ("vite.config.ts", "// é\nexport default { server: { port: 3007 } }\n"),
+        ("wrangler.toml", "[dev]\nport = 3008\n"),
+    ];
+    let scan = |name: &str, save: fn(&str) -> Vec<u8>| {
+        let root = machine.home.join(name);
+        files.iter().for_each(|(path, text)| write(root.join(path), save(text)));
+        machine.human().berth(&root, "scan").json()
+    };
+    let clean = scan("clean", |text| text.into());
+    assert_eq!(finds(&clean).len(), 9);
+    assert_eq!(
+        scan("crlf", |text| format!("\u{feff}{}", text.replace('\n', " \r\n")).into()),
+        clean
+    );
+    let wide =
+        |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(scan("utf-16", wide), clean);
+}
+
+#[test]
+fn write_declares_for_the_caller_s_own_repository_only() {
+    let machine = Machine::new();
+    let (shop, blog) = (machine.project("shop"), machine.project("blog"));
+    let (human, agent) = (machine.human(), machine.agent("a"));
+    write(shop.join("compose.yaml"), publishing(5432));
+    assert_eq!(agent.berth(&blog, "scan --project shop").json()["found"][0]["declared"], false);
+
+    for line in ["scan --project shop --write", "scan --cwd ../shop --write"] {
+        assert_eq!(agent.berth(&blog, line).error()["code"], "human_only");
+    }
+    assert_eq!(machine.audit().len(), 2);
+    assert!(!read(machine.policy()).contains("5432"));
+
+    assert_contains(agent.berth(&shop, "scan --write").ok(), "1 port, 1 newly declared.");
+    assert_eq!(agent.berth(&shop, "scan").json()["found"][0]["declared"], true);
+    write(shop.join("compose.yaml"), publishing(5433));
+    human.berth(&blog, "scan --project shop --write").at_terminal().ok();
+    assert_eq!(machine.audit().len(), 3);
+    let projects = agent.berth(&shop, "project list").json();
+    let shop = projects.as_array().unwrap().iter().find(|it| it["name"] == "shop").unwrap();
+    assert_eq!(shop["declared"], json!([5432, 5433]));
+
+    assert_eq!(agent.berth(&blog, "scan --project nope").error()["code"], "not_found");
+    let unregistered = agent.berth(&machine.repo("new"), "scan --write").fails(1);
+    assert_contains(unregistered, "berth project add");
+}
+
+#[test]
+fn project_add_proposes_declared_ports_extras_and_apps() {
+    let machine = Machine::new();
+    let (shop, blog) = (machine.repo("shop"), machine.repo("blog"));
+    let compose = "services: {postgres: {ports: ['5432:5432']}, search: {ports: ['7700:7700']}}";
+    fill(
+        &shop,
+        &[
+            ("compose.yaml", compose),
+            ("package.json", r#"{"workspaces": ["*/*"], "scripts": {"dev": "turbo dev"}}"#),
+            ("apps/admin/package.json", VITE_APP),
+            ("apps/store/package.json", VITE_APP),
+            ("services/orders/package.json", r#"{"scripts": {"dev": "node server.js"}}"#),
+            ("packages/ui/package.json", r#"{"scripts": {"dev": "vite build --watch"}}"#),
+            ("examples/demo/package.json", VITE_APP),
+        ],
+    );
+    let project = machine.agent("a").berth(&shop, "project add").json();
+    assert_eq!(project["declared"], json!([5432, 7700]));
+    let apps = json!({"apps/admin": "admin", "apps/store": "web", "services/orders": "api"});
+    assert_eq!(project["apps"], apps);
+    assert_eq!(
+        project["extras"].as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["admin", "search"]
+    );
+
+    write(blog.join("site/package.json"), VITE_APP);
+    assert_eq!(machine.agent("a").berth(&blog, "project add").json()["apps"], json!({}));
+}
