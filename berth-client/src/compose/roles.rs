@@ -122,8 +122,10 @@ impl Candidate<'_> {
 
     fn well_known(&self) -> Option<&'static str> {
         let Service { name, image, .. } = self.owner.service;
-        let catches_mail =
-            || regex!("mail|smtp|inbucket|papercut").is_match(&format!("{name} {image}"));
+        let catches_mail = || {
+            regex!("mail(catcher|crab|dev|hog|pit)|smtp4dev|inbucket|papercut")
+                .is_match(&format!("{name} {image}"))
+        };
         Some(match self.container {
             5432 | 3306 | 1433 | 1521 | 26257 | 27017 => "db",
             6379 | 11211 => "cache",
@@ -189,6 +191,7 @@ mod tests {
             pg-test: {ports: ['5433:5432']}
             legacy: {ports: ['3306:3306'], profiles: [old]}
             postgres: {ports: ['127.0.0.1:5432:5432', '::1:5432:5432']}
+            webmail: {image: nginx, ports: ['80:80']}
             smtp: {ports: ['8025:8025', '1025:1025']}
             backend: {ports: ['9229:9229', '8080:80']}
             Min_IO: {ports: ['9000:9000', {name: console, published: 9001, target: 9001}]}
@@ -198,6 +201,7 @@ mod tests {
             (5432, "db"),
             (5433, "pg-test"),
             (3306, "legacy"),
+            (80, "webmail"),
             (8025, "mail-ui"),
             (1025, "smtp"),
             (8080, "api"),
@@ -207,7 +211,7 @@ mod tests {
         ] {
             assert_eq!(names[&Published::Port(port)].as_str(), name);
         }
-        assert_eq!(names.len(), 9);
+        assert_eq!(names.len(), 10);
     }
 
     proptest! {
