@@ -1,5 +1,14 @@
 //! End-to-end tests: the real binaries, on real sockets, terminals and repositories.
 
+mod actors;
+mod attribution;
 mod compose;
+mod containers;
+mod daemon;
+mod free;
+mod leases;
 mod numbering;
+mod policy;
+mod rail;
 mod scan;
+mod states;
