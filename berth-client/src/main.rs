@@ -9,6 +9,7 @@ mod output;
 mod rail;
 mod render;
 mod scan;
+mod service;
 mod shell;
 
 use std::process::ExitCode;

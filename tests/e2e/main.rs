@@ -11,4 +11,5 @@ mod numbering;
 mod policy;
 mod rail;
 mod scan;
+mod service;
 mod states;

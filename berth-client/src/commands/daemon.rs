@@ -8,13 +8,16 @@ use serde_json::json;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::output;
 use crate::render::local_time;
 use crate::render::style::{DIM, GOOD, paint};
 use crate::render::table::{Table, cell, plain};
+use crate::service::Service;
 
 /// Inspect, stop or restart the daemon
 ///
-/// Any command that needs the daemon starts it. Leases outlive it.
+/// Any command that needs the daemon starts it. Leases outlive it. While systemd holds its
+/// socket, every request starts it, `status` too.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth daemon status")]
 pub struct Args {
@@ -48,13 +51,19 @@ impl Command for Args {
             Action::Status => status(cx).await,
             Action::Stop => {
                 let pid = cx.daemon.stop().await?.map(|stopping| stopping.pid);
+                let again = Service::serving(&cx.paths)
+                    .map(|it| format!(" {} starts it again when it is needed.", it.manager))
+                    .unwrap_or_default();
                 cx.out.result(&json!({ "stopped": pid.is_some(), "pid": pid }), |_| match pid {
-                    Some(pid) => format!("Stopped berthd (pid {pid}).\n"),
+                    Some(pid) => format!("Stopped berthd (pid {pid}).{again}\n"),
                     None => "berthd was not running.\n".into(),
                 })
             }
             Action::Restart => {
                 cx.daemon.clone().quiet().restart().await?;
+                if Service::serving(&cx.paths).is_some_and(|it| !it.has_policy(&cx.paths)) {
+                    output::note("the service sets the policy; `berth service install` changes it");
+                }
                 status(cx).await
             }
         }
@@ -71,7 +80,9 @@ async fn status(cx: &Context) -> Result<ExitCode> {
     let status = cx.daemon.clone().without_starting().call(&Status {}).await?;
     status.warnings.iter().for_each(|warning| cx.daemon.warn(warning));
     let mut json = json!(status);
+    let manager = Service::serving(&cx.paths).map(|service| service.manager);
     json["running"] = true.into();
+    json["service"] = json!(manager);
     cx.out.result(&json, |_| {
         let containers = match status.containers {
             Containers::Known => status.engines.join(", "),
@@ -85,6 +96,7 @@ async fn status(cx: &Context) -> Result<ExitCode> {
             ("since", local_time(status.started)),
             ("socket", cx.paths.abbreviate(&status.socket)),
             ("policy", cx.paths.abbreviate(&status.policy)),
+            ("service", manager.map_or("none".into(), |it| it.to_string())),
             ("scanner", status.scanner.clone()),
             ("containers", containers),
             ("leases", status.leases.to_string()),

@@ -1,20 +1,136 @@
 use std::process::ExitCode;
 
 use berth_proto::rail::Tier;
-use berth_proto::{Error, Result};
+use berth_proto::text::list;
+use berth_proto::{Result, wire};
+use serde::Serialize;
+use serde_json::json;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::daemon::launch;
+use crate::output;
+use crate::render::style::{DIM, PLAIN, paint};
+use crate::render::table::{Table, cell, plain};
+use crate::service::definition::Definition;
+use crate::service::{Manager, Service, install};
 
+/// Have systemd or launchd run the daemon
+///
+/// A service is optional. With one, the daemon runs from login and comes back after a crash.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  berth service install")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Write and load the service, which takes over from a running daemon (human-only)
+    ///
+    /// It keeps this shell's state directory, policy and container engine. Run it again to
+    /// change them.
+    #[command(after_help = "Example:\n  berth service install")]
+    Install {
+        /// The service manager [default: this system's]
+        #[arg(long)]
+        manager: Option<Manager>,
+    },
+    /// Unload and remove the service. Leases and the policy stay (human-only)
+    #[command(after_help = "Example:\n  berth service uninstall")]
+    Uninstall,
+    /// Say whether the service is installed and loaded
+    #[command(after_help = "Example:\n  berth service status --json")]
+    Status,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    manager: Manager,
+    installed: bool,
+    loaded: bool,
+    /// It is for this state directory.
+    serves_this_state: bool,
+    files: Vec<String>,
+    /// The daemon of this state directory, whoever started it.
+    pid: Option<u32>,
+}
 
 impl Command for Args {
     fn access(&self) -> Access {
-        Access::Local(Tier::Open)
+        Access::Local(match self.action {
+            Action::Install { .. } | Action::Uninstall => Tier::HumanOnly,
+            Action::Status => Tier::Open,
+        })
     }
 
-    async fn run(self, _: &Context) -> Result<ExitCode> {
-        Err(Error::failed("this command is not built yet"))
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        match self.action {
+            Action::Install { manager } => {
+                let service = Service::new(manager.unwrap_or(Manager::NATIVE), &cx.paths)?;
+                let definition = Definition::from_env(&cx.paths)?;
+                if definition.program.contains(wire::version()) {
+                    output::warn(&format!(
+                        "an upgrade may remove {}; run `berth service install` again after one",
+                        definition.program
+                    ));
+                }
+                install::install(&service, definition, cx).await?;
+                status(cx)
+            }
+            Action::Uninstall => uninstall(cx),
+            Action::Status => status(cx),
+        }
     }
+}
+
+fn files(service: Option<&Service>) -> Vec<String> {
+    service.into_iter().flat_map(Service::files).map(|it| it.to_string_lossy().into()).collect()
+}
+
+fn uninstall(cx: &Context) -> Result<ExitCode> {
+    let service = Service::installed(&cx.paths);
+    let removed = files(service.as_ref());
+    service.as_ref().map(install::uninstall).transpose()?;
+    cx.out.result(&json!({ "removed": removed }), |_| match service {
+        Some(_) => format!(
+            "Removed {}. Any command that needs the daemon starts it.\n",
+            paint(PLAIN, list(removed.iter().map(|file| cx.paths.abbreviate(file))))
+        ),
+        None => "No service was installed.\n".into(),
+    })
+}
+
+fn status(cx: &Context) -> Result<ExitCode> {
+    let service = Service::installed(&cx.paths);
+    let status = Status {
+        manager: service.as_ref().map_or(Manager::NATIVE, |service| service.manager),
+        installed: service.is_some(),
+        loaded: service.as_ref().is_some_and(Service::is_loaded),
+        serves_this_state: service.as_ref().is_some_and(|service| service.serves(&cx.paths)),
+        files: files(service.as_ref()),
+        pid: launch::living_daemon(&cx.paths).filter(|pid| *pid != 0),
+    };
+    cx.out.result(&status, |status| {
+        let Some(service) = &service else {
+            return "No service is installed. Any command that needs the daemon starts it.\n"
+                .into();
+        };
+        let mut table = Table::indented(2);
+        table.text(format!(
+            "The {} service is installed{}{}.",
+            status.manager,
+            if status.loaded { " and loaded" } else { " but not loaded" },
+            if status.serves_this_state { "" } else { ", for another state directory" },
+        ));
+        for file in &status.files {
+            table.row([cell(DIM, "file"), plain(cx.paths.abbreviate(file))]);
+        }
+        let daemon = status.pid.map_or("not running".into(), |pid| format!("pid {pid}"));
+        table.row([cell(DIM, "daemon"), plain(daemon)]);
+        table.row([cell(DIM, "log"), plain(service.log(&cx.paths))]);
+        table.render()
+    })
 }

@@ -12,9 +12,12 @@ use berth_proto::rail::Evidence;
 use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};
 
-use crate::rail;
+use crate::service::{Manager, Script, Service};
+use crate::{output, rail};
 
 const DEADLINE: Duration = Duration::from_secs(10);
+/// launchd holds a start back by the agent's `ThrottleInterval`, and does not wait for it.
+const LAUNCHD_PATIENCE: Duration = Duration::from_secs(4);
 const POLL: Duration = Duration::from_millis(5);
 const SANDBOX_VARIABLES: [&str; 3] =
     ["SANDBOX_RUNTIME", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED"];
@@ -42,6 +45,33 @@ pub async fn start(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> R
     if settles_as_running(paths).await? {
         return Ok(());
     }
+    if let Some(service) = Service::serving(paths) {
+        let outcome = match service.run(Script::Start) {
+            Ok(()) => await_service(&service, paths).await,
+            refused => refused,
+        };
+        // Going on keeps berth working, and finds the real reason if no daemon can start.
+        let Err(error) = outcome else { return Ok(()) };
+        output::warn(&format!("{error}; starting berthd without {}", service.manager));
+    }
+    spawn(paths, evidence, inherit).await
+}
+
+/// Waits for the daemon that a service manager has agreed to start.
+pub async fn await_service(service: &Service, paths: &Paths) -> Result<()> {
+    let started = Instant::now();
+    while !settles_as_running(paths).await? {
+        if service.manager == Manager::Systemd || started.elapsed() > LAUNCHD_PATIENCE {
+            let log = service.log(paths);
+            return Err(Error::failed(format!("the service's daemon does not answer (see {log})")));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
+}
+
+/// Starts a daemon as no service's. The caller holds the [`Turn`].
+pub async fn spawn(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> Result<()> {
     let mut berthd = Command::new(berthd_path());
     berthd.arg("--detach").envs(inherit).stdin(Stdio::null());
     let output = tokio::task::spawn_blocking(move || berthd.output()).await;
@@ -101,7 +131,7 @@ async fn wait_until<T>(paths: &Paths, mut done: impl FnMut() -> Option<T>) -> Re
 }
 
 /// The pid of the daemon that holds the lock; 0 if it has yet to write it.
-fn living_daemon(paths: &Paths) -> Option<u32> {
+pub fn living_daemon(paths: &Paths) -> Option<u32> {
     let lock = File::open(paths.daemon_lock()).ok()?;
     let Err(TryLockError::WouldBlock) = lock.try_lock_shared() else { return None };
     Some(std::io::read_to_string(lock).ok().and_then(|pid| pid.trim().parse().ok()).unwrap_or(0))

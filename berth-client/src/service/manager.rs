@@ -1,0 +1,87 @@
+//! The service managers, and running their programs.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::process::{Command, Stdio};
+
+use berth_proto::error::Cannot;
+use berth_proto::text::shorten;
+use berth_proto::{Error, Result};
+use serde::Serialize;
+
+const COMPLAINT_CHARS: usize = 400;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Manager {
+    Systemd,
+    Launchd,
+}
+
+impl Manager {
+    pub const NATIVE: Self = if cfg!(target_os = "macos") { Self::Launchd } else { Self::Systemd };
+}
+
+impl fmt::Display for Manager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Systemd => "systemd",
+            Self::Launchd => "launchd",
+        })
+    }
+}
+
+/// What a manager can be asked to do.
+#[derive(Clone, Copy)]
+pub enum Script {
+    /// Succeeds if the manager is there to be asked.
+    Probe,
+    /// Takes up newly written files: starts the daemon now, and at each login.
+    Load,
+    Start,
+    /// Stops the daemon, now and for later logins.
+    Unload,
+    /// Notices that the files are gone.
+    Forget,
+    /// Succeeds if the manager holds the service.
+    IsLoaded,
+}
+
+/// One run of `systemctl` or `launchctl`.
+#[derive(Clone)]
+pub struct Step {
+    program: &'static str,
+    arguments: Vec<OsString>,
+    may_fail: bool,
+}
+
+impl Step {
+    pub fn new(program: &'static str, arguments: &[&str]) -> Self {
+        Self { program, arguments: arguments.iter().map(Into::into).collect(), may_fail: false }
+    }
+
+    pub fn arg(mut self, argument: impl Into<OsString>) -> Self {
+        self.arguments.push(argument.into());
+        self
+    }
+
+    pub fn optional(self) -> Self {
+        Self { may_fail: true, ..self }
+    }
+
+    pub fn run(&self) -> Result<()> {
+        let output = Command::new(self.program).args(&self.arguments).stdin(Stdio::null()).output();
+        let output = output.cannot(format_args!("run {}", self.program))?;
+        if output.status.success() || self.may_fail {
+            return Ok(());
+        }
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        Err(Error::failed(format!(
+            "`{} {}` failed ({}): {}",
+            self.program,
+            self.arguments.join(" ".as_ref()).display(),
+            output.status,
+            shorten(&complaint.split_whitespace().collect::<Vec<_>>().join(" "), COMPLAINT_CHARS),
+        )))
+    }
+}
