@@ -5,6 +5,7 @@ mod commands;
 mod compose;
 mod context;
 mod daemon;
+mod hooks;
 mod output;
 mod rail;
 mod render;

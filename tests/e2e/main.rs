@@ -6,6 +6,7 @@ mod compose;
 mod containers;
 mod daemon;
 mod free;
+mod hooks_settings;
 mod leases;
 mod numbering;
 mod policy;

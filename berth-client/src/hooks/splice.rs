@@ -1,0 +1,94 @@
+//! Adding to and removing from JSON text, leaving every other byte as it is.
+//!
+//! Removing what was added gives back the original text, however it was laid out.
+
+use std::ops::Range;
+
+use jsonc_parser::common::Ranged;
+use jsonc_parser::{ast, parse_to_ast};
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::ser::{PrettyFormatter, Serializer};
+
+use crate::scan::syntax::regex;
+
+/// One step down from a container to a member.
+#[derive(Clone, Copy)]
+pub enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+/// Where an object or array is in the text.
+struct Container {
+    /// Between its brackets.
+    inside: Range<usize>,
+    members: Vec<(Option<String>, Range<usize>)>,
+}
+
+/// `text` with `value` as the last member of the container at `path`. An object needs a `key`.
+pub fn append(text: &str, path: &[Step], key: Option<&str>, value: &Value) -> Option<String> {
+    let Container { inside, members } = locate(text, path)?;
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let unit = text.lines().map(indentation).find(|it| !it.is_empty()).unwrap_or("  ");
+    let outer = indentation(text[..inside.start].rsplit('\n').next()?);
+    let mut rendered = Vec::new();
+    let formatter = PrettyFormatter::with_indent(unit.as_bytes());
+    value.serialize(&mut Serializer::with_formatter(&mut rendered, formatter)).ok()?;
+    let label = key.map(|key| format!("{}: ", Value::from(key))).unwrap_or_default();
+    let member = format!("\n{label}{}", String::from_utf8(rendered).ok()?)
+        .replace('\n', &format!("{newline}{outer}{unit}"));
+    Some(match members.last() {
+        Some((_, last)) => replace(text, last.end..last.end, &format!(",{member}")),
+        None => replace(text, inside, &format!("{member}{newline}{outer}")),
+    })
+}
+
+/// `text` without the member at `path`.
+pub fn remove(text: &str, path: &[Step]) -> Option<String> {
+    let (last, parent) = path.split_last()?;
+    let Container { inside, members } = locate(text, parent)?;
+    let index = match *last {
+        Step::Index(index) => index,
+        Step::Key(key) => members.iter().rposition(|(name, _)| name.as_deref() == Some(key))?,
+    };
+    let span = |index: usize| members.get(index).map(|(_, span)| span);
+    let cut = match (index.checked_sub(1).and_then(span), span(index)?, span(index + 1)) {
+        (Some(before), member, _) => before.end..member.end,
+        (None, member, Some(after)) => member.start..after.start,
+        (None, _, None) => inside,
+    };
+    Some(replace(text, cut, ""))
+}
+
+fn locate(text: &str, path: &[Step]) -> Option<Container> {
+    // The parser refuses the surrogate pairs that spell an emoji. This keeps every offset.
+    let text = regex!(r"\\u[dD][89a-fA-F][[:xdigit:]]{2}").replace_all(text, r"\uFFFD");
+    let root = parse_to_ast(&text, &Default::default(), &Default::default()).ok()?.value?;
+    let node = path.iter().try_fold(&root, |node, step| match *step {
+        Step::Index(index) => node.as_array()?.elements.get(index),
+        // Of two equal keys, the last one counts.
+        Step::Key(key) => {
+            Some(&node.as_object()?.properties.iter().rfind(|it| it.name.as_str() == key)?.value)
+        }
+    })?;
+    let members = match node {
+        ast::Value::Array(array) => {
+            array.elements.iter().map(|it| (None, it.start()..it.end())).collect()
+        }
+        ast::Value::Object(object) => {
+            let properties = object.properties.iter();
+            properties.map(|it| (Some(it.name.as_str().into()), it.start()..it.end())).collect()
+        }
+        _ => return None,
+    };
+    Some(Container { inside: node.start() + 1..node.end() - 1, members })
+}
+
+fn indentation(line: &str) -> &str {
+    &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
+}
+
+fn replace(text: &str, span: Range<usize>, with: &str) -> String {
+    [&text[..span.start], with, &text[span.end..]].concat()
+}
