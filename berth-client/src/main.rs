@@ -6,6 +6,7 @@ mod compose;
 mod context;
 mod daemon;
 mod hooks;
+mod mcp;
 mod output;
 mod rail;
 mod render;

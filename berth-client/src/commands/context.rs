@@ -1,20 +1,89 @@
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
-use berth_proto::rail::Tier;
-use berth_proto::{Error, Result};
+use berth_proto::Result;
+use berth_proto::error::Cannot;
+use berth_proto::git::GitCheckout;
+use berth_proto::ops::{Ls, SessionStart};
+use berth_proto::records::Variables;
+use nix::fcntl::OFlag;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::hooks::input::Input;
+use crate::hooks::{self, briefing};
+use crate::{output, shell};
 
+/// Under 2 s, and enough to start a daemon.
+const DEADLINE: Duration = Duration::from_millis(1800);
+/// The session can be told its ports without the hook's input.
+const INPUT_WAIT: Duration = Duration::from_millis(300);
+
+/// Session-start hook: tell an agent this checkout's ports, and export them
+///
+/// Reads the hook's JSON on stdin, and always exits 0.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  echo '{}' | berth context")]
 pub struct Args {}
 
 impl Command for Args {
     fn access(&self) -> Access {
-        Access::Local(Tier::Open)
+        Access::Hook
     }
 
-    async fn run(self, _: &Context) -> Result<ExitCode> {
-        Err(Error::failed("this command is not built yet"))
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        if let Some(text) = start_session(cx).await {
+            hooks::add_context("SessionStart", &text)?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+async fn start_session(cx: &Context) -> Option<String> {
+    let started = Instant::now();
+    let time_left = || DEADLINE.saturating_sub(started.elapsed());
+    let input = tokio::time::timeout(INPUT_WAIT, Input::read()).await.unwrap_or_default();
+    let daemon = input.daemon(cx);
+    let start = SessionStart { session_id: input.session_id.clone() };
+    let (exported, warnings) =
+        hooks::within(time_left(), daemon.call_with_warnings(&start)).await?;
+    if let Err(error) = export(exported.variables.clone()) {
+        output::warn(&error.message);
+    }
+
+    let Some(checkout) = &exported.checkout else {
+        // The root of a bare repository is no place for servers.
+        GitCheckout::around(input.directory(cx)?).filter(|it| it.is_linked() || !it.is_bare())?;
+        let trouble = warnings.last().map(|warning| briefing::trouble(warning));
+        return Some(trouble.unwrap_or(briefing::UNREGISTERED.into()));
+    };
+    let here = Ls { here: true, ..Ls::default() };
+    let held = hooks::within(time_left(), daemon.call(&here)).await.unwrap_or_default();
+    Some(briefing::session(&exported, checkout, held))
+}
+
+/// Claude Code runs this file before each of the session's shell commands.
+fn export(variables: Variables) -> Result<()> {
+    let Some(path) = std::env::var_os("CLAUDE_ENV_FILE").filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    let (variables, inherited) = (shell::with_manifest(variables), shell::inherited_exports());
+    let manifest = (!inherited.is_empty()).then_some(shell::EXPORTS);
+    let names = inherited.iter().map(String::as_str).chain(manifest);
+    let script = shell::unsets(names.filter(|name| !variables.contains_key(*name)))
+        + &shell::exports(&variables);
+    if script.is_empty() {
+        return Ok(());
+    }
+    let mut options = OpenOptions::new();
+    options.create(true).append(true).mode(0o600).custom_flags(OFlag::O_NONBLOCK.bits());
+    let append = |mut file: std::fs::File| {
+        // Another hook's last line may have no end.
+        let gap = if file.metadata()?.len() > 0 { "\n" } else { "" };
+        file.write_all(format!("{gap}{script}").as_bytes())
+    };
+    options.open(path).and_then(append).cannot("write to CLAUDE_ENV_FILE")
 }

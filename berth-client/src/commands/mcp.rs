@@ -1,20 +1,24 @@
 use std::process::ExitCode;
 
+use berth_proto::Result;
 use berth_proto::rail::Tier;
-use berth_proto::{Error, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::mcp;
 
+/// Serve berth's tools to a coding agent, over MCP on stdin and stdout
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  codex mcp add berth -- berth mcp")]
 pub struct Args {}
 
 impl Command for Args {
+    /// It starts for anyone. An actor who is not permitted finds no tools in it.
     fn access(&self) -> Access {
-        Access::Local(Tier::Open)
+        Access::Request(Tier::Open)
     }
 
-    async fn run(self, _: &Context) -> Result<ExitCode> {
-        Err(Error::failed("this command is not built yet"))
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        mcp::serve(cx).await.map(|()| ExitCode::SUCCESS)
     }
 }

@@ -1,20 +1,35 @@
 use std::process::ExitCode;
 
-use berth_proto::rail::Tier;
-use berth_proto::{Error, Result};
+use berth_proto::Result;
+use berth_proto::ops::SessionEnd;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::hooks::{self, input::Input};
 
+/// Session-end hook: mark an agent's session as ended. Stops no server
+///
+/// Reads the hook's JSON on stdin, and always exits 0.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  echo '{\"reason\":\"other\"}' | berth session-end")]
 pub struct Args {}
 
 impl Command for Args {
     fn access(&self) -> Access {
-        Access::Local(Tier::Open)
+        Access::Hook
     }
 
-    async fn run(self, _: &Context) -> Result<ExitCode> {
-        Err(Error::failed("this command is not built yet"))
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        hooks::briefly(end_session(cx)).await
     }
+}
+
+async fn end_session(cx: &Context) -> Result<()> {
+    let input = Input::read().await;
+    // After `/clear` the same agent carries on under a new id.
+    if input.reason.as_deref() == Some("clear") {
+        return Ok(());
+    }
+    let daemon = input.daemon(cx).without_starting();
+    daemon.call(&SessionEnd { session_id: input.session_id }).await.map(drop)
 }

@@ -1,0 +1,127 @@
+//! What a model is told after a bind failure: who holds the port, and which to use instead.
+
+use berth_proto::ops::{Exported, Exports, Who};
+use berth_proto::records::{CheckoutPorts, PortRecord, RolePort, State};
+use berth_proto::text::{list, printable, shorten};
+use berth_proto::{Code, Port, Result};
+
+use super::bind_failure::BindFailure;
+use super::briefing;
+use crate::daemon::Daemon;
+
+const PATH_CHARS: usize = 200;
+const UNKNOWN_PORT: &str = "berth: a port was in use, and the output does not say which. \
+    `berth who PORT` says who holds it. Do not kill a process that is not yours: \
+    `berth run -- COMMAND` starts a server on this checkout's own $PORT.";
+const SPARE_PORT: &str = "`berth run --dynamic -- COMMAND` sets $PORT to a free port.";
+const COMPOSE: &str = "`eval \"$(berth env --compose-override)\"` moves Compose's published ports \
+    to this checkout's own.";
+
+/// The command that met the failure.
+pub struct Attempt<'a> {
+    pub command: &'a str,
+    /// One that succeeded may only have shown an old log, or some source code.
+    pub failed: bool,
+}
+
+pub async fn after(
+    failure: BindFailure,
+    attempt: &Attempt<'_>,
+    daemon: &Daemon,
+) -> Result<Option<String>> {
+    let exported = match daemon.call(&Exports {}).await {
+        Err(error) if error.code == Code::BadPolicy => None,
+        exported => Some(exported?),
+    };
+    let checkout = exported.as_ref().and_then(|it| it.checkout.as_ref());
+    let (ports, named) = match failure {
+        BindFailure::Named(ports) => (ports, true),
+        BindFailure::Unnamed(ports) if ports.is_empty() => {
+            (checkout.and_then(|it| it.port("web")).into_iter().collect(), false)
+        }
+        BindFailure::Unnamed(ports) => (ports, false),
+    };
+    let mut held = Vec::new();
+    for &port in &ports {
+        held.extend(Some(daemon.call(&Who { port }).await?).filter(|it| it.live.is_some()));
+    }
+    let Some(first) = held.first() else {
+        return Ok(attempt
+            .failed
+            .then(|| if named { vacant(&ports) } else { UNKNOWN_PORT.into() }));
+    };
+
+    let own = checkout.and_then(|checkout| counterpart(first, checkout));
+    let own_record = match own {
+        Some(own) if own.port != first.port => Some(daemon.call(&Who { port: own.port }).await?),
+        _ => None,
+    };
+    let mut lines: Vec<_> = held.iter().map(holding).collect();
+    if !named {
+        lines.insert(0, format!("The output names no port; it may be {}.", first.port));
+    }
+    lines.push(instead(own.zip(own_record.as_ref()), exported.as_ref(), attempt.command));
+    Ok(Some(format!("berth: {}", lines.join("\n"))))
+}
+
+fn vacant(ports: &[Port]) -> String {
+    format!(
+        "berth: nothing listens on {} now, so there is nothing to kill. Try again.",
+        list(ports)
+    )
+}
+
+fn holding(record: &PortRecord) -> String {
+    let holders = record.holders().take(3).map(|holder| {
+        let place = holder.cwd.as_deref().map(printable);
+        let place = place.map(|cwd| format!(" in {}", shorten(&cwd, PATH_CHARS)));
+        briefing::holder(holder) + &place.unwrap_or_default()
+    });
+    let verdict = match (record.mine, record.others.is_empty()) {
+        (true, true) => "It is this session's own server: use it, or stop that one to restart it.",
+        (true, false) => "Only one of them is this session's own: leave the others running.",
+        (false, _) => "It is not yours: leave it running, and do not kill it.",
+    };
+    format!("Port {} is held by {}. {verdict}", record.port, list(holders))
+}
+
+/// This checkout's port for what the server on `wanted` is likely to be.
+fn counterpart<'a>(wanted: &PortRecord, checkout: &'a CheckoutPorts) -> Option<&'a RolePort> {
+    let customary = match wanted.port.get() {
+        1433 | 3306 | 5432 | 27017 => "db",
+        6379 | 11211 => "cache",
+        1025 => "smtp",
+        8025 => "mail-ui",
+        _ => "web",
+    };
+    let find = |role: &str| checkout.ports.iter().find(|it| it.role.as_str() == role);
+    wanted.role.as_ref().and_then(|role| find(role.as_str())).or_else(|| find(customary))
+}
+
+fn instead(
+    own: Option<(&RolePort, &PortRecord)>,
+    exported: Option<&Exported>,
+    command: &str,
+) -> String {
+    let is_taken = |record: &PortRecord| {
+        let leased = record.lease.is_some() && record.state != State::Stale;
+        !record.mine && (record.live.is_some() || leased)
+    };
+    let has_ports = exported.is_some_and(|it| it.checkout.is_some());
+    match own {
+        _ if has_ports
+            && (command.contains("docker compose") || command.contains("docker-compose")) =>
+        {
+            COMPOSE.into()
+        }
+        Some((_, record)) if is_taken(record) => SPARE_PORT.into(),
+        Some((RolePort { role, port, .. }, record)) if record.live.is_some() => format!(
+            "Your {role} server is already on this checkout's port, {port}. For another, {SPARE_PORT}"
+        ),
+        Some((RolePort { role, port, .. }, _)) => format!(
+            "Use this checkout's {role} port, {port}, instead: `berth run --role {role} -- COMMAND` \
+             sets $PORT to it."
+        ),
+        None => SPARE_PORT.into(),
+    }
+}

@@ -1,0 +1,142 @@
+//! Each tool's request, and its reply cut down to what a model needs.
+
+use berth_proto::ops::{Check, Claim, Claimed, Env, Ls, Operation, Release, Released, Who};
+use berth_proto::records::{PortRecord, Report};
+use berth_proto::{Error, Result};
+use serde_json::{Value, json};
+
+use super::tools::Call;
+use crate::daemon::Daemon;
+
+const MOST_ROWS: usize = 100;
+const MOST_RECORDS: usize = 20;
+
+/// A JSON object without nulls.
+pub struct Answer {
+    pub body: Value,
+    pub failed: bool,
+}
+
+impl Answer {
+    fn new(mut body: Value) -> Self {
+        drop_nulls(&mut body);
+        Self { body, failed: false }
+    }
+
+    #[must_use]
+    pub fn with(mut self, key: &str, value: Value) -> Self {
+        self.body[key] = value;
+        self
+    }
+}
+
+impl From<Error> for Answer {
+    fn from(error: Error) -> Self {
+        Self { failed: true, ..Self::new(json!({ "error": error })) }
+    }
+}
+
+/// `checkout` is the root of the one that the call is for.
+pub async fn ask(call: Call, daemon: &Daemon, checkout: &str) -> Result<Answer> {
+    match call {
+        Call::Check {} => send(daemon, Check::default(), |it| report(it, checkout)).await,
+        Call::Who { port } => send(daemon, Who { port }, |it| Answer::new(json!(it))).await,
+        Call::Ls { project, all } => {
+            let request = Ls { project, all: all.unwrap_or_default(), ..Ls::default() };
+            send(daemon, request, |it| listing(it, checkout)).await
+        }
+        Call::Claim { role, extra, port, dynamic, note } => {
+            let dynamic = dynamic.map(Into::into);
+            send(daemon, Claim { role, extra, port, dynamic, note, force: false }, claimed).await
+        }
+        Call::Release { port, all } => {
+            let request = Release { port, all: all.unwrap_or_default(), force: false };
+            send(daemon, request, released).await
+        }
+        Call::Env {} => send(daemon, Env {}, |it| Answer::new(json!(it))).await,
+    }
+}
+
+async fn send<R: Operation>(
+    daemon: &Daemon,
+    request: R,
+    shape: impl FnOnce(R::Reply) -> Answer,
+) -> Result<Answer> {
+    let (reply, mut warnings) = daemon.call_with_warnings(&request).await?;
+    let answer = shape(reply);
+    let reported = answer.body["warnings"].as_array().into_iter().flatten();
+    for warning in reported.filter_map(Value::as_str) {
+        if !warnings.iter().any(|known| known == warning) {
+            warnings.push(warning.into());
+        }
+    }
+    Ok(if warnings.is_empty() { answer } else { answer.with("warnings", json!(warnings)) })
+}
+
+fn report(mut report: Report, checkout: &str) -> Answer {
+    report.ports.retain(|record| record.attention);
+    let omitted = keep_nearest(&mut report.ports, MOST_RECORDS, checkout);
+    let detailed = |record: &PortRecord| {
+        let mut row = row(record);
+        row["evidence"] = json!(record.evidence);
+        row["advisory"] = json!(record.advisory);
+        row
+    };
+    Answer::new(json!({
+        "summary": report.summary,
+        "attention": report.ports.iter().map(detailed).collect::<Value>(),
+        "omitted": omitted,
+        "warnings": report.warnings,
+    }))
+}
+
+fn listing(mut records: Vec<PortRecord>, checkout: &str) -> Answer {
+    let omitted = keep_nearest(&mut records, MOST_ROWS, checkout);
+    Answer::new(json!({ "ports": records.iter().map(row).collect::<Value>(), "omitted": omitted }))
+}
+
+/// Cuts a long list, sparing what concerns the caller most. Says how many went.
+fn keep_nearest(records: &mut Vec<PortRecord>, most: usize, checkout: &str) -> Option<usize> {
+    let omitted = records.len().checked_sub(most).filter(|omitted| *omitted > 0)?;
+    records.sort_by_key(|it| (!it.attention, !it.mine, it.checkout.as_deref() != Some(checkout)));
+    records.truncate(most);
+    Some(omitted)
+}
+
+fn row(record: &PortRecord) -> Value {
+    let live = record.live.as_ref();
+    json!({
+        "port": record.port,
+        "state": record.state,
+        "mine": record.mine,
+        "project": record.project,
+        "worktree": record.worktree,
+        "role": record.role,
+        "stack": record.stack,
+        "holder": live.map(|it| it.process()),
+        "startedBy": live.and_then(|it| it.started_by()),
+        "leasedBy": record.lease.as_ref().map(|it| it.owner.to_string()),
+    })
+}
+
+fn claimed(reply: Claimed) -> Answer {
+    let leases = reply.claimed.iter().map(|it| {
+        json!({ "port": it.port, "role": it.role, "kind": it.kind, "owner": it.owner, "expires": it.expires })
+    });
+    Answer::new(json!({ "claimed": leases.collect::<Value>() }))
+}
+
+fn released(reply: Released) -> Answer {
+    Answer { failed: !reply.refused.is_empty(), ..Answer::new(json!(reply)) }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
