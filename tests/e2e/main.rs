@@ -5,6 +5,7 @@ mod attribution;
 mod compose;
 mod containers;
 mod daemon;
+mod faults;
 mod free;
 mod hooks_settings;
 mod leases;

@@ -241,3 +241,20 @@ fn project_add_is_additive_and_never_renumbers() {
     human.berth(&plain, "project add --allow-non-git").ok();
     assert_eq!(block(&human, &plain.join("src")), machine.port(2, 0, 0));
 }
+
+#[test]
+fn an_unregistered_repositorys_compose_ports_move_to_overflow() {
+    let machine = Machine::new();
+    let (agent, repo) = (machine.agent("a"), machine.repo("new"));
+    write(
+        repo.join("compose.yaml"),
+        "services:\n  search:\n    image: solr\n    ports: ['8983:8983']\n",
+    );
+    agent.berth(&repo, "claim --role web").ok();
+    agent.berth(&repo, "env --compose-override").ok();
+    let search = agent.berth(&repo, "env").json()["ports"][10].take();
+    assert_eq!(
+        [&search["env"], &search["port"]],
+        [&json!("SEARCH_PORT"), &json!(machine.base + 210)]
+    );
+}

@@ -5,22 +5,17 @@ use std::path::{Path, PathBuf};
 
 use berth_proto::rail::OVERRIDE;
 use berth_tests::http::Response;
-use berth_tests::{Actor, Machine, assert_contains, bin_dir, write};
+use berth_tests::{Actor, Machine, assert_contains, bin_dir, files_under, write};
 use serde_json::{Value, json};
 
 /// Every file under `directory`, apart from the daemon's logs.
 fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let entries = std::fs::read_dir(directory).into_iter().flatten().map(|it| it.unwrap().path());
-    let is_log = |path: &PathBuf| {
-        ["audit.", "history."]
-            .iter()
-            .any(|it| path.file_name().unwrap().to_string_lossy().starts_with(it))
+    let is_log = |path: &Path| {
+        let name = path.file_name().unwrap().to_string_lossy();
+        name.starts_with("audit.") || name.starts_with("history.")
     };
-    let contents = |path: PathBuf| match std::fs::read(&path) {
-        Ok(bytes) => BTreeMap::from([(path, bytes)]),
-        Err(_) => files(&path),
-    };
-    entries.filter(|path| !is_log(path)).flat_map(contents).collect()
+    let files = files_under(directory).into_iter().filter(|path| !is_log(path));
+    files.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()
 }
 
 /// Runs `line` under marker or none × stdin × stdout × override. Refusals come first, while

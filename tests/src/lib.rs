@@ -17,6 +17,8 @@ mod terminal;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
 pub use crate::actor::Actor;
 pub use crate::binaries::{bin_dir, workspace};
 pub use crate::command::{Child, Command, Outcome};
@@ -68,6 +70,36 @@ pub fn assert_current(path: &str, expected: &str) {
     }
     let actual = read(workspace().join(path));
     assert!(actual == expected, "{path} is out of date: run the tests with BERTH_BLESS=1");
+}
+
+/// Lets this process open as many files as the system allows.
+pub fn raise_descriptor_limit() {
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, hard.min(10_000), hard).unwrap();
+}
+
+/// The memory that a process has resident.
+pub fn resident_bytes(pid: impl ToString) -> u64 {
+    let kilobytes = if cfg!(target_os = "linux") {
+        let status = read(format!("/proc/{}/status", pid.to_string()));
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap().replace("kB", "")
+    } else {
+        let ps =
+            std::process::Command::new("ps").args(["-o", "rss=", "-p", &pid.to_string()]).output();
+        String::from_utf8(ps.unwrap().stdout).unwrap()
+    };
+    kilobytes.trim().parse::<u64>().unwrap() * 1024
+}
+
+/// Every file under a directory.
+pub fn files_under(directory: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().map(|it| it.unwrap().path());
+    let mut files: Vec<_> = entries
+        .flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] })
+        .collect();
+    files.retain(|path| path.is_file());
+    files.sort();
+    files
 }
 
 /// The npm packages that ignored tests drive.

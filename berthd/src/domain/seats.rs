@@ -8,8 +8,8 @@ use berth_proto::{Code, Error, Name, Port, RawPath, Result};
 
 use super::draft::Draft;
 use super::identity::Caller;
-use super::policy::Project;
 use super::policy::range::Range;
+use super::policy::{EXTRA_OFFSETS, Project};
 use super::registry::{GitMarks, Layout, Seat, Site, Slot};
 use super::world::World;
 
@@ -44,10 +44,24 @@ impl<'a> World<'a> {
         (!taken).then_some(port)
     }
 
+    /// The checkout's roles, by offset. An unregistered repository has no table to keep
+    /// extras in, so the names that its Compose override moves stand in for them.
+    pub fn roles_at<'s>(&self, seat: &'s Seat) -> Vec<(&'s Name, u8)>
+    where
+        'a: 's,
+    {
+        let project = self.project_of(&seat.site);
+        let mut roles = self.policy.roles_of(project);
+        let extras =
+            seat.moved.iter().filter(|it| project.is_none() && !self.policy.has_role(None, it));
+        roles.extend(extras.zip(EXTRA_OFFSETS));
+        roles
+    }
+
     pub fn ports(&self, seat: &Seat) -> CheckoutPorts {
         let project = self.project_of(&seat.site);
         let slot = self.slot(seat);
-        let ports = self.policy.roles_of(project).into_iter().filter_map(|(role, offset)| {
+        let ports = self.roles_at(seat).into_iter().filter_map(|(role, offset)| {
             let port = self.computed_port(seat, offset).or(seat.overflow.get(role).copied())?;
             Some(RolePort { role: role.clone(), offset, port, env: role.port_variable() })
         });
@@ -141,6 +155,13 @@ impl Draft<'_> {
         self.seat(caller, need)?.ok_or_else(|| self.world().no_ports(caller))
     }
 
+    /// Records the roles that a Compose override moves, and gives each a port.
+    pub fn move_roles(&mut self, caller: &Caller, roles: BTreeSet<Name>) -> Result<Seat> {
+        let seat = self.require_seat(caller, Need::Slot)?;
+        self.registry.seats.put(Seat { moved: roles, ..seat });
+        self.require_seat(caller, Need::Ports)
+    }
+
     fn placed(&self, site: &Site) -> Seat {
         let world = self.world();
         let known = self.registry.seats.get(&site.id);
@@ -208,7 +229,8 @@ impl Draft<'_> {
             world.unclaimed_in(policy.dynamic).filter(|port| !policy.overflow.contains(*port)),
         );
         let mut available = pools.filter(|port| world.lease(*port).is_none());
-        for (role, offset) in policy.roles_of(project) {
+        let before = seat.clone();
+        for (role, offset) in world.roles_at(&before) {
             let sticks = |port: &Port| policy.forbids(*port, project).is_none();
             if world.computed_port(seat, offset).is_some()
                 || seat.overflow.get(role).is_some_and(sticks)

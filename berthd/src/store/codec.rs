@@ -1,15 +1,16 @@
 //! The registry as sled's keys and values.
 //!
-//! Keys are `lease/PORT`, `seat/ID`, `session/ID`, `receipt/COMMIT` and `head`. Each value is
+//! Keys are `lease/PORT`, `seat/ID`, `session/ID`, `receipt/N` and `head`. Each value is
 //! JSON: `{"format": 1, "record": …}`.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sled::{Batch, Db};
 
-use super::receipts::{Receipt, Receipts};
+use super::receipts::{Receipt, Receipts, WINDOW};
 use crate::domain::registry::Registry;
 use crate::domain::table::{Keyed, Table};
 
@@ -77,7 +78,7 @@ pub fn read(db: &Db) -> Result<Contents, Unreadable> {
         return Err(Unreadable::Damaged(format!("it holds {found} of {written} records")));
     }
     let mut receipts = Receipts::default();
-    for (commit, receipt) in read_all::<(u64, Receipt), Vec<_>>(db, "receipt/")? {
+    for (commit, receipt) in read_all::<(u64, Receipt), BTreeMap<_, _>>(db, "receipt/")? {
         receipts.push(commit, receipt);
     }
     Ok(Contents { registry, receipts, commit: head.commit })
@@ -121,7 +122,7 @@ pub fn add_receipt(batch: &mut Batch, commit: u64, receipt: &Receipt) -> io::Res
     Ok(())
 }
 
-/// Padded, so that keys sort as commits do.
+/// Keys are reused in a ring: sled is slow to evict the pages of keys that it has moved past.
 pub fn receipt_key(commit: u64) -> Vec<u8> {
-    format!("receipt/{commit:020}").into_bytes()
+    format!("receipt/{}", commit % WINDOW).into_bytes()
 }

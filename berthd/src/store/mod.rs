@@ -166,7 +166,7 @@ impl Store {
         let mut batch = codec::changes(self.registry(), after, commit)?;
         if let Some(receipt) = receipt {
             self.receipts()
-                .surplus()
+                .surplus(commit)
                 .into_iter()
                 .for_each(|old| batch.remove(codec::receipt_key(old)));
             codec::add_receipt(&mut batch, commit, receipt)?;

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-/// A retry follows within seconds, so these bounds are far more than is needed.
-const MOST_RECEIPTS: usize = 1024;
-const MOST_BYTES: usize = 1 << 20;
+/// A receipt is kept for this many commits. A retry follows within seconds.
+pub const WINDOW: u64 = 1024;
+const MOST_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Receipt {
@@ -29,18 +29,18 @@ impl Receipts {
         self.0.iter()
     }
 
-    /// The commits whose receipts must go to make room for one more.
-    pub fn surplus(&self) -> Vec<u64> {
+    /// The commits whose receipts must go to make room for that of commit `next`.
+    pub fn surplus(&self, next: u64) -> Vec<u64> {
         let mut bytes = 0;
-        let newest_first = self.0.iter().rev().enumerate().skip_while(|(newer, (_, receipt))| {
+        let newest_first = self.0.iter().rev().skip_while(|(commit, receipt)| {
             bytes += receipt.reply.get().len();
-            newer + 1 < MOST_RECEIPTS && bytes < MOST_BYTES
+            commit + WINDOW > next && bytes < MOST_BYTES
         });
-        newest_first.map(|(_, (commit, _))| *commit).collect()
+        newest_first.map(|(commit, _)| *commit).collect()
     }
 
     pub fn push(&mut self, commit: u64, receipt: Receipt) {
-        self.0.drain(..self.surplus().len());
+        self.0.drain(..self.surplus(commit).len());
         self.0.push_back((commit, receipt));
     }
 }

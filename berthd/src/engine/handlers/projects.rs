@@ -131,10 +131,15 @@ impl Handle for ProjectList {
 impl Handle for MoveRoles {
     fn handle(self, call: &Call) -> Result<Environment> {
         call.write(Some(Need::Ports), |it| {
-            add_extras(it, &self.roles)?;
-            let seat = it.draft.require_seat(&it.caller, Need::Ports)?;
-            let seat = Seat { moved: self.roles.into_iter().collect(), ..seat };
-            it.draft.registry.seats.put(seat.clone());
+            if it
+                .caller
+                .site
+                .as_ref()
+                .is_some_and(|site| it.draft.world().project_of(site).is_some())
+            {
+                add_extras(it, &self.roles)?;
+            }
+            let seat = it.draft.move_roles(&it.caller, self.roles.into_iter().collect())?;
             Ok(it.draft.world().environment(&seat))
         })
     }

@@ -1,0 +1,17 @@
+//! berth against `lsof` and `ss`, as whole processes, side by side under load. Linux only.
+//!
+//! `cargo bench` runs every part; `cargo bench -- commands` runs one.
+
+#[cfg(target_os = "linux")]
+mod daemon;
+#[cfg(target_os = "linux")]
+mod load;
+#[cfg(target_os = "linux")]
+mod measures;
+
+fn main() {
+    #[cfg(target_os = "linux")]
+    measures::run();
+    #[cfg(not(target_os = "linux"))]
+    eprintln!("the benchmark compares with `ss`, and so runs on Linux only");
+}

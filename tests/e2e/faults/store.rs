@@ -1,0 +1,181 @@
+//! A damaged store, a bad disk, a long life, and other releases' stores.
+
+use std::fs;
+use std::os::unix::net::UnixStream;
+
+use berth_tests::{
+    Machine, assert_contains, files_under, http, read, resident_bytes, workspace, write,
+};
+use serde_json::{Value, json};
+
+use super::{length, rng};
+
+#[test]
+fn a_damaged_store_is_set_aside_and_slots_come_back() {
+    let machine = Machine::new();
+    let (human, shop, mut rng) = (machine.human(), machine.project("shop"), rng());
+    let worktrees =
+        ["a", "b", "shop/.claude/worktrees/agent-1"].map(|name| machine.worktree(&shop, name));
+    let envs = || worktrees.iter().rev().map(|it| human.berth(it, "env").ok()).collect::<Vec<_>>();
+    worktrees.iter().for_each(|it| drop(human.berth(it, "env").ok()));
+    let (expected, database) = (envs(), machine.state().join("store/db"));
+
+    let mut set_aside = 0;
+    for round in 0..length(10, 200) {
+        let port = human.berth(&shop, "claim --dynamic 1").port();
+        human.berth(&shop, "daemon stop").ok();
+        let mut bytes = fs::read(&database).unwrap();
+        let at = rng.usize(..bytes.iter().rposition(|byte| *byte != 0).unwrap());
+        match round % 5 {
+            0 => bytes.truncate(at),
+            1 => bytes[at] ^= 1 << rng.u8(..8),
+            2 => rng.fill(&mut bytes[at..]),
+            3 => write(database.with_file_name("conf"), "garbage"),
+            _ => bytes.clear(),
+        }
+        write(&database, bytes);
+
+        let who = human.berth(&shop, &format!("who {port} --json")).run().expect(0);
+        if who.stderr.contains("set aside") {
+            set_aside += 1;
+        } else {
+            assert_eq!(
+                who.json()["state"],
+                "idle",
+                "round {round} lost a lease and did not say so"
+            );
+        }
+        assert_eq!(envs(), expected);
+        human.berth(&shop, "release --all").ok();
+    }
+    let entries = fs::read_dir(machine.state()).unwrap().map(|it| it.unwrap().file_name());
+    assert_eq!(
+        entries.filter(|it| it.to_string_lossy().starts_with("store.damaged")).count(),
+        set_aside
+    );
+    assert!(set_aside >= 4);
+}
+
+#[test]
+#[ignore = "needs unshare and user namespaces, to mount a small disk"]
+fn a_full_or_read_only_disk_refuses_writes_and_loses_nothing() {
+    let machine = Machine::new();
+    fs::create_dir_all(machine.state()).unwrap();
+    let script = r#"
+        state=$HOME/.local/state/berth
+        leases() { berth ls --json | grep -c '"created"'; }
+        mount -t tmpfs -o size=4m,mode=700 tmpfs "$state"
+        trap 'berth daemon stop' EXIT
+        berth claim --dynamic 1
+        cat /dev/zero > "$state/filler"
+        granted=1
+        while berth claim --dynamic 1 --note "$(printf %0900d 0)"; do granted=$((granted + 1)); done
+        echo "full: $((granted - $(leases))) lost"
+        berth claim --dynamic 1 || echo "still refused"
+        rm "$state/filler"
+        berth claim --dynamic 1 && berth daemon restart
+        echo "mended: $((granted + 1 - $(leases))) lost"
+        berth daemon stop; sleep 0.2
+        mount -o remount,ro "$state"
+        berth claim --dynamic 1 || echo "read-only refused"
+        mount -o remount,rw "$state"
+        echo "writable: $((granted + 1 - $(leases))) lost"
+    "#;
+    let human = machine.human();
+    let outcome = human
+        .command(&machine.home, "unshare")
+        .args("--mount --map-root-user sh -c")
+        .arg(script)
+        .run();
+    for line in
+        ["full: 0 lost", "still refused", "mended: 0 lost", "read-only refused", "writable: 0 lost"]
+    {
+        assert!(outcome.stdout.contains(line), "no {line:?} in {outcome:?}");
+    }
+    assert_contains(&outcome.stderr, "No space left on device");
+    assert_contains(&outcome.stderr, "Read-only file system");
+    assert!(!outcome.stderr.contains("damaged"), "{outcome:?}");
+}
+
+#[test]
+fn memory_and_disk_stay_bounded_over_many_claims() {
+    let machine = Machine::new();
+    machine.human().berth(&machine.home, "ls").ok();
+    let post = |route: &str, body: Value| {
+        let socket = UnixStream::connect(machine.socket()).unwrap();
+        assert_eq!(http::exchange(socket, route, body.to_string().as_bytes()).status, 200);
+    };
+    let (mut most_memory, mut most_disk) = (0, 0);
+    for round in 0..length(600, 100_000) {
+        let id = round.to_string();
+        post(
+            "POST /v1/claim",
+            json!({"dynamic": 1, "cwd": "/", "note": "n".repeat(1000), "requestId": id}),
+        );
+        post("POST /v1/release", json!({"all": true, "cwd": "/", "requestId": id}));
+        if round % 100 == 99 {
+            let sizes =
+                files_under(&machine.state()).into_iter().filter_map(|it| it.metadata().ok());
+            most_disk = most_disk.max(sizes.map(|file| file.len()).sum());
+            most_memory = most_memory.max(resident_bytes(machine.daemon_pid().unwrap()));
+        }
+    }
+    println!("at most {most_memory} bytes resident and {most_disk} on disk");
+    assert!(most_memory < 48 << 20 && most_disk < 48 << 20);
+    let compacted = machine.human().berth(&machine.home, "compact").json();
+    assert!(compacted["bytesAfter"].as_u64() < compacted["bytesBefore"].as_u64(), "{compacted}");
+}
+
+/// Each directory under `tests/fixtures` is a state directory that a release left behind, with
+/// its policy and the answers that it gave. Never change one: add another.
+#[test]
+fn what_every_release_stored_opens_whole() {
+    let releases: Vec<_> = fs::read_dir(workspace().join("tests/fixtures")).unwrap().collect();
+    assert!(!releases.is_empty());
+    for release in releases.into_iter().map(|entry| entry.unwrap().path()) {
+        let machine = Machine::without_policy();
+        for file in files_under(&release.join("state")) {
+            write(
+                machine.state().join(file.strip_prefix(release.join("state")).unwrap()),
+                fs::read(&file).unwrap(),
+            );
+        }
+        write(machine.policy(), read(release.join("policy.toml")));
+        let expected: Value = serde_json::from_str(&read(release.join("answers.json"))).unwrap();
+        let human = machine.human();
+        for (command, answer) in expected.as_object().unwrap() {
+            let outcome = human.berth(&machine.home, command).arg("--json").run().expect(0);
+            assert_eq!(outcome.stderr, "");
+            assert!(
+                includes(&outcome.json(), answer),
+                "{command} gave {}, not {answer}",
+                outcome.stdout
+            );
+        }
+    }
+}
+
+/// Later releases may add keys to an object, and items after those of a list.
+fn includes(actual: &Value, expected: &Value) -> bool {
+    match expected {
+        Value::Object(keys) => keys.iter().all(|(key, value)| includes(&actual[key], value)),
+        Value::Array(items) => {
+            items.iter().enumerate().all(|(index, item)| includes(&actual[index], item))
+        }
+        _ => actual == expected,
+    }
+}
+
+#[test]
+fn a_store_of_a_newer_format_is_refused_untouched() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    human.berth(&shop, "daemon stop").ok();
+    let head = machine.state().join("store.head");
+    write(&head, read(&head).replace("format 1", "format 999"));
+    let contents =
+        || files_under(&machine.state()).into_iter().map(|it| (fs::read(&it).unwrap(), it));
+    let before: Vec<_> = contents().collect();
+    assert_contains(human.berth(&shop, "env").fails(1), "format 999");
+    assert!(contents().eq(before));
+}
