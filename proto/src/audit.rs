@@ -84,7 +84,7 @@ impl Attempt<'_> {
         let bounded = |text: &str| shorten(text, FIELD_CHARS).into_owned();
         let agent = self.reading.agent.as_ref();
         let entry = AuditEntry {
-            time: Timestamp::now(),
+            time: crate::now(),
             decision,
             by: self.by,
             argv: self.argv.iter().take(ARGUMENTS).map(|word| bounded(word)).collect(),

@@ -19,3 +19,9 @@ pub mod wire;
 
 pub use error::{Code, Error, Result};
 pub use values::{Name, Note, Port, RawPath};
+
+/// The time, to the millisecond: many readers of RFC 3339 take no more digits.
+pub fn now() -> jiff::Timestamp {
+    let now = jiff::Timestamp::now();
+    jiff::Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+}

@@ -14,7 +14,7 @@ fn with_no_policy_check_lists_listeners_and_their_owners() {
     let text = human.berth(&machine.home, "check").ok();
     let line = text.lines().find(|line| line.contains(&format!(" {port} "))).unwrap();
     for expected in
-        ["unmanaged", &format!("server (pid {})", server.pid), "claude-code session s1", "~/shop"]
+        ["unmanaged", &format!("server (pid {})", server.pid), "claude-code s1", "~/shop"]
     {
         assert_contains(line, expected);
     }
@@ -162,8 +162,8 @@ fn ls_groups_by_project_and_hides_what_is_idle_or_ignored() {
     let process = format!("server (pid {})", server.pid);
     let blank = " ".repeat(process.len());
     let expected = format!(
-        "shop\n  main  ~/shop\n    {web}  web  ok    {process}  a human  yours\n  \
-         worktree 1  ~/fix\n    {api}  api  idle  {blank}  a human  yours  wip\n"
+        "shop\n  main  ~/shop\n    {web}  web  ok    {process}  human  yours\n  \
+         worktree 1  ~/fix\n    {api}  api  idle  {blank}  human  yours  wip\n"
     );
     assert_eq!(human.berth(&shop, "ls --project shop").ok(), expected);
 }

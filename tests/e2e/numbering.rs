@@ -149,6 +149,7 @@ fn repositories_without_a_number_get_overflow_ports() {
     let web = agent.berth(&unregistered, "claim --role web").port();
     assert_eq!(ports(&agent, &unregistered)[0], u64::from(web));
     assert_eq!(agent.who(&unregistered, web)["kind"], "overflow");
+    assert_eq!(ports(&agent, &machine.worktree(&unregistered, "fix"))[0], u64::from(web) + 10);
 }
 
 #[test]

@@ -19,13 +19,13 @@ impl OneRequest for Args {
     }
 
     fn render(&self, done: &Compacted, _: &Paths) -> String {
+        let [before, after] = [done.bytes_before, done.bytes_after].map(|it| it.div_ceil(1024));
+        let was = if after < before { format!(", down from {before}") } else { String::new() };
         format!(
-            "Dropped {} and {}, and returned {} to the pools.\nThe store went from {} to {} KiB.\n",
+            "Dropped {} and {}, and returned {} to the pools.\nThe store takes {after} KiB{was}.\n",
             count(done.dropped_leases, "old lease"),
             count(done.dropped_sessions, "ended session"),
             count(done.returned_ports, "port"),
-            done.bytes_before.div_ceil(1024),
-            done.bytes_after.div_ceil(1024),
         )
     }
 }

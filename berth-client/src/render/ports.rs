@@ -1,5 +1,7 @@
 //! Port records as text: one in detail, a grouped list, and the summary of a report.
 
+use std::borrow::Cow;
+
 use berth_proto::paths::Paths;
 use berth_proto::records::{Advisory, Kind, PortRecord, Report, State};
 use berth_proto::text::{count, list, shorten};
@@ -103,8 +105,12 @@ fn row(record: &PortRecord, paths: &Paths) -> [Cell; 7] {
         (None, _) => "",
     };
     let live = record.live.as_ref();
-    let owner = live.and_then(|live| live.started_by());
-    let owner = owner.or_else(|| Some(record.lease.as_ref()?.owner.to_string()));
+    let starter = live.and_then(|live| Some((live.tool.as_ref()?, &live.session_id)));
+    let lessee = record.lease.as_ref().map(|lease| (&lease.owner.tool, &lease.owner.session_id));
+    let owner = starter.or(lessee).map(|(tool, session)| match session {
+        Some(id) => format!("{tool} {}", brief_id(id)),
+        None => tool.clone(),
+    });
     let away = live.and_then(|live| live.cwd.as_ref()).filter(|_| {
         record.checkout.is_none() || live.is_some_and(|live| live.checkout != record.checkout)
     });
@@ -120,6 +126,11 @@ fn row(record: &PortRecord, paths: &Paths) -> [Cell; 7] {
         mine(record),
         cell(DIM, remark.unwrap_or_default()),
     ]
+}
+
+/// The start of a UUID is enough to tell sessions apart in a column.
+fn brief_id(id: &str) -> Cow<'_, str> {
+    shorten(id, if id.len() < 32 { 32 } else { 14 })
 }
 
 fn state(record: &PortRecord) -> Cell {

@@ -85,6 +85,10 @@ impl World<'_> {
                     format!("Ask {} to move its server, or stop it regardless:", agent.record()),
                     format!("{free} --force"),
                 ),
+                None if listener.place.site.is_some() && !listener.place.deleted => advise(
+                    "Stop the server. `berth run -- COMMAND` starts it on its own checkout's port.",
+                    free,
+                ),
                 None => advise("Stop the server if it is not needed.", free),
             },
         }

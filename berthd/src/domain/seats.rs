@@ -89,6 +89,7 @@ impl<'a> World<'a> {
         site.layout != Layout::BareRoot
             && (need != Need::PortsIfKnown
                 || self.project_of(site).is_some()
+                || self.registry.seats.iter().any(|it| it.site.repository == site.repository)
                 || self.registry.seats.get(&site.id).is_some())
     }
 

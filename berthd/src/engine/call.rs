@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use berth_proto::error::Cannot;
 use berth_proto::{Name, Result};
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -80,7 +80,7 @@ impl<'a> Call<'a> {
 
     /// What to tell the caller beside the reply.
     pub fn into_warnings(self) -> Vec<String> {
-        let is_news = Timestamp::now().duration_since(self.engine.started) < NOTICE_TIME;
+        let is_news = berth_proto::now().duration_since(self.engine.started) < NOTICE_TIME;
         let notice = self.engine.notice.clone().filter(|_| is_news);
         let policy = self.policy_warnings();
         notice.into_iter().chain(policy).chain(self.warnings.into_inner()).collect()

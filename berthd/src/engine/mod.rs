@@ -65,7 +65,7 @@ impl Engine {
             committed: Mutex::new(store.registry().clone()),
             store: Mutex::new(store),
             watcher: Mutex::default(),
-            started: Timestamp::now(),
+            started: berth_proto::now(),
             stopping: watch::Sender::new(false),
             paths,
             scanner,
@@ -115,7 +115,7 @@ impl Engine {
         *lock(&self.committed) = store.registry().clone();
         if draft.events.is_empty() {
             self.feed.publish(vec![Event::new(
-                Timestamp::now(),
+                berth_proto::now(),
                 EventKind::Changed,
                 "the registry changed",
             )]);

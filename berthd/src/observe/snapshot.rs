@@ -69,7 +69,7 @@ impl<'a> Snapshot<'a> {
             policy,
             registry,
             containers,
-            now: Timestamp::now(),
+            now: berth_proto::now(),
             sockets: OnceCell::new(),
             bound: OnceCell::new(),
             surveyed: Cell::new(false),

@@ -19,7 +19,6 @@ use berth_proto::error::Cannot;
 use berth_proto::paths::private_file;
 use berth_proto::text::count;
 use berth_proto::{Error, Result, files};
-use jiff::Timestamp;
 
 use self::codec::{Contents, FORMAT, Unreadable};
 use self::database::Database;
@@ -32,6 +31,8 @@ const NEXT: &str = "store.next";
 const PREVIOUS: &str = "store.previous";
 const HEAD: &str = "store.head";
 const SLOTS: &str = "slots.json";
+/// A rebuilt store is no smaller: sled pads it to a segment of 512 KiB.
+const SMALLEST_BYTES: u64 = 520 << 10;
 
 pub struct Store {
     state: PathBuf,
@@ -105,7 +106,8 @@ impl Store {
     }
 
     fn recover(&mut self, damage: &str) -> io::Result<String> {
-        let aside = format!("{STORE}.damaged-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
+        let aside =
+            format!("{STORE}.damaged-{}", berth_proto::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
         fs::rename(self.state.join(STORE), self.state.join(&aside))?;
         for seat in read_slots(&self.state) {
             self.contents.registry.seats.put(seat);
@@ -179,6 +181,9 @@ impl Store {
 
     /// Replaces the database with a new one that holds only what is current.
     pub fn compact(&mut self) -> Result<()> {
+        if self.bytes() <= SMALLEST_BYTES {
+            return Ok(());
+        }
         self.rebuild()
             .map(drop)
             .cannot(format_args!("compact the store in {}", self.state.display()))
