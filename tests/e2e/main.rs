@@ -2,14 +2,18 @@
 
 mod actors;
 mod attribution;
+mod claude_code;
 mod compose;
 mod containers;
 mod daemon;
 mod faults;
 mod free;
+mod hooks;
 mod hooks_settings;
 mod leases;
+mod mcp;
 mod numbering;
+mod plugin;
 mod policy;
 mod rail;
 mod scan;

@@ -40,7 +40,12 @@ async fn respond(cx: &Context) -> Result<()> {
             daemon.call(&Exports {}).await?.checkout.as_ref().map(briefing::moved)
         }
         ("PostToolUse" | "PostToolUseFailure", _) => {
-            let attempt = Attempt { command: input.command(), failed: event != "PostToolUse" };
+            let attempt = Attempt {
+                command: input.command(),
+                directory: input.directory(cx),
+                session: input.session_id.as_deref(),
+                failed: event != "PostToolUse",
+            };
             match BindFailure::find(attempt.command, &input.output()) {
                 Some(failure) => advice::after(failure, &attempt, &daemon).await?,
                 None => None,

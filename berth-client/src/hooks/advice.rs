@@ -1,7 +1,9 @@
 //! What a model is told after a bind failure: who holds the port, and which to use instead.
 
+use std::path::Path;
+
 use berth_proto::ops::{Exported, Exports, Who};
-use berth_proto::records::{CheckoutPorts, PortRecord, RolePort, State};
+use berth_proto::records::{PortRecord, RolePort, State};
 use berth_proto::text::{list, printable, shorten};
 use berth_proto::{Code, Port, Result};
 
@@ -20,6 +22,8 @@ const COMPOSE: &str = "`eval \"$(berth env --compose-override)\"` moves Compose'
 /// The command that met the failure.
 pub struct Attempt<'a> {
     pub command: &'a str,
+    pub directory: Option<&'a Path>,
+    pub session: Option<&'a str>,
     /// One that succeeded may only have shown an old log, or some source code.
     pub failed: bool,
 }
@@ -33,11 +37,11 @@ pub async fn after(
         Err(error) if error.code == Code::BadPolicy => None,
         exported => Some(exported?),
     };
-    let checkout = exported.as_ref().and_then(|it| it.checkout.as_ref());
+    let usual = exported.as_ref().and_then(|it| usual_role(it, attempt.directory));
     let (ports, named) = match failure {
         BindFailure::Named(ports) => (ports, true),
         BindFailure::Unnamed(ports) if ports.is_empty() => {
-            (checkout.and_then(|it| it.port("web")).into_iter().collect(), false)
+            (usual.map(|it| it.port).into_iter().collect(), false)
         }
         BindFailure::Unnamed(ports) => (ports, false),
     };
@@ -51,12 +55,12 @@ pub async fn after(
             .then(|| if named { vacant(&ports) } else { UNKNOWN_PORT.into() }));
     };
 
-    let own = checkout.and_then(|checkout| counterpart(first, checkout));
+    let own = exported.as_ref().and_then(|it| counterpart(first, it)).or(usual);
     let own_record = match own {
         Some(own) if own.port != first.port => Some(daemon.call(&Who { port: own.port }).await?),
         _ => None,
     };
-    let mut lines: Vec<_> = held.iter().map(holding).collect();
+    let mut lines: Vec<_> = held.iter().map(|record| holding(record, attempt.session)).collect();
     if !named {
         lines.insert(0, format!("The output names no port; it may be {}.", first.port));
     }
@@ -71,31 +75,49 @@ fn vacant(ports: &[Port]) -> String {
     )
 }
 
-fn holding(record: &PortRecord) -> String {
+fn holding(record: &PortRecord, session: Option<&str>) -> String {
     let holders = record.holders().take(3).map(|holder| {
         let place = holder.cwd.as_deref().map(printable);
         let place = place.map(|cwd| format!(" in {}", shorten(&cwd, PATH_CHARS)));
         briefing::holder(holder) + &place.unwrap_or_default()
     });
+    let is_sessions =
+        session.is_some() && record.holders().all(|it| it.session_id.as_deref() == session);
     let verdict = match (record.mine, record.others.is_empty()) {
         (true, true) => "It is this session's own server: use it, or stop that one to restart it.",
         (true, false) => "Only one of them is this session's own: leave the others running.",
+        (false, _) if is_sessions => {
+            "This session or a subagent started it for another checkout: leave it running."
+        }
         (false, _) => "It is not yours: leave it running, and do not kill it.",
     };
     format!("Port {} is held by {}. {verdict}", record.port, list(holders))
 }
 
-/// This checkout's port for what the server on `wanted` is likely to be.
-fn counterpart<'a>(wanted: &PortRecord, checkout: &'a CheckoutPorts) -> Option<&'a RolePort> {
-    let customary = match wanted.port.get() {
-        1433 | 3306 | 5432 | 27017 => "db",
-        6379 | 11211 => "cache",
-        1025 => "smtp",
-        8025 => "mail-ui",
-        _ => "web",
+fn role_port<'a>(exported: &'a Exported, role: &str) -> Option<&'a RolePort> {
+    exported.checkout.as_ref()?.ports.iter().find(|it| it.role.as_str() == role)
+}
+
+/// The role that the project's `apps` gives the directory, else web.
+fn usual_role<'a>(exported: &'a Exported, directory: Option<&Path>) -> Option<&'a RolePort> {
+    let root = &exported.checkout.as_ref()?.worktree;
+    let inside = directory.and_then(|directory| directory.strip_prefix(root).ok());
+    let mut directories = inside.into_iter().flat_map(Path::ancestors).filter_map(Path::to_str);
+    let app = directories.find_map(|it| exported.apps.get(if it.is_empty() { "." } else { it }));
+    role_port(exported, app.map_or("web", |role| role.as_str()))
+}
+
+/// This checkout's port for the role that `wanted` has, by berth's numbering or by custom.
+fn counterpart<'a>(wanted: &PortRecord, exported: &'a Exported) -> Option<&'a RolePort> {
+    let role = match (&wanted.role, wanted.port.get()) {
+        (Some(role), _) => role.as_str(),
+        (None, 1433 | 3306 | 5432 | 27017) => "db",
+        (None, 6379 | 11211) => "cache",
+        (None, 1025) => "smtp",
+        (None, 8025) => "mail-ui",
+        (None, _) => return None,
     };
-    let find = |role: &str| checkout.ports.iter().find(|it| it.role.as_str() == role);
-    wanted.role.as_ref().and_then(|role| find(role.as_str())).or_else(|| find(customary))
+    role_port(exported, role)
 }
 
 fn instead(

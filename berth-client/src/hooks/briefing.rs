@@ -40,9 +40,13 @@ pub fn session(exported: &Exported, checkout: &CheckoutPorts, mut held: Vec<Port
     text
 }
 
-/// Why a checkout that should have ports has none just now.
+/// For a repository without ports, when the daemon has a warning that may say why.
 pub fn trouble(warning: &str) -> String {
-    format!("berth: {}", shorten(&printable(warning), CHARS / 2))
+    format!(
+        "berth: this repository has no ports just now; if it is new, `berth project add` gives it \
+         some. Warning: {}",
+        shorten(&printable(warning), CHARS / 2)
+    )
 }
 
 /// For an agent that may be in another checkout than the one whose ports it has exported.

@@ -55,8 +55,12 @@ impl Input {
         self.tool_input["command"].as_str().unwrap_or_default()
     }
 
-    /// All the text that the tool gave back.
+    /// What a command printed. A background one's output is read from a file of Claude Code's.
     pub fn output(&self) -> String {
+        let file = self.tool_input["file_path"].as_str();
+        if file.is_some_and(|file| !(file.contains("/tasks/") && file.ends_with(".output"))) {
+            return String::new();
+        }
         texts(&self.error)
             .into_iter()
             .chain(texts(&self.tool_response))

@@ -22,7 +22,7 @@ pub const HOOKS: [Hook; 6] = [
     Hook { event: "PreToolUse", matcher: Some("mcp__.*berth__berth_.*"), entry_point: "tool-hook" },
     Hook {
         event: "PostToolUse",
-        matcher: Some("Bash|TaskOutput|EnterWorktree|ExitWorktree"),
+        matcher: Some("Bash|Read|TaskOutput|EnterWorktree|ExitWorktree"),
         entry_point: "tool-hook",
     },
     Hook { event: "PostToolUseFailure", matcher: Some("Bash"), entry_point: "tool-hook" },
