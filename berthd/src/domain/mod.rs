@@ -15,7 +15,7 @@ pub mod identity;
 pub mod policy;
 pub mod projects;
 #[cfg(test)]
-mod properties;
+pub mod properties;
 mod records;
 pub mod registry;
 mod releases;

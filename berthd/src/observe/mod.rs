@@ -6,6 +6,8 @@ pub mod lineage;
 #[cfg(target_os = "linux")]
 mod linux;
 mod listeners;
+#[cfg(any(target_os = "macos", test))]
+mod macos;
 pub mod platform;
 pub mod scanner;
 pub mod snapshot;
@@ -13,3 +15,5 @@ pub mod snapshot;
 /// The system that this daemon runs on.
 #[cfg(target_os = "linux")]
 pub type Host = linux::Linux;
+#[cfg(target_os = "macos")]
+pub type Host = macos::MacOs;

@@ -1,0 +1,80 @@
+//! A process's program and environment, from `KERN_PROCARGS2`.
+//!
+//! The bytes are the number of arguments, the executable's path, padding, the arguments, the
+//! environment, padding, and the loader's own strings. Each string ends in a zero.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use crate::observe::platform::Environment;
+
+/// The number of arguments, and the strings from the first of them on.
+fn strings(area: &[u8]) -> Option<(usize, impl Iterator<Item = &[u8]> + Clone)> {
+    let (count, rest) = area.split_first_chunk()?;
+    let strings = rest.split(|byte| *byte == 0).skip(1).skip_while(|padding| padding.is_empty());
+    Some((u32::from_ne_bytes(*count) as usize, strings))
+}
+
+/// The program and its first argument.
+pub fn program(area: &[u8]) -> Vec<PathBuf> {
+    let words = strings(area).into_iter().flat_map(|(count, strings)| strings.take(count.min(2)));
+    words.map(|word| OsStr::from_bytes(word).into()).collect()
+}
+
+/// None if macOS withholds it, as it does for its own programs.
+pub fn environment(area: &[u8]) -> Option<Environment> {
+    let (count, strings) = strings(area)?;
+    // A server that sets its title leaves zeros where its arguments were.
+    let entries = strings.skip(count).skip_while(|erased| erased.is_empty());
+    Environment::parse(entries.take_while(|entry| !entry.is_empty()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::domain::properties::seeded;
+
+    fn area(count: usize, strings: &str) -> Vec<u8> {
+        [&(count as u32).to_ne_bytes(), strings.as_bytes()].concat()
+    }
+
+    #[test]
+    fn a_withheld_environment_is_unknown_and_not_empty() {
+        let zsh = area(2, "/bin/zsh\0\0\0\0-zsh\0CLAUDECODE=1\0");
+        assert_eq!(program(&zsh), ["-zsh", "CLAUDECODE=1"].map(PathBuf::from));
+        assert!(environment(&zsh).is_none());
+        assert!(environment(&[1]).is_none() && program(&[]).is_empty());
+    }
+
+    #[test]
+    fn markers_outlive_a_new_title() {
+        let npm = area(3, "/bin/node\0\0npm run dev\0\0\0\0\0\0\0\0CLAUDECODE=1\0\0");
+        assert_eq!(environment(&npm).unwrap().markers.marker(), Some("CLAUDECODE"));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn only_the_environment_is_taken_for_it(
+            rest in prop::collection::vec("|é|CLAUDECODE=1|BERTH_ALLOW_DESTRUCTIVE=1", 0..4),
+            padding in "\0{1,8}",
+            overridden: bool,
+        ) {
+            let words: Vec<_> = ["node".into()].into_iter().chain(rest).collect();
+            let area = area(words.len(), &format!(
+                "/bin/node{padding}{}\0A=b\0BERTH_ALLOW_DESTRUCTIVE={}\0{padding}CLAUDECODE=1\0",
+                words.join("\0"),
+                u8::from(overridden),
+            ));
+            let first_two: Vec<_> = words.iter().take(2).map(PathBuf::from).collect();
+            prop_assert_eq!(program(&area), first_two);
+            let environment = environment(&area).unwrap();
+            prop_assert_eq!(environment.overridden, overridden);
+            prop_assert_eq!(environment.markers.marker(), None);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! What the kernel's values mean.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::domain::policy::defaults::System;
+use crate::domain::policy::range::Range;
+use crate::domain::registry::{ProcessId, Uptime};
+use crate::observe::platform::{Directory, Process};
+
+const P_EXEC: i32 = 0x4000;
+const SZOMB: i8 = 5;
+const S_IFMT: u16 = 0o170_000;
+const S_IFCHR: u16 = 0o020_000;
+
+/// What berth needs of a `kinfo_proc`.
+pub struct ProcessEntry<'a> {
+    pub pid: u32,
+    pub parent: u32,
+    pub name: &'a [u8],
+    pub state: i8,
+    pub flags: i32,
+    /// Since 1970.
+    pub started: Duration,
+}
+
+/// An open file or a working directory.
+pub struct Vnode<'a> {
+    pub mode: u16,
+    pub inode: u64,
+    pub path: &'a [u8],
+}
+
+/// From `kern.bootsessionuuid`. `kern.boottime` would not do: it moves with the clock.
+pub fn boot(session: &str) -> u64 {
+    uuid::Uuid::try_parse(session).map_or(1, |id| id.as_u64_pair().1)
+}
+
+/// macOS stamps a process with the date, once, and shows other users' by no other clock.
+pub fn moment(boot: u64, since_1970: Duration) -> Uptime {
+    Uptime { boot, millis: u64::try_from(since_1970.as_millis()).unwrap_or(u64::MAX) }
+}
+
+/// From `net.inet.ip.portrange.first` and `.last`, which may come in either order.
+pub fn system(ends: [Option<i32>; 2]) -> System {
+    match ends.map(|end| u16::try_from(end?).ok()) {
+        [Some(a), Some(b)] => System { ephemeral: Range::new(a.min(b), a.max(b)), ..System::MACOS },
+        _ => System::MACOS,
+    }
+}
+
+impl ProcessEntry<'_> {
+    pub fn running(&self, boot: u64) -> Option<Process> {
+        (self.state != SZOMB).then(|| Process {
+            id: ProcessId { pid: self.pid, started: moment(boot, self.started) },
+            parent: self.parent,
+            name: String::from_utf8_lossy(until_zero(self.name)).into(),
+            is_fork: self.flags & P_EXEC == 0,
+        })
+    }
+}
+
+impl Vnode<'_> {
+    fn path(&self) -> &Path {
+        OsStr::from_bytes(until_zero(self.path)).as_ref()
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.mode & S_IFMT == S_IFCHR && self.path.starts_with(b"/dev/tty")
+    }
+
+    /// macOS does not mark a deleted directory: its last path leads nowhere, or to a new one.
+    pub fn directory(&self) -> Option<Directory> {
+        let deleted = match fs::metadata(self.path()) {
+            Ok(now) => now.ino() != self.inode,
+            // Privacy settings may hide a directory that is still there.
+            Err(cause) => matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+        };
+        (self.inode != 0).then(|| Directory { path: self.path().into(), deleted })
+    }
+}
+
+fn until_zero(bytes: &[u8]) -> &[u8] {
+    bytes.split(|byte| *byte == 0).next().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_zombie_has_exited_and_a_fork_has_run_no_program() {
+        let started = Duration::from_micros(1_500_900);
+        let entry = |state, flags| {
+            ProcessEntry { pid: 9, parent: 1, name: b"node\0ash", state, flags, started }.running(7)
+        };
+        let worker = entry(2, 0x4).unwrap();
+        assert_eq!(worker.id.started, Uptime { boot: 7, millis: 1500 });
+        assert_eq!((worker.name.as_str(), worker.is_fork), ("node", true));
+        assert!(!entry(2, 0x4004).unwrap().is_fork);
+        assert!(entry(5, 0x4004).is_none());
+    }
+
+    #[test]
+    fn the_boot_and_the_ephemeral_range_come_from_their_settings() {
+        assert_eq!(boot("0A1B2C3D-0000-4000-8000-00000000002A"), 0x8000_0000_0000_002a);
+        assert_eq!(system([Some(65535), Some(32768)]).ephemeral, Range::new(32768, 65535));
+        assert_eq!(system([Some(-1), None]).ephemeral, Range::new(49152, 65535));
+    }
+
+    #[test]
+    fn only_a_tty_device_is_a_terminal() {
+        let is_terminal = |mode, path| Vnode { mode, inode: 1, path }.is_terminal();
+        assert!(is_terminal(0o020_620, b"/dev/ttys003\0"));
+        assert!(!is_terminal(0o020_666, b"/dev/null\0"));
+        assert!(!is_terminal(0o100_644, b"/dev/ttyfile\0"));
+    }
+
+    #[test]
+    fn a_directory_that_is_gone_or_replaced_was_deleted() {
+        let directory = tempfile::tempdir().unwrap();
+        let inode = fs::metadata(&directory).unwrap().ino();
+        let path = [directory.path().as_os_str().as_bytes(), b"\0stale"].concat();
+        let deleted =
+            |inode| Vnode { mode: 0, inode, path: &path }.directory().map(|it| it.deleted);
+        assert_eq!([inode, inode + 1, 0].map(deleted), [Some(false), Some(true), None]);
+        directory.close().unwrap();
+        assert_eq!(deleted(inode), Some(true));
+    }
+}

@@ -1,0 +1,152 @@
+//! [`Platform`] on macOS.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use berth_proto::Port;
+use libproc::bsd_info::BSDInfo;
+use libproc::file_info::{ListFDs, ProcFDType, pidfdinfo};
+use libproc::proc_pid::{kproc_info_raw, listpidinfo, pidinfo, pidpath};
+use libproc::processes::{ProcFilter, pids_by_type};
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::unistd::{Pid, getpeereid};
+
+use super::facts::{self, ProcessEntry};
+use super::kernel::{self, Directories, OpenFile};
+use super::{arguments, sockets};
+use crate::domain::policy::defaults::System;
+use crate::domain::registry::{ProcessId, Uptime};
+use crate::observe::platform::{
+    Credentials, Descriptor, Directory, Environment, Platform, Process, Socket,
+};
+
+const USUAL_ARGMAX: usize = 1 << 20;
+
+pub struct MacOs {
+    boot: u64,
+    argmax: usize,
+}
+
+impl Default for MacOs {
+    fn default() -> Self {
+        let session = kernel::setting("kern.bootsessionuuid").ok();
+        let argmax = kernel::number("kern.argmax").and_then(|bytes| bytes.try_into().ok());
+        Self {
+            boot: facts::boot(&session.and_then(|it| it.into_string().ok()).unwrap_or_default()),
+            argmax: argmax.unwrap_or(USUAL_ARGMAX),
+        }
+    }
+}
+
+impl Platform for MacOs {
+    fn method(&self) -> &'static str {
+        "pcblist_n"
+    }
+
+    fn system(&self) -> System {
+        facts::system(
+            ["net.inet.ip.portrange.first", "net.inet.ip.portrange.last"].map(kernel::number),
+        )
+    }
+
+    fn uptime(&self) -> Uptime {
+        facts::moment(self.boot, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+    }
+
+    fn sockets(&self, port: Option<Port>) -> io::Result<Vec<Socket>> {
+        sockets::listening(&kernel::tcp_table()?, port)
+    }
+
+    /// The kernel keeps its list newest first.
+    fn pids(&self) -> Vec<u32> {
+        let mut pids = pids_by_type(ProcFilter::All).unwrap_or_default();
+        pids.retain(|pid| *pid != 0);
+        pids
+    }
+
+    /// Through `sysctl`, which also answers for root's `login` between a terminal and its shell.
+    fn process(&self, pid: u32) -> Option<Process> {
+        let info = kproc_info_raw(pid.cast_signed()).ok()?;
+        let started = info.kp_proc.p_un;
+        let entry = ProcessEntry {
+            pid,
+            parent: info.kp_eproc.e_ppid.unsigned_abs(),
+            name: &info.kp_proc.p_comm.map(i8::cast_unsigned),
+            state: info.kp_proc.p_stat,
+            flags: info.kp_proc.p_flag,
+            started: Duration::from_secs(started.tv_sec.unsigned_abs())
+                + Duration::from_micros(started.tv_usec.unsigned_abs().into()),
+        };
+        entry.running(self.boot)
+    }
+
+    fn uid(&self, pid: u32) -> Option<u32> {
+        Some(kproc_info_raw(pid.cast_signed()).ok()?.kp_eproc.e_ucred.cr_uid)
+    }
+
+    fn descriptors(&self, pid: u32) -> Vec<Descriptor> {
+        let pid = pid.cast_signed();
+        let open = pidinfo::<BSDInfo>(pid, 0)
+            .and_then(|info| listpidinfo::<ListFDs>(pid, info.pbi_nfiles as usize));
+        let sockets = open.into_iter().flatten().filter_map(|it| match it.proc_fdtype.into() {
+            ProcFDType::Socket => Some(Descriptor {
+                socket: kernel::tcp_socket(pid, it.proc_fd)?,
+                fd: it.proc_fd.cast_unsigned(),
+            }),
+            _ => None,
+        });
+        sockets.collect()
+    }
+
+    fn holds(&self, pid: u32, Descriptor { socket, fd }: Descriptor) -> bool {
+        kernel::tcp_socket(pid.cast_signed(), fd.cast_signed()) == Some(socket)
+    }
+
+    fn environment(&self, pid: u32) -> Option<Environment> {
+        arguments::environment(&kernel::arguments(pid.cast_signed(), self.argmax)?)
+    }
+
+    fn program(&self, pid: u32) -> Vec<PathBuf> {
+        arguments::program(&kernel::arguments(pid.cast_signed(), self.argmax).unwrap_or_default())
+    }
+
+    fn executable(&self, pid: u32) -> Option<PathBuf> {
+        pidpath(pid.cast_signed()).ok().map(Into::into)
+    }
+
+    fn directory(&self, pid: u32) -> Option<Directory> {
+        pidinfo::<Directories>(pid.cast_signed(), 0).ok()?.current.vnode().directory()
+    }
+
+    fn is_terminal(&self, pid: u32, fd: u32) -> bool {
+        pidfdinfo::<OpenFile>(pid.cast_signed(), fd.cast_signed())
+            .is_ok_and(|file| file.node.vnode().is_terminal())
+    }
+
+    /// macOS has no pid namespaces.
+    fn shares_pids(&self, _: u32) -> bool {
+        true
+    }
+
+    fn credentials(&self, connection: BorrowedFd) -> io::Result<Credentials> {
+        let pid = getsockopt(&connection, sockopt::LocalPeerPid).ok();
+        Ok(Credentials {
+            uid: getpeereid(connection)?.0.as_raw(),
+            pid: pid.and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 0),
+        })
+    }
+
+    /// Without pidfds, a pid could be reused only between this check and the signal.
+    fn signal(&self, process: ProcessId, signal: Signal) -> io::Result<()> {
+        let pid = i32::try_from(process.pid).ok().filter(|pid| *pid > 0);
+        let pid = Pid::from_raw(pid.ok_or(io::ErrorKind::InvalidInput)?);
+        match self.is_running(process).then(|| kill(pid, signal)) {
+            Some(Err(error)) if error != Errno::ESRCH => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}

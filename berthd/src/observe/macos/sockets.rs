@@ -1,0 +1,184 @@
+//! Listening sockets, from the table that `netstat` reads: `net.inet.tcp.pcblist_n`.
+//!
+//! Unlike libproc it shows every user's sockets without root. Between a header and a trailer,
+//! each socket is a run of records that start with their length and kind. Releases add fields
+//! at a record's end, and new kinds. The offsets are those of XNU's `xinpcb_n` and `xsocket_n`,
+//! which are packed to four bytes.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use berth_proto::Port;
+
+use crate::observe::platform::Socket;
+
+/// `struct xinpgen`. Every record is longer.
+const HEADER_BYTES: usize = 24;
+const RECORD_ALIGNMENT: usize = 8;
+const KIND: usize = 4;
+
+/// `struct xinpcb_n`, which opens a socket's run.
+mod inpcb {
+    pub const KIND: u32 = 0x10;
+    pub const FOREIGN_PORT: usize = 16;
+    pub const LOCAL_PORT: usize = 18;
+    /// Counts the sockets made since boot, so it is never reused as a kernel address is.
+    pub const GENERATION: usize = 28;
+    pub const VERSIONS: usize = 44;
+    pub const LOCAL_IPV6: usize = 64;
+    pub const LOCAL_IPV4: usize = 76;
+    pub const INP_IPV6: u8 = 0x2;
+}
+
+/// `struct xsocket_n`.
+mod xsocket {
+    pub const KIND: u32 = 0x1;
+    pub const OPTIONS: usize = 20;
+    pub const UID: usize = 64;
+    pub const LAST_PID: usize = 68;
+    pub const SO_ACCEPTCONN: u32 = 0x2;
+}
+
+/// A table that cannot be read whole is an error: a listener left out would look free.
+pub fn listening(table: &[u8], port: Option<Port>) -> io::Result<Vec<Socket>> {
+    let mut sockets = read(table)
+        .ok_or_else(|| io::Error::other("net.inet.tcp.pcblist_n has an unknown layout"))?;
+    sockets.retain(|socket| port.is_none_or(|port| socket.address.port() == port.get()));
+    Ok(sockets)
+}
+
+fn read(table: &[u8]) -> Option<Vec<Socket>> {
+    let mut rest = table.get(HEADER_BYTES..)?;
+    let (mut sockets, mut opened) = (Vec::new(), None);
+    while !rest.is_empty() {
+        let length = number(rest, 0)? as usize;
+        if length <= HEADER_BYTES {
+            return (length == HEADER_BYTES && opened.is_none()).then_some(sockets);
+        }
+        let record = rest.get(..length)?;
+        match number(record, KIND)? {
+            inpcb::KIND => opened = Some(record),
+            xsocket::KIND => {
+                let pcb = opened.take()?;
+                let accepts = number(record, xsocket::OPTIONS)? & xsocket::SO_ACCEPTCONN != 0;
+                if accepts && field(pcb, inpcb::FOREIGN_PORT)? == [0, 0] {
+                    sockets.push(listener(pcb, record)?);
+                }
+            }
+            _ => {}
+        }
+        rest = rest.get(length.next_multiple_of(RECORD_ALIGNMENT)..)?;
+    }
+    // Only the table of a machine without sockets has no trailer.
+    (table.len() == HEADER_BYTES).then_some(sockets)
+}
+
+fn listener(pcb: &[u8], socket: &[u8]) -> Option<Socket> {
+    // A socket on `[::]` that takes IPv4 too has both flags.
+    let ip = match pcb.get(inpcb::VERSIONS)? & inpcb::INP_IPV6 {
+        0 => IpAddr::from(field::<4>(pcb, inpcb::LOCAL_IPV4)?),
+        _ => IpAddr::from(field::<16>(pcb, inpcb::LOCAL_IPV6)?),
+    };
+    Some(Socket {
+        id: u64::from_ne_bytes(field(pcb, inpcb::GENERATION)?),
+        address: SocketAddr::new(ip, u16::from_be_bytes(field(pcb, inpcb::LOCAL_PORT)?)),
+        uid: Some(number(socket, xsocket::UID)?),
+        pid: Some(number(socket, xsocket::LAST_PID)?).filter(|pid| *pid != 0),
+    })
+}
+
+fn field<const N: usize>(record: &[u8], offset: usize) -> Option<[u8; N]> {
+    record.get(offset..)?.first_chunk().copied()
+}
+
+fn number(record: &[u8], offset: usize) -> Option<u32> {
+    field(record, offset).map(u32::from_ne_bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::domain::properties::seeded;
+
+    const LISTENING: u32 = 0x2 | 0x4;
+    const NOT_LISTENING: u32 = 0x4;
+
+    fn record(kind: u32, length: usize, body: &[&[u8]]) -> Vec<u8> {
+        let mut bytes = [(length as u32).to_ne_bytes(), kind.to_ne_bytes()].concat();
+        bytes.extend(body.concat());
+        bytes.resize(length.next_multiple_of(8), 0xee);
+        bytes
+    }
+
+    /// One socket's records, written field by field. `growth` is what a later release adds.
+    fn run(socket: &Socket, options: u32, foreign_port: u16, growth: usize) -> Vec<u8> {
+        let (versions, local) = match socket.address.ip() {
+            IpAddr::V4(ip) => (1, [&[0; 12][..], &ip.octets()].concat()),
+            IpAddr::V6(ip) => (if ip.is_unspecified() { 3 } else { 2 }, ip.octets().into()),
+        };
+        let (pointer, flags, foreign) = ([0xaa; 8], [0xbb; 8], [0; 16]);
+        let ports = [foreign_port.to_be_bytes(), socket.address.port().to_be_bytes()].concat();
+        let (id, protocol) = (socket.id.to_ne_bytes(), [versions, 64, 6, 0]);
+        let pcb = [&pointer[..], &ports, &pointer, &id, &flags, &protocol, &foreign, &local];
+        let owner = [socket.uid, socket.pid].map(|it| it.unwrap_or(0).to_ne_bytes()).concat();
+        let (stream, queues) = ([1, 0, 0, 0], [0xcc; 40]);
+        let xsocket = [&pointer[..], &stream, &options.to_ne_bytes(), &queues, &owner];
+        let others = [(0x2, 32), (0x4, 32), (0x8, 136), (0x20, 204 + growth)];
+        let others = others.map(|(kind, length)| record(kind, length, &[])).concat();
+        [record(0x10, 104, &pcb), record(0x1, 76 + growth, &xsocket), others].concat()
+    }
+
+    fn table(runs: &[Vec<u8>]) -> Vec<u8> {
+        let header = record(runs.len() as u32, 24, &[]);
+        [&header[..], &runs.concat(), &header].concat()
+    }
+
+    fn socket(id: u64, address: &str, uid: u32, pid: Option<u32>) -> Socket {
+        Socket { id, address: address.parse().unwrap(), uid: Some(uid), pid }
+    }
+
+    #[test]
+    fn every_users_listeners_are_seen_and_no_connection_is() {
+        let listeners = [
+            socket(1, "127.0.0.1:3000", 501, Some(70)),
+            socket(2, "[::1]:3000", 502, Some(80)),
+            socket(3, "[::]:22", 0, None),
+        ];
+        let mut runs: Vec<_> = listeners.iter().map(|it| run(it, LISTENING, 0, 28)).collect();
+        runs.insert(1, run(&socket(4, "127.0.0.1:3000", 501, Some(70)), NOT_LISTENING, 50000, 28));
+        runs.push(run(&socket(5, "0.0.0.0:4000", 501, Some(90)), NOT_LISTENING, 0, 28));
+
+        assert_eq!(listening(&table(&runs), None).unwrap(), listeners);
+        assert_eq!(listening(&table(&runs), Port::new(3000)).unwrap(), listeners[..2]);
+        assert_eq!(listening(&record(0, 24, &[]), None).unwrap(), []);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_table_is_read_whole_or_not_at_all(
+            fields in prop::collection::vec(any::<(u64, IpAddr, u16, u32)>(), 1..4),
+            growth in 0..40usize,
+            cut: prop::sample::Index,
+        ) {
+            let sockets: Vec<_> = fields.into_iter().map(|(id, ip, port, uid)| {
+                Socket { id, address: (ip, port).into(), uid: Some(uid), pid: Some(7) }
+            }).collect();
+            let runs: Vec<_> = sockets.iter().map(|it| run(it, LISTENING, 0, growth)).collect();
+            let table = table(&runs);
+            prop_assert_eq!(listening(&table, None).unwrap(), sockets);
+            let cut = HEADER_BYTES + 1 + cut.index(table.len() - 2 * HEADER_BYTES);
+            prop_assert!(listening(&table[..cut], None).is_err());
+        }
+
+        #[test]
+        fn a_damaged_table_yields_no_more_than_it_held(at: prop::sample::Index, byte: u8) {
+            let mut table = table(&[run(&socket(1, "[::]:80", 0, None), LISTENING, 0, 0)]);
+            *at.get_mut(&mut table) = byte;
+            prop_assert!(listening(&table, None).unwrap_or_default().len() <= 1);
+        }
+    }
+}
