@@ -1,17 +1,20 @@
 //! `berthd`: the daemon that owns the registry and watches this machine's sockets.
 
 mod api;
+mod diagnose;
 mod domain;
 mod engine;
 mod lifecycle;
 mod observe;
 mod store;
 
+use std::io;
 use std::process::ExitCode;
 
+use berth_proto::error::Cannot;
 use berth_proto::paths::Paths;
 use berth_proto::{Result, wire};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::lifecycle::{Mode, detach};
 
@@ -21,14 +24,23 @@ use crate::lifecycle::{Mode, detach};
 /// SIGTERM or Ctrl-C.
 #[derive(Parser)]
 #[command(name = "berthd", version = wire::version(), max_term_width = 100)]
+#[group(multiple = false)]
 struct Args {
     /// Start in the background, and exit once it is ready. A failure is printed as JSON
     #[arg(long)]
     detach: bool,
 
     /// Be the process that --detach starts
-    #[arg(long, hide = true, conflicts_with = "detach")]
+    #[arg(long, hide = true)]
     detached: bool,
+
+    /// Print facts about the policy, the store and the scanner as JSON, and change nothing
+    #[arg(long)]
+    diagnose: bool,
+
+    /// Print the manual page, for `berth man`
+    #[arg(long, hide = true)]
+    man: bool,
 }
 
 fn main() -> ExitCode {
@@ -44,9 +56,17 @@ fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<()> {
+    if args.man {
+        let page = clap_mangen::Man::new(Args::command());
+        return page.render(&mut io::stdout()).cannot("write to stdout");
+    }
     let paths = Paths::from_env()?;
     if args.detached {
         return lifecycle::run(paths, Mode::Detached);
+    }
+    if args.diagnose {
+        let diagnosis = diagnose::run(&paths)?;
+        return serde_json::to_writer_pretty(io::stdout(), &diagnosis).cannot("write to stdout");
     }
     detach::refuse_chat_actors()?;
     if args.detach { detach::spawn(&paths) } else { lifecycle::run(paths, Mode::Foreground) }

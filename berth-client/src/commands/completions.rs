@@ -1,13 +1,24 @@
 use std::process::ExitCode;
 
+use berth_proto::Result;
 use berth_proto::rail::Tier;
-use berth_proto::{Error, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
 
 use super::{Access, Command};
+use crate::cli::Cli;
 use crate::context::Context;
+use crate::output;
 
+/// Print a shell's completion script
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Example:\n  berth completions fish > ~/.config/fish/completions/berth.fish"
+)]
+pub struct Args {
+    /// The shell to complete in
+    shell: Shell,
+}
 
 impl Command for Args {
     fn access(&self) -> Access {
@@ -15,6 +26,8 @@ impl Command for Args {
     }
 
     async fn run(self, _: &Context) -> Result<ExitCode> {
-        Err(Error::failed("this command is not built yet"))
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "berth", &mut script);
+        output::raw(script).map(|_| ExitCode::SUCCESS)
     }
 }

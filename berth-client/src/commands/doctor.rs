@@ -1,12 +1,17 @@
 use std::process::ExitCode;
 
+use berth_proto::Result;
 use berth_proto::rail::Tier;
-use berth_proto::{Error, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::doctor::{self, Checkup};
 
+/// Check the installation, and say how to mend what is wrong
+///
+/// Exits 1 only for what stops berth working. It works when the daemon cannot start.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth doctor")]
 pub struct Args {}
 
 impl Command for Args {
@@ -14,7 +19,9 @@ impl Command for Args {
         Access::Local(Tier::Open)
     }
 
-    async fn run(self, _: &Context) -> Result<ExitCode> {
-        Err(Error::failed("this command is not built yet"))
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let checkup = doctor::examine(cx).await;
+        cx.out.result(&checkup, Checkup::render)?;
+        Ok(if checkup.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

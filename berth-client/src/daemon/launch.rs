@@ -75,10 +75,7 @@ pub async fn spawn(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> R
     let mut berthd = Command::new(berthd_path());
     berthd.arg("--detach").envs(inherit).stdin(Stdio::null());
     let output = tokio::task::spawn_blocking(move || berthd.output()).await;
-    let output = output.cannot("wait for berthd")?.map_err(|cause| {
-        Error::new(Code::Unavailable, format!("cannot run berthd: {cause}"))
-            .hint("Install berthd beside berth, or on PATH.")
-    })?;
+    let output = output.cannot("wait for berthd")?.map_err(cannot_run_berthd)?;
     if output.status.success() {
         return Ok(());
     }
@@ -143,10 +140,27 @@ pub fn berthd_path() -> PathBuf {
     beside.ok().filter(|path| path.is_file()).unwrap_or_else(|| "berthd".into())
 }
 
+/// What the installed `berthd` prints for `flag`.
+pub fn ask_berthd(flag: &str) -> Result<Vec<u8>> {
+    let output = Command::new(berthd_path()).arg(flag).output().map_err(cannot_run_berthd)?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let complaint = complaint.lines().next().unwrap_or_default();
+    Err(Error::failed(format!("`berthd {flag}` failed ({}): {complaint}", output.status))
+        .hint("Install berth and berthd from one release."))
+}
+
+fn cannot_run_berthd(cause: std::io::Error) -> Error {
+    Error::new(Code::Unavailable, format!("cannot run berthd: {cause}"))
+        .hint("Install berthd beside berth, or on PATH.")
+}
+
 /// The release of the `berthd` that would be started.
 pub fn installed_version() -> Option<String> {
-    let output = Command::new(berthd_path()).arg("--version").output().ok()?;
-    Some(String::from_utf8_lossy(&output.stdout).split_whitespace().nth(1)?.to_owned())
+    let said = ask_berthd("--version").ok()?;
+    Some(String::from_utf8_lossy(&said).split_whitespace().nth(1)?.to_owned())
 }
 
 /// Whether this process is inside an agent's sandbox, with namespaces of its own.

@@ -1,0 +1,112 @@
+//! The daemon, its release and its service.
+
+use std::path::Path;
+
+use berth_proto::Result;
+use berth_proto::diagnosis::Diagnosis;
+use berth_proto::ops::DaemonStatus;
+use berth_proto::paths::Paths;
+use berth_proto::records::Containers;
+use berth_proto::text::{count, list};
+
+use super::finding::{Check, Finding};
+use crate::service::Service;
+
+const DAEMON: Check = Check("daemon");
+const VERSIONS: Check = Check("versions");
+const SERVICE: Check = Check("service");
+const CONTAINERS: Check = Check("containers");
+const ONE_RELEASE: &str = "Install berth and berthd from one release, then `berth daemon restart`.";
+
+pub fn state(status: &Result<DaemonStatus>) -> Finding {
+    match status {
+        Ok(it) => {
+            DAEMON.ok(format!("running as pid {}, with {}", it.pid, count(it.leases, "lease")))
+        }
+        Err(error) => {
+            DAEMON.error(error, "Mend any failure below, or run `berthd` to watch it start.")
+        }
+    }
+}
+
+pub fn versions(
+    client: &str,
+    installed: &Result<Diagnosis>,
+    running: Option<&DaemonStatus>,
+) -> Finding {
+    let installed = match installed {
+        Ok(diagnosis) => &diagnosis.version,
+        Err(error) => {
+            return VERSIONS.warn(&error.message, error.hint.as_deref().unwrap_or(ONE_RELEASE));
+        }
+    };
+    match running.map(|status| &status.version) {
+        _ if installed != client => {
+            VERSIONS.warn(format!("berth is {client}, but berthd is {installed}"), ONE_RELEASE)
+        }
+        Some(running) if running != client => VERSIONS.warn(
+            format!("berth is {client}, but the running daemon is {running}"),
+            "Upgrade berth, or run `berth daemon restart`. With a service, run `berth service install`.",
+        ),
+        _ => VERSIONS.ok(format!("berth and berthd are {client}")),
+    }
+}
+
+pub fn service(paths: &Paths) -> Finding {
+    match Service::serving(paths) {
+        None => SERVICE.info("none; any command starts the daemon"),
+        Some(service) if service.is_loaded() => {
+            SERVICE.ok(format!("loaded by {}", service.manager))
+        }
+        Some(service) => SERVICE.warn(
+            format!(
+                "installed, but {} is not running it (see {})",
+                service.manager,
+                service.log(paths)
+            ),
+            "`berth service install` loads it again; `berth service uninstall` removes it.",
+        ),
+    }
+}
+
+/// What only a running daemon knows.
+pub fn reports(
+    status: &DaemonStatus,
+    diagnosis: Option<&Diagnosis>,
+    paths: &Paths,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+    if real(status.policy.as_ref()) != real(&paths.policy) {
+        let command =
+            if Service::serving(paths).is_some() { "service install" } else { "daemon restart" };
+        findings.push(DAEMON.warn(
+            format!(
+                "it uses the policy {}, not {}",
+                paths.abbreviate(&status.policy),
+                paths.abbreviate(&paths.policy)
+            ),
+            format!("`berth {command}` switches it."),
+        ));
+    }
+    let told = match diagnosis.map(|diagnosis| &diagnosis.policy) {
+        Some(Ok(policy)) => &policy.warnings[..],
+        Some(Err(broken)) => std::slice::from_ref(broken),
+        None => &[],
+    };
+    let news = status.warnings.iter().filter(|it| !told.iter().any(|told| it.contains(told)));
+    findings.extend(news.map(|warning| {
+        DAEMON.warn(warning, "Look into it; `berth daemon restart` clears a warning that is past.")
+    }));
+
+    let engines = list(status.engines.iter().map(|socket| paths.abbreviate(socket)));
+    findings.push(match status.containers {
+        Containers::Known => CONTAINERS.ok(format!("an engine answers at {engines}")),
+        Containers::Absent | Containers::Skipped => CONTAINERS.info("no engine found"),
+        Containers::Unavailable => CONTAINERS.warn(
+            format!("no answer from {engines}, so published ports are not attributed"),
+            "Start the engine, and check that your user may use its socket.",
+        ),
+    });
+    findings
+}

@@ -1,0 +1,48 @@
+//! `berth doctor`: each check gathers its facts and says what it found.
+
+mod agents;
+mod daemon;
+mod facts;
+mod files;
+mod finding;
+mod tools;
+
+use std::time::Duration;
+
+use berth_proto::diagnosis::Diagnosis;
+use berth_proto::error::Cannot;
+use berth_proto::ops::Status;
+use berth_proto::{Result, wire};
+
+pub use self::finding::Checkup;
+use crate::context::Context;
+use crate::daemon::launch;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub async fn examine(cx: &Context) -> Checkup {
+    // First, since a daemon that starts puts the permissions right.
+    let permissions = files::check(&cx.paths);
+    let diagnosis = diagnose();
+    let status = cx.daemon.clone().quiet().within(PATIENCE).call(&Status {}).await;
+
+    let (running, known) = (status.as_ref().ok(), diagnosis.as_ref().ok());
+    let policy = known.and_then(|diagnosis| diagnosis.policy.as_ref().ok());
+    let mut findings = vec![daemon::state(&status)];
+    findings.push(daemon::versions(wire::version(), &diagnosis, running));
+    findings.push(daemon::service(&cx.paths));
+    findings.extend(permissions);
+    findings.extend(known.into_iter().flat_map(|diagnosis| facts::check(diagnosis, &cx.paths)));
+    findings.extend(running.into_iter().flat_map(|it| daemon::reports(it, known, &cx.paths)));
+    findings.push(tools::compose().await);
+    findings.extend(policy.map(|policy| tools::portless(policy.names_provider)));
+    findings.extend(agents::check(cx, running.is_some()));
+    findings.extend(tools::stray_compose_override(cx));
+    Checkup::of(findings)
+}
+
+fn diagnose() -> Result<Diagnosis> {
+    serde_json::from_slice(&launch::ask_berthd("--diagnose")?)
+        .cannot("read berthd's diagnosis")
+        .map_err(|error| error.hint("Install berth and berthd from one release."))
+}
