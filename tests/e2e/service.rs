@@ -177,6 +177,18 @@ fn the_unit_names_the_link_that_an_upgrade_keeps_and_copes_with_a_long_state_pat
 }
 
 #[test]
+fn doctor_notices_that_the_services_program_is_gone() {
+    for (manager, ..) in MANAGERS {
+        let machine = Machine::new();
+        let (berthd, _) = install_from(&machine, "<it's> 5% & $x", ".local/state/berth", manager);
+        let doctor = || machine.human().berth(&machine.home, "doctor").ok();
+        assert_contains(doctor(), format!("{manager} runs ~/<it's> 5% & $x/berthd"));
+        fs::remove_file(berthd).unwrap();
+        assert_contains(doctor(), "its program does not run");
+    }
+}
+
+#[test]
 fn readiness_is_announced_and_sigterm_is_a_clean_stop() {
     let machine = Machine::new();
     let (human, home) = (machine.human(), &machine.home);

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -46,7 +46,9 @@ pub async fn start(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> R
         return Ok(());
     }
     if let Some(service) = Service::serving(paths) {
-        let outcome = match service.run(Script::Start) {
+        let asked = service.clone();
+        let started = tokio::task::spawn_blocking(move || asked.run(Script::Start)).await;
+        let outcome = match started.cannot("wait for the service manager")? {
             Ok(()) => await_service(&service, paths).await,
             refused => refused,
         };
@@ -159,7 +161,13 @@ fn cannot_run_berthd(cause: std::io::Error) -> Error {
 
 /// The release of the `berthd` that would be started.
 pub fn installed_version() -> Option<String> {
-    let said = ask_berthd("--version").ok()?;
+    let service = Paths::from_env().ok().and_then(|paths| Service::serving(&paths));
+    let lasting = service.and_then(|service| service.program()).filter(|path| path.is_file());
+    version_of(&lasting.unwrap_or_else(berthd_path))
+}
+
+pub fn version_of(berthd: &Path) -> Option<String> {
+    let said = Command::new(berthd).arg("--version").output().ok()?.stdout;
     Some(String::from_utf8_lossy(&said).split_whitespace().nth(1)?.to_owned())
 }
 

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use berth_proto::Result;
 use berth_proto::diagnosis::Diagnosis;
 use berth_proto::ops::DaemonStatus;
 use berth_proto::paths::Paths;
 use berth_proto::records::Containers;
 use berth_proto::text::{count, list};
+use berth_proto::{Result, wire};
 
 use super::finding::{Check, Finding};
+use crate::daemon::launch;
 use crate::service::Service;
 
 const DAEMON: Check = Check("daemon");
@@ -46,25 +47,32 @@ pub fn versions(
         }
         Some(running) if running != client => VERSIONS.warn(
             format!("berth is {client}, but the running daemon is {running}"),
-            "Upgrade berth, or run `berth daemon restart`. With a service, run `berth service install`.",
+            "Upgrade berth, or run `berth daemon restart`.",
         ),
         _ => VERSIONS.ok(format!("berth and berthd are {client}")),
     }
 }
 
 pub fn service(paths: &Paths) -> Finding {
-    match Service::serving(paths) {
-        None => SERVICE.info("none; any command starts the daemon"),
-        Some(service) if service.is_loaded() => {
-            SERVICE.ok(format!("loaded by {}", service.manager))
+    let Some(service) = Service::serving(paths) else {
+        return SERVICE.info("none; any command starts the daemon");
+    };
+    let fix = "A person should run `berth service install` again, or `berth service uninstall`.";
+    let program = service.program().unwrap_or_default();
+    let name = paths.abbreviate(&program);
+    match launch::version_of(&program) {
+        None => SERVICE.warn(format!("its program does not run: {name}"), fix),
+        Some(version) if version != wire::version() => {
+            SERVICE.warn(format!("it runs {name}, which is berthd {version}"), fix)
         }
-        Some(service) => SERVICE.warn(
+        Some(_) if service.is_loaded() => SERVICE.ok(format!("{} runs {name}", service.manager)),
+        Some(_) => SERVICE.warn(
             format!(
-                "installed, but {} is not running it (see {})",
+                "installed, but not loaded by {} (see {})",
                 service.manager,
                 service.log(paths)
             ),
-            "`berth service install` loads it again; `berth service uninstall` removes it.",
+            fix,
         ),
     }
 }

@@ -1,7 +1,6 @@
 //! The reference in `docs/cli.md`.
 
-use berth_proto::text::list;
-use clap::builder::StyledStr;
+use clap::builder::{PossibleValue, StyledStr};
 use clap::{Arg, Command};
 
 use super::{commands, examples, full_name};
@@ -56,13 +55,20 @@ fn argument(argument: &Arg) -> [String; 2] {
     if argument.get_action().takes_values() {
         let choices = argument.get_possible_values();
         if !choices.is_empty() {
-            help += &format!(" [one of: {}]", list(choices.iter().map(|it| it.get_name())));
+            help += &format!(" [{}]", choices.iter().map(choice).collect::<Vec<_>>().join("; "));
         }
         for default in argument.get_default_values() {
             help += &format!(" [default: {}]", default.display());
         }
     }
     [format!("`{argument}`"), help]
+}
+
+fn choice(value: &PossibleValue) -> String {
+    match value.get_help() {
+        Some(help) => format!("`{}`: {help}", value.get_name()),
+        None => format!("`{}`", value.get_name()),
+    }
 }
 
 fn prose(text: Option<&StyledStr>) -> String {

@@ -1,7 +1,7 @@
 //! What must hold for every command, found by walking the definitions.
 
 use berth_proto::rail::Tier;
-use clap::{Command, Parser};
+use clap::{Arg, Command, Parser};
 use regex_lite::Regex;
 
 use super::{commands, definition, examples, full_name};
@@ -12,7 +12,7 @@ const MARK: &str = "human-only";
 
 /// Each call of berth in its examples, without the shell around it or the remark beside it.
 fn calls(command: &Command) -> Vec<String> {
-    let call = Regex::new(r#"\bberth( ('[^']*'|"[^"]*"|[^ |<>)&#;]+))+"#).unwrap();
+    let call = Regex::new(r#"\bberth [a-z][a-z-]*( ('[^']*'|"[^"]*"|[^ |<>)&#;]+))*"#).unwrap();
     let lines = examples(command);
     lines.iter().flat_map(|line| call.find_iter(line)).map(|it| it.as_str().into()).collect()
 }
@@ -28,6 +28,13 @@ fn is_human_only(call: &str) -> Result<bool, clap::Error> {
 
 fn about(command: &Command) -> String {
     command.get_about().map(ToString::to_string).unwrap_or_default()
+}
+
+/// Its own help, and that of its values.
+fn help(flag: &Arg) -> String {
+    let values = flag.get_possible_values();
+    let of_values = values.iter().filter_map(|value| value.get_help());
+    flag.get_help().into_iter().chain(of_values).map(ToString::to_string).collect()
 }
 
 #[test]
@@ -59,7 +66,7 @@ fn every_force_flag_is_human_only_and_says_so() {
         let Some(force) = command.get_arguments().find(|it| it.get_long() == Some("force")) else {
             continue;
         };
-        assert!(force.get_help().unwrap().to_string().contains(MARK), "{name} --force is unmarked");
+        assert!(help(force).contains(MARK), "{name} --force is unmarked");
         assert!(!own_calls(command).is_empty(), "{name} has no example to force");
         for call in own_calls(command) {
             let forced = call.replace(" --force", "").replacen(name, &format!("{name} --force"), 1);
@@ -79,8 +86,7 @@ fn the_mark_is_on_what_is_human_only_and_on_nothing_else() {
         for call in own_calls(command).into_iter().chain(extra.map(Into::into)) {
             let is_passed = |flag: &str| call.split(' ').any(|word| word == format!("--{flag}"));
             let flags = command.get_arguments().filter(|it| it.get_long().is_some_and(is_passed));
-            let help: String =
-                flags.filter_map(|it| it.get_help()).map(ToString::to_string).collect();
+            let help: String = flags.map(help).collect();
             if is_human_only(&call).unwrap() {
                 assert!((about(command) + &help).contains(MARK), "{call} is unmarked");
             } else {

@@ -27,6 +27,13 @@ pub fn setting(name: &str, value: &str) -> String {
     format!("    <key>{}</key><string>{}</string>\n", escaped(name), escaped(value))
 }
 
+/// The program that a plist runs.
+pub fn program(plist: &str) -> Option<String> {
+    let (_, arguments) = plist.split_once("<key>ProgramArguments</key>")?;
+    let (first, _) = arguments.split_once("<string>")?.1.split_once("</string>")?;
+    Some(first.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
+}
+
 fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

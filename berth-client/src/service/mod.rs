@@ -56,6 +56,15 @@ impl Service {
         self.sets(POLICY, &paths.policy)
     }
 
+    /// The `berthd` that it runs.
+    pub fn program(&self) -> Option<PathBuf> {
+        let program = match self.manager {
+            Manager::Systemd => systemd::program,
+            Manager::Launchd => launchd::program,
+        };
+        program(&self.text()).map(Into::into)
+    }
+
     /// Its files that are in place.
     pub fn files(&self) -> Vec<PathBuf> {
         self.present().iter().map(|name| self.directory.join(name)).collect()
@@ -105,7 +114,10 @@ impl Service {
             Manager::Launchd => launchd::setting,
         };
         let setting = setting(name, &definition::tidy(path).to_string_lossy());
-        let texts = self.files().into_iter().filter_map(|file| fs::read_to_string(file).ok());
-        texts.into_iter().any(|text| text.lines().any(|line| line.trim() == setting.trim()))
+        self.text().lines().any(|line| line.trim() == setting.trim())
+    }
+
+    fn text(&self) -> String {
+        self.files().into_iter().filter_map(|file| fs::read_to_string(file).ok()).collect()
     }
 }

@@ -44,6 +44,12 @@ fn command(program: &str) -> String {
     quoted(program)
 }
 
+/// The program that a unit runs: the reverse of [`command`].
+pub fn program(unit: &str) -> Option<String> {
+    let command = unit.lines().find_map(|line| line.strip_prefix("ExecStart="))?;
+    Some(shlex::split(command)?.pop()?.replace("%%", "%").replace("$$", "$"))
+}
+
 fn quoted(word: &str) -> String {
     format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
 }
@@ -70,6 +76,13 @@ pub fn steps(script: Script, units: &[&str]) -> Vec<Step> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_program_reads_back_as_written() {
+        for path in ["/bin/berthd", r#"/é "a"\n/it's $$x %%h/berthd"#, "/50% #1/berthd"] {
+            assert_eq!(program(&format!("ExecStart={}", command(path))).unwrap(), path);
+        }
+    }
 
     #[test]
     fn values_are_quoted_and_expand_nothing() {
