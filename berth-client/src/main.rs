@@ -7,14 +7,17 @@ mod context;
 mod daemon;
 mod doctor;
 mod hooks;
+mod launch;
 mod manual;
 mod mcp;
+mod names;
 mod output;
 mod rail;
 mod render;
 mod scan;
 mod service;
 mod shell;
+mod shell_init;
 
 use std::process::ExitCode;
 

@@ -18,9 +18,15 @@ pub fn with_manifest(mut variables: Variables) -> Variables {
 /// The variables in this process's environment that berth exported earlier, perhaps for
 /// another checkout.
 pub fn inherited_exports() -> Vec<String> {
-    let manifest = std::env::var(EXPORTS).unwrap_or_default();
-    let is_name = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    manifest.split_whitespace().filter(is_name).map(Into::into).collect()
+    listed_names(&std::env::var(EXPORTS).unwrap_or_default()).map(Into::into).collect()
+}
+
+/// The names in a list such as [`EXPORTS`], less anything that a shell would take for code.
+pub fn listed_names(list: &str) -> impl Iterator<Item = &str> {
+    list.split_whitespace().filter(|name| {
+        !name.starts_with(|c: char| c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    })
 }
 
 /// `export NAME=value` lines, which bash, zsh and fish all read.

@@ -1,20 +1,107 @@
-use std::process::ExitCode;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::{self, ExitCode};
 
+use berth_proto::error::Cannot;
+use berth_proto::files::{read_limited, replace};
+use berth_proto::git::GitCheckout;
+use berth_proto::ops::{Env, Exports};
 use berth_proto::rail::Tier;
-use berth_proto::{Error, Result};
+use berth_proto::{Error, Name, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::launch::apps::App;
+use crate::launch::preview::{self, GUESS};
+use crate::output;
+use crate::render::style::{PLAIN, paint};
+use crate::scan::findings::Problem;
 
+const FILE: &str = ".claude/launch.json";
+
+/// Print or write .claude/launch.json, so that Claude's previews use this checkout's ports
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  berth launch-json --write")]
+pub struct Args {
+    /// Write the file and keep it out of git (human-only from outside the repository)
+    #[arg(long)]
+    write: bool,
+}
 
 impl Command for Args {
     fn access(&self) -> Access {
-        Access::Local(Tier::Open)
+        if self.write { Access::Local(Tier::OwnRepository) } else { Access::Request(Tier::Open) }
     }
 
-    async fn run(self, _: &Context) -> Result<ExitCode> {
-        Err(Error::failed("this command is not built yet"))
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let checkout = cx.daemon.call(&Env {}).await?.checkout;
+        let git = GitCheckout::around(cx.directory()?);
+        let root = git.as_ref().map_or(Path::new(&checkout.worktree), |git| &git.root);
+        let mut apps = App::all(root, &cx.daemon.call(&Exports {}).await?.apps);
+        if !apps.iter().any(|app| app.role == Name::web() || app.directory == ".") {
+            let at_root = App::at(root, ".", Name::web());
+            if apps.is_empty() || at_root.command.is_some() {
+                apps.insert(0, at_root);
+            }
+        }
+
+        let file = root.join(FILE);
+        let existing = String::from_utf8(contents(&file)?).cannot(format_args!("read {FILE}"))?;
+        let merged = preview::merge(&existing, &apps, &checkout).map_err(|fault| {
+            Error::invalid(Problem { file: file.clone(), fault }.describe(root))
+                .hint("The file is as it was. Mend it and try again.")
+        })?;
+        for App { role, .. } in merged.added.iter().filter(|app| app.command.is_none()) {
+            let guess = GUESS.join(" ");
+            output::warn(&format!("cannot tell what starts {role}: correct `{guess}` in {FILE}"));
+        }
+
+        let is_changed = merged.text != existing;
+        if self.write {
+            if is_changed {
+                write(&file, merged.text.as_bytes())?;
+            }
+            git.as_ref().map_or(Ok(()), keep_out_of_git)?;
+        } else if !cx.out.json {
+            return output::raw(merged.text).map(|_| ExitCode::SUCCESS);
+        }
+        let text = merged.text.trim_start_matches('\u{feff}');
+        let document = jsonc_parser::parse_to_serde_value(text, &Default::default());
+        cx.out.result(&document.cannot("write JSON")?, |_| {
+            let path = paint(PLAIN, cx.paths.abbreviate(&file));
+            if is_changed { format!("Wrote {path}\n") } else { format!("{path} is up to date\n") }
+        })
     }
+}
+
+/// Empty if there is no such file.
+fn contents(file: &Path) -> Result<Vec<u8>> {
+    match read_limited(file) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        bytes => bytes.cannot(format_args!("read {}", file.display())),
+    }
+}
+
+fn write(file: &Path, contents: &[u8]) -> Result<()> {
+    replace(file, contents, 0o644).cannot(format_args!("write {}", file.display()))
+}
+
+/// The file holds one checkout's ports, so it must not reach another through a commit.
+fn keep_out_of_git(git: &GitCheckout) -> Result<()> {
+    let (file, pattern) = (git.common_dir.join("info/exclude"), format!("/{FILE}"));
+    let mut patterns = contents(&file)?;
+    if !String::from_utf8_lossy(&patterns).lines().any(|line| line.trim_end() == pattern) {
+        let gap = if patterns.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
+        patterns.extend(format!("{gap}{pattern}\n").bytes());
+        write(&file, &patterns)?;
+    }
+    let mut listing = process::Command::new("git");
+    listing.args(["ls-files", "--", FILE]).current_dir(&git.root);
+    let listed = listing.env("GIT_DIR", &git.git_dir).env_remove("GIT_INDEX_FILE").output();
+    if listed.is_ok_and(|listed| !listed.stdout.is_empty()) {
+        output::warn(&format!(
+            "git tracks {FILE}, so these ports could be committed; `git rm --cached {FILE}` stops that"
+        ));
+    }
+    Ok(())
 }

@@ -1,20 +1,85 @@
+use std::env;
+use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use berth_proto::Result;
+use berth_proto::ops::{Exports, ProjectList};
+use berth_proto::paths::expand_home;
 use berth_proto::rail::Tier;
-use berth_proto::{Error, Result};
+use berth_proto::records::Variables;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::launch::inherited::Override;
+use crate::shell_init::Shell;
+use crate::shell_init::transition::{self, Step};
+use crate::{compose, output};
 
+/// The longest that a prompt waits for the daemon, which may have to start.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Print the code that makes a shell's ports follow `cd`
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:
+  eval \"$(berth shell-init bash)\"    in ~/.bashrc
+  eval \"$(berth shell-init zsh)\"     in ~/.zshrc
+  berth shell-init fish | source     in ~/.config/fish/config.fish")]
+pub struct Args {
+    /// The shell that will read it
+    shell: Shell,
+
+    /// Print what the hook runs after a change of checkout
+    #[arg(long, hide = true)]
+    transition: bool,
+}
 
 impl Command for Args {
     fn access(&self) -> Access {
-        Access::Local(Tier::Open)
+        if self.transition { Access::Request(Tier::Open) } else { Access::Local(Tier::Open) }
     }
 
-    async fn run(self, _: &Context) -> Result<ExitCode> {
-        Err(Error::failed("this command is not built yet"))
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let code = if self.transition {
+            transition(self.shell, cx).await
+        } else {
+            self.shell.hook(&program())
+        };
+        output::raw(code)?;
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The bare name where it works, because it survives an upgrade.
+fn program() -> String {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let is_on_path = env::split_paths(&path).any(|directory| directory.join("berth").is_file());
+    let own = env::current_exe().ok().filter(|_| !is_on_path);
+    own.map_or("berth".into(), |own| own.to_string_lossy().into())
+}
+
+/// Without an answer from the daemon, the last checkout's variables still go.
+async fn transition(shell: Shell, cx: &Context) -> String {
+    let answer = tokio::time::timeout(PATIENCE, ask(cx)).await.ok().and_then(Result::ok);
+    let (wanted, plain) = answer.unzip();
+    let environment = env::vars_os()
+        .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
+    let mut steps = transition::steps(&environment.collect(), &wanted.unwrap_or_default());
+    if Override::inherited(cx) == Override::Foreign {
+        steps.extend(compose::VARIABLES.map(|name| Step::Unset(name.into())));
+    }
+    let lines = steps.iter().map(|step| shell.line(step));
+    lines.chain(plain.map(|plain| shell.plain_directories(&plain))).collect()
+}
+
+/// The variables for this directory, and the real paths of the projects that are not in git.
+async fn ask(cx: &Context) -> Result<(Variables, Vec<String>)> {
+    let daemon = cx.daemon.clone().quiet();
+    let variables = daemon.call(&Exports {}).await?.variables;
+    let plain = daemon.call(&ProjectList {}).await?.into_iter().filter_map(|project| {
+        let path = expand_home(Path::new(&project.path?), cx.paths.home.as_deref());
+        let path = path.canonicalize().ok().filter(|path| !path.join(".git").exists())?;
+        path.into_os_string().into_string().ok()
+    });
+    Ok((variables, plain.collect()))
 }

@@ -1,20 +1,150 @@
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
+use berth_proto::git::GitCheckout;
+use berth_proto::ops::{Env, Exports, Who};
 use berth_proto::rail::Tier;
-use berth_proto::{Error, Result};
+use berth_proto::records::{Holder, Kind, PortRecord, State};
+use berth_proto::text::list;
+use berth_proto::{Code, Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::render::style::{GOOD, PLAIN, paint};
 
+const POLL: Duration = Duration::from_millis(100);
+/// A forwarder listens a moment before its engine says which container it is for.
+const ENGINE_LAG: Duration = Duration::from_millis(700);
+/// An unregistered repository has no ports until the `berth run` beside this command has begun.
+const RUN_LAG: Duration = Duration::from_secs(2);
+
+/// Wait until this checkout's server listens
+///
+/// Exits 1 at once if someone else's server is on the port, so that nobody tests it by mistake.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    group = clap::ArgGroup::new("target").required(true),
+    after_help = "Example:\n  berth wait --role web && npm run e2e\n  berth wait 11001 --timeout 5"
+)]
+pub struct Args {
+    /// A number, HOST:PORT or a URL
+    #[arg(group = "target")]
+    port: Option<Port>,
+
+    /// Wait for this role's port
+    #[arg(long, group = "target")]
+    role: Option<Name>,
+
+    /// Give up after this many seconds
+    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
+    timeout: Duration,
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let number = text.trim().trim_end_matches('s').parse().ok();
+    number
+        .and_then(|number| Duration::try_from_secs_f64(number).ok())
+        .ok_or_else(|| Error::invalid("type a number of seconds, such as 30 or 0.5"))
+}
 
 impl Command for Args {
     fn access(&self) -> Access {
-        Access::Local(Tier::Open)
+        Access::Request(Tier::Open)
     }
 
-    async fn run(self, _: &Context) -> Result<ExitCode> {
-        Err(Error::failed("this command is not built yet"))
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let started = Instant::now();
+        let port = match self.port {
+            Some(port) => port,
+            None => self.role_port(cx, started).await?,
+        };
+        let root = root(cx).await?;
+        let mut first_heard = None;
+        loop {
+            let record = cx.daemon.call(&Who { port }).await?;
+            let is_late = started.elapsed() >= self.timeout;
+            match record.holders().find(|holder| !is_ours(holder, &record, &root)) {
+                None if record.live.is_some() => return cx.out.result(&record, ready),
+                None if is_late => return Err(timed_out(&record, self.timeout)),
+                None => first_heard = None,
+                Some(stranger) => {
+                    let is_placed = stranger.checkout.is_some() || stranger.container.is_some();
+                    let heard = first_heard.get_or_insert_with(Instant::now);
+                    if is_placed || is_late || heard.elapsed() >= ENGINE_LAG {
+                        return Err(taken(port, stranger, cx));
+                    }
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
     }
+}
+
+impl Args {
+    async fn role_port(&self, cx: &Context, started: Instant) -> Result<Port> {
+        let in_checkout = GitCheckout::around(cx.directory()?).is_some();
+        let patience = if in_checkout { RUN_LAG.min(self.timeout) } else { Duration::ZERO };
+        let checkout = loop {
+            match cx.daemon.call(&Env {}).await {
+                Err(error) if error.code == Code::NoPorts && started.elapsed() < patience => {
+                    tokio::time::sleep(POLL).await;
+                }
+                answer => break answer?.checkout,
+            }
+        };
+        let role = self.role.clone().unwrap_or_else(Name::web);
+        checkout.port(role.as_str()).ok_or_else(|| {
+            let roles = list(checkout.ports.iter().map(|entry| &entry.role));
+            Error::invalid(format!("{} has no role {role}", checkout.project))
+                .hint(format!("Its roles are {roles}."))
+        })
+    }
+}
+
+/// The caller's checkout or, outside any, its directory.
+async fn root(cx: &Context) -> Result<PathBuf> {
+    let here = cx.directory()?;
+    if let Some(git) = GitCheckout::around(here) {
+        return Ok(git.root);
+    }
+    let plain = cx.daemon.call(&Exports {}).await?.checkout;
+    Ok(plain.map_or_else(|| here.into(), |checkout| checkout.worktree.into()))
+}
+
+fn is_ours(holder: &Holder, record: &PortRecord, root: &Path) -> bool {
+    let root = root.to_string_lossy();
+    let is_inside = |path: &String| Path::new(path).starts_with(&*root);
+    match (&holder.checkout, record.kind, record.state) {
+        // Its directory was deleted, even if another now has that path.
+        (.., State::Orphan) => false,
+        // A shared stack serves every checkout.
+        (_, Some(Kind::Shared), State::Ok) => true,
+        (Some(checkout), ..) => *checkout == root,
+        // A dynamic port's owner may bind it anywhere.
+        (None, Some(Kind::Dynamic), State::Ok) if record.mine => true,
+        (None, ..) => holder.cwd.as_ref().is_some_and(is_inside),
+    }
+}
+
+fn ready(record: &PortRecord) -> String {
+    let address = record.url.clone().unwrap_or_else(|| format!("localhost:{}", record.port));
+    let holder = record.live.as_ref().map(Holder::process).unwrap_or_default();
+    format!("{} is up: {}\n", paint(GOOD, address), paint(PLAIN, holder))
+}
+
+fn taken(port: Port, stranger: &Holder, cx: &Context) -> Error {
+    let place = stranger.checkout.as_ref().or(stranger.cwd.as_ref());
+    let place = place.map(|it| format!(" in {}", cx.paths.abbreviate(it))).unwrap_or_default();
+    let holder = stranger.process();
+    Error::conflict(format!("{port} is held by {holder}{place}, not by this checkout's server"))
+        .hint(format!("`berth who {port}` says more; `berth env` lists this checkout's ports."))
+}
+
+fn timed_out(record: &PortRecord, timeout: Duration) -> Error {
+    let why = format!("timed out: nothing listens on {} after {timeout:?}", record.port);
+    Error::new(Code::Timeout, why).hint(match &record.advisory {
+        Some(advisory) => &advisory.text,
+        None => "Start the server with `berth run -- COMMAND`, or allow a longer --timeout.",
+    })
 }

@@ -2,7 +2,7 @@
 
 mod apps;
 pub mod findings;
-mod formats;
+pub mod formats;
 pub mod syntax;
 pub mod walk;
 

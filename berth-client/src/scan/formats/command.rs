@@ -104,7 +104,7 @@ fn programs<'a>(words: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
 }
 
 /// The script cut at each unquoted `;`, `&`, `|`, parenthesis and line end.
-fn simple_commands(script: &str) -> Vec<&str> {
+pub fn simple_commands(script: &str) -> Vec<&str> {
     let (mut quote, mut escaped) = (None, false);
     let is_boundary = |c: char| {
         match (c, quote) {

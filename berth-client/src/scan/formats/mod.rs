@@ -1,6 +1,6 @@
 //! Where each kind of config keeps its ports.
 
-mod command;
+pub mod command;
 mod dotnet;
 mod environment;
 mod js_config;

@@ -1,0 +1,83 @@
+//! Variables that berth set earlier, perhaps for another checkout.
+
+use std::env::{split_paths, var, var_os};
+use std::path::{Path, PathBuf};
+
+use berth_proto::Result;
+use berth_proto::git::GitCheckout;
+use berth_proto::ops::{ProjectList, WorktreesList};
+use berth_proto::records::CheckoutPorts;
+
+use crate::context::Context;
+use crate::{compose, shell};
+
+const PROJECT: &str = "BERTH_PROJECT";
+
+/// The names that must not reach a command which runs in the checkout `here`.
+pub async fn stale(cx: &Context, here: Option<&CheckoutPorts>) -> Result<Vec<String>> {
+    let mut names = shell::inherited_exports();
+    if names.is_empty()
+        && let Ok(project) = var(PROJECT)
+    {
+        names = unlisted(cx, &project, here).await?;
+    }
+    if Override::inherited(cx) == Override::Foreign {
+        names.extend(compose::VARIABLES.map(Into::into));
+    }
+    names.push(shell::EXPORTS.into());
+    Ok(names)
+}
+
+/// Variables that came without their list, as from a dotenv file, are known by their values.
+async fn unlisted(
+    cx: &Context,
+    project: &str,
+    here: Option<&CheckoutPorts>,
+) -> Result<Vec<String>> {
+    let worktrees = cx.daemon.call(&WorktreesList::default()).await?;
+    let others = worktrees.into_iter().map(|it| it.checkout).filter(|checkout| {
+        checkout.project.as_str() == project
+            && here.is_none_or(|here| here.worktree != checkout.worktree)
+    });
+    let mut names: Vec<String> = others
+        .flat_map(|checkout| checkout.ports)
+        .filter(|role| var(&role.env).is_ok_and(|value| value == role.port.to_string()))
+        .map(|role| role.env)
+        .collect();
+    if !names.is_empty() {
+        let projects = cx.daemon.call(&ProjectList {}).await?.into_iter();
+        let theirs = projects.filter(|it| it.name.as_str() == project);
+        names.extend(theirs.flat_map(|it| it.env.into_keys()));
+    }
+    names.extend([PROJECT.into(), "BERTH_BLOCK".into()]);
+    Ok(names)
+}
+
+/// Whose Compose override `COMPOSE_FILE` names.
+#[derive(PartialEq)]
+pub enum Override {
+    None,
+    Own,
+    Foreign,
+}
+
+impl Override {
+    pub fn inherited(cx: &Context) -> Self {
+        let [variable, _] = compose::VARIABLES;
+        let files: Vec<PathBuf> = split_paths(&var_os(variable).unwrap_or_default()).collect();
+        if !files.iter().any(|file| file.starts_with(cx.paths.state.join("compose"))) {
+            return Self::None;
+        }
+        // The first file is the project's own.
+        let project = files.first().and_then(|file| file.parent());
+        let is_here = |(project, here): (&Path, &Path)| match GitCheckout::around(here) {
+            Some(checkout) => GitCheckout::around(project) == Some(checkout),
+            None => here.starts_with(project),
+        };
+        if project.zip(cx.directory().ok()).is_some_and(is_here) {
+            Self::Own
+        } else {
+            Self::Foreign
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The code that makes a shell's variables follow its directory.
+
+pub mod transition;
+
+use berth_proto::text::shell_word;
+
+use self::transition::Step;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+impl Shell {
+    /// The hook, which runs `berth` each time that the checkout changes.
+    pub fn hook(self, berth: &str) -> String {
+        let (name, code) = match self {
+            Self::Bash => ("bash", concat!(include_str!("hook.sh"), include_str!("hook.bash"))),
+            Self::Zsh => ("zsh", concat!(include_str!("hook.sh"), include_str!("hook.zsh"))),
+            Self::Fish => ("fish", include_str!("hook.fish")),
+        };
+        code.replace("@SHELL@", name).replace("@BERTH@", &self.word(berth))
+    }
+
+    /// Tells the hook which directories are projects although they have no `.git`.
+    pub fn plain_directories(self, directories: &[String]) -> String {
+        let words: String = directories.iter().map(|it| format!(" {}", self.word(it))).collect();
+        match self {
+            Self::Fish => format!("set -g _berth_plain{words}\n"),
+            // An empty array is an error under `set -u` in the bash of macOS.
+            Self::Bash | Self::Zsh => format!("_berth_plain=(/{words})\n"),
+        }
+    }
+
+    pub fn line(self, step: &Step) -> String {
+        match (self, step) {
+            (Self::Fish, Step::Export(name, value)) => {
+                format!("set -gx {name} {}\n", self.word(value))
+            }
+            (Self::Fish, Step::Unset(name)) => format!("set -eg {name}\n"),
+            (Self::Fish, Step::Move { from, to, export }) => {
+                let scope = if *export { "-gx" } else { "-gu" };
+                format!("if set -qg {from}; set {scope} {to} ${from}; set -eg {from}; end\n")
+            }
+            (_, Step::Export(name, value)) => format!("export {name}={}\n", self.word(value)),
+            (_, Step::Unset(name)) => format!("unset {name}\n"),
+            (_, Step::Move { from, to, export }) => {
+                let verb = if *export { "export " } else { "" };
+                format!(
+                    "if [[ -n ${{{from}+set}} ]]; then {verb}{to}=\"${from}\"; unset {from}; fi\n"
+                )
+            }
+        }
+    }
+
+    fn word(self, text: &str) -> String {
+        match self {
+            // In fish a backslash is special even inside single quotes.
+            Self::Fish => format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'")),
+            Self::Bash | Self::Zsh => shell_word(text).into(),
+        }
+    }
+}
