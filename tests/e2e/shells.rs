@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use berth_tests::{Machine, bin_dir, read, write};
+use berth_tests::{Machine, assert_contains, bin_dir, read, write};
 use nix::sys::signal::{Signal, kill};
 
 use crate::run::install;
@@ -34,7 +34,7 @@ fn ports_follow_cd(shell: &str) {
     let machine = Machine::new();
     let shop = machine.project("shop");
     machine.configure("projects.shop", &format!("env = {{ NOTE = '''{AWKWARD}''' }}"));
-    machine.worktree(&shop, "shop/inner one");
+    machine.git(&shop, "worktree add -q -b inner 'inner one'");
     fs::create_dir_all(shop.join("src/deep")).unwrap();
     fs::create_dir_all(machine.home.join("plain/src")).unwrap();
     symlink(shop.join("src"), machine.home.join("link")).unwrap();
@@ -108,5 +108,5 @@ fn the_prompt_catches_up_and_keeps_the_exit_status_and_other_hooks() {
                    echo port $PORT"#;
     let shown = human.command(&machine.home, "bash").args("--norc -i").stdin(typed).ok();
     let expected = format!("status 3\nport {}\n", machine.port(1, 0, 0));
-    berth_tests::assert_contains(shown, expected);
+    assert_contains(shown, expected);
 }

@@ -14,14 +14,12 @@ _berth_locate() {
 }
 
 _berth_hook() {
-  local last_status=$?
   _berth_locate
   if [[ ! $_berth_here -ef $_berth_root ]]; then
     eval "$(command @BERTH@ shell-init @SHELL@ --transition 2>/dev/null </dev/null)"
     _berth_locate
     _berth_root=$_berth_here
   fi
-  return $last_status
 }
 
 _berth_root=
