@@ -67,6 +67,7 @@ fn sync_touches_only_the_aliases_that_berth_made() {
     let agent = agent.with("PORTLESS_PORT", machine.spare_port(0));
     let agent = agent.with("PORTLESS_STATE_DIR", machine.home.join("portless").display());
     let shop = machine.project("shop");
+    machine.configure("projects.shop", "extras = { admin = 10 }");
     let linked = machine.worktree(&shop, "Log_in");
     agent.berth(&linked, "env").ok();
     let route = |name: &str| {
@@ -86,7 +87,9 @@ fn sync_touches_only_the_aliases_that_berth_made() {
 
     agent.command(&shop, &portless).args("alias log-in.shop-api 4321").ok();
     machine.git(&shop, "worktree remove ../Log_in");
-    agent.berth(&shop, "names sync").ok();
+    write(machine.policy(), read(machine.policy()).replace("admin = 10", "admin = 12"));
+    assert_eq!(agent.berth(&shop, "names sync").json()["updated"][0]["name"], "shop-admin");
+    assert_eq!(route("shop-admin"), Some(machine.port(1, 0, 12)));
     let left = ["log-in.shop", "log-in.shop-api", "shop-docs", "shop"].map(route);
     assert_eq!(left, [None, Some(4321), Some(1234), Some(ports[0])]);
 }

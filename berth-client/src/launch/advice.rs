@@ -21,7 +21,7 @@ pub fn about(trace: &Trace, port: Port, exported: &Exported, here: &Path) -> Opt
     let mut commands = Vec::new();
     let warning = match &trace.finding {
         Finding::Nothing | Finding::Server(_) | Finding::Compose(_) => return None,
-        Finding::Typed(given) if given.follows_port() || given.port() == Some(port) => return None,
+        Finding::Typed(given) if given.port().is_none_or(|typed| typed == port) => return None,
         Finding::Hardcoded(fixed) if *fixed == port => return None,
         Finding::Typed(given) => {
             format!("keeping the port that you typed, {}; leave it out to get {port}", given.value)
@@ -31,7 +31,7 @@ pub fn about(trace: &Trace, port: Port, exported: &Exported, here: &Path) -> Opt
              write ${{PORT:-{fixed}}} there"
         ),
         Finding::OutOfReach(server) => format!(
-            "cannot pass the port to {} from outside {script}, so it will not use {port}; \
+            "cannot pass the port to {} from outside {script}, so it may not use {port}; \
              add `{}` to it there",
             server.name(),
             server.arguments("$PORT", false).join(" ")

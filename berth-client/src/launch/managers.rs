@@ -83,11 +83,15 @@ fn other(manager: &str, arguments: &[Word], directory: &Path) -> Option<Call> {
         return Some(Call::Several);
     };
     let (name, rest) = words.split_first()?;
-    let is_modern_yarn = || directory.ancestors().any(|it| it.join(".yarnrc.yml").exists());
-    let (passed, passing) = match manager == "pnpm" || manager == "yarn" && is_modern_yarn() {
-        false if rest.is_empty() => (rest, Passing::DropsSeparator),
-        false => (skip_separator(rest), Passing::Verbatim),
-        true => (rest, Passing::Verbatim),
+    let is_classic_yarn =
+        manager == "yarn" && !directory.ancestors().any(|it| it.join(".yarnrc.yml").exists());
+    let (passed, passing) = match (is_classic_yarn || manager == "bun", rest) {
+        (false, _) => (rest, Passing::Verbatim),
+        _ if is_classic_yarn && verb == "exec" && after_separator(arguments).is_none() => {
+            (rest, Passing::AfterSeparator)
+        }
+        (true, []) => (rest, Passing::DropsSeparator),
+        (true, _) => (skip_separator(rest), Passing::Verbatim),
     };
     let may_be_script = !is_among(verb, "exec dlx x");
     may_be_script.then(|| script(&name.text, passed, &directory, passing)).flatten().or_else(|| {
@@ -98,7 +102,12 @@ fn other(manager: &str, arguments: &[Word], directory: &Path) -> Option<Call> {
 
 fn changed_directory(directory: &Path, options: &[Setting<'_>]) -> PathBuf {
     let named = values(options, "--prefix -C --dir --cwd").pop();
-    named.map_or_else(|| directory.into(), |named| directory.join(named))
+    let directory = named.map_or_else(|| directory.into(), |named| directory.join(named));
+    // pnpm's `-w` is a switch. npm's names a member.
+    let wants_root = values(options, "-w --workspace-root").contains(&"");
+    let root =
+        directory.ancestors().find(|it| wants_root && it.join("pnpm-workspace.yaml").exists());
+    root.unwrap_or(&directory).into()
 }
 
 /// The directory to run in; none if there are several.

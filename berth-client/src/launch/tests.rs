@@ -111,6 +111,7 @@ fn wrappers_are_seen_through() {
         assert_adds("", line, VITE);
     }
     assert_adds("", "npm exec vite", &format!("-- {VITE}"));
+    assert_adds("", "yarn exec vite", &format!("-- {VITE}"));
     assert_adds("", "uv run --with flask flask run", "--port 7");
     assert_adds("", "poetry run python -m uvicorn app:app", "--port 7");
 }
@@ -161,6 +162,14 @@ fn a_workspace_member_is_found_by_path_or_name() {
         assert!(matches!(trace.finding, Finding::Server(_)), "{line}");
         assert_eq!(trace.directory, root.path().join("apps/admin"), "{line}");
     }
+}
+
+#[test]
+fn pnpm_can_ask_for_the_workspaces_own_script() {
+    let root = workspace("turbo dev");
+    fs::write(root.path().join("pnpm-workspace.yaml"), "").unwrap();
+    let trace = Trace::of(&words("pnpm -w dev"), &root.path().join("apps/admin"));
+    assert_eq!(trace.finding, Finding::Runner("turbo".into()));
 }
 
 #[test]
