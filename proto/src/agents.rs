@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -128,6 +129,10 @@ pub fn marker_names() -> impl Iterator<Item = &'static str> {
     own.chain(GENERIC_MARKERS).chain([ACTOR, ROOM])
 }
 
+static KEPT: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    marker_names().chain(AGENTS.iter().flat_map(|agent| agent.session.iter().copied())).collect()
+});
+
 /// The only part of an environment that berth keeps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Markers(BTreeMap<String, String>);
@@ -136,12 +141,8 @@ impl Markers {
     pub fn from_environment<K: AsRef<OsStr>, V: AsRef<OsStr>>(
         variables: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
-        let kept = |name: &OsStr| {
-            let sessions = AGENTS.iter().flat_map(|agent| agent.session.iter().copied());
-            marker_names().chain(sessions).find(|known| name == *known)
-        };
         let markers = variables.into_iter().filter_map(|(name, value)| {
-            let name = kept(name.as_ref())?;
+            let name = *KEPT.iter().find(|kept| name.as_ref() == **kept)?;
             let value = value.as_ref().to_string_lossy();
             (!value.is_empty()).then(|| (name.into(), shorten(&value, VALUE_CHARS).into()))
         });
@@ -154,6 +155,8 @@ impl Markers {
 
     /// The name of a marker that is set.
     pub fn marker(&self) -> Option<&'static str> {
+        // Most processes have none, and this is asked of every listener's every ancestor.
+        self.0.first_key_value()?;
         marker_names().find(|name| self.get(name).is_some())
     }
 

@@ -12,10 +12,11 @@ const SYMLINK_HOPS: usize = 40;
 /// The bytes of a regular file of at most 4 MiB.
 pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     // Opening a named pipe would block.
-    if !fs::metadata(path)?.is_file() {
+    let file = fs::metadata(path)?;
+    if !file.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(file.len().min(FILE_BYTES) as usize + 1);
     File::open(path)?.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > FILE_BYTES {
         return Err(io::Error::new(ErrorKind::FileTooLarge, "it is larger than the 4 MiB limit"));

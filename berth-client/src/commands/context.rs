@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use berth_proto::Result;
 use berth_proto::error::Cannot;
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{Ls, SessionStart};
+use berth_proto::ops::{Ls, SessionStart, Started};
 use berth_proto::records::Variables;
 use nix::fcntl::OFlag;
 
@@ -48,7 +48,7 @@ async fn start_session(cx: &Context) -> Option<String> {
     let input = tokio::time::timeout(INPUT_WAIT, Input::read()).await.unwrap_or_default();
     let daemon = input.daemon(cx);
     let start = SessionStart { session_id: input.session_id.clone() };
-    let (exported, warnings) =
+    let (Started { exported, busy }, warnings) =
         hooks::within(time_left(), daemon.call_with_warnings(&start)).await?;
     if let Err(error) = export(exported.variables.clone()) {
         output::warn(&error.message);
@@ -61,8 +61,8 @@ async fn start_session(cx: &Context) -> Option<String> {
         return Some(trouble.unwrap_or(briefing::UNREGISTERED.into()));
     };
     let here = Ls { here: true, ..Ls::default() };
-    let held = hooks::within(time_left(), daemon.call(&here)).await.unwrap_or_default();
-    Some(briefing::session(&exported, checkout, held))
+    let held = if busy { hooks::within(time_left(), daemon.call(&here)).await } else { None };
+    Some(briefing::session(&exported, checkout, held.unwrap_or_default()))
 }
 
 /// Claude Code runs this file before each of the session's shell commands.

@@ -107,7 +107,8 @@ impl World<'_> {
         listed.chain(self.leases().map(|lease| lease.port)).collect()
     }
 
-    fn ports_here(&self, caller: &Caller) -> BTreeSet<Port> {
+    /// The ports of the caller's checkout that are leased or bound.
+    pub fn ports_here(&self, caller: &Caller) -> BTreeSet<Port> {
         let seat = caller.site.as_ref().and_then(|site| self.registry.seats.get(&site.id));
         let Some(seat) = seat else { return BTreeSet::new() };
         let leased = self.leases().filter(|lease| lease.checkout.as_ref() == Some(&seat.site.id));

@@ -1,6 +1,6 @@
 //! The policy, the registry and the machine, seen together at one moment.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 
 use berth_proto::{Name, Port};
@@ -8,18 +8,25 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::facts::{Listener, Probe, Source};
 use super::policy::{Policy, Project};
-use super::registry::{Lease, Owner, Registry, Seat, Site};
+use super::registry::{Lease, Owner, ProcessId, Registry, Seat, Site};
 
 pub struct World<'a> {
     pub policy: &'a Policy,
     pub registry: &'a Registry,
     pub probe: &'a dyn Probe,
     overflow_index: OnceCell<HashMap<Port, (&'a Seat, &'a Name)>>,
+    starters: RefCell<HashMap<ProcessId, Option<Owner>>>,
 }
 
 impl<'a> World<'a> {
     pub fn new(policy: &'a Policy, registry: &'a Registry, probe: &'a dyn Probe) -> Self {
-        Self { policy, registry, probe, overflow_index: OnceCell::new() }
+        Self {
+            policy,
+            registry,
+            probe,
+            overflow_index: OnceCell::new(),
+            starters: RefCell::default(),
+        }
     }
 
     pub fn age(&self, then: Timestamp) -> SignedDuration {
@@ -86,8 +93,12 @@ impl<'a> World<'a> {
     /// Who started a listener, as far as its process tells.
     pub fn starter(&self, listener: &Listener) -> Option<Owner> {
         let Source::Process { lineage, .. } = &listener.source else { return None };
-        let readable = lineage.0.first().is_some_and(|process| process.markers.is_some());
-        lineage.agent(self.registry).map(Owner::Agent).or(readable.then_some(Owner::Human))
+        let process = lineage.0.first()?;
+        let identify = || {
+            let agent = lineage.agent(self.registry).map(Owner::Agent);
+            agent.or(process.markers.as_ref().map(|_| Owner::Human))
+        };
+        self.starters.borrow_mut().entry(process.id).or_insert_with(identify).clone()
     }
 
     /// When a listener's process started, by the wall clock.

@@ -90,7 +90,9 @@ impl Engine {
 
     /// Waits for a write in progress, and lets no other begin.
     pub fn finish(&self) {
-        std::mem::forget(lock(&self.store));
+        let mut store = lock(&self.store);
+        store.sync().unwrap_or_else(|error| tracing::warn!("{error}"));
+        std::mem::forget(store);
     }
 
     fn snapshot(&self, policy: &Arc<Policy>, registry: &Registry) -> Snapshot<'_> {
@@ -111,7 +113,9 @@ impl Engine {
         if draft.registry.is(store.registry()) && receipt.is_none() {
             return Ok(());
         }
-        store.commit(draft.registry, receipt)?;
+        if receipt.is_some() || !store.journal_sessions(&draft.registry) {
+            store.commit(draft.registry, receipt)?;
+        }
         *lock(&self.committed) = store.registry().clone();
         if draft.events.is_empty() {
             self.feed.publish(vec![Event::new(

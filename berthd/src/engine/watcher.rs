@@ -60,6 +60,7 @@ fn is_same(event: &Event, holder: &Holder) -> bool {
 impl Engine {
     pub fn tick(&self) {
         self.look();
+        lock(&self.store).sync().unwrap_or_else(|error| tracing::debug!("{error}"));
         let mut watcher = lock(&self.watcher);
         if self.feed.has_subscribers() {
             self.review(&mut watcher);

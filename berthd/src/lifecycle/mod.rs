@@ -99,7 +99,9 @@ async fn serve(
     socket.close();
     engine.stop();
     server.drain().await;
-    engine.finish();
+    if lock.is_in_place() {
+        engine.finish();
+    }
     Ok(())
 }
 

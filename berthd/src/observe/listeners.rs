@@ -45,9 +45,9 @@ impl Group {
     }
 
     fn is_forwarder(&self) -> bool {
-        self.holdings.first().is_some_and(|holding| {
-            FORWARDERS.iter().any(|name| holding.process.name.starts_with(name))
-        })
+        self.holdings
+            .first()
+            .is_some_and(|holding| FORWARDERS.iter().any(|name| holding.name.starts_with(name)))
     }
 }
 
@@ -84,7 +84,7 @@ pub fn assemble(
 
 fn group(mut held: Vec<Held>) -> Vec<Group> {
     held.sort_by_key(|it| {
-        it.by.as_ref().map(|by| (by.process.id.started.millis, by.process.id.pid))
+        it.by.as_ref().map(|by| (by.sighting.process.started.millis, by.sighting.process.pid))
     });
     let mut groups: Vec<Group> = Vec::new();
     for it in held {
@@ -120,11 +120,12 @@ fn listener(group: Group, surroundings: &impl Surroundings) -> Listener {
     };
     // Workers with a socket each are shown as the parent that forked them.
     let sighting = &first.sighting;
-    let has_siblings = group.holdings.iter().any(|other| other.process.id != first.process.id);
+    let has_siblings =
+        group.holdings.iter().any(|other| other.sighting.process != first.sighting.process);
     let parent = sighting.lineage.0.iter().find(|it| has_siblings && it.id == sighting.family);
     let (id, name) = match parent {
         Some(parent) => (parent.id, parent.name.clone()),
-        None => (first.process.id, first.process.name.clone()),
+        None => (first.sighting.process, first.name.clone()),
     };
     let (source, place) = if is_forwarder {
         (Source::Forwarder { id, name }, Place::default())

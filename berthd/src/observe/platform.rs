@@ -89,6 +89,11 @@ pub trait Platform: Default + Send + Sync + 'static {
     /// Signals this very process, never a later one with its pid. One that is gone is no error.
     fn signal(&self, process: ProcessId, signal: Signal) -> io::Result<()>;
 
+    /// A process's name, where that is cheaper to read than the rest of it.
+    fn name(&self, pid: u32) -> Option<String> {
+        self.process(pid).map(|process| process.name)
+    }
+
     fn is_running(&self, process: ProcessId) -> bool {
         self.process(process.pid).is_some_and(|now| now.id == process)
     }

@@ -28,7 +28,7 @@ pub struct Scanner {
 /// What was learned when a socket's holder was found.
 pub struct Sighting {
     descriptor: Descriptor,
-    process: ProcessId,
+    pub process: ProcessId,
     pub uid: Option<u32>,
     /// Kept from then, since a server's ancestors leave before it does.
     pub lineage: Arc<Lineage>,
@@ -40,7 +40,7 @@ pub struct Sighting {
 
 /// A socket's holder, as it is now.
 pub struct Holding {
-    pub process: Process,
+    pub name: String,
     pub sighting: Arc<Sighting>,
 }
 
@@ -87,12 +87,11 @@ impl Scanner {
         held
     }
 
+    /// A later process with the same pid would not hold the same socket.
     fn confirm(&self, sighting: Arc<Sighting>) -> Option<Holding> {
-        let process =
-            self.host.process(sighting.process.pid).filter(|it| it.id == sighting.process)?;
-        self.host
-            .holds(process.id.pid, sighting.descriptor)
-            .then_some(Holding { process, sighting })
+        let pid = sighting.process.pid;
+        let name = self.host.holds(pid, sighting.descriptor).then(|| self.host.name(pid))??;
+        Some(Holding { name, sighting })
     }
 
     fn search(
@@ -143,7 +142,7 @@ impl Scanner {
             family: self.family(&process),
             last_checkout: Mutex::default(),
         };
-        Some(Holding { process, sighting: Arc::new(sighting) })
+        Some(Holding { name: process.name, sighting: Arc::new(sighting) })
     }
 
     fn descriptor_in(&self, pid: u32, like: Descriptor) -> Option<Descriptor> {

@@ -16,6 +16,7 @@ use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 
 use berth_proto::error::Cannot;
+use berth_proto::journal::Journal;
 use berth_proto::paths::private_file;
 use berth_proto::text::count;
 use berth_proto::{Error, Result, files};
@@ -23,7 +24,8 @@ use berth_proto::{Error, Result, files};
 use self::codec::{Contents, FORMAT, Unreadable};
 use self::database::Database;
 use self::receipts::{Receipt, Receipts};
-use crate::domain::registry::{Registry, Seat};
+use crate::domain::registry::{Registry, Seat, Session};
+use crate::domain::table::Table;
 
 const STORE: &str = "store";
 /// A store that is being built to replace the current one.
@@ -31,6 +33,7 @@ const NEXT: &str = "store.next";
 const PREVIOUS: &str = "store.previous";
 const HEAD: &str = "store.head";
 const SLOTS: &str = "slots.json";
+const SESSIONS: &str = "sessions.jsonl";
 /// A rebuilt store is no smaller: sled pads it to a segment of 512 KiB.
 const SMALLEST_BYTES: u64 = 520 << 10;
 
@@ -40,6 +43,8 @@ pub struct Store {
     database: Option<Database>,
     head: File,
     contents: Contents,
+    /// The sessions that sled holds, while the session journal holds newer ones.
+    synced_sessions: Option<Table<Session>>,
 }
 
 /// The format and the last commit that `store.head` names.
@@ -77,8 +82,13 @@ impl Store {
         }
         let expected = read_head(state).map_or(0, |(_, commit)| commit);
         let head = private_file().write(true).open(state.join(HEAD)).cannot(&action)?;
-        let mut store =
-            Self { state: state.into(), database: None, head, contents: Contents::default() };
+        let mut store = Self {
+            state: state.into(),
+            database: None,
+            head,
+            contents: Contents::default(),
+            synced_sessions: None,
+        };
 
         let opened =
             catch_unwind(|| Database::open(&directory).map(|it| (codec::read(&it.db), it)));
@@ -89,6 +99,7 @@ impl Store {
                 store.contents = contents;
                 if is_whole {
                     store.database = Some(database);
+                    store.replay_sessions().cannot(&action)?;
                     return Ok((store, None));
                 }
                 "its latest writes are missing".into()
@@ -134,6 +145,47 @@ impl Store {
         database::bytes_in(&self.state.join(STORE))
     }
 
+    /// Makes `after` the registry, if it only adds or updates sessions, without waiting for
+    /// the disk: every agent's start would pay for that. The journal survives the daemon's
+    /// death, and a power cut before [`Store::sync`] ends those sessions anyway.
+    pub fn journal_sessions(&mut self, after: &Registry) -> bool {
+        let before = self.registry().clone();
+        let changes = after.sessions.changes(&before.sessions).into_iter();
+        let entries: Option<Vec<_>> =
+            changes.map(|(_, it)| Some((self.contents.commit, it?))).collect();
+        let is_journalled = after.leases.is(&before.leases)
+            && after.seats.is(&before.seats)
+            && entries.is_some_and(|entries| self.session_journal().append(&entries).is_ok());
+        if is_journalled {
+            self.synced_sessions.get_or_insert(before.sessions);
+            self.contents.registry = after.clone();
+        }
+        is_journalled
+    }
+
+    /// Commits what only the session journal holds.
+    pub fn sync(&mut self) -> Result<()> {
+        match self.synced_sessions {
+            Some(_) => self.commit(self.registry().clone(), None),
+            None => Ok(()),
+        }
+    }
+
+    fn session_journal(&self) -> Journal {
+        Journal { path: self.state.join(SESSIONS), rotate_at: u64::MAX }
+    }
+
+    /// Each entry names the commit that it follows: a later commit already includes it.
+    fn replay_sessions(&mut self) -> io::Result<()> {
+        self.session_journal().each(|(commit, session): (u64, Session)| {
+            if commit == self.contents.commit {
+                let sessions = &mut self.contents.registry.sessions;
+                self.synced_sessions.get_or_insert_with(|| sessions.clone());
+                sessions.put(session);
+            }
+        })
+    }
+
     /// Makes `after` the registry, durably. On failure the registry is as it was.
     pub fn commit(&mut self, after: Registry, receipt: Option<Receipt>) -> Result<()> {
         let commit = self.contents.commit + 1;
@@ -147,6 +199,9 @@ impl Store {
 
         let before = std::mem::replace(&mut self.contents.registry, after);
         self.contents.commit = commit;
+        if self.synced_sessions.take().is_some() {
+            let _ = fs::remove_file(self.state.join(SESSIONS));
+        }
         if let Some(receipt) = receipt {
             self.contents.receipts.push(commit, receipt);
         }
@@ -165,7 +220,9 @@ impl Store {
         commit: u64,
         receipt: Option<&Receipt>,
     ) -> io::Result<()> {
-        let mut batch = codec::changes(self.registry(), after, commit)?;
+        let mut stored = self.registry().clone();
+        stored.sessions = self.synced_sessions.clone().unwrap_or(stored.sessions);
+        let mut batch = codec::changes(&stored, after, commit)?;
         if let Some(receipt) = receipt {
             self.receipts()
                 .surplus(commit)

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{replies, requests};
+use super::{Exported, replies, requests};
 use crate::rail::Tier;
 use crate::records::{Containers, Variables};
 
@@ -41,6 +41,13 @@ requests! {
 
 replies! {
     pub struct Done {}
+
+    pub struct Started {
+        #[serde(flatten)]
+        pub exported: Exported,
+        /// Some of the checkout's ports are leased or bound.
+        pub busy: bool,
+    }
 
     pub struct Greeting {
         pub version: String,

@@ -37,7 +37,7 @@ macro_rules! operations {
             "stop" Stop => Stopping, |_| Tier::Console;
             "authorize" Authorize => Done, |it| it.tier;
             "compact" Compact => Compacted, |_| Tier::Open;
-            "session-start" SessionStart => Exported, |_| Tier::Open;
+            "session-start" SessionStart => Started, |_| Tier::Open;
             "session-end" SessionEnd => Done, |_| Tier::Open;
 
             "report" Check => Report, |_| Tier::Open;

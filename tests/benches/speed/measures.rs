@@ -78,7 +78,7 @@ impl Bench {
         time(&mut self.command("berth check --json"), "\"cat\"")
     }
 
-    /// A session that berth has not heard of, as each real start is, so it is synced to disk.
+    /// A session that berth has not heard of, as each real start is.
     fn session_start(&self, agent: u32) -> f64 {
         let (input, id) = (self.machine.scratch("json"), format!("session-{agent}"));
         let payload = serde_json::json!({"session_id": id, "cwd": self.shop, "hook_event_name": "SessionStart", "source": "startup"});

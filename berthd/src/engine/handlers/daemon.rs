@@ -1,8 +1,8 @@
 //! The daemon itself, and agent sessions.
 
 use berth_proto::ops::{
-    Authorize, Compact, Compacted, DaemonStatus, Done, Exported, Greeting, Hello, SessionEnd,
-    SessionStart, Status, Stop, Stopping,
+    Authorize, Compact, Compacted, DaemonStatus, Done, Greeting, Hello, SessionEnd, SessionStart,
+    Started, Status, Stop, Stopping,
 };
 use berth_proto::{Result, wire};
 
@@ -73,13 +73,15 @@ impl Handle for Compact {
 }
 
 impl Handle for SessionStart {
-    fn handle(self, call: &Call) -> Result<Exported> {
+    fn handle(self, call: &Call) -> Result<Started> {
         let id = self.session_id.as_deref();
         let start = |need| {
             call.write(need, |it| {
                 let seat = need.map(|need| it.draft.seat(&it.caller, need)).transpose()?.flatten();
                 it.draft.start_session(&it.caller.in_hook(id, &call.lineage));
-                Ok(it.draft.world().exported(seat.as_ref()))
+                let world = it.draft.world();
+                let busy = !world.ports_here(&it.caller).is_empty();
+                Ok(Started { exported: world.exported(seat.as_ref()), busy })
             })
         };
         // The session is recorded even if its checkout can have no ports just now.

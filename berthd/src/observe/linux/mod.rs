@@ -50,11 +50,10 @@ impl Default for Linux {
     }
 }
 
-/// Files in `/proc` report no size, so `fs::read` would take several small reads.
-fn read(pid: u32, file: &str, limit: u64) -> Option<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(4096);
-    File::open(format!("/proc/{pid}/{file}")).ok()?.take(limit).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
+/// The start of a file in `/proc`, which one read gives whole.
+fn read_start<'a>(pid: u32, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let length = File::open(format!("/proc/{pid}/{file}")).ok()?.read(buffer).ok()?;
+    buffer.get(..length)
 }
 
 /// The socket that a link in `/proc/PID/fd` leads to.
@@ -118,7 +117,7 @@ impl Platform for Linux {
     }
 
     fn process(&self, pid: u32) -> Option<Process> {
-        let stat = Stat::from_read(&read(pid, "stat", 4096)?[..]).ok()?;
+        let stat = Stat::from_read(read_start(pid, "stat", &mut [0; 2048])?).ok()?;
         let has_exited = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
         let started = Uptime { boot: self.boot, millis: stat.starttime * self.tick_millis };
         (!has_exited).then(|| Process {
@@ -127,6 +126,12 @@ impl Platform for Linux {
             is_fork: stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0,
             name: stat.comm,
         })
+    }
+
+    fn name(&self, pid: u32) -> Option<String> {
+        let mut buffer = [0; 64];
+        let name = read_start(pid, "comm", &mut buffer)?.strip_suffix(b"\n")?;
+        Some(String::from_utf8_lossy(name).into())
     }
 
     fn uid(&self, pid: u32) -> Option<u32> {
@@ -144,11 +149,16 @@ impl Platform for Linux {
     }
 
     fn environment(&self, pid: u32) -> Option<Environment> {
-        Environment::parse(read(pid, "environ", u64::MAX)?.split(|byte| *byte == 0))
+        // It reports no size, so `fs::read` would take several small reads.
+        let mut entries = Vec::with_capacity(16 << 10);
+        let file = File::open(format!("/proc/{pid}/environ")).ok()?;
+        file.take(u64::MAX).read_to_end(&mut entries).ok()?;
+        Environment::parse(entries.split(|byte| *byte == 0))
     }
 
     fn program(&self, pid: u32) -> Vec<PathBuf> {
-        let line = read(pid, "cmdline", 1024).unwrap_or_default();
+        let mut buffer = [0; 1024];
+        let line = read_start(pid, "cmdline", &mut buffer).unwrap_or_default();
         line.split(|byte| *byte == 0).take(2).map(|word| OsStr::from_bytes(word).into()).collect()
     }
 
