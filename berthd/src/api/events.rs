@@ -20,7 +20,7 @@ fn resync(why: &str) -> Arc<Event> {
 }
 
 pub fn stream(engine: &Engine) -> Response {
-    let changes = stream::unfold(engine.feed.subscribe(), |mut subscription| async {
+    let changes = stream::unfold(engine.subscribe(), |mut subscription| async {
         match subscription.recv().await {
             Ok(event) => Some((event, subscription)),
             Err(RecvError::Lagged(_)) => {

@@ -33,7 +33,7 @@ impl Feed {
         }
     }
 
-    pub fn subscribe(&self) -> broadcast::Receiver<Arc<Event>> {
+    pub(super) fn subscribe(&self) -> broadcast::Receiver<Arc<Event>> {
         self.subscribers.subscribe()
     }
 

@@ -10,12 +10,15 @@ use berth_proto::events::{Event, EventKind};
 use berth_proto::records::{Holder, Report};
 use berth_proto::{Port, Result};
 use jiff::Timestamp;
+use tokio::sync::broadcast;
 
 use super::{Engine, lock};
 use crate::domain::draft::Draft;
 use crate::domain::facts::{Container, Probe};
 use crate::domain::housekeeping::Swept;
 use crate::domain::identity::Caller;
+use crate::domain::registry::Seat;
+use crate::domain::table::Table;
 use crate::domain::world::World;
 use crate::observe::platform::{Platform, SocketId};
 use crate::store::policy_file::Loaded;
@@ -40,6 +43,8 @@ pub struct Watcher {
     reviewed: Option<Instant>,
     /// The report at the last review.
     report: Option<Report>,
+    /// The checkouts at the last tick. One that has only taken a slot is in no report.
+    seats: Option<Table<Seat>>,
 }
 
 fn is_due(last: &mut Option<Instant>, every: Duration) -> bool {
@@ -65,13 +70,25 @@ impl Engine {
         if self.feed.has_subscribers() {
             self.review(&mut watcher);
         } else {
-            watcher.report = None;
+            (watcher.policy, watcher.report, watcher.seats) = (None, None, None);
         }
         let is_due = is_due(&mut watcher.kept_house, HOUSEKEEPING_EVERY);
         drop(watcher);
         if is_due && let Err(error) = self.keep_house().and_then(|_| self.compact_if_large()) {
             tracing::debug!("housekeeping: {error}");
         }
+    }
+
+    /// The first subscriber sets what later reviews compare with, so that it misses no change
+    /// between its own first read and the next review.
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<Event>> {
+        let mut watcher = lock(&self.watcher);
+        let subscription = self.feed.subscribe();
+        if watcher.report.is_none() {
+            watcher.reviewed = None;
+            self.review(&mut watcher);
+        }
+        subscription
     }
 
     /// Publishes the listeners that came and went since the last look.
@@ -159,10 +176,13 @@ impl Engine {
         if watcher.policy.replace(loaded.clone()).is_some_and(|before| !before.is_same(&loaded)) {
             self.feed.publish(changed("the policy changed"));
         }
+        let registry = self.registry();
+        if watcher.seats.replace(registry.seats.clone()).is_some_and(|it| !it.is(&registry.seats)) {
+            self.feed.publish(changed("the checkouts changed"));
+        }
         if !is_due(&mut watcher.reviewed, REVIEW_EVERY) {
             return;
         }
-        let registry = self.registry();
         let snapshot = self.snapshot(&loaded.policy, &registry);
         let world = World::new(&loaded.policy, &registry, &snapshot);
         let report = world.report(&Caller::OPERATOR, Vec::new(), self.containers.facts().status);
