@@ -5,6 +5,7 @@ mod commands;
 mod compose;
 mod context;
 mod daemon;
+mod dashboard;
 mod doctor;
 mod hooks;
 mod launch;

@@ -1,0 +1,28 @@
+//! The page's files, compiled into the binary.
+
+use axum::Router;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+
+macro_rules! embed {
+    ($($media_type:literal: $($name:literal)*;)*) => {
+        &[$($(($name, $media_type, include_str!(concat!("page/", $name))),)*)*]
+    };
+}
+
+const FILES: &[(&str, &str, &str)] = embed! {
+    "text/html; charset=utf-8": "index.html";
+    "image/svg+xml": "icon.svg";
+    "text/css; charset=utf-8": "theme.css" "frame.css" "map.css" "views.css";
+    "text/javascript; charset=utf-8":
+        "main.js" "connection.js" "dom.js" "keyboard.js" "model.js" "parts.js" "route.js"
+        "words.js" "views/activity.js" "views/drawer.js" "views/frame.js" "views/map.js"
+        "views/policy.js" "views/ports.js" "views/sessions.js";
+};
+
+pub fn routes<S: Clone + Send + Sync + 'static>(prefix: &str) -> Router<S> {
+    FILES.iter().fold(Router::new(), |router, &(name, media_type, text)| {
+        let path = format!("{prefix}/{}", name.trim_end_matches("index.html"));
+        router.route(&path, get(move || async move { ([(CONTENT_TYPE, media_type)], text) }))
+    })
+}

@@ -1,0 +1,115 @@
+//! The dashboard's server: an embedded page, and the few reads that it relays to the daemon.
+//!
+//! No route passes a request through, so the page cannot reach an operation that writes.
+
+mod assets;
+mod guard;
+
+use std::path::Path;
+
+use axum::extract::{self, State};
+use axum::http::StatusCode;
+use axum::response::sse::{self, KeepAlive, Sse};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use berth_proto::Error;
+use berth_proto::error::ErrorBody;
+use berth_proto::events::Event;
+use berth_proto::ops::{Check, History, PolicyView, ShowPolicy, Who, WorktreesList};
+use berth_proto::records::{PortRecord, Report, Worktree};
+use futures_util::stream;
+use serde::Serialize;
+
+pub use self::guard::Address;
+use crate::context::Context;
+use crate::daemon::Daemon;
+
+/// How much of the history the page shows, of all ports or of one.
+const RECENT_EVENTS: usize = 200;
+
+#[derive(Clone)]
+struct Source {
+    daemon: Daemon,
+    home: Option<String>,
+}
+
+/// Everything that the page draws, but for the drawer.
+#[derive(Serialize)]
+struct Snapshot {
+    report: Report,
+    policy: PolicyView,
+    worktrees: Vec<Worktree>,
+    history: Vec<Event>,
+    /// For writing paths with `~`.
+    home: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Detail {
+    record: PortRecord,
+    history: Vec<Event>,
+}
+
+/// An error in the daemon's own shape.
+struct Failure(Error);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.0.code.http_status());
+        (status.unwrap_or(StatusCode::BAD_GATEWAY), Json(ErrorBody { error: self.0 }))
+            .into_response()
+    }
+}
+
+pub fn router(address: Address, cx: &Context) -> Router {
+    // An open page must not undo a person's `berth daemon stop`, and it is about no checkout.
+    let daemon = cx.daemon.clone().without_starting().quiet().about(Path::new("/"));
+    let home = cx.paths.home.as_ref().map(|home| home.to_string_lossy().into());
+    let page = address.path();
+    Router::new()
+        .route("/{token}", get(|| async move { Redirect::temporary(&page) }))
+        .route("/{token}/snapshot", get(snapshot))
+        .route("/{token}/ports/{port}", get(detail))
+        .route("/{token}/events", get(events))
+        .merge(assets::routes("/{token}"))
+        .fallback(|| async { Failure(Error::not_found("the dashboard has no such page")) })
+        .layer(middleware::from_fn_with_state(address, guard::guard))
+        .with_state(Source { daemon, home })
+}
+
+async fn snapshot(State(source): State<Source>) -> Result<Json<Snapshot>, Failure> {
+    let Source { daemon, home } = source;
+    Ok(Json(Snapshot {
+        report: daemon.call(&Check::default()).await?,
+        policy: daemon.call(&ShowPolicy {}).await?,
+        worktrees: daemon.call(&WorktreesList::default()).await?,
+        history: daemon.call(&History { port: None, limit: Some(RECENT_EVENTS) }).await?,
+        home,
+    }))
+}
+
+async fn detail(
+    State(Source { daemon, .. }): State<Source>,
+    extract::Path((_, port)): extract::Path<(String, String)>,
+) -> Result<Json<Detail>, Failure> {
+    let port = port.parse()?;
+    Ok(Json(Detail {
+        record: daemon.call(&Who { port }).await?,
+        history: daemon.call(&History { port: Some(port), limit: Some(RECENT_EVENTS) }).await?,
+    }))
+}
+
+/// Ends when the daemon goes, which is how the page learns of it.
+async fn events(State(source): State<Source>) -> Result<impl IntoResponse, Failure> {
+    let events = stream::unfold(source.daemon.events().await?, |mut events| async {
+        Some((sse::Event::default().json_data(events.next().await?), events))
+    });
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+}

@@ -1,0 +1,48 @@
+// Chromium, on the page at the first argument, for tests/e2e/dashboard.rs.
+//
+// Each line on the socket at the second argument is a step: a JSON array of a name from `steps`
+// and its arguments. The answer is a line with what the step returned, or with its error.
+
+import { execFileSync } from "node:child_process";
+import { createServer } from "node:net";
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+
+const [url, socket] = process.argv.slice(2);
+const { origin } = new URL(url);
+const executablePath = execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
+const browser = await chromium.launch({ executablePath });
+const page = await browser.newPage({ permissions: ["clipboard-read", "clipboard-write"] });
+page.setDefaultTimeout(60_000);
+
+const mishaps = [];
+let loads = 0;
+page.on("load", () => loads++);
+page.on("pageerror", (error) => mishaps.push(error.message));
+page.on("console", (it) => it.type() === "error" && mishaps.push(it.text()));
+page.on("dialog", (it) => mishaps.push(`a dialog: ${it.message()}`) && it.dismiss());
+page.on("request", (it) => it.url().startsWith(origin) || mishaps.push(`fetched ${it.url()}`));
+await page.goto(url);
+
+const steps = {
+  see: (selector, text) => page.locator(selector, { hasText: text }).first().waitFor(),
+  click: (selector) => page.locator(selector).first().click(),
+  press: (key) => page.keyboard.press(key),
+  type: (text) => page.keyboard.type(text),
+  evaluate: (expression) => page.evaluate(expression),
+  record: () => ({ loads, mishaps }),
+};
+
+const server = createServer(async (connection) => {
+  for await (const line of createInterface(connection)) {
+    const [name, ...values] = JSON.parse(line);
+    const answer = await Promise.resolve(steps[name](...values)).then(
+      (value) => ({ value }),
+      (error) => ({ error: error.message }),
+    );
+    connection.write(`${JSON.stringify(answer)}\n`);
+  }
+  await browser.close();
+  server.close();
+});
+server.listen(socket, () => console.log("ready"));
