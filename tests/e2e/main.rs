@@ -1,12 +1,15 @@
 //! End-to-end tests: the real binaries, on real sockets, terminals and repositories.
 
 mod actors;
+mod api;
 mod attribution;
 mod claude_code;
 mod compose;
 mod containers;
 mod daemon;
+mod dashboard;
 mod doctor;
+mod events;
 mod faults;
 mod free;
 mod hooks;
@@ -16,7 +19,9 @@ mod leases;
 mod manual;
 mod mcp;
 mod names;
+mod neovim;
 mod numbering;
+mod openapi;
 mod plugin;
 mod policy;
 mod rail;
