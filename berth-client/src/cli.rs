@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_proto::{Error, wire};
-use clap::{CommandFactory, Parser};
+use clap::{Args, FromArgMatches, Parser};
 
 use crate::commands::Commands;
 use crate::output::Output;
@@ -26,6 +26,15 @@ const USAGE_ERROR: u8 = 2;
   berth who 3000              See who holds a port"
 )]
 pub struct Cli {
+    #[command(flatten)]
+    pub options: Options,
+
+    #[command(subcommand)]
+    pub command: Commands,
+}
+
+#[derive(Args)]
+pub struct Options {
     /// Print the result, or the error, as JSON
     #[arg(long, global = true, display_order = 100)]
     pub json: bool,
@@ -33,24 +42,22 @@ pub struct Cli {
     /// Act on the checkout at DIR instead of the current one
     #[arg(long, global = true, value_name = "DIR", display_order = 101)]
     pub cwd: Option<PathBuf>,
-
-    #[command(subcommand)]
-    pub command: Commands,
 }
 
 impl Cli {
     /// Parses this process's arguments, or prints help or a usage error and says how to exit.
     pub fn from_env() -> Result<Self, ExitCode> {
         let args: Vec<OsString> = std::env::args_os().collect();
-        // Only the chosen command is defined at first, which saves a tenth of a call's time.
-        Self::try_parse_from(&args).map_err(|error| {
-            report(&Self::definition().try_get_matches_from(&args).err().unwrap_or(error), &args)
-        })
+        let parsed = Self::parse_quickly(&args).map_or_else(|| Self::try_parse_from(&args), Ok);
+        parsed.map_err(|error| report(&error, &args))
     }
 
-    /// Every command, with its arguments and help.
-    pub fn definition() -> clap::Command {
-        Commands::define_all(Self::command())
+    /// Defining every command would take a tenth of a call's time, so the usual case defines
+    /// only the one that is named. Help and errors are left to the full definition.
+    fn parse_quickly(args: &[OsString]) -> Option<Self> {
+        let command = Commands::define(args.get(1)?.to_str()?)?;
+        let root = Options::augment_args(clap::Command::new("berth")).subcommand(command);
+        Self::from_arg_matches_mut(&mut root.try_get_matches_from(args).ok()?).ok()
     }
 }
 

@@ -35,7 +35,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(exit) => return exit,
     };
-    let out = Output { json: cli.json };
+    let out = Output { json: cli.options.json };
     let never_fails = cli.command.access() == commands::Access::Hook;
     match run(cli, out) {
         Ok(exit) => exit,
@@ -51,7 +51,7 @@ fn run(cli: Cli, out: Output) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.cannot("start the async runtime")?;
     let exit = runtime.block_on(async {
-        let cx = Context::new(cli.cwd.as_deref(), cli.command.target(), out)?;
+        let cx = Context::new(cli.options.cwd.as_deref(), cli.command.target(), out)?;
         rail::check(cli.command.access(), &cx).await?;
         cli.command.run(&cx).await
     });

@@ -2,6 +2,7 @@ use std::process::ExitCode;
 
 use berth_proto::Result;
 use berth_proto::rail::Tier;
+use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::{Access, Command};
@@ -26,7 +27,7 @@ impl Command for Args {
 
     async fn run(self, _: &Context) -> Result<ExitCode> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::definition(), "berth", &mut script);
+        clap_complete::generate(self.shell, &mut Cli::command(), "berth", &mut script);
         output::raw(script).map(|_| ExitCode::SUCCESS)
     }
 }

@@ -19,8 +19,6 @@ use crate::{output, shell};
 
 /// Under 2 s, and enough to start a daemon.
 const DEADLINE: Duration = Duration::from_millis(1800);
-/// The session can be told its ports without the hook's input.
-const INPUT_WAIT: Duration = Duration::from_millis(300);
 
 /// Session-start hook: tell an agent this checkout's ports, and export them
 ///
@@ -45,7 +43,7 @@ impl Command for Args {
 async fn start_session(cx: &Context) -> Option<String> {
     let started = Instant::now();
     let time_left = || DEADLINE.saturating_sub(started.elapsed());
-    let input = tokio::time::timeout(INPUT_WAIT, Input::read()).await.unwrap_or_default();
+    let input = Input::read();
     let daemon = input.daemon(cx);
     let start = SessionStart { session_id: input.session_id.clone() };
     let (Started { exported, busy }, warnings) =

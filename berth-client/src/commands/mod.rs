@@ -70,19 +70,18 @@ pub trait Command {
 macro_rules! commands {
     ($($variant:ident $module:ident,)*) => {
         #[derive(clap::Subcommand)]
-        #[command(defer = true)]
         pub enum Commands {
             $($variant($module::Args),)*
         }
 
         impl Commands {
-            /// Replaces each deferred command with its full definition.
-            pub fn define_all(root: clap::Command) -> clap::Command {
-                let mut definitions = [$(<$module::Args as clap::Args>::augment_args),*].into_iter();
-                root.mut_subcommands(|deferred| {
-                    let emptied = deferred.defer(|it| it);
-                    definitions.next().into_iter().fold(emptied, |it, define| define(it))
-                })
+            /// The definition of the one command with this name.
+            pub fn define(name: &str) -> Option<clap::Command> {
+                let define = match name.replace('-', "_").as_str() {
+                    $(stringify!($module) => <$module::Args as clap::Args>::augment_args,)*
+                    _ => return None,
+                };
+                Some(define(clap::Command::new(name.to_owned())))
             }
         }
 

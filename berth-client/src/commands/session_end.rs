@@ -25,7 +25,7 @@ impl Command for Args {
 }
 
 async fn end_session(cx: &Context) -> Result<()> {
-    let input = Input::read().await;
+    let input = Input::read();
     // After `/clear` the same agent carries on under a new id.
     if input.reason.as_deref() == Some("clear") {
         return Ok(());

@@ -31,7 +31,7 @@ impl Command for Args {
 }
 
 async fn respond(cx: &Context) -> Result<()> {
-    let input = Input::read().await;
+    let input = Input::read();
     let daemon = input.daemon(cx).without_starting();
     let event = input.hook_event_name.as_str();
     let text = match (event, input.tool_name.as_str()) {

@@ -1,14 +1,20 @@
 //! What the agent's host writes to a hook's stdin.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, BufReader, IsTerminal, Read};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use berth_proto::limits::FILE_BYTES;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::context::Context;
 use crate::daemon::Daemon;
+
+/// Within the shortest of the hooks' deadlines.
+const PATIENCE: Duration = Duration::from_millis(150);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -25,15 +31,29 @@ pub struct Input {
     pub error: Value,
 }
 
+/// Stdin, which ends at a deadline. A thread to wait on it would cost more than the hook.
+struct Impatient {
+    deadline: Instant,
+}
+
+impl Read for Impatient {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (stdin, left) = (io::stdin(), self.deadline.saturating_duration_since(Instant::now()));
+        let left = PollTimeout::try_from(left).unwrap_or(PollTimeout::ZERO);
+        match poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], left)? {
+            0 => Ok(0),
+            _ => Ok(nix::unistd::read(stdin, buffer)?),
+        }
+    }
+}
+
 impl Input {
     /// Reads one JSON object, without waiting for stdin to close. Anything else says nothing.
-    pub async fn read() -> Self {
-        let read = || {
-            let stdin = Some(io::stdin().lock()).filter(|stdin| !stdin.is_terminal())?;
-            let objects = serde_json::Deserializer::from_reader(stdin.take(FILE_BYTES));
-            objects.into_iter().next()?.ok()
-        };
-        tokio::task::spawn_blocking(read).await.ok().flatten().unwrap_or_default()
+    pub fn read() -> Self {
+        let stdin = Impatient { deadline: Instant::now() + PATIENCE };
+        let objects = serde_json::Deserializer::from_reader(BufReader::new(stdin.take(FILE_BYTES)));
+        let read = || objects.into_iter().next()?.ok();
+        (!io::stdin().is_terminal()).then(read).flatten().unwrap_or_default()
     }
 
     /// Where the agent is at work.

@@ -5,7 +5,7 @@ pub mod roff;
 #[cfg(test)]
 mod tests;
 
-use clap::Command;
+use clap::{Command, CommandFactory};
 
 use crate::cli::Cli;
 
@@ -13,7 +13,7 @@ const EXAMPLE_HEADING: &str = "Example:";
 
 /// The command line, with each command's full name and inherited options filled in.
 pub fn definition() -> Command {
-    let mut root = Cli::definition().disable_help_subcommand(true);
+    let mut root = Cli::command().disable_help_subcommand(true);
     root.build();
     root
 }

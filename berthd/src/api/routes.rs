@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use berth_proto::text::excerpt;
 use berth_proto::wire::{self, Envelope, header};
 use berth_proto::{Code, Error, RawPath};
 use percent_encoding::percent_decode_str;
+use tokio::task::block_in_place;
 use tower::limit::GlobalConcurrencyLimitLayer;
 use tower::{BoxError, ServiceBuilder};
 use tower_http::trace::TraceLayer;
@@ -87,24 +89,25 @@ impl FromRequestParts<Arc<Engine>> for Exchange {
 
 impl Exchange {
     async fn answer<R: Handle>(self, request: R, envelope: Envelope) -> Response {
-        self.through_gate(request, envelope, |authorized, _| reply::json(authorized.serve())).await
+        self.through_gate(request, envelope, |authorized, _| reply::json(authorized.serve()))
     }
 
-    /// Reading the peer and the machine blocks, so it happens on a worker thread.
-    async fn through_gate<R: Handle>(
+    /// Reading the peer and the machine blocks. Another thread takes over the socket meanwhile,
+    /// which is quicker than handing the request to it and back.
+    fn through_gate<R: Handle>(
         self,
         request: R,
         envelope: Envelope,
-        respond: impl FnOnce(Authorized<R>, &Engine) -> Response + Send + 'static,
+        respond: impl FnOnce(Authorized<R>, &Engine) -> Response,
     ) -> Response {
         let Self { engine, peer, route } = self;
-        let work = move || match gate::admit(&engine, peer, &route, request, envelope) {
+        let work = || match gate::admit(&engine, peer, &route, request, envelope) {
             Ok(authorized) => respond(authorized, &engine),
             Err(refusal) => reply::error(refusal),
         };
-        tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| {
+        catch_unwind(AssertUnwindSafe(|| block_in_place(work))).unwrap_or_else(|_| {
             reply::error(
-                Error::failed(format!("the daemon failed: {cause}")).hint("Its log says more."),
+                Error::failed("the daemon failed on this request").hint("Its log says more."),
             )
         })
     }
@@ -122,7 +125,7 @@ async fn report(exchange: Exchange, query: RawQuery, headers: HeaderMap, tags: T
     let respond = move |authorized: Authorized<Check>, engine: &Engine| {
         tags.report(authorized, condition.as_deref(), engine.feed.published())
     };
-    exchange.through_gate(Check::default(), envelope_of(query), respond).await
+    exchange.through_gate(Check::default(), envelope_of(query), respond)
 }
 
 async fn port(exchange: Exchange, uri: Uri, query: RawQuery) -> Response {
@@ -135,7 +138,7 @@ async fn port(exchange: Exchange, uri: Uri, query: RawQuery) -> Response {
 
 async fn subscribe(exchange: Exchange) -> Response {
     let request = Authorize { tier: Tier::Console };
-    exchange.through_gate(request, Envelope::default(), |_, engine| events::stream(engine)).await
+    exchange.through_gate(request, Envelope::default(), |_, engine| events::stream(engine))
 }
 
 /// `?cwd=…`, read as bytes because a path need not be UTF-8.

@@ -47,7 +47,6 @@ impl Lineage {
     /// The agent that the process works for, if any. The innermost one wins.
     pub fn agent(&self, registry: &Registry) -> Option<Agent> {
         self.0.iter().enumerate().find_map(|(depth, process)| {
-            // An agent's own markers, if it has any, are those of an agent around it.
             agent_process(process, registry).or_else(|| marked_agent(&self.0[depth..], registry))
         })
     }
@@ -61,7 +60,8 @@ impl Lineage {
             .filter(|parent| registry.hooked_session(parent.id).is_some())
             .or_else(|| launchers.find(|process| process.program.is_some()));
         let recorded = host.and_then(|host| agent_process(host, registry));
-        if let Some(agent) = recorded.as_ref().filter(|agent| agent.session.is_some()) {
+        let is_hooked = host.is_some_and(|host| registry.hooked_session(host.id).is_some());
+        if let Some(agent) = recorded.as_ref().filter(|_| is_hooked) {
             return agent.clone();
         }
         let process = host.or(parent).map(|host| host.id);
@@ -95,8 +95,8 @@ fn agent_process(process: &Ancestor, registry: &Registry) -> Option<Agent> {
     let recorded = hooked
         .or_else(|| registry.sessions.iter().find(|session| session.process == Some(process.id)));
     let tool = recorded.map(|it| it.tool.as_str()).or(process.program.map(|it| it.tool))?;
-    // A shell that names itself as the agent process knows its session best.
-    let own = process.markers.as_ref().filter(|_| process.named.contains(&process.id));
+    // Its own markers hold its session, unless they name an agent around it.
+    let own = process.markers.as_ref().filter(|_| process.named.iter().all(|it| *it == process.id));
     let own = own.and_then(|markers| markers.session(agents::Agent::of_tool(tool)));
     Some(Agent {
         tool: tool.into(),

@@ -27,7 +27,7 @@ use crate::store;
 
 /// Short enough for a new listener to show within a second, and long enough to idle cheaply.
 const TICK: Duration = Duration::from_millis(650);
-/// Requests that scan or sync run on these, so that none holds up the socket.
+/// How many requests may be scanning or syncing before the socket has to wait.
 const WORKER_THREADS: usize = 16;
 const WANTED_DESCRIPTORS: u64 = 8192;
 
@@ -51,10 +51,13 @@ pub fn run(paths: Paths, mode: Mode) -> Result<()> {
     let lock = Lock::take(&paths)?;
     logging::start(&paths, mode);
 
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_all().max_blocking_threads(WORKER_THREADS).build();
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime =
+        runtime.enable_all().worker_threads(1).max_blocking_threads(WORKER_THREADS).build();
     let runtime = runtime.cannot("start the async runtime")?;
-    let served = runtime.block_on(serve(paths, mode, lock, activated));
+    // As a task, it accepts on the thread that goes on to serve.
+    let serving = runtime.spawn(serve(paths, mode, lock, activated));
+    let served = runtime.block_on(serving).cannot("go on serving").flatten();
     runtime.shutdown_background();
     served.inspect_err(|error| tracing::error!("{error}"))
 }
