@@ -11,8 +11,8 @@ use berth_proto::{Error, Name, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::apps::App;
-use crate::launch::preview::{self, GUESS};
+use crate::run::apps::App;
+use crate::launch_json::{self, GUESS};
 use crate::output;
 use crate::render::style::{PLAIN, paint};
 use crate::scan::findings::Problem;
@@ -47,7 +47,7 @@ impl Command for Args {
 
         let file = root.join(FILE);
         let existing = String::from_utf8(contents(&file)?).cannot(format_args!("read {FILE}"))?;
-        let merged = preview::merge(&existing, &apps, &checkout).map_err(|fault| {
+        let merged = launch_json::merge(&existing, &apps, &checkout).map_err(|fault| {
             Error::invalid(Problem { file: file.clone(), fault }.describe(root))
                 .hint("The file is as it was. Mend it and try again.")
         })?;

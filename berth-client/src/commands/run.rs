@@ -13,9 +13,9 @@ use berth_proto::{Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::inherited::{self, Override};
-use crate::launch::trace::{Finding, Trace};
-use crate::launch::{advice, compose};
+use crate::run::inherited::{self, Override};
+use crate::run::trace::{Finding, Trace};
+use crate::run::{advice, compose};
 use crate::{output, shell};
 
 /// The exit codes of a shell that cannot run a command.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::daemon::launch;
+use crate::daemon::lifecycle;
 use crate::output;
 use crate::render::style::{DIM, PLAIN, paint};
 use crate::render::table::{Table, cell, plain};
@@ -111,7 +111,7 @@ fn status(cx: &Context) -> Result<ExitCode> {
         loaded: service.as_ref().is_some_and(Service::is_loaded),
         serves_this_state: service.as_ref().is_some_and(|service| service.serves(&cx.paths)),
         files: files(service.as_ref()),
-        pid: launch::living_daemon(&cx.paths).filter(|pid| *pid != 0),
+        pid: lifecycle::living_daemon(&cx.paths).filter(|pid| *pid != 0),
     };
     cx.out.result(&status, |status| {
         let Some(service) = &service else {

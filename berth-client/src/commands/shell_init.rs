@@ -11,7 +11,7 @@ use berth_proto::records::Variables;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::inherited::Override;
+use crate::run::inherited::Override;
 use crate::shell_init::Shell;
 use crate::shell_init::transition::{self, Step};
 use crate::{compose, output};

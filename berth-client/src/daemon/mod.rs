@@ -1,7 +1,7 @@
 //! The client's handle on the daemon: typed calls that start, replace and retry as needed.
 
 pub mod events;
-pub mod launch;
+pub mod lifecycle;
 mod transport;
 
 use std::collections::HashSet;
@@ -134,7 +134,7 @@ impl Daemon {
     pub async fn stop(&self) -> Result<Option<Stopping>> {
         let stopping = self.call_if_running(&Stop {}).await?;
         if let Some(Stopping { pid, .. }) = &stopping {
-            launch::wait_for_exit(&self.paths, *pid).await?;
+            lifecycle::wait_for_exit(&self.paths, *pid).await?;
         }
         Ok(stopping)
     }
@@ -142,7 +142,7 @@ impl Daemon {
     /// Starts a daemon unless one answers, with `inherit` added to its environment.
     pub async fn start(&self, inherit: &Variables) -> Result<()> {
         let _turn = self.take_turn().await?;
-        launch::start(&self.paths, &self.evidence, inherit).await
+        lifecycle::start(&self.paths, &self.evidence, inherit).await
     }
 
     /// Stops any daemon and starts one that keeps what must survive.
@@ -153,23 +153,23 @@ impl Daemon {
 
     async fn stop_and_start(&self) -> Result<()> {
         let inherit = self.stop().await?.map(|stopping| stopping.inherit).unwrap_or_default();
-        launch::start(&self.paths, &self.evidence, &inherit).await
+        lifecycle::start(&self.paths, &self.evidence, &inherit).await
     }
 
-    async fn take_turn(&self) -> Result<launch::Turn> {
+    async fn take_turn(&self) -> Result<lifecycle::Turn> {
         if self.evidence.markers.chat_mark().is_some() {
             return Err(rail::refuse_unlisted(&self.paths, &self.evidence));
         }
-        launch::take_turn(&self.paths).await
+        lifecycle::take_turn(&self.paths).await
     }
 
     fn may_evict(&self) -> bool {
-        self.may_start && self.evidence.markers.chat_mark().is_none() && !launch::in_sandbox()
+        self.may_start && self.evidence.markers.chat_mark().is_none() && !lifecycle::in_sandbox()
     }
 
     /// Replaces a daemon that is older than this client, if a newer `berthd` is installed.
     async fn replace(&self, running: &str) -> Result<()> {
-        if !launch::installed_version().is_some_and(|it| wire::is_newer(&it, running)) {
+        if !lifecycle::installed_version(&self.paths).is_some_and(|it| wire::is_newer(&it, running)) {
             self.warn(&format!(
                 "berthd {running} is older than berth {}; install both from one release",
                 wire::version()
@@ -189,7 +189,7 @@ impl Daemon {
         let send = || self.transport.post(R::NAME, &body, Skew::Tolerate, self.patience);
         let mut sent = send().await;
         if matches!(sent, Err(Failure::NotRunning | Failure::Interrupted(_)))
-            && launch::settles_as_running(&self.paths).await?
+            && lifecycle::settles_as_running(&self.paths).await?
         {
             sent = send().await;
         }

@@ -15,7 +15,7 @@ use percent_encoding::percent_decode;
 use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 
-use super::launch;
+use super::lifecycle;
 
 #[derive(Clone)]
 pub struct Transport {
@@ -135,10 +135,10 @@ impl Failure {
         match self {
             Self::NotRunning => Error::new(Code::Unavailable, "the daemon is not running")
                 .hint(format!("Its log is {}.", paths.abbreviate(paths.daemon_log()))),
-            Self::Denied(cause) => launch::sandboxed(format!(
+            Self::Denied(cause) => lifecycle::sandboxed(format!(
                 "cannot connect to {socket}: {cause}. A sandbox or the socket's permissions forbid it"
             )),
-            Self::TimedOut(patience) => launch::unresponsive(paths, patience),
+            Self::TimedOut(patience) => lifecycle::unresponsive(paths, patience),
             Self::Interrupted(cause) => Error::new(
                 Code::Unavailable,
                 format!("the daemon at {socket} did not answer: {cause}"),

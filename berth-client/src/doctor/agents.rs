@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::finding::{Check, Finding};
 use crate::context::Context;
-use crate::daemon::launch;
+use crate::daemon::lifecycle;
 use crate::hooks::settings;
 use crate::hooks::table::HOOKS;
 
@@ -87,7 +87,7 @@ fn integration(layers: &[(String, Value)]) -> Finding {
 
 fn sandbox(reaches_daemon: bool) -> Finding {
     let fix = "Use berth's MCP tools, or let `berth` and your servers run outside the sandbox.";
-    match (launch::in_sandbox(), reaches_daemon) {
+    match (lifecycle::in_sandbox(), reaches_daemon) {
         (false, _) => SANDBOX.ok("none"),
         (true, true) => SANDBOX.warn("in an agent's sandbox, whose servers berth may not see", fix),
         (true, false) => {

@@ -10,7 +10,7 @@ use berth_proto::text::{count, list};
 use berth_proto::{Result, wire};
 
 use super::finding::{Check, Finding};
-use crate::daemon::launch;
+use crate::daemon::lifecycle;
 use crate::service::Service;
 
 const DAEMON: Check = Check("daemon");
@@ -60,7 +60,7 @@ pub fn service(paths: &Paths) -> Finding {
     let fix = "A person should run `berth service install` again, or `berth service uninstall`.";
     let program = service.program().unwrap_or_default();
     let name = paths.abbreviate(&program);
-    match launch::version_of(&program) {
+    match lifecycle::version_of(&program) {
         None => SERVICE.warn(format!("its program does not run: {name}"), fix),
         Some(version) if version != wire::version() => {
             SERVICE.warn(format!("it runs {name}, which is berthd {version}"), fix)

@@ -9,7 +9,7 @@ use berth_proto::text::excerpt;
 use berth_proto::wire::ACTOR_LISTS;
 use berth_proto::{Error, Result};
 
-use crate::daemon::launch;
+use crate::daemon::lifecycle;
 
 pub const STATE_DIR: &str = "BERTH_STATE_DIR";
 pub const POLICY: &str = "BERTH_POLICY";
@@ -76,7 +76,7 @@ pub fn lasting_berthd() -> Result<PathBuf> {
         .chain(invoked.and_then(|path| std::path::absolute(path.with_file_name("berthd")).ok()))
         .filter(|path| path.is_file())
         .collect();
-    let beside = Some(launch::berthd_path()).filter(|path| path.is_absolute());
+    let beside = Some(lifecycle::berthd_path()).filter(|path| path.is_absolute());
     let real = beside.or_else(|| candidates.first().cloned()).and_then(|it| it.canonicalize().ok());
     let real = real.ok_or_else(|| {
         Error::not_found("cannot find berthd").hint("Install berthd beside berth, or on PATH.")

@@ -8,7 +8,7 @@ use berth_proto::{Error, Result, files};
 use super::definition::Definition;
 use super::{Script, Service};
 use crate::context::Context;
-use crate::daemon::launch;
+use crate::daemon::lifecycle;
 use crate::output;
 
 const UNCHANGED: &str =
@@ -34,7 +34,7 @@ pub async fn install(service: &Service, mut definition: Definition, cx: &Context
     let before = read(service)?;
     let was_loaded = !before.is_empty() && service.is_loaded();
 
-    let _turn = launch::take_turn(&cx.paths).await?;
+    let _turn = lifecycle::take_turn(&cx.paths).await?;
     let inherit = cx.daemon.stop().await?.map(|stopping| stopping.inherit).unwrap_or_default();
     let loaded = definition.inherit(&inherit).and_then(|()| {
         if was_loaded {
@@ -46,15 +46,15 @@ pub async fn install(service: &Service, mut definition: Definition, cx: &Context
     });
     if let Err(error) = loaded {
         let restored = restore(service, &before, was_loaded);
-        let restarted = launch::start(&cx.paths, cx.daemon.evidence(), &inherit).await;
+        let restarted = lifecycle::start(&cx.paths, cx.daemon.evidence(), &inherit).await;
         return Err(match restored.and(restarted) {
             Ok(()) => error.hint(UNCHANGED),
             Err(also) => error.hint(format!("Putting things back failed too: {also}")),
         });
     }
-    if let Err(error) = launch::await_service(service, &cx.paths).await {
+    if let Err(error) = lifecycle::await_service(service, &cx.paths).await {
         output::warn(&format!("{error}; starting berthd without {}", service.manager));
-        launch::spawn(&cx.paths, cx.daemon.evidence(), &inherit).await?;
+        lifecycle::spawn(&cx.paths, cx.daemon.evidence(), &inherit).await?;
     }
     Ok(())
 }

@@ -6,7 +6,6 @@ pub mod compose;
 pub mod inherited;
 mod managers;
 mod packages;
-pub mod preview;
 mod servers;
 #[cfg(test)]
 mod tests;

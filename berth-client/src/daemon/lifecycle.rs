@@ -160,8 +160,8 @@ fn cannot_run_berthd(cause: std::io::Error) -> Error {
 }
 
 /// The release of the `berthd` that would be started.
-pub fn installed_version() -> Option<String> {
-    let service = Paths::from_env().ok().and_then(|paths| Service::serving(&paths));
+pub fn installed_version(paths: &Paths) -> Option<String> {
+    let service = Service::serving(paths);
     let lasting = service.and_then(|service| service.program()).filter(|path| path.is_file());
     version_of(&lasting.unwrap_or_else(berthd_path))
 }

@@ -4,7 +4,7 @@ use berth_proto::Port;
 use berth_proto::records::CheckoutPorts;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 
-use super::apps::App;
+use crate::run::apps::App;
 use crate::scan::syntax::{Fault, json};
 
 /// Starts the name of each of berth's entries. The role follows.
