@@ -28,7 +28,7 @@ pub fn merge<'a>(
     let body = existing.trim_start_matches('\u{feff}');
     let mark = &existing[..existing.len() - body.len()];
     let body = if body.trim().is_empty() { EMPTY } else { body };
-    // This parser limits nesting, and knows its lines.
+    // This parser refuses a missing comma, and knows its lines.
     json::parse(body)?;
     let fault = |message: &str| Fault { line: None, message: message.into() };
     let root =
@@ -75,7 +75,7 @@ fn set_port(entry: &CstObject, port: Port) {
     if let Some(((url, old), property)) = text(entry, "url").zip(old).zip(entry.get("url"))
         && url.contains(&old)
     {
-        property.set_value(string(&url.replacen(&old, &format!(":{port}"), 1)));
+        property.set_value(url.replacen(&old, &format!(":{port}"), 1).into());
     }
 }
 
@@ -83,21 +83,12 @@ fn entry(app: &App, port: Port) -> CstInputValue {
     let command = app.command.as_deref().unwrap_or(&GUESS);
     let arguments = [&["run", "--role", app.role.as_str(), "--"], command].concat();
     let mut fields = vec![
-        ("name", string(&format!("{PREFIX}{}", app.role))),
+        ("name", format!("{PREFIX}{}", app.role).into()),
         ("runtimeExecutable", "berth".into()),
         ("runtimeArgs", arguments.into()),
         ("port", u32::from(port.get()).into()),
         ("autoPort", false.into()),
     ];
-    fields.extend((app.directory != ".").then(|| ("cwd", string(&app.directory))));
+    fields.extend((app.directory != ".").then(|| ("cwd", app.directory.as_str().into())));
     CstInputValue::Object(fields.into_iter().map(|(key, value)| (key.into(), value)).collect())
-}
-
-/// The library escapes quotes and nothing else.
-fn string(text: &str) -> CstInputValue {
-    let escaped = text.chars().map(|c| match c {
-        '\\' | '\0'..' ' => format!("\\u{:04x}", u32::from(c)),
-        _ => c.to_string(),
-    });
-    escaped.collect::<String>().into()
 }

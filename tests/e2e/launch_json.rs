@@ -45,7 +45,7 @@ fn only_the_port_of_berths_own_entry_changes() {
     let (human, shop) = (machine.human(), machine.project("shop"));
     let file = |port: u16| {
         format!(
-            "\u{feff}// café\r\n{{\"configurations\": [\r\n  {{\"name\": \"mine\", \"port\": 1}}, /* x */\r\n  \
+            "\u{feff}// café\r\n{{\"configurations\": [\r\n  {{\"name\": \"\\ud83d\\ude80\", \"port\": 1}}, /* x */\r\n  \
              {{\"name\": \"berth-web\", \"program\": \"a.js\", \"port\": {port}, \
              \"url\": \"http://localhost:{port}/a\"}},\r\n]}}\r\n"
         )

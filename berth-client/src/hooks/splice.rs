@@ -10,8 +10,6 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
 
-use crate::scan::syntax::regex;
-
 /// One step down from a container to a member.
 #[derive(Clone, Copy)]
 pub enum Step<'a> {
@@ -62,9 +60,7 @@ pub fn remove(text: &str, path: &[Step]) -> Option<String> {
 }
 
 fn locate(text: &str, path: &[Step]) -> Option<Container> {
-    // The parser refuses the surrogate pairs that spell an emoji. This keeps every offset.
-    let text = regex!(r"\\u[dD][89a-fA-F][[:xdigit:]]{2}").replace_all(text, r"\uFFFD");
-    let root = parse_to_ast(&text, &Default::default(), &Default::default()).ok()?.value?;
+    let root = parse_to_ast(text, &Default::default(), &Default::default()).ok()?.value?;
     let node = path.iter().try_fold(&root, |node, step| match *step {
         Step::Index(index) => node.as_array()?.elements.get(index),
         // Of two equal keys, the last one counts.
