@@ -201,6 +201,20 @@ fn compose_gets_the_override_and_no_lease() {
 }
 
 #[test]
+fn the_users_own_compose_variables_come_back_in_another_checkout() {
+    let machine = Machine::new();
+    let (shop, blog) = (machine.project("shop"), machine.project("blog"));
+    write(shop.join("dev.yaml"), "services: {db: {image: postgres, ports: ['5432:5432']}}");
+    let before = machine.human().with("COMPOSE_FILE", "dev.yaml");
+    let set = before.berth(&shop, "env --compose-override").json();
+    let names = ["COMPOSE_FILE", "COMPOSE_PROJECT_NAME"];
+    let after = names.iter().fold(before, |it, name| it.with(name, set[name].as_str().unwrap()));
+
+    let given = variables(after.berth(&blog, "run --no-claim -- env"));
+    assert_eq!(names.map(|name| given.get(name).map(String::as_str)), [Some("dev.yaml"), None]);
+}
+
+#[test]
 #[ignore = "needs docker-compose"]
 fn real_compose_publishes_each_worktrees_own_port() {
     let machine = Machine::new();

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Access, Command};
 use crate::context::Context;
 use crate::hooks::{settings, table};
-use crate::output;
+use crate::{output, programs};
 
 /// Put berth's hooks in Claude Code's settings, for use without the plugin
 #[derive(clap::Args)]
@@ -61,7 +61,7 @@ impl Command for Args {
         };
         let path = self.settings.map_or_else(|| settings::default_path(&cx.paths), Ok)?;
         let (changed, installed) = (edit(&path)?, self.action == Action::Install);
-        if installed && !is_on_path() {
+        if installed && programs::find("berth").is_none() {
             output::warn("berth is not on PATH, and the hooks do nothing until it is");
         }
         let edited = Edited { settings: path.to_string_lossy().into(), installed, changed };
@@ -76,9 +76,4 @@ impl Command for Args {
             }
         })
     }
-}
-
-fn is_on_path() -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|directory| directory.join("berth").is_file())
 }

@@ -11,10 +11,10 @@ use berth_proto::{Error, Name, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::run::apps::App;
 use crate::launch_json::{self, GUESS};
 use crate::output;
 use crate::render::style::{PLAIN, paint};
+use crate::run::apps::App;
 use crate::scan::findings::Problem;
 
 const FILE: &str = ".claude/launch.json";
@@ -66,7 +66,8 @@ impl Command for Args {
             return output::raw(merged.text).map(|_| ExitCode::SUCCESS);
         }
         let text = merged.text.trim_start_matches('\u{feff}');
-        let document = jsonc_parser::parse_to_serde_value::<serde_json::Value>(text, &Default::default());
+        let document =
+            jsonc_parser::parse_to_serde_value::<serde_json::Value>(text, &Default::default());
         cx.out.result(&document.cannot("write JSON")?, |_| {
             let path = paint(PLAIN, cx.paths.abbreviate(&file));
             if is_changed { format!("Wrote {path}\n") } else { format!("{path} is up to date\n") }

@@ -13,7 +13,7 @@ use berth_proto::{Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::run::inherited::{self, Override};
+use crate::run::inherited::{self, Override, Undo};
 use crate::run::trace::{Finding, Trace};
 use crate::run::{advice, compose};
 use crate::{output, shell};
@@ -125,12 +125,15 @@ impl Args {
     }
 
     /// Returns only if the command cannot be started.
-    fn exec(&self, cx: &Context, here: &Path, stale: &[String], variables: &Variables) -> ExitCode {
+    fn exec(&self, cx: &Context, here: &Path, stale: &Undo, variables: &Variables) -> ExitCode {
         let program = self.command.first().map_or(OsStr::new(""), OsString::as_os_str);
         let mut command = process::Command::new(program);
         command.args(self.command.iter().skip(1));
-        for name in stale {
-            command.env_remove(name);
+        for (name, earlier) in stale {
+            match earlier {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
         }
         if !std::env::current_dir().is_ok_and(|current| current == here) {
             command.current_dir(here).env("PWD", here);

@@ -11,10 +11,10 @@ use berth_proto::records::Variables;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::run::inherited::Override;
+use crate::run::inherited;
 use crate::shell_init::Shell;
 use crate::shell_init::transition::{self, Step};
-use crate::{compose, output};
+use crate::{output, programs};
 
 /// The longest that a prompt waits for the daemon, which may have to start.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -52,9 +52,7 @@ impl Command for Args {
 
 /// The bare name where it works, because it survives an upgrade.
 fn program() -> String {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let is_on_path = env::split_paths(&path).any(|directory| directory.join("berth").is_file());
-    let own = env::current_exe().ok().filter(|_| !is_on_path);
+    let own = env::current_exe().ok().filter(|_| programs::find("berth").is_none());
     own.map_or("berth".into(), |own| own.to_string_lossy().into())
 }
 
@@ -65,9 +63,12 @@ async fn transition(shell: Shell, cx: &Context) -> String {
     let environment = env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
     let mut steps = transition::steps(&environment.collect(), &wanted.unwrap_or_default());
-    if Override::inherited(cx) == Override::Foreign {
-        steps.extend(compose::VARIABLES.map(|name| Step::Unset(name.into())));
-    }
+    steps.extend(inherited::compose_variables(cx).into_iter().map(
+        |(name, earlier)| match earlier {
+            Some(value) => Step::Export(name, value),
+            None => Step::Unset(name),
+        },
+    ));
     let lines = steps.iter().map(|step| shell.line(step));
     lines.chain(plain.map(|plain| shell.plain_directories(&plain))).collect()
 }

@@ -8,6 +8,8 @@ use super::FILE;
 use crate::scan::findings::Problem;
 use crate::scan::syntax::{dotenv, read_text};
 
+pub const DEFAULT_SEPARATOR: &str = ":";
+
 /// In Compose's order of preference.
 pub const DEFAULT_NAMES: [&str; 4] =
     ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
@@ -42,7 +44,16 @@ pub fn value<'a>(variables: &'a Variables, name: &str) -> Option<&'a str> {
 
 /// What separates the files in `COMPOSE_FILE`.
 pub fn separator(variables: &Variables) -> &str {
-    value(variables, "COMPOSE_PATH_SEPARATOR").unwrap_or(":")
+    value(variables, "COMPOSE_PATH_SEPARATOR").unwrap_or(DEFAULT_SEPARATOR)
+}
+
+/// The files that Compose's flags name. Where there are none, it looks for its own.
+#[derive(Default)]
+pub struct Named {
+    /// `-f`
+    pub files: Vec<PathBuf>,
+    /// `--env-file`
+    pub env_files: Vec<PathBuf>,
 }
 
 /// What Compose would load.
@@ -53,23 +64,26 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// For Compose started in `directory` with `-f` for each of `named`. The search for a default
-    /// file stops at `root`: above a worktree may lie another checkout.
+    /// For Compose started in `directory` with the flags `named`. The search for a default file
+    /// stops at `root`: above a worktree may lie another checkout.
     pub fn at(
         directory: &Path,
         root: &Path,
-        named: &[PathBuf],
+        named: &Named,
         mut variables: Variables,
     ) -> Result<Self, Problem> {
-        let env_files = value(&variables, "COMPOSE_ENV_FILES").map(str::to_owned);
-        for file in env_files.iter().flat_map(|list| list.rsplit(',')) {
+        let env_files = match (&named.env_files[..], value(&variables, "COMPOSE_ENV_FILES")) {
+            ([], Some(list)) => list.split(',').map(PathBuf::from).collect(),
+            (files, _) => files.to_vec(),
+        };
+        for file in env_files.iter().rev() {
             add_env_file(&directory.join(file), &mut variables)?;
         }
-        if env_files.is_none() && named.is_empty() {
+        if env_files.is_empty() && named.files.is_empty() {
             add_env_file(&directory.join(".env"), &mut variables)?;
         }
-        let files: Vec<PathBuf> = match (named, value(&variables, FILE)) {
-            ([_, ..], _) => named.iter().map(|file| directory.join(file)).collect(),
+        let files: Vec<PathBuf> = match (&named.files[..], value(&variables, FILE)) {
+            ([_, ..], _) => named.files.iter().map(|file| directory.join(file)).collect(),
             ([], Some(list)) => {
                 list.split(separator(&variables)).map(|file| directory.join(file)).collect()
             }
@@ -79,7 +93,7 @@ impl Invocation {
             }
         };
         let files: Vec<PathBuf> = files.iter().map(|file| tidy(file)).collect();
-        if let (None, Some(first)) = (env_files, files.first()) {
+        if let ([], Some(first)) = (&env_files[..], files.first()) {
             add_env_file(&first.with_file_name(".env"), &mut variables)?;
         }
         Ok(Self { files, variables })

@@ -16,12 +16,14 @@ use std::path::{Path, PathBuf};
 
 use berth_proto::git::GitCheckout;
 use berth_proto::ops::{Env, MoveRoles, ShowPolicy};
+use berth_proto::paths::Paths;
 use berth_proto::records::{CheckoutPorts, Variables};
 use berth_proto::text::{list, shell_word};
 use berth_proto::{Error, Port, Result};
 
 use self::advice::Clients;
 use self::discovery::Invocation;
+pub use self::discovery::Named;
 use self::plan::Plan;
 use self::project::Project;
 use self::store::{Record, Store};
@@ -67,18 +69,17 @@ impl Override {
 
 /// Writes this checkout's override, prints its warnings, and returns [`VARIABLES`] with values.
 pub async fn write_override(cx: &Context) -> Result<Variables> {
-    write_override_for(cx, &[]).await?.variables()
+    write_override_for(cx, Named::default()).await?.variables()
 }
 
-/// Writes the override for `files`, as `-f` flags name them, and prints its warnings. No files
-/// means those that Compose would find by itself.
-pub async fn write_override_for(cx: &Context, files: &[PathBuf]) -> Result<Override> {
+/// Writes the override for Compose started with the flags `named`, and prints its warnings.
+pub async fn write_override_for(cx: &Context, mut named: Named) -> Result<Override> {
     let checkout = cx.daemon.call(&Env {}).await?.checkout;
     let git = GitCheckout::around(cx.directory()?);
     let root = git.as_ref().map_or(Path::new(&checkout.worktree), |git| &git.root);
     let store = Store(&cx.paths);
     let mut environment = users_environment(cx.directory()?, root, &store);
-    let named: Vec<PathBuf> = files.iter().filter(|it| !store::is_override(it)).cloned().collect();
+    named.files.retain(|file| !store::is_override(file));
     let Invocation { mut files, variables } =
         Invocation::at(cx.directory()?, root, &named, environment.clone())
             .map_err(|problem| unreadable(&problem, root))?;
@@ -119,6 +120,14 @@ pub async fn write_override_for(cx: &Context, files: &[PathBuf]) -> Result<Overr
     Ok(Override { file, files, project_name: record.project_name, separator })
 }
 
+/// Which of [`VARIABLES`] the user had set before the override that this process inherited.
+pub fn before_override(paths: &Paths) -> Variables {
+    let set = VARIABLES.iter().filter_map(|it| Some((it.to_string(), std::env::var(it).ok()?)));
+    let mut variables = set.collect();
+    Store(paths).undo(&mut variables, discovery::DEFAULT_SEPARATOR);
+    variables
+}
+
 /// This process's environment, less what berth put there for this checkout or another.
 fn users_environment(directory: &Path, root: &Path, store: &Store<'_>) -> Variables {
     let all = std::env::vars_os();
@@ -128,7 +137,7 @@ fn users_environment(directory: &Path, root: &Path, store: &Store<'_>) -> Variab
     let exports = shell::inherited_exports();
     environment.retain(|name, _| VARIABLES.contains(&name.as_str()) || !exports.contains(name));
     // The separator may come from `.env`.
-    let as_is = Invocation::at(directory, root, &[], environment.clone());
+    let as_is = Invocation::at(directory, root, &Named::default(), environment.clone());
     let as_is = as_is.map(|invocation| invocation.variables).unwrap_or_default();
     store.undo(&mut environment, discovery::separator(&as_is));
     environment

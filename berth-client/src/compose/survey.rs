@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use berth_proto::records::Variables;
 
-use super::discovery::{DEFAULT_NAMES, Invocation, add_env_file, default_files};
+use super::discovery::{DEFAULT_NAMES, Invocation, Named, add_env_file, default_files};
 use super::mapping::Host;
 use super::project::Project;
 use super::roles::Ranked;
@@ -95,14 +95,15 @@ fn load(file: &Path, by_default: bool, root: &Path) -> Project {
     let with_override =
         Some(default_files(directory)).filter(|it| by_default && it.contains(&file.into()));
     let files = with_override.unwrap_or_else(|| vec![file.into()]);
+    let named = Named { files, ..Named::default() };
     // A broken `.env` is reported where it is read for its own ports.
-    let invocation = Invocation::at(directory, root, &files, Variables::new());
+    let invocation = Invocation::at(directory, root, &named, Variables::new());
     let mut variables = invocation.map(|it| it.variables).unwrap_or_default();
     if !by_default {
         // Such a file is mostly laid over the root's, or run with `--env-file .env`.
         let _ = add_env_file(&root.join(".env"), &mut variables);
     }
-    Project::load(&files, &variables)
+    Project::load(&named.files, &variables)
 }
 
 fn note(project: &mut Project, findings: &mut Findings) {

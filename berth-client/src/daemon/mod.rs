@@ -169,7 +169,8 @@ impl Daemon {
 
     /// Replaces a daemon that is older than this client, if a newer `berthd` is installed.
     async fn replace(&self, running: &str) -> Result<()> {
-        if !lifecycle::installed_version(&self.paths).is_some_and(|it| wire::is_newer(&it, running)) {
+        if !lifecycle::installed_version(&self.paths).is_some_and(|it| wire::is_newer(&it, running))
+        {
             self.warn(&format!(
                 "berthd {running} is older than berth {}; install both from one release",
                 wire::version()

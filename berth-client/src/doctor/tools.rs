@@ -1,17 +1,16 @@
 //! Optional programs that berth works with.
 
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use berth_proto::git::GitCheckout;
 use berth_proto::ops::NamesProvider;
 use berth_proto::text::excerpt;
 use semver::Version;
 
 use super::PATIENCE;
 use super::finding::{Check, Finding};
-use crate::compose;
 use crate::context::Context;
+use crate::run::inherited::Override;
+use crate::{compose, programs};
 
 const COMPOSE: Check = Check("compose");
 const PORTLESS: Check = Check("portless");
@@ -48,24 +47,15 @@ fn compose_version(said: &str) -> Finding {
 
 /// A shell that has left a checkout would go on steering that checkout's containers.
 pub fn stray_compose_override(cx: &Context) -> Option<Finding> {
-    let listed = std::env::var_os("COMPOSE_FILE")?;
-    let (ours, theirs): (Vec<PathBuf>, _) =
-        std::env::split_paths(&listed).partition(|file| file.starts_with(&cx.paths.state));
-    let root = |path: &Path| GitCheckout::around(path).map(|checkout| checkout.root);
-    let project = theirs.first()?.parent().filter(|it| it.is_absolute())?;
-    (!ours.is_empty() && root(project) != root(cx.directory().ok()?)).then(|| {
-        COMPOSE.warn(
-            format!("COMPOSE_FILE holds the override of {}", cx.paths.abbreviate(project)),
-            format!("Run `unset {}`.", compose::VARIABLES.join(" ")),
-        )
-    })
+    let Override::Foreign(project) = Override::inherited(cx) else { return None };
+    Some(COMPOSE.warn(
+        format!("COMPOSE_FILE holds the override of {}", cx.paths.abbreviate(&project)),
+        format!("Run `unset {}`.", compose::VARIABLES.join(" ")),
+    ))
 }
 
 pub fn portless(provider: NamesProvider) -> Finding {
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    let found =
-        std::env::split_paths(&search).map(|it| it.join("portless")).find(|it| it.is_file());
-    match (provider, found) {
+    match (provider, programs::find("portless")) {
         (NamesProvider::None, _) => PORTLESS.info("switched off by the policy"),
         (NamesProvider::Portless, Some(path)) => PORTLESS.ok(path.display().to_string()),
         (NamesProvider::Portless, None) => {

@@ -15,6 +15,7 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use serde::Deserialize;
 
+use crate::programs;
 use crate::scan::syntax::regex;
 
 const PROGRAM: &str = "portless";
@@ -81,8 +82,7 @@ impl Portless {
     }
 
     pub fn require_installed() -> Result<()> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        if env::split_paths(&path).any(|directory| directory.join(PROGRAM).is_file()) {
+        if programs::find(PROGRAM).is_some() {
             return Ok(());
         }
         Err(Error::not_found("portless is not on PATH, so no name can be served").hint(

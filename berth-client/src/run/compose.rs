@@ -1,21 +1,17 @@
 //! Applying the override to a Compose command.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
-use berth_proto::error::Cannot;
 use berth_proto::git::GitCheckout;
 use berth_proto::records::Variables;
 use berth_proto::{Error, Result};
 
 use super::words::{Word, is_among, leading_options, values};
-use crate::compose::write_override_for;
+use crate::compose::{Named, write_override_for};
 use crate::context::Context;
 use crate::output;
 
-const ENV_FILES: &str = "COMPOSE_ENV_FILES";
 const ENGINE_VALUED: &str = "--context -c --host -H --config --log-level -l --connection --url";
 const VALUED: &str = "-f --file -p --project-name --project-directory --env-file --profile \
     --ansi --parallel --progress";
@@ -47,12 +43,12 @@ pub async fn apply(
         return Err(Error::invalid("cannot move the ports of a Compose file that comes on stdin")
             .hint("Save it to a file, and name that with -f."));
     }
-    adopt_env_files(&values(&options, "--env-file"), directory)?;
 
-    let files: Vec<PathBuf> = files.iter().map(|file| directory.join(file)).collect();
+    let paths = |names| values(&options, names).iter().map(|it| directory.join(it)).collect();
+    let named = Named { files: paths("-f --file"), env_files: paths("--env-file") };
     let project_directory = values(&options, "--project-directory").pop().map(Path::new);
     let project = Context::new(Some(directory), project_directory, cx.out)?;
-    let written = write_override_for(&project, &files).await?;
+    let written = write_override_for(&project, named).await?;
     if let Some(name) = values(&options, "-p --project-name").pop()
         && name != written.project_name
         && GitCheckout::around(directory).is_some_and(|git| git.is_linked())
@@ -68,17 +64,4 @@ pub async fn apply(
         command.splice(verb..verb, ["-f".into(), written.file.clone().into()]);
     }
     written.variables()
-}
-
-/// `--env-file` can change the ports and the project's name. The override's reader learns of such
-/// files as Compose can, from the environment, so berth starts over with them named there.
-fn adopt_env_files(files: &[&str], directory: &Path) -> Result<()> {
-    let paths = files.iter().map(|file| directory.join(file).to_string_lossy().into_owned());
-    let list = paths.collect::<Vec<_>>().join(",");
-    if files.is_empty() || std::env::var(ENV_FILES).is_ok_and(|named| named == list) {
-        return Ok(());
-    }
-    let berth = std::env::current_exe().cannot("find berth's own program")?;
-    let failure = Command::new(berth).args(std::env::args_os().skip(1)).env(ENV_FILES, list).exec();
-    Err(failure).cannot("read --env-file")
 }

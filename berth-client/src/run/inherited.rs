@@ -1,7 +1,7 @@
 //! Variables that berth set earlier, perhaps for another checkout.
 
 use std::env::{split_paths, var, var_os};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use berth_proto::Result;
 use berth_proto::git::GitCheckout;
@@ -13,19 +13,26 @@ use crate::{compose, shell};
 
 const PROJECT: &str = "BERTH_PROJECT";
 
-/// The names that must not reach a command which runs in the checkout `here`.
-pub async fn stale(cx: &Context, here: Option<&CheckoutPorts>) -> Result<Vec<String>> {
+/// Variables, each with the value to put back, or none to remove it.
+pub type Undo = Vec<(String, Option<String>)>;
+
+/// What must not reach a command which runs in the checkout `here`.
+pub async fn stale(cx: &Context, here: Option<&CheckoutPorts>) -> Result<Undo> {
     let mut names = shell::inherited_exports();
     if names.is_empty()
         && let Ok(project) = var(PROJECT)
     {
         names = unlisted(cx, &project, here).await?;
     }
-    if Override::inherited(cx) == Override::Foreign {
-        names.extend(compose::VARIABLES.map(Into::into));
-    }
     names.push(shell::EXPORTS.into());
-    Ok(names)
+    Ok(names.into_iter().map(|name| (name, None)).chain(compose_variables(cx)).collect())
+}
+
+/// Compose's variables as the user had them, if they now hold another checkout's override.
+pub fn compose_variables(cx: &Context) -> Undo {
+    let Override::Foreign(_) = Override::inherited(cx) else { return Undo::new() };
+    let mut earlier = compose::before_override(&cx.paths);
+    compose::VARIABLES.map(|name| (name.into(), earlier.remove(name))).into()
 }
 
 /// Variables that came without their list, as from a dotenv file, are known by their values.
@@ -58,7 +65,8 @@ async fn unlisted(
 pub enum Override {
     None,
     Own,
-    Foreign,
+    /// That of the Compose project in this directory of another checkout.
+    Foreign(PathBuf),
 }
 
 impl Override {
@@ -69,15 +77,11 @@ impl Override {
             return Self::None;
         }
         // The first file is the project's own.
-        let project = files.first().and_then(|file| file.parent());
-        let is_here = |(project, here): (&Path, &Path)| match GitCheckout::around(here) {
+        let Some(project) = files.first().and_then(|file| file.parent()) else { return Self::None };
+        let is_here = cx.directory().is_ok_and(|here| match GitCheckout::around(here) {
             Some(checkout) => GitCheckout::around(project) == Some(checkout),
             None => here.starts_with(project),
-        };
-        if project.zip(cx.directory().ok()).is_some_and(is_here) {
-            Self::Own
-        } else {
-            Self::Foreign
-        }
+        });
+        if is_here { Self::Own } else { Self::Foreign(project.into()) }
     }
 }

@@ -10,6 +10,7 @@ use berth_proto::wire::ACTOR_LISTS;
 use berth_proto::{Error, Result};
 
 use crate::daemon::lifecycle;
+use crate::programs;
 
 pub const STATE_DIR: &str = "BERTH_STATE_DIR";
 pub const POLICY: &str = "BERTH_POLICY";
@@ -69,13 +70,9 @@ fn text(what: &str, value: OsString) -> Result<String> {
 pub fn lasting_berthd() -> Result<PathBuf> {
     let invoked = std::env::args_os().next().map(PathBuf::from);
     let invoked = invoked.filter(|path| path.components().count() > 1);
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&search).filter(|directory| directory.is_absolute());
-    let candidates: Vec<PathBuf> = on_path
-        .map(|directory| directory.join("berthd"))
-        .chain(invoked.and_then(|path| std::path::absolute(path.with_file_name("berthd")).ok()))
-        .filter(|path| path.is_file())
-        .collect();
+    let invoked = invoked.and_then(|path| std::path::absolute(path.with_file_name("berthd")).ok());
+    let on_path = programs::all("berthd").into_iter().filter(|path| path.is_absolute());
+    let candidates: Vec<PathBuf> = on_path.chain(invoked.filter(|path| path.is_file())).collect();
     let beside = Some(lifecycle::berthd_path()).filter(|path| path.is_absolute());
     let real = beside.or_else(|| candidates.first().cloned()).and_then(|it| it.canonicalize().ok());
     let real = real.ok_or_else(|| {
