@@ -42,7 +42,8 @@ pub fn read(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     let configs = [vec![&tokens[..]], find(&[&tokens[..]], "vite")].concat();
     let servers = ["server", "preview", "devServer"].map(|key| find(&configs, key)).concat();
     let servers = [find(&servers, "hmr"), servers].concat();
-    for value in [find(&servers, "port"), constants.assigned_ports.clone()].concat() {
+    let assigned = constants.assigned_ports.iter().copied().take(MOST_VALUES);
+    for value in find(&servers, "port").into_iter().chain(assigned) {
         let ports = constants.lookup().ports(value);
         ports.into_iter().for_each(|(port, line)| notes.listens(port, line, tool));
     }

@@ -16,9 +16,11 @@ pub fn parse(text: &str) -> Vec<Property> {
             continue;
         }
         let mut joined = first.to_owned();
-        while joined.chars().rev().take_while(|c| *c == '\\').count() % 2 == 1 {
+        let mut last = first;
+        while last.chars().rev().take_while(|c| *c == '\\').count() % 2 == 1 {
+            last = lines.next().map_or("", |(_, next)| next);
             joined.pop();
-            joined.extend(lines.next().map(|(_, next)| next));
+            joined += last;
         }
         if let Some(parts) = regex!(r"^([^=:\s]+)\s*[=:]?\s*(.*)$").captures(&joined) {
             let value = regex!(r"\\([:=#! \\])").replace_all(&parts[2], "$1").into();
