@@ -224,3 +224,15 @@ fn project_add_proposes_declared_ports_extras_and_apps() {
     write(blog.join("site/package.json"), VITE_APP);
     assert_eq!(machine.agent("a").berth(&blog, "project add").json()["apps"], json!({}));
 }
+
+#[test]
+fn a_build_directory_is_read_if_git_tracks_it() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    write(shop.join("build/docker-compose.yml"), "services: {db: {ports: ['5432:5432']}}");
+    machine.commit(&shop);
+    write(shop.join("api/build/resources/application.properties"), "server.port=8080");
+    let found = human.berth(&shop, "scan").json()["found"].take();
+    let files: Vec<_> = found.as_array().unwrap().iter().map(|it| &it["file"]).collect();
+    assert_eq!(files, ["build/docker-compose.yml"]);
+}

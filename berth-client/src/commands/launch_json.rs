@@ -1,6 +1,6 @@
 use std::io::ErrorKind;
 use std::path::Path;
-use std::process::{self, ExitCode};
+use std::process::ExitCode;
 
 use berth_proto::error::Cannot;
 use berth_proto::files::{read_limited, replace};
@@ -16,6 +16,7 @@ use crate::output;
 use crate::render::style::{PLAIN, paint};
 use crate::run::apps::App;
 use crate::scan::findings::Problem;
+use crate::scan::walk::is_tracked;
 
 const FILE: &str = ".claude/launch.json";
 
@@ -96,10 +97,7 @@ fn keep_out_of_git(git: &GitCheckout) -> Result<()> {
         patterns.extend(format!("{gap}{pattern}\n").bytes());
         write(&file, &patterns)?;
     }
-    let mut listing = process::Command::new("git");
-    listing.args(["ls-files", "--", FILE]).current_dir(&git.root);
-    let listed = listing.env("GIT_DIR", &git.git_dir).env_remove("GIT_INDEX_FILE").output();
-    if listed.is_ok_and(|listed| !listed.stdout.is_empty()) {
+    if is_tracked(&git.root.join(FILE)) {
         output::warn(&format!(
             "git tracks {FILE}, so these ports could be committed; `git rm --cached {FILE}` stops that"
         ));

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use ignore::{DirEntry, WalkBuilder};
 
@@ -9,11 +10,10 @@ use super::findings::Problem;
 use super::syntax::Fault;
 
 /// Dependencies and build output, for repositories that do not tell git to ignore them.
-const FOREIGN: [&str; 17] = [
+const FOREIGN: [&str; 16] = [
     "__pycache__",
     "_build",
     "bower_components",
-    "build",
     "coverage",
     "deps",
     "dist",
@@ -87,6 +87,19 @@ fn is_own_directory(entry: &DirEntry) -> bool {
         && !FOREIGN.contains(&&*name)
         && (!name.starts_with('.') || OWN_HIDDEN.contains(&&*name))
         && !FOREIGN_MARKS.iter().any(|mark| entry.path().join(mark).exists())
+        // As often a build's scripts as its output.
+        && (name != "build" || is_tracked(entry.path()))
+}
+
+/// Whether git tracks `path`, or anything below it.
+pub fn is_tracked(path: &Path) -> bool {
+    let Some((directory, name)) = path.parent().zip(path.file_name()) else { return false };
+    let mut git = Command::new("git");
+    // The repository's config may name a monitor, which git would execute.
+    git.args(["-c", "core.fsmonitor=", "ls-files", "--"]).arg(name).current_dir(directory);
+    // Under a git hook these may be another checkout's.
+    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    git.output().is_ok_and(|listed| !listed.stdout.is_empty())
 }
 
 /// Whether `path` is among the examples or tests of the checkout at `root`.
