@@ -56,3 +56,8 @@ pub fn replace(path: &Path, contents: &[u8], mode_if_new: u32) -> io::Result<()>
     draft.persist(&target)?;
     File::open(directory)?.sync_all()
 }
+
+/// Whether two paths name one file.
+pub fn is_same(a: &Path, b: &Path) -> bool {
+    a == b || matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+}

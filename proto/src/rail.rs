@@ -183,7 +183,11 @@ impl Refusal {
                 )
                 .hint("Ask this machine's operator.");
             }
-            Self::ChatDriven(_) => "A human should run it in their own terminal.".into(),
+            Self::ChatDriven(_) => {
+                let why = format!("`{command}` is not permitted: it is human-only, and {self}");
+                return Error::new(Code::NotPermitted, why)
+                    .hint("A human should run it in their own terminal.");
+            }
             Self::Agent(AgentSign { marker: Some("CLAUDECODE"), .. }) => {
                 format!("{ask} (Some editors set CLAUDECODE in a person's own terminal too.)")
             }

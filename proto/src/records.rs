@@ -322,6 +322,8 @@ pub enum WorktreeStatus {
     Overflow,
     /// It is gone, and its slot waits for a human to prune it.
     Tombstone,
+    /// Its whole repository is gone. Its slot is kept while the project is in the policy.
+    Missing,
     /// It is gone, and its overflow ports return to the pool unaided.
     Gone,
 }

@@ -101,10 +101,21 @@ fn being_listed_grants_nothing_beyond_tier_one() {
     }
     assert_eq!(ada.http(home, "GET /v1/events", &Value::Null).status, 403);
     let free = ada.berth(home, &format!("free {port}")).env(OVERRIDE, 1).at_terminal();
-    assert_eq!(free.error()["code"], "human_only");
+    assert_eq!(free.error()["code"], "not_permitted");
     let body = json!({"port": port, "evidence": {"override": true}});
     assert!(
         ada.request(home, "POST /v1/free", &body).env(OVERRIDE, 1).ok().starts_with("HTTP/1.1 403")
     );
     assert!(server.is_running() && machine.daemon_pid() == daemon);
+}
+
+#[test]
+fn actors_without_a_session_are_still_different_owners() {
+    let machine = Machine::new();
+    let shop = machine.project("shop");
+    machine.configure("actors", "system = ['discord:1', 'discord:2']");
+    let [one, two] =
+        ["discord:1", "discord:2"].map(|id| machine.actor("bot").with("BERTH_ACTOR", id));
+    one.berth(&shop, "claim --role web").ok();
+    assert_eq!(two.berth(&shop, "claim --role web").error()["code"], "conflict");
 }

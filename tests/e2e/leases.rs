@@ -137,8 +137,8 @@ fn bad_input_gets_a_clear_error_and_changes_nothing() {
         ("release --port abc", 2, "`abc` is not a port"),
         ("claim --role wbe", 1, "the roles here are web, api"),
         ("claim --dynamic 3", 1, "it has 2 ports left"),
-        ("claim --dynamic 0", 1, "1 to 100"),
-        ("claim --dynamic 101", 1, "1 to 100"),
+        ("claim --dynamic 0", 2, "1..=100"),
+        ("claim --dynamic 101", 2, "1..=100"),
         ("claim --role web --dynamic 1", 2, "cannot be used with"),
         (&format!("claim --role web --note {long_note}"), 2, "the limit is 1000"),
         (&format!("claim --extra {long_name}"), 2, "1 to 64"),
@@ -215,4 +215,36 @@ fn a_humans_force_takes_and_releases_a_live_lease() {
     human.berth(&shop, "init --force --base 20000").at_terminal().ok();
     assert_contains(read(machine.policy()), "base = 20000");
     assert_eq!(read(machine.policy().with_added_extension("bak")), "# mine\n");
+}
+
+#[test]
+fn a_squatter_cannot_be_adopted_into_innocence() {
+    let machine = Machine::new();
+    let (agent, blog) =
+        (machine.agent("a"), [machine.project("shop"), machine.project("blog")][1].clone());
+    let (web, unassigned) = (machine.port(1, 0, 0), machine.port(1, 5, 0));
+    let _servers = [web, unassigned].map(|port| agent.serve(&blog, port));
+    for port in [web, unassigned] {
+        assert_eq!(
+            agent.berth(&blog, &format!("adopt {port} --owner session")).error()["code"],
+            "conflict"
+        );
+    }
+    machine.human().berth(&blog, &format!("adopt {web} --owner human")).at_terminal().ok();
+    assert_eq!(agent.who(&blog, web)["attention"], true);
+}
+
+#[test]
+fn a_session_lives_as_long_as_its_latest_process() {
+    let machine = Machine::new();
+    let (first, shop) = (machine.agent("a"), machine.project("shop"));
+    let web = first.berth(&shop, "claim --role web").port();
+    let resumed = machine.agent("a");
+    resumed.http(&shop, "POST /v1/session-start", &Value::Null);
+    // A session's start is answered before it is synced, and must survive this all the same.
+    nix::sys::signal::kill(machine.daemon_pid().unwrap(), nix::sys::signal::SIGKILL).unwrap();
+    first.die();
+    assert_eq!(machine.human().who(&shop, web)["state"], "idle");
+    resumed.die();
+    assert_eq!(machine.human().who(&shop, web)["state"], "stale");
 }

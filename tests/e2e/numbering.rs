@@ -112,7 +112,7 @@ fn a_removed_worktree_leaves_a_tombstone_until_a_human_prunes_it() {
 
     assert_contains(
         human.berth(&shop, "worktrees prune --w 2").at_terminal().fails(1),
-        "still exists",
+        "no tombstone",
     );
     assert_contains(
         human.berth(&shop, "worktrees prune").at_terminal().ok(),
@@ -258,4 +258,26 @@ fn an_unregistered_repositorys_compose_ports_move_to_overflow() {
         [&search["env"], &search["port"]],
         [&json!("SEARCH_PORT"), &json!(machine.base + 210)]
     );
+}
+
+#[test]
+fn tidy_spares_a_repository_that_was_moved_and_not_yet_seen() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    block(&human, &machine.worktree(&shop, "shop/nested"));
+    let store = machine.home.join("store");
+    fs::rename(&shop, &store).unwrap();
+    assert_eq!(human.berth(&machine.home, "tidy").at_terminal().json()["pruned"], json!([]));
+    machine.git(&store, "worktree repair nested");
+    assert_eq!(block(&human, &store.join("nested")), machine.port(1, 1, 0));
+}
+
+#[test]
+fn a_separate_git_directory_is_still_one_repository() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.repo("shop"));
+    machine.git(&shop, "init --quiet --separate-git-dir ../shop.git");
+    human.berth(&shop, "project add").ok();
+    let blocks = ["a", "b"].map(|name| block(&human, &machine.worktree(&shop, name)));
+    assert_eq!(blocks, [machine.port(1, 1, 0), machine.port(1, 2, 0)]);
 }

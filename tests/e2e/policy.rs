@@ -124,3 +124,15 @@ fn unknown_keys_and_another_policy_path_are_pointed_out() {
         "uses the policy ~/.config/berth/policy.toml, not ~/other/policy.toml",
     );
 }
+
+#[test]
+fn berth_writes_neither_the_wrong_file_nor_over_a_persons_edit() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    let edited = read(machine.policy()).replace("~/shop", "~/not-yet");
+    write(machine.policy(), &edited);
+    human.berth(&shop, "env").ok();
+    let init = human.berth(&shop, "init --force").env("BERTH_POLICY", "~/other.toml");
+    assert_contains(init.at_terminal().fails(1), "uses another policy");
+    assert_eq!(read(machine.policy()), edited);
+}

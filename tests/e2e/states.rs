@@ -190,3 +190,24 @@ fn unmanaged_needs_attention_only_where_berth_allocates() {
     }
     assert_contains(human.berth(&shop, "check").ok(), "2 ports need attention");
 }
+
+#[test]
+fn a_debuggers_port_beside_the_claimed_one_is_no_drift() {
+    let machine = Machine::new();
+    let (agent, shop) = (machine.agent("a"), machine.project("shop"));
+    let [web, db] =
+        ["web", "db"].map(|role| agent.berth(&shop, &format!("claim --role {role}")).port());
+    let _node = agent.serve_as("node", &shop, &format!("{web} --also {}", machine.spare_port(0)));
+    expect(&machine, &agent, &shop, db, ("idle", false));
+}
+
+#[test]
+fn the_free_that_a_person_is_advised_goes_through() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    let web = machine.agent("a").berth(&shop, "claim --role web").port();
+    let _stranger = human.serve(&machine.project("blog"), web);
+    let advice = human.who(&shop, web)["advisory"]["command"].take();
+    human.sh(&shop, advice.as_str().unwrap()).at_terminal().ok();
+    assert_eq!(human.who(&shop, web)["state"], "idle");
+}

@@ -1,5 +1,6 @@
 use std::process::ExitCode;
 
+use berth_proto::limits::DYNAMIC_PORTS;
 use berth_proto::ops::{Claim, Operation};
 use berth_proto::{Name, Note, Port, Result};
 
@@ -22,7 +23,7 @@ pub struct Args {
     extra: Option<Name>,
 
     /// N short-lived ports from the dynamic pool
-    #[arg(long, group = "what", value_name = "N")]
+    #[arg(long, group = "what", value_name = "N", value_parser = count())]
     dynamic: Option<u32>,
 
     /// One of this checkout's ports, a declared port, or one in the dynamic pool
@@ -51,4 +52,8 @@ impl Command for Args {
             reply.claimed.iter().map(|lease| format!("{}\n", lease.port)).collect()
         })
     }
+}
+
+fn count() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..=i64::from(DYNAMIC_PORTS))
 }

@@ -1,6 +1,6 @@
-use berth_proto::Port;
 use berth_proto::ops::{Init, Initialised};
 use berth_proto::paths::Paths;
+use berth_proto::{Port, RawPath};
 
 use super::OneRequest;
 use crate::render::style::{COMMAND, PLAIN, paint};
@@ -24,7 +24,8 @@ impl OneRequest for Args {
     type Request = Init;
 
     fn request(&self) -> Init {
-        Init { base: self.base, force: self.force }
+        let policy = Paths::from_env().ok().map(|paths| RawPath(paths.policy));
+        Init { base: self.base, policy, force: self.force }
     }
 
     fn render(&self, reply: &Initialised, paths: &Paths) -> String {

@@ -120,9 +120,9 @@ fn is_ours(holder: &Holder, record: &PortRecord, root: &Path) -> bool {
         (.., State::Orphan) => false,
         // A shared stack serves every checkout.
         (_, Some(Kind::Shared), State::Ok) => true,
-        (Some(checkout), ..) => *checkout == root,
         // A dynamic port's owner may bind it anywhere.
-        (None, Some(Kind::Dynamic), State::Ok) if record.mine => true,
+        (_, Some(Kind::Dynamic), State::Ok) if record.mine => true,
+        (Some(checkout), ..) => *checkout == root,
         (None, ..) => holder.cwd.as_ref().is_some_and(is_inside),
     }
 }

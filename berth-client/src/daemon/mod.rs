@@ -15,7 +15,7 @@ use berth_proto::paths::Paths;
 use berth_proto::rail::{Bridge, Evidence, Tier};
 use berth_proto::records::Variables;
 use berth_proto::wire::{self, Envelope};
-use berth_proto::{Code, Error, RawPath, Result};
+use berth_proto::{Code, Error, RawPath, Result, files};
 use serde::Serialize;
 
 use self::transport::{Answer, Failure, Skew, Transport};
@@ -212,7 +212,7 @@ impl Daemon {
 
     fn accept<T: serde::de::DeserializeOwned>(&self, answer: Answer) -> Result<(T, Vec<String>)> {
         let Answer { reply, policy, mut warnings, version } = answer;
-        if let Some(policy) = policy.filter(|policy| !same_file(policy, &self.paths.policy)) {
+        if let Some(policy) = policy.filter(|policy| !files::is_same(policy, &self.paths.policy)) {
             warnings.push(format!(
                 "the running daemon uses the policy {}, not {}; `berth daemon restart` switches it",
                 self.paths.abbreviate(policy),
@@ -235,8 +235,4 @@ impl Daemon {
             output::warn(warning);
         }
     }
-}
-
-fn same_file(a: &Path, b: &Path) -> bool {
-    a == b || matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }

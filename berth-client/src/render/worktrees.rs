@@ -23,6 +23,7 @@ pub fn table(worktrees: &[Worktree], paths: &Paths) -> String {
                 WorktreeStatus::Active => cell(GOOD, "active"),
                 WorktreeStatus::Overflow => cell(GOOD, "overflow"),
                 WorktreeStatus::Tombstone => cell(WARN, "tombstone"),
+                WorktreeStatus::Missing => cell(WARN, "missing"),
                 WorktreeStatus::Gone => cell(DIM, "gone"),
             },
             optional(branch.as_ref()),

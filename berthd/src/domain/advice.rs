@@ -46,7 +46,7 @@ impl World<'_> {
                 advise("The lessee is gone: take its lease.", format!("berth claim --port {port}"))
             }
             (Finding::Unmanaged, _, Some(listener))
-                if self.owns_listener(caller, listener, None) =>
+                if !it.assignment.is_checkouts() && self.owns_listener(caller, listener, None) =>
             {
                 advise(
                     "berth may give this port to someone else. Move your server, or lease it.",
@@ -80,7 +80,7 @@ impl World<'_> {
                 "berth cannot stop it. Reserve the port in the policy, or use another.",
                 ANOTHER_PORT,
             ),
-            Source::Process { .. } => match self.live_agent_of(listener) {
+            Source::Process { .. } => match self.defender(&Caller::OPERATOR, listener, it.lease) {
                 Some(agent) => advise(
                     format!("Ask {} to move its server, or stop it regardless:", agent.record()),
                     format!("{free} --force"),

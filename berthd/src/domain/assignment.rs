@@ -50,6 +50,11 @@ impl<'a> Assignment<'a> {
         }
     }
 
+    /// Whether the port is a checkout's, or is kept for one.
+    pub fn is_checkouts(self) -> bool {
+        matches!(self, Self::Block { .. } | Self::Overflow { .. })
+    }
+
     pub fn role(self) -> Option<&'a Name> {
         match self {
             Self::Shared { service: role, .. } | Self::Overflow { role, .. } => Some(role),

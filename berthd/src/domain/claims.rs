@@ -120,12 +120,20 @@ impl World<'_> {
         if self.kind_for(seat, port).is_some() {
             return Ok(());
         }
-        let purpose = self.purpose(&self.situation(port)).into_iter().next();
-        let purpose = purpose.map(|purpose| format!(": {purpose}")).unwrap_or_default();
-        Err(Error::invalid(format!(
-            "{port} is not one of this checkout's ports, its declared ports or the dynamic pool{purpose}"
+        let verdict = "is not one of this checkout's ports, its declared ports or the dynamic pool";
+        let project = seat.and_then(|seat| self.project_of(&seat.site));
+        let why = match self.policy.forbids(port, project) {
+            Some(why) => format!("{port} is never allocated: it is {why}"),
+            None => self.not_yours(port, verdict),
+        };
+        Err(Error::invalid(why).hint(
+            "Claim by --role or --dynamic. `berth adopt` leases a server that is already running.",
         ))
-        .hint("Claim by --role or --dynamic. `berth adopt` leases a server that is already running."))
+    }
+
+    fn not_yours(&self, port: Port, verdict: &str) -> String {
+        let purpose = self.purpose(&self.situation(port)).into_iter().next();
+        format!("{port} {verdict}{}", purpose.map(|it| format!(": {it}")).unwrap_or_default())
     }
 
     fn new_lease(&self, caller: &Caller, seat: Option<&Seat>, port: Port) -> Lease {
@@ -192,14 +200,19 @@ impl Draft<'_> {
         let world = self.world();
         let fresh = Lease { note: note.cloned(), ..world.new_lease(caller, seat, port) };
         let obstacle = world.obstacle(caller, port, "`berth claim --dynamic 1` gives another port");
-        let own = world
-            .own_lease(caller, port)
-            .filter(|own| own.checkout == fresh.checkout || obstacle.is_some());
+        let own = world.own_lease(caller, port);
         let lease = match (own.cloned(), obstacle) {
             (Some(own), obstacle) => {
                 self.warnings.extend(obstacle.map(|error| error.message));
-                let note = fresh.note.clone().or(own.note);
-                let renewed = Lease { created: own.created, since: own.since, note, ..fresh };
+                let note = fresh.note.clone().or(own.note.clone());
+                // A subagent in another checkout renews the lease, and does not move it.
+                let renewed = match own.checkout.is_some()
+                    && own.checkout != fresh.checkout
+                    && own.role.is_none()
+                {
+                    true => Lease { note, expires: fresh.expires, ..own },
+                    false => Lease { created: own.created, since: own.since, note, ..fresh },
+                };
                 self.registry.leases.put(renewed.clone());
                 return Ok(renewed);
             }
@@ -310,8 +323,18 @@ impl Draft<'_> {
             }
             (Adopter::Session, None) => caller.owner.clone(),
         };
-        // The lease goes with the server's checkout, which need not be the caller's.
-        let site = listener.place.site.clone().filter(|_| !listener.place.deleted);
+        // The lease goes with the port's checkout, else with the server's.
+        let assignment = world.assignment(port);
+        let runs_in = listener.place.site.as_ref().filter(|_| !listener.place.deleted);
+        let is_entitled = |site| world.belongs_to(assignment, site) == Some(true);
+        if request.owner == Adopter::Session
+            && assignment.is_checkouts()
+            && !runs_in.or(caller.site.as_ref()).is_some_and(is_entitled)
+        {
+            return Err(Error::conflict(world.not_yours(port, "is not this server's to keep"))
+                .hint("Restart it on its own checkout's port with `berth run -- COMMAND`."));
+        }
+        let site = assignment.seat().map(|seat| &seat.site).or(runs_in).cloned();
         let lessee = Caller { owner, process: None, directory: listener.place.cwd.clone(), site };
         self.revive(caller);
         let seat = self.seat(&lessee, Need::Slot)?;

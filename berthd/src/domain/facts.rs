@@ -34,6 +34,8 @@ pub enum Presence {
     At(PathBuf),
     /// Its directory is not where it was. It may be on a disk that is not mounted.
     Missing,
+    /// Nor is its whole repository, which may have been moved.
+    Displaced,
     /// git no longer knows the worktree.
     Dropped,
 }

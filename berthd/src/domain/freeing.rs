@@ -2,8 +2,10 @@
 
 use berth_proto::{Error, Port, Result};
 
-use super::facts::{Ancestor, Lineage, Source};
+use super::facts::{Ancestor, Lineage, Listener, Source};
 use super::identity::Caller;
+use super::registry::{Lease, Owner};
+use super::states::is_from;
 use super::world::World;
 
 /// Programs that hold sockets on behalf of everything else.
@@ -39,11 +41,7 @@ impl World<'_> {
             let holder = self.describe(listener);
             return Err(Error::conflict(format!("{port} is held by {holder}: {why}")).hint(hint));
         }
-        let lessee =
-            self.lease(port).filter(|lease| !self.is_stale(lease)).map(|it| it.owner.clone());
-        let mut agents = listeners.iter().filter_map(|it| self.live_agent_of(it)).chain(lessee);
-        let rival =
-            agents.find(|it| it.agent().is_some() && !self.registry.same_owner(it, &caller.owner));
+        let rival = listeners.iter().find_map(|it| self.defender(caller, it, self.lease(port)));
         let why = match (&listeners[..], rival) {
             _ if force => return Ok(()),
             ([], _) | ([_], None) => return Ok(()),
@@ -59,6 +57,21 @@ impl World<'_> {
         };
         Err(Error::conflict(why)
             .hint(format!("`berth free {port} --force` goes ahead regardless.")))
+    }
+
+    /// The other live agent whose server this is, or whose lease it serves.
+    pub fn defender(
+        &self,
+        caller: &Caller,
+        listener: &Listener,
+        lease: Option<&Lease>,
+    ) -> Option<Owner> {
+        let served = lease.filter(|it| {
+            !self.is_stale(it) && is_from(listener, it.checkout.as_ref()) != Some(false)
+        });
+        let mut agents =
+            self.live_agent_of(listener).into_iter().chain(served.map(|it| it.owner.clone()));
+        agents.find(|it| it.agent().is_some() && !self.registry.same_owner(it, &caller.owner))
     }
 
     /// Refuses a process that must never be signalled, forced or not.

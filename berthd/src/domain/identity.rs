@@ -126,9 +126,11 @@ fn marked_agent(chain: &[Ancestor], registry: &Registry) -> Option<Agent> {
     });
     let process = named.or_else(|| chain.iter().find(|it| it.program.is_some()).map(|it| it.id));
     let hooked = || Some(registry.hooked_session(process?)?.id.as_str());
+    // With nothing else to go by, a chat's room or person tells one agent from another.
+    let chat = || markers.get(markers.chat_mark().filter(|_| process.is_none())?);
     Some(Agent {
         tool: kind.tool.into(),
-        session: session.or_else(hooked).map(Into::into),
+        session: session.or_else(hooked).or_else(chat).map(Into::into),
         process,
     })
 }

@@ -6,6 +6,7 @@ use berth_proto::records::{PortRecord, WorktreeStatus};
 use berth_proto::{Error, Name, Result};
 
 use super::draft::Draft;
+use super::facts::Presence;
 use super::identity::Caller;
 use super::registry::{Lease, Seat, Slot};
 use super::world::World;
@@ -18,7 +19,10 @@ pub struct Tombstones {
 
 impl World<'_> {
     pub fn status(&self, seat: &Seat) -> WorktreeStatus {
-        match (self.probe.presence(&seat.site).is_gone(), seat.slot, self.slot(seat)) {
+        let presence = self.probe.presence(&seat.site);
+        match (presence.is_gone(), seat.slot, self.slot(seat)) {
+            // These seats are what finds the project again, once it turns up elsewhere.
+            (true, _, Some(_)) if presence == Presence::Displaced => WorktreeStatus::Missing,
             (true, Slot::Number(_), _) => WorktreeStatus::Tombstone,
             (true, ..) => WorktreeStatus::Gone,
             (false, _, Some(_)) => WorktreeStatus::Active,
@@ -47,7 +51,7 @@ impl World<'_> {
         if let (Some(slot), [], [seat, ..]) = (filter.w, &dead[..], &living[..]) {
             let root = self.probe.show(&seat.site.root);
             return Err(Error::conflict(format!(
-                "slot {slot} is no tombstone: {root} still exists"
+                "slot {slot} is no tombstone: it is kept for {root}"
             ))
             .hint("Remove the worktree with `git worktree remove` first."));
         }
@@ -91,7 +95,11 @@ impl Draft<'_> {
             chosen.into_iter().cloned().partition(|lease| request.force || is_own(lease));
         let way_forward =
             if caller.is_human() { "--force releases it" } else { "only a human can release it" };
-        let reason = |it: &Lease| format!("{} is {}; {way_forward}", it.port, world.leasing(it));
+        let reason = |it: &Lease| {
+            let way_forward =
+                if world.is_stale(it) { "it is stale, and blocks no claim" } else { way_forward };
+            format!("{} is {}; {way_forward}", it.port, world.leasing(it))
+        };
         let reply = Released {
             released: released.iter().map(|lease| lease.port).collect(),
             refused: refused.iter().map(|lease| lease.port).collect(),

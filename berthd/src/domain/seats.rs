@@ -95,7 +95,10 @@ impl<'a> World<'a> {
 
     /// Why the caller's directory has no ports.
     pub fn no_ports(&self, caller: &Caller) -> Error {
-        let here = caller.directory.as_ref().map_or("this".into(), |it| self.probe.show(it));
+        let Some(here) = caller.directory.as_ref().map(|it| self.probe.show(it)) else {
+            return Error::new(Code::NoPorts, "no ports here: the current directory was deleted")
+                .hint("Change to a checkout, or pass --cwd DIR.");
+        };
         let (why, hint) = match &caller.site {
             None => (
                 format!("{here} is not in a git checkout or a registered project"),

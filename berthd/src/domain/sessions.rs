@@ -50,12 +50,13 @@ impl Registry {
 }
 
 impl World<'_> {
-    /// Whether the agent's process runs, or none if its process is unknown.
+    /// Whether the agent's latest process runs, or none if its process is unknown.
     pub fn process_lives(&self, agent: &Agent) -> Option<bool> {
         let recorded = self.registry.sessions_of(agent).filter_map(|session| session.process);
-        let mut known = agent.process.into_iter().chain(recorded).peekable();
-        known.peek()?;
-        Some(known.any(|process| self.probe.is_running(process)))
+        let boot = self.probe.uptime().boot;
+        let known = agent.process.into_iter().chain(recorded);
+        let latest = known.max_by_key(|it| (it.started.boot == boot, it.started.millis, it.pid))?;
+        Some(self.probe.is_running(latest))
     }
 
     /// `active` is a time at which the owner is known to have acted.

@@ -199,7 +199,7 @@ impl<'a> World<'a> {
         let assignment = self.assignment(lease.port);
         let project = self.seat_of(lease).and_then(|seat| self.project_of(&seat.site));
         match lease.kind {
-            None => true,
+            None => assignment.seat().is_none(),
             Some(Kind::Declared) => project.is_some_and(|it| it.declared.contains(&lease.port)),
             Some(Kind::Shared) => matches!(assignment, Assignment::Shared { .. }),
             Some(Kind::Dynamic) => {
@@ -224,6 +224,14 @@ impl<'a> World<'a> {
                 && self.assignment(**port).seat().is_none()
                 && self.policy.shared_service(**port).is_none()
         };
+        // A server that did get its port may open more, as a debugger's.
+        let is_placed = |process| {
+            let mut own = self.probe.bound().iter().filter(|port| {
+                self.assignment(**port).seat().map(|seat| &seat.site.id) == lease.checkout.as_ref()
+            });
+            let holds = |it: &Listener| it.source.process().is_some_and(|(id, _)| id == process);
+            own.any(|port| self.probe.listeners(*port).iter().any(holds))
+        };
         self.probe.bound().iter().filter(unallocated).find_map(|port| {
             self.probe.listeners(*port).iter().find_map(|listener| {
                 let (process, name) = listener.source.process()?;
@@ -231,7 +239,8 @@ impl<'a> World<'a> {
                     && process.started.follows(lease.since)
                     && !is_dashboard(listener)
                     && !self.is_ignored(listener)
-                    && self.registry.same_owner(&self.starter(listener)?, &lease.owner);
+                    && self.registry.same_owner(&self.starter(listener)?, &lease.owner)
+                    && !is_placed(process);
                 is_stray.then(|| (*port, name.to_owned()))
             })
         })

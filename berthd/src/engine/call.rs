@@ -205,12 +205,18 @@ impl<'a> Call<'a> {
     /// A policy that cannot be written still works: the seats remember the project's name.
     fn follow_move(&self, world: &World, site: &Site) -> Option<Loaded> {
         let project = world.project_of(site).filter(|project| !project.exists)?;
+        // A path that a person changed, while the repository stayed, is theirs to keep.
+        let mut seats = world.registry.seats.iter().map(|seat| &seat.site);
+        seats.find(|it| {
+            it.repository_nonce() == site.repository_nonce() && !it.repository.exists()
+        })?;
         let policy = &self.engine.policy;
         let loaded = policy.current();
         loaded.require_sound().ok()?;
         let moved =
             Addition { path: Some(policy.spell(&site.repository).ok()?), ..Addition::default() };
         policy.write(&edit::add(loaded.text()?, &project.name, &moved).ok()?).ok()?;
+        self.warn(format!("{} has moved, and its path in the policy is updated", project.name));
         Some(policy.current())
     }
 }

@@ -4,11 +4,12 @@
 //! nonce that berth leaves in its administrative directory.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use berth_proto::files;
 use berth_proto::git::{GitCheckout, read_pointer};
+use berth_proto::{RawPath, files};
 
 use crate::domain::facts::Presence;
 use crate::domain::policy::Policy;
@@ -67,10 +68,19 @@ fn git_site(checkout: &GitCheckout, registry: &Registry, marking: Marking) -> Si
             CheckoutId(format!("{}/{}", git.repository_nonce, git.checkout_nonce))
         }),
         root: checkout.root.as_path().into(),
-        repository: checkout.repository_root().as_path().into(),
+        repository: repository(checkout, registry),
         layout,
         git,
     }
+}
+
+/// With `--separate-git-dir`, nothing in git's files leads back to the main checkout.
+fn repository(checkout: &GitCheckout, registry: &Registry) -> RawPath {
+    let root = checkout.repository_root();
+    let mut sites = registry.seats.iter().map(|seat| &seat.site);
+    let is_main = |site: &&Site| site.git.as_ref().is_some_and(|git| *git.git_dir == *root);
+    let main = (root == checkout.common_dir).then(|| sites.find(is_main)).flatten();
+    main.map_or(root.as_path().into(), |main| main.repository.clone())
 }
 
 fn marks(checkout: &GitCheckout, registry: &Registry, marking: Marking) -> Option<GitMarks> {
@@ -113,6 +123,9 @@ fn linked_root(git_dir: &Path) -> Option<PathBuf> {
 }
 
 pub fn presence(site: &Site) -> Presence {
+    let git_dirs = site.git.iter().map(|git| git.git_dir.join(NONCE_FILE));
+    let is_forbidden =
+        |path: PathBuf| path.try_exists().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
     let where_it_was = || site.root.is_dir().then(|| site.root.0.clone());
     let root = match &site.git {
         None => where_it_was(),
@@ -121,5 +134,13 @@ pub fn presence(site: &Site) -> Presence {
         Some(git) if !has_nonce(&git.git_dir, &git.checkout_nonce) => return Presence::Dropped,
         Some(git) => linked_root(&git.git_dir).or_else(where_it_was),
     };
-    root.map_or(Presence::Missing, Presence::At)
+    match root {
+        Some(root) => Presence::At(root),
+        // What may not be looked at is not known to be gone.
+        None if git_dirs.chain([site.root.0.clone()]).any(is_forbidden) => {
+            Presence::At(site.root.0.clone())
+        }
+        None if site.repository.exists() => Presence::Missing,
+        None => Presence::Displaced,
+    }
 }

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use super::{replies, requests};
 use crate::records::{Project, Worktree};
-use crate::{Name, Note, Port};
+use crate::{Name, Note, Port, RawPath};
 
 requests! {
     /// Writes the default policy.
     #[derive(Default)]
     pub struct Init {
         pub base: Option<Port>,
+        /// The file that is meant. The daemon refuses if it uses another.
+        pub policy: Option<RawPath>,
         /// Replace an existing policy, keeping a backup. Human-only.
         #[serde(default)]
         pub force: bool,

@@ -24,6 +24,7 @@ fn bad_bodies_get_errors_of_the_usual_shape() {
     for (body, status, code) in [
         ("{".into(), 400, "invalid"),
         ("[1]".into(), 400, "invalid"),
+        (r#"{"dynamic":101}"#.into(), 400, "invalid"),
         (r#"{"dynamic":"one"}"#.into(), 400, "invalid"),
         (r#"{"dynamic":1,"port":70000}"#.into(), 400, "invalid"),
         (r#"{"dynamic":1,"evidence":7}"#.into(), 400, "invalid"),

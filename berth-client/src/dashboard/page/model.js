@@ -33,7 +33,7 @@ export function index(snapshot) {
 
 /** @param {Worktree} worktree */
 export function isRemoved({ status }) {
-  return status === "tombstone" || status === "gone";
+  return status !== "active" && status !== "overflow";
 }
 
 /**

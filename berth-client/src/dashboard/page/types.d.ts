@@ -64,7 +64,7 @@ export interface Worktree {
   W: number | null;
   worktree: string;
   ports: { role: string; port: number }[];
-  status: "active" | "overflow" | "tombstone" | "gone";
+  status: "active" | "overflow" | "tombstone" | "missing" | "gone";
   branch: string | null;
 }
 

@@ -3,7 +3,7 @@
 use berth_proto::error::Cannot;
 use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, TableLike, Value};
 
 use super::Policy;
 
@@ -106,9 +106,8 @@ fn fill(table: &mut dyn TableLike, addition: &Addition) -> Result<()> {
             table.insert("declared", Array::new().into());
         }
         let declared = table.get_mut("declared").and_then(Item::as_array_mut);
-        declared
-            .ok_or_else(|| Error::failed("`declared` is not a list"))?
-            .push(i64::from(port.get()));
+        let declared = declared.ok_or_else(|| Error::failed("`declared` is not a list"))?;
+        push(declared, i64::from(port.get()).into());
     }
     for (extra, offset) in &addition.extras {
         append(table, "extras", extra.as_str(), i64::from(*offset).into())?;
@@ -120,6 +119,23 @@ fn fill(table: &mut dyn TableLike, addition: &Addition) -> Result<()> {
         set(table, "note", one_line(note));
     }
     Ok(())
+}
+
+/// In a list of several lines the item gets its own, below any comment on the last.
+fn push(list: &mut Array, item: Value) {
+    let text =
+        |raw: Option<&RawString>| raw.and_then(RawString::as_str).unwrap_or_default().to_owned();
+    let decor = list.iter().last().map(Value::decor).cloned().unwrap_or_default();
+    let tail = text(decor.suffix()) + &text(Some(list.trailing()));
+    let Some((comments, before_bracket)) = tail.rsplit_once('\n') else { return list.push(item) };
+    let before = text(decor.prefix());
+    let indent = before.rsplit_once('\n').map_or("  ", |(_, indent)| indent);
+    if let Some(last) = list.iter_mut().last() {
+        last.decor_mut().set_suffix("");
+    }
+    list.push_formatted(item.decorated(format!("{comments}\n{indent}"), ""));
+    list.set_trailing_comma(true);
+    list.set_trailing(format!("\n{before_bracket}"));
 }
 
 /// A string whose line breaks are escapes, so that the file's line endings cannot change it.

@@ -1,5 +1,6 @@
 //! The policy: how ports are numbered, and which are never handed out.
 
+mod check;
 pub mod defaults;
 pub mod edit;
 mod file;

@@ -1,6 +1,5 @@
 //! From the policy file's text to a checked [`Policy`].
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Component, Path};
 
@@ -14,7 +13,7 @@ use toml_edit::Document;
 use super::defaults::{self, System};
 use super::file::{self, File};
 use super::range::Range;
-use super::{Policy, Project, template};
+use super::{Policy, Project};
 
 /// Ten years: far enough for "never", and near enough to add to a date.
 const LONGEST_TTL_HOURS: f64 = 87_600.0;
@@ -43,10 +42,10 @@ impl fmt::Display for Problem {
 }
 
 /// The parsed document, which knows the line of each key.
-struct Source<'a>(Document<&'a str>);
+pub(super) struct Source<'a>(Document<&'a str>);
 
 impl Source<'_> {
-    fn problem(&self, keys: &[&str], message: impl Into<String>) -> Problem {
+    pub(super) fn problem(&self, keys: &[&str], message: impl Into<String>) -> Problem {
         let (mut item, mut offset) = (self.0.as_item(), None);
         for key in keys {
             let Some((key, next)) = item.as_table_like().and_then(|it| it.get_key_value(key))
@@ -137,71 +136,6 @@ impl Policy {
             warnings: Vec::new(),
         })
     }
-
-    /// Refuses what would give two things one port, or one variable.
-    fn check(&self, source: &Source) -> Result<(), Problem> {
-        if self.worktree_max > 9 {
-            let message = "worktree_max must be at most 9: a project has ten slots of 100 ports";
-            return Err(source.problem(&["scheme", "worktree_max"], message));
-        }
-        check_roles(&BTreeMap::new(), &self.roles)
-            .map_err(|(role, why)| source.problem(&["scheme", "roles", role.as_str()], why))?;
-        let mut numbers = HashMap::new();
-        for project in &self.projects {
-            let name = project.name.as_str();
-            let problem = |keys: &[&str], message: String| {
-                source.problem(&[&["projects", name], keys].concat(), message)
-            };
-            if let Some(number) = project.number {
-                if let Some(other) = numbers.insert(number, name) {
-                    return Err(problem(
-                        &["P"],
-                        format!("{other} and {name} both have P = {number}"),
-                    ));
-                }
-                if self.block(project, 0).is_none() {
-                    return Err(problem(&["P"], format!("P = {number} puts its ports past 65535")));
-                }
-            }
-            check_roles(&self.roles, &project.extras)
-                .map_err(|(role, why)| problem(&["extras", role.as_str()], why))?;
-            for (variable, value) in &project.env {
-                if !is_variable_name(variable) || value.contains('\0') {
-                    let message =
-                        format!("`{}` cannot be an environment variable", excerpt(variable));
-                    return Err(problem(&["env", variable], message));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// What is obeyed or skipped, but is probably not what was meant.
-    fn doubts(&self, source: &Source) -> Vec<Problem> {
-        let mut doubts = Vec::new();
-        for project in &self.projects {
-            let name = project.name.as_str();
-            let mut doubt = |keys: &[&str], message: String| {
-                doubts.push(source.problem(&[&["projects", name], keys].concat(), message));
-            };
-            if project.number.is_some_and(|number| number > self.project_max) {
-                doubt(&["P"], format!("the P of {name} is above project_max"));
-            }
-            let unknown = |role: &Name| !self.has_role(Some(project), role);
-            for (directory, role) in project.apps.iter().filter(|(_, role)| unknown(role)) {
-                doubt(&["apps", directory], format!("`{role}` is no role or extra of {name}"));
-            }
-            for (variable, text) in &project.env {
-                let roles: BTreeSet<_> = template::roles(text).filter(unknown).collect();
-                for role in roles {
-                    let why =
-                        format!("{variable} is not set: `{role}` is no role or extra of {name}");
-                    doubt(&["env", variable], why);
-                }
-            }
-        }
-        doubts
-    }
 }
 
 fn project(name: Name, table: file::Project) -> Project {
@@ -216,34 +150,6 @@ fn tidy_directory(directory: &str) -> String {
     let parts = Path::new(directory.trim()).components().filter(|part| *part != Component::CurDir);
     let parts: Vec<_> = parts.map(|part| part.as_os_str().to_string_lossy()).collect();
     if parts.is_empty() { ".".into() } else { parts.join("/") }
-}
-
-fn check_roles<'a>(
-    known: &BTreeMap<Name, u8>,
-    added: &'a BTreeMap<Name, u8>,
-) -> Result<(), (&'a Name, String)> {
-    let mut seen: Vec<(&Name, u8)> = known.iter().map(|(name, offset)| (name, *offset)).collect();
-    for (role, &offset) in added {
-        let variable = role.port_variable();
-        let why = if offset > 99 {
-            format!("the offset of {role} must be at most 99")
-        } else if let Some((other, _)) = seen.iter().find(|(_, it)| *it == offset) {
-            format!("{other} and {role} both have the offset {offset}")
-        } else if let Some((other, _)) = seen.iter().find(|(it, _)| it.port_variable() == variable)
-        {
-            format!("{other} and {role} would both be exported as {variable}")
-        } else {
-            seen.push((role, offset));
-            continue;
-        };
-        return Err((role, why));
-    }
-    Ok(())
-}
-
-fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn globs(patterns: &[String]) -> Result<GlobSet, globset::Error> {

@@ -82,6 +82,31 @@ fn an_edit_keeps_comments_order_and_line_endings() {
 }
 
 #[test]
+fn a_list_of_several_lines_keeps_each_comment_beside_its_port() {
+    let addition = Addition { declared: Port::new(3).into_iter().collect(), ..Addition::default() };
+    for comma in [",", ""] {
+        let before = format!("[projects.a]\ndeclared = [\n    1, # db\n    2{comma} # redis\n]\n");
+        let after = "[projects.a]\ndeclared = [\n    1, # db\n    2, # redis\n    3,\n]\n";
+        assert_eq!(edit::add(&before, &name("a"), &addition).unwrap(), after);
+    }
+}
+
+#[test]
+fn likely_mistakes_are_warnings() {
+    for (text, warning) in [
+        ("projects.a.path = '/x'\nprojects.b.path = '/x'", "line 2: a has this path too"),
+        ("shared.s.owner = 'a'", "line 1: no project is named a"),
+        ("shared.s.ports.x = 1\nshared.t.ports.y = 1", "line 2: 1 is already x in s"),
+        (
+            "pools.dynamic = '11500-11600'\nprojects.a.P = 1",
+            "line 2: the block of a overlaps a pool",
+        ),
+    ] {
+        assert_eq!(parse(text).warnings, [warning]);
+    }
+}
+
+#[test]
 fn an_edit_works_in_any_style_of_table() {
     let addition = Addition { extras: vec![(name("admin"), 11)], ..Addition::default() };
     for text in [

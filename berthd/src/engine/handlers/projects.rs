@@ -5,7 +5,7 @@ use berth_proto::ops::{
     Pruned, Registered, WorktreesList, WorktreesPrune,
 };
 use berth_proto::records::{Project, Worktree, WorktreeStatus};
-use berth_proto::{Code, Error, Name, Result, git};
+use berth_proto::{Code, Error, Name, Result, files, git};
 
 use super::Handle;
 use crate::domain::policy::edit;
@@ -19,6 +19,12 @@ use crate::observe::checkouts::{self, Marking};
 impl Handle for Init {
     fn handle(self, call: &Call) -> Result<Initialised> {
         let (file, paths) = (&call.engine.policy, &call.engine.paths);
+        if self.policy.is_some_and(|meant| !files::is_same(&meant, &paths.policy)) {
+            return Err(Error::conflict(
+                "the running daemon uses another policy, so none was written",
+            )
+            .hint("Run `berth daemon restart` first."));
+        }
         call.write_once(None, |it| {
             if it.loaded.exists() && !self.force {
                 return Err(Error::conflict(format!(

@@ -23,6 +23,9 @@ pub struct Options {
     /// Fork this many workers, which inherit the socket or, with --reuse-port, bind their own
     #[arg(long, default_value_t = 0)]
     workers: u32,
+    /// A second port
+    #[arg(long)]
+    also: Option<u16>,
     #[arg(long)]
     reuse_port: bool,
     #[arg(long)]
@@ -43,6 +46,8 @@ pub fn serve(options: &Options) -> io::Result<()> {
             .collect()
     };
     let mut listeners = bind()?;
+    let second = options.also.map(|port| TcpListener::bind(("127.0.0.1", port)));
+    listeners.extend(second.transpose()?);
     let mut is_worker = false;
     for _ in 0..options.workers {
         let own = if options.reuse_port { Some(bind()?) } else { None };
