@@ -236,3 +236,18 @@ fn a_build_directory_is_read_if_git_tracks_it() {
     let files: Vec<_> = found.as_array().unwrap().iter().map(|it| &it["file"]).collect();
     assert_eq!(files, ["build/docker-compose.yml"]);
 }
+
+#[test]
+fn variables_for_the_inside_of_a_container_are_no_host_ports() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    let services = "services:
+      edge: {ports: ['8080:${EDGE_PORT}', '${WEB_PORT}:${WEB_PORT}']}
+      jail: {environment: ['JAIL_PORT=${JAIL_PORT:-1}', 'API=http://host:${API_PORT}']}";
+    write(shop.join("compose.yaml"), services);
+    write(shop.join(".env"), "EDGE_PORT=81\nWEB_PORT=3000\nJAIL_PORT=82\nAPI_PORT=3001");
+    write(shop.join("app/.env"), "JAIL_PORT=3002");
+    let found = human.berth(&shop, "scan").json()["found"].take();
+    let ports: Vec<_> = found.as_array().unwrap().iter().map(|it| &it["port"]).collect();
+    assert_eq!(ports, [3000, 3000, 3001, 3002, 8080]);
+}

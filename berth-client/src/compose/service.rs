@@ -115,6 +115,28 @@ impl Service {
         self.ports.iter().filter_map(|entry| Some((entry, entry.mapping.as_ref().ok()?)))
     }
 
+    /// The variables that give a container's port, or that it is handed under their own names.
+    pub fn inside_variables(&self) -> impl Iterator<Item = &str> {
+        let handed = self.environment.iter().filter(|(name, setting)| {
+            setting.value.starts_with('$') && references(&setting.value).next() == Some(name)
+        });
+        let ports = self.ports.iter().filter_map(|entry| entry.container_variable.as_deref());
+        ports.chain(handed.map(|(name, _)| name.as_str()))
+    }
+
+    /// The variables that give a host port or address.
+    pub fn outside_variables(&self) -> impl Iterator<Item = &str> {
+        self.ports.iter().flat_map(|entry| {
+            let host = entry.written.get("published");
+            let mut names: Vec<&str> =
+                references(host.unwrap_or(&entry.written).as_str().unwrap_or_default()).collect();
+            if host.is_none() && entry.container_variable.is_some() {
+                names.pop();
+            }
+            names
+        })
+    }
+
     pub fn unreadable_ports(&self) -> impl Iterator<Item = Problem> {
         self.ports.iter().filter_map(|it| Some(Problem::at(&it.place, it.mapping.as_ref().err()?)))
     }
@@ -158,6 +180,12 @@ impl Entry {
     pub fn name(&self) -> Option<&str> {
         self.written.get("name")?.as_str()
     }
+}
+
+/// The variables that `template` names, in order.
+fn references(template: &str) -> impl Iterator<Item = &str> {
+    let found = regex!(r"\$\{?\w+").find_iter(template);
+    found.map(|it| it.as_str().trim_start_matches(['$', '{']))
 }
 
 pub fn unknown_because_unset(variable: &str) -> String {

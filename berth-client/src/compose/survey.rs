@@ -24,6 +24,8 @@ pub struct Survey {
     everyday: Vec<Project>,
     /// The file that each project starts from.
     pub entry_files: Vec<PathBuf>,
+    /// Variables that only containers use, each with its project's directory.
+    inside: HashSet<(PathBuf, String)>,
 }
 
 impl Survey {
@@ -33,7 +35,7 @@ impl Survey {
         let defaults = files.iter().filter(is_default).map(|file| (file, true));
         let others = files.iter().filter(|file| is_compose(file, root)).map(|file| (file, false));
         let mut survey = Self::default();
-        let mut loaded = HashSet::new();
+        let (mut loaded, mut outside) = (HashSet::new(), HashSet::new());
         for (file, by_default) in defaults.chain(others) {
             if file.canonicalize().is_ok_and(|real| loaded.contains(&real)) {
                 continue;
@@ -41,12 +43,25 @@ impl Survey {
             let mut project = load(file, by_default, root);
             loaded.extend(project.files.iter().cloned());
             note(&mut project, findings);
+            let placed = |name: &str| (project.directory.clone(), name.to_owned());
+            for service in project.services.values().filter(|it| it.host_network.is_none()) {
+                survey.inside.extend(service.inside_variables().map(placed));
+                outside.extend(service.outside_variables().map(placed));
+            }
             survey.entry_files.push(file.clone());
             if by_default && !is_aside(file, root) {
                 survey.everyday.push(project);
             }
         }
+        survey.inside.retain(|variable| !outside.contains(variable));
         survey
+    }
+
+    /// Whether `listener` is a variable, in a `.env` beside a Compose file, for a container's side.
+    pub fn is_inside_container(&self, listener: &Listener) -> bool {
+        let Listener { place, service: variable, .. } = listener;
+        let directory = place.file.parent().filter(|_| name_of(&place.file).starts_with(".env"));
+        directory.is_some_and(|it| self.inside.contains(&(it.into(), variable.clone())))
     }
 
     /// The services that share the checkout's roles.

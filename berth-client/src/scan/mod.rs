@@ -61,6 +61,7 @@ impl Reading {
         let files = walk::files(root, &mut findings.problems);
         let compose = Survey::of(root, &files, &mut findings);
         files.iter().for_each(|file| formats::read(file, &mut findings));
+        findings.listeners.retain(|listener| !compose.is_inside_container(listener));
         Self { files, compose, findings }
     }
 }

@@ -22,7 +22,7 @@ fn is_client(program: &str) -> bool {
           | detect-port | is-port-reachable | ngrok | lt | localtunnel | cloudflared | untun | smee\S*
           | stripe | psql | pg_\w+ | createdb | dropdb | mysql(dump|admin)? | mariadb | mongo(sh)?
           | mongo(dump|restore|import|export) | (redis|valkey)-cli | sequelize-auto | wscat | cypress
-          | typeorm-model-generator | lighthouse | autocannon | run-(ios|android)
+          | typeorm-model-generator | lighthouse | autocannon | tsc | run-(ios|android)
         ) (@\S+)? $"
     )
     .is_match(program)
@@ -133,11 +133,14 @@ fn flags<'a>(words: &'a [&'a str]) -> impl Iterator<Item = (&'a str, &'a str)> {
 fn flag_ports(flag: &str, value: &str) -> Vec<Port> {
     // Short flags also count processes and levels.
     let plausible = |port: &Port| port.get() >= 80;
+    // `celery -b redis://…` and `locust --host http://…` dial theirs.
+    let is_address =
+        value.contains(':') && !regex!(r"^(https?|redis|amqp|wss?)s?://").is_match(value);
     let port = match flag {
         "-p" | "-P" => number(value).filter(plausible),
         "-l" => address(value).filter(plausible),
         "-b" | "-S" | "-a" | "--http" | "--addr" | "--address" | "--dev-addr" | "--host" => {
-            address(value).filter(|_| value.contains(':'))
+            address(value).filter(|_| is_address)
         }
         "--listen" | "--bind" | "--inspect" | "--inspect-brk" | "--inspect-wait" => address(value),
         "--urls" => return value.split(';').filter_map(address).collect(),

@@ -13,6 +13,12 @@ const SERVERS: [&str; 20] = [
     "HTTP", "HTTPS", "LISTEN", "METRICS", "RUN", "SERVER", "UI", "VITE", "WEB",
 ];
 
+/// The usual ports of mail, directories, databases, queues and collectors.
+const SERVICE_PORTS: [u16; 27] = [
+    21, 22, 25, 143, 389, 443, 465, 514, 587, 636, 993, 1433, 1521, 1883, 2525, 3306, 4317, 4318,
+    5432, 5672, 6379, 8125, 9092, 9200, 11211, 26379, 27017,
+];
+
 /// Whether a name is about a service that the project connects to, or a container's inside.
 fn is_elsewhere(name: &str) -> bool {
     regex!(
@@ -24,6 +30,7 @@ fn is_elsewhere(name: &str) -> bool {
           | ELASTIC\w* | ES | OPENSEARCH | MEILI\w* | TYPESENSE | SOLR | QDRANT | CHROMA | MILVUS
           | MINIO | S3 | STORAGE | PUSHER | STATSD | DD | SYSLOG | LOGSTASH | PAPERTRAIL | JAEGER
           | OTEL | OTLP | OLLAMA | CLAMAV | PROXY | UPSTREAM | REMOTE | TARGET | CONNECT
+          | DATADOG | FLUENT\w* | GRAYLOG | GELF | LOKI | ZIPKIN | SENTINEL | SPHINX | WEAVIATE | SOCKS\d?
           | WDS | INTERNAL | CONTAINER | PUBLIC | REACT_APP | VUE_APP | VITE_(API|BACKEND|REVERB|WS)
         ) \d* (_|$)"
     )
@@ -55,7 +62,7 @@ pub fn listening_ports(name: &str, value: &str, neighbours: &Variables) -> Vec<P
     let subject = name.trim_end_matches("_ADDRESS").trim_end_matches("_ADDR");
     let port = match port_prefix(&name) {
         Some("") => address(value),
-        Some(prefix) => address(value).filter(|_| is_own_server(prefix, neighbours)),
+        Some(prefix) => address(value).filter(|port| is_own_server(prefix, *port, neighbours)),
         None if name.starts_with("PORT_") => number(value),
         None if matches!(subject.rsplit('_').next(), Some("BIND" | "LISTEN")) => address(value),
         // An address without a host to dial can only be one to listen on.
@@ -67,15 +74,19 @@ pub fn listening_ports(name: &str, value: &str, neighbours: &Variables) -> Vec<P
     port.into_iter().filter(|_| !is_elsewhere(&name)).collect()
 }
 
-/// A name that berth does not know is a client's if a host or credentials come with it.
-fn is_own_server(prefix: &str, neighbours: &Variables) -> bool {
+/// A name that berth does not know is a client's if a host or credentials come with it, or if
+/// its port is a well-known service's.
+fn is_own_server(prefix: &str, port: Port, neighbours: &Variables) -> bool {
     let has = |suffix: &&str| neighbours.contains_key(&format!("{prefix}{suffix}"));
     match prefix {
         "APP_" | "SERVER_" | "HTTP_" | "HTTPS_" | "LISTEN_" => true,
         _ if prefix.split('_').any(|word| SERVERS.contains(&word)) => {
             !has_remote_host(prefix, neighbours)
         }
-        _ => !["HOST", "HOSTNAME", "USER", "USERNAME", "PASS", "PASSWORD"].iter().any(has),
+        _ if SERVICE_PORTS.contains(&port.get()) => false,
+        _ => !["HOST", "HOSTNAME", "USER", "USERNAME", "PASS", "PASSWORD", "DATABASE"]
+            .iter()
+            .any(has),
     }
 }
 

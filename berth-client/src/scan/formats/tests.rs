@@ -45,6 +45,8 @@ fn commands_give_the_ports_of_servers() {
         ("http-server ./cypress -p 3007", &[3007]),
         ("start-test 'serve -p 3008' 3008 cypress", &[3008]),
         ("dotenv -e .env -- psql -p 5432; A=1 npx --yes lt --port 3000", &[]),
+        ("celery -b redis://localhost:6379/0; locust --host http://localhost:8000", &[]),
+        ("puma -b tcp://0.0.0.0:3009", &[3009]),
         ("redis-server --port 6380", &[6380]),
         ("rails s -p $PORT # was -p 3000", &[]),
         ("npx kill-port --port 3000; psql -p 5432; redis-cli -p 6379; mkdir -p 2024", &[]),
@@ -77,6 +79,7 @@ fn variables_give_a_server_s_port_but_not_a_client_s() {
             ("BILLING_PORT=3006\nSEARCH_PORT=7700\nSEARCH_HOST=localhost", &[3006]),
             ("DB_PORT=5432\nPGPORT=5432\nREDIS_PORT=6379\nMAIL_PORT=2525\nMYSQL8_PORT=1", &[]),
             ("API_PORT=443\nAPI_HOST=api.example.com\nNEXT_PUBLIC_WS_PORT=3007", &[]),
+            ("SES_PORT=587\nSESSIONS_PORT=6379\nFLUENTD_PORT=24224\nHTTPS_PORT=443", &[443]),
             ("URL=http://localhost:3000\nSUPPORT=2024\n#PORT=1\nPORT=", &[]),
         ],
     );
@@ -172,6 +175,7 @@ uvicorn app \
 """
 "#;
     assert_eq!(found(".mise.local.toml", mise), [(3000, 2), (3001, 3), (3002, 6), (3003, 10)]);
+    check("mise.toml", &[("vars.p = 3004\ntasks.a = 'vite --port {{ vars.p }}'", &[3004])]);
 }
 
 #[test]

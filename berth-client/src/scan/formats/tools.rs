@@ -32,6 +32,9 @@ pub fn procfile(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
 pub fn mise(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     let config = toml::parse(text)?;
     environment::note_all(&mise_variables(&config), notes);
+    let vars =
+        config.entries_at("vars").filter_map(|(name, it)| Some((name.into(), it.text()?.into())));
+    let vars: Variables = vars.collect();
     for (name, task) in config.entries_at("tasks") {
         environment::note_all(&mise_variables(task), notes);
         for script in task.get("run").unwrap_or(task).items() {
@@ -42,7 +45,8 @@ pub fn mise(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
                     joined.pop();
                     joined.extend(lines.next().map(|(_, next)| next));
                 }
-                command::read(&joined, &Variables::new(), line, name, notes);
+                let joined = regex!(r"\{\{ *vars\.(\w+) *\}\}").replace_all(&joined, "$${$1}");
+                command::read(&joined, &vars, line, name, notes);
             }
         }
     }
