@@ -250,7 +250,7 @@ services:
 fn real_compose_follows_variables_on_the_container_s_side() {
     let machine = Machine::new();
     let compose = "services:
-      web: {image: example, ports: ['${PORT:-3000}:${PORT:-3000}']}
+      web: {image: example, ports: ['${PORT:-3000}:${PORT:-3000}'], environment: [PORT]}
       db: {image: postgres, ports: ['${DB_PORT:?}:5432']}";
     let repo = shop(&machine, &[("compose.yaml", compose)]);
     let prelude = "eval \"$(berth env --compose-override)\" && eval \"$(berth env)\"";
@@ -259,4 +259,24 @@ fn real_compose_follows_variables_on_the_container_s_side() {
     assert_eq!(services["web"]["ports"][0]["published"], web.to_string());
     assert_eq!(services["web"]["ports"][0]["target"], web);
     assert_eq!(services["db"]["ports"][0]["published"], db.to_string());
+}
+
+#[test]
+fn a_variable_that_berth_exports_does_not_move_the_inside_of_a_container_unseen() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    let services = "services:
+      web: {ports: ['${PORT}:${PORT}'], environment: {PGPORT: '${DB_PORT:-5432}'},
+            env_file: .env, command: 'serve $$PORT'}
+      api: {ports: ['${API_PORT}:${API_PORT}'], environment: [API_PORT]}
+      db: {ports: ['5432:5432']}";
+    write(shop.join("compose.yaml"), services);
+    write(shop.join(".env"), "PORT=3000\nAPI_PORT=3001");
+    let outcome = human.berth(&shop, "env --compose-override").run().expect(0);
+    assert_contains(outcome.stderr, "compose.yaml:2: PGPORT takes $DB_PORT");
+
+    let set = human.berth(&shop, "env --compose-override").json();
+    let written = read(set["COMPOSE_FILE"].as_str().unwrap().rsplit(':').next().unwrap());
+    assert_contains(&written, format!("{}:3000/tcp", machine.port(1, 0, 0)));
+    assert_contains(&written, format!("{}:${{API_PORT:-3001}}/tcp", machine.port(1, 0, 1)));
 }

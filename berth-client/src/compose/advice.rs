@@ -11,6 +11,7 @@ use super::mapping::write_range;
 use super::plan::Plan;
 use super::project::Project;
 use super::roles::{Published, WIDEST_MOVED_RANGE, movable};
+use super::service::sole_variable;
 use crate::scan::findings::{Problem, Setting, number};
 use crate::scan::syntax::regex;
 
@@ -96,6 +97,27 @@ impl Clients<'_> {
                     format!("{name} {stale}; write `${{{name}:-{value}}}` there, and add {mend}")
                 }
             };
+            Some(Problem::at(place, why))
+        });
+        problems.collect()
+    }
+
+    /// Containers that are handed a moved host port, through a variable that berth exports.
+    pub fn handed_host_ports(&self, project: &Project) -> Vec<Problem> {
+        // Where the container's port follows the variable too, both sides have one number.
+        let following = project.services.values().flat_map(|service| {
+            service.ports.iter().filter_map(|entry| service.followed_variable(entry))
+        });
+        let following: HashSet<&str> = following.collect();
+        let moved: HashSet<String> = self.plan.roles.values().map(Name::port_variable).collect();
+        let settings = project.services.values().flat_map(|service| &service.environment);
+        let problems = settings.filter_map(|(name, Setting { value, place, .. })| {
+            let variable =
+                sole_variable(value).filter(|it| moved.contains(*it) && !following.contains(it))?;
+            let why = format!(
+                "{name} takes ${variable}, which berth sets to the port on the host; if the \
+                 container listens or reaches another service there, write the container's port"
+            );
             Some(Problem::at(place, why))
         });
         problems.collect()

@@ -111,6 +111,7 @@ pub async fn write_override_for(cx: &Context, mut named: Named) -> Result<Overri
         advice::clashes(&project),
         clients.on_host(&reading.findings.settings),
         clients.in_containers(&project),
+        clients.handed_host_ports(&project),
     ];
     let warnings: BTreeSet<_> = problems.iter().flatten().map(|it| it.describe(root)).collect();
     warnings.iter().for_each(|warning| output::warn(warning));

@@ -52,7 +52,7 @@ impl Plan {
         let Ok(mapping) = &entry.mapping else { return vec![line(entry.written.clone(), "")] };
         let parts = movable(mapping, service);
         if parts.is_empty() {
-            return vec![line(restate(entry, mapping), "")];
+            return vec![line(restate(entry, service, mapping), "")];
         }
         let lines = parts.into_iter().map(|(host, container)| {
             let moved =
@@ -63,17 +63,16 @@ impl Plan {
                 (None, Published::Variable(_)) => return line(entry.written.clone(), ""),
             };
             let (host, container) = (Host::Fixed(port..=port), container..=container);
-            line(restate(entry, &Mapping { host, container, ..mapping.clone() }), &comment)
+            line(restate(entry, service, &Mapping { host, container, ..mapping.clone() }), &comment)
         });
         lines.collect()
     }
 }
 
 /// `mapping`, in the syntax and with the other attributes of `entry`.
-fn restate(entry: &Entry, mapping: &Mapping) -> Value {
+fn restate(entry: &Entry, service: &Service, mapping: &Mapping) -> Value {
     let ports = write_range(&mapping.container);
-    // With `${PORT:-3000}:${PORT:-3000}`, the server inside follows the variable wherever it goes.
-    let container = match &entry.container_variable {
+    let container = match service.followed_variable(entry) {
         Some(name) => format!("${{{name}:-{ports}}}"),
         None => ports,
     };

@@ -1,5 +1,6 @@
 //! What berth needs of a Compose service, and how a later definition changes it.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use berth_proto::records::Variables;
@@ -26,6 +27,8 @@ pub struct Service {
     pub host_network: Option<Place>,
     /// Its environment, as written.
     pub environment: IndexMap<String, Setting>,
+    /// The variables that reach it from the shell, other than through `ports`.
+    pub shell_variables: HashSet<String>,
 }
 
 /// An item of `ports`.
@@ -70,6 +73,10 @@ impl Service {
     pub fn apply(&mut self, definition: &Node, source: &Source<'_>) {
         for (key, node) in definition.entries() {
             let is_set = node.merge != Merge::Remove;
+            if key != "ports" {
+                let written = node.to_json().to_string();
+                self.shell_variables.extend(references(&written).map(Into::into));
+            }
             match key {
                 "image" => self.image = source.text(node),
                 "container_name" => self.container_name = source.fixed_name(node),
@@ -101,6 +108,9 @@ impl Service {
         if environment.merge != Merge::Combine {
             self.environment.clear();
         }
+        let bare = environment.items().iter().filter_map(Node::text).filter(|it| !it.contains('='));
+        let empty = environment.entries().filter(|(_, it)| it.text().is_none()).map(|it| it.0);
+        self.shell_variables.extend(bare.chain(empty).map(Into::into));
         let listed = environment.items().iter().filter_map(|item| {
             item.text()?.split_once('=').map(|(name, value)| (name, value, item))
         });
@@ -115,11 +125,16 @@ impl Service {
         self.ports.iter().filter_map(|entry| Some((entry, entry.mapping.as_ref().ok()?)))
     }
 
+    /// The variable that `entry`'s container port follows. With `${PORT}:${PORT}`, the server
+    /// inside moves only if the shell's value reaches it; one that reads an `env_file` stays.
+    pub fn followed_variable<'a>(&self, entry: &'a Entry) -> Option<&'a str> {
+        entry.container_variable.as_deref().filter(|name| self.shell_variables.contains(*name))
+    }
+
     /// The variables that give a container's port, or that it is handed under their own names.
     pub fn inside_variables(&self) -> impl Iterator<Item = &str> {
-        let handed = self.environment.iter().filter(|(name, setting)| {
-            setting.value.starts_with('$') && references(&setting.value).next() == Some(name)
-        });
+        let handed =
+            self.environment.iter().filter(|(name, it)| sole_variable(&it.value) == Some(name));
         let ports = self.ports.iter().filter_map(|entry| entry.container_variable.as_deref());
         ports.chain(handed.map(|(name, _)| name.as_str()))
     }
@@ -184,8 +199,13 @@ impl Entry {
 
 /// The variables that `template` names, in order.
 fn references(template: &str) -> impl Iterator<Item = &str> {
-    let found = regex!(r"\$\{?\w+").find_iter(template);
-    found.map(|it| it.as_str().trim_start_matches(['$', '{']))
+    let found = regex!(r"\$\$|\$\{?\w+").find_iter(template);
+    found.map(|it| it.as_str().trim_start_matches(['$', '{'])).filter(|name| !name.is_empty())
+}
+
+/// The variable of a template such as `$A` or `${A:-1}`.
+pub fn sole_variable(template: &str) -> Option<&str> {
+    references(template).next().filter(|_| regex!(r"^\$(\w+|\{[^{}]*\})$").is_match(template))
 }
 
 pub fn unknown_because_unset(variable: &str) -> String {
