@@ -105,6 +105,7 @@ fn memory_and_disk_stay_bounded_over_many_claims() {
         let socket = UnixStream::connect(machine.socket()).unwrap();
         assert_eq!(http::exchange(socket, route, body.to_string().as_bytes()).status, 200);
     };
+    let at_start = resident_bytes(machine.daemon_pid().unwrap());
     let (mut most_memory, mut most_disk) = (0, 0);
     for round in 0..length(600, 100_000) {
         let id = round.to_string();
@@ -120,8 +121,8 @@ fn memory_and_disk_stay_bounded_over_many_claims() {
             most_memory = most_memory.max(resident_bytes(machine.daemon_pid().unwrap()));
         }
     }
-    println!("at most {most_memory} bytes resident and {most_disk} on disk");
-    assert!(most_memory < 48 << 20 && most_disk < 48 << 20);
+    println!("from {at_start} to at most {most_memory} bytes resident, and {most_disk} on disk");
+    assert!(most_memory.saturating_sub(at_start) < 32 << 20 && most_disk < 48 << 20);
     let compacted = machine.human().berth(&machine.home, "compact").json();
     assert!(compacted["bytesAfter"].as_u64() < compacted["bytesBefore"].as_u64(), "{compacted}");
 }
