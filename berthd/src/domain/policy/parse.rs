@@ -61,7 +61,9 @@ impl Source<'_> {
 impl Policy {
     pub fn parse(text: &str, system: &System) -> Result<Self, Problem> {
         let at = |span: Option<std::ops::Range<usize>>, message: &str| {
-            Problem::at(text.as_bytes(), span.map(|span| span.start), message.trim())
+            let problem = Problem::at(text.as_bytes(), span.map(|span| span.start), "");
+            let line = problem.line.and_then(|line| text.lines().nth(line - 1));
+            Problem { message: in_plain_words(message, line.unwrap_or_default()), ..problem }
         };
         let source = Source(Document::parse(text).map_err(|it| at(it.span(), it.message()))?);
         let mut unknown = Vec::new();
@@ -135,6 +137,19 @@ impl Policy {
             ephemeral: system.ephemeral,
             warnings: Vec::new(),
         })
+    }
+}
+
+/// The parser's complaint about a line, without Rust's types, and with causes that are hard to see.
+fn in_plain_words(message: &str, line: &str) -> String {
+    let message = message.trim().replace("f64", "a number").replace("i64", "a whole number");
+    let message = message.replace("expected u8", "expected a number from 0 to 255");
+    if line.contains('\u{a0}') {
+        format!("{message} (the line has a no-break space)")
+    } else if line.contains(['“', '”', '‘', '’']) {
+        format!("{message} (the line has curly quotes)")
+    } else {
+        message
     }
 }
 
