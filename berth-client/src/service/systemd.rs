@@ -17,7 +17,7 @@ pub fn render(definition: &Definition) -> Vec<(&'static str, String)> {
     let fill = |template: &str| -> String {
         let line = |line: &str| match line.split_once('=') {
             Some(("ExecStart", _)) => format!("ExecStart={}\n", command(&definition.program)),
-            Some(("Environment", _)) => {
+            Some(("Environment", value)) if value.contains("PATH=") => {
                 definition.variables.iter().map(|(name, value)| setting(name, value)).collect()
             }
             Some(("ListenStream", _)) => {

@@ -91,9 +91,9 @@ fn session_id(text: &str) -> String {
 
 /// The agent that this very process is, by the hooks' record or by its program.
 fn agent_process(process: &Ancestor, registry: &Registry) -> Option<Agent> {
-    let hooked = registry.hooked_session(process.id);
-    let recorded = hooked
-        .or_else(|| registry.sessions.iter().find(|session| session.process == Some(process.id)));
+    let recorded = registry.sessions.iter().filter(|it| it.process == Some(process.id));
+    let recorded = recorded.max_by_key(|session| session.hook_order);
+    let hooked = recorded.filter(|session| session.hook_order.is_some());
     let tool = recorded.map(|it| it.tool.as_str()).or(process.program.map(|it| it.tool))?;
     // Its own markers hold its session, unless they name an agent around it.
     let own = process.markers.as_ref().filter(|_| process.named.iter().all(|it| *it == process.id));

@@ -1,6 +1,6 @@
 //! Answers about many ports at once.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use berth_proto::ops::Ls;
 use berth_proto::records::{self, Containers, Kind, PortRecord, Report, State, Summary};
@@ -139,16 +139,25 @@ impl World<'_> {
     /// Agents that are alive or hold something. Joined ids are one, under the latest.
     fn sessions(&self) -> Vec<records::Session> {
         let mut present: Vec<Holdings> = Vec::new();
-        let mut note = |new: Holdings| match present
-            .iter_mut()
-            .find(|it| self.registry.same_agent(&it.agent, &new.agent))
-        {
-            Some(known) => {
-                known.leases.extend(new.leases);
-                known.listening.extend(new.listening);
-                known.agent.process = known.agent.process.or(new.agent.process);
+        let mut by_group: HashMap<String, usize> = HashMap::new();
+        let mut note = |new: Holdings| {
+            let group = new.agent.session.as_ref().map(|id| self.registry.group_of(id));
+            let compare = || {
+                let is_comparable = |it: &Holdings| group.is_none() || it.agent.session.is_none();
+                present.iter().position(|it| {
+                    is_comparable(it) && self.registry.same_agent(&it.agent, &new.agent)
+                })
+            };
+            let index = group.and_then(|group| by_group.get(group).copied()).or_else(compare);
+            by_group.extend(group.map(|group| (group.clone(), index.unwrap_or(present.len()))));
+            match index.and_then(|index| present.get_mut(index)) {
+                Some(known) => {
+                    known.leases.extend(new.leases);
+                    known.listening.extend(new.listening);
+                    known.agent.process = known.agent.process.or(new.agent.process);
+                }
+                None => present.push(new),
             }
-            None => present.push(new),
         };
         let mut recorded: Vec<_> = self.registry.sessions.iter().collect();
         recorded.sort_by_key(|it| std::cmp::Reverse((it.hook_order, it.seen)));

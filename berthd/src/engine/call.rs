@@ -179,7 +179,17 @@ impl<'a> Call<'a> {
     /// policy follow a repository that has moved.
     fn prepare_checkout(&self, registry: &Registry, need: Need) -> Result<(Loaded, Option<Site>)> {
         let engine = self.engine;
+        // The usual case: the gate found a checkout that is seated where the policy says it is.
+        let is_settled = |site: &&Site| {
+            registry.seats.get(&site.id).is_some_and(|seat| seat.site == **site)
+                && self.loaded.policy.project_at(&site.repository).is_some()
+        };
         let mut loaded = engine.policy.current();
+        if let Some(site) =
+            self.caller.site.as_ref().filter(is_settled).filter(|_| loaded.is_same(&self.loaded))
+        {
+            return Ok((loaded, Some(site.clone())));
+        }
         let Some(directory) = self.directory().filter(|it| it.is_dir()) else {
             return Ok((loaded, None));
         };

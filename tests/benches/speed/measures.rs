@@ -53,6 +53,14 @@ fn at_most(measure: &str, ours: f64, (name, other): (&str, f64), target: f64) {
 }
 
 impl Bench {
+    fn new() -> Self {
+        let machine = Machine::without_policy();
+        let shop = machine.project("shop");
+        // The load's servers run in the project, so that each has a checkout to be found.
+        std::env::set_current_dir(&shop).unwrap();
+        Self { machine, shop }
+    }
+
     /// Found beforehand, so that no program's time includes a search of `PATH`.
     fn command(&self, line: &str) -> Command {
         let mut words = line.split(' ');
@@ -193,10 +201,7 @@ pub fn run() {
     let parts: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|it| it == part);
     raise_descriptor_limit();
-    let machine = Machine::without_policy();
-    let bench = Bench { shop: machine.project("shop"), machine };
-    // The load's servers run in the project, so that each has a checkout to be found.
-    std::env::set_current_dir(&bench.shop).unwrap();
+    let bench = Bench::new();
     let load = Load::start(1);
     bench.check();
 
@@ -214,8 +219,10 @@ pub fn run() {
         bench.idle();
     }
     if wanted("scale") {
-        let [who, check] = bench.who_and_check(&load);
-        drop(load);
+        // The sessions that were started above would slow both sides, and flatter the ratio.
+        drop((load, bench));
+        let bench = Bench::new();
+        let [who, check] = bench.who_and_check(&Load::start(1));
         let [heavy_who, heavy_check] = bench.who_and_check(&Load::start(10));
         at_most("`who` at ten times the load", heavy_who, ("its usual time", who), 2.0);
         at_most("`check` at ten times the load", heavy_check, ("its usual time", check), 10.0);
