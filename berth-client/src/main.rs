@@ -57,7 +57,7 @@ fn run(cli: Cli, out: Output) -> Result<ExitCode> {
         rail::check(cli.command.access(), &cx).await?;
         cli.command.run(&cx).await
     });
-    // A thread that is blocked on stdin must not keep the process alive.
-    runtime.shutdown_background();
+    // Exiting is quicker than shutting down, and waits for no thread that is blocked on stdin.
+    std::mem::forget(runtime);
     exit
 }

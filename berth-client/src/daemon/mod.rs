@@ -103,14 +103,16 @@ impl Daemon {
         request: &R,
     ) -> Result<(R::Reply, Vec<String>)> {
         let body = self.body(request)?;
-        let mut skew = if self.may_evict() { Skew::Report } else { Skew::Tolerate };
+        let mut skew = if self.may_start { Skew::Report } else { Skew::Tolerate };
         let mut attempts = 1..ATTEMPTS;
         loop {
             let sent = self.transport.post(R::NAME, &body, skew, self.patience).await;
             let may_retry = attempts.next().is_some();
             match sent {
                 Ok(Answer { reply: Err(error), version, .. }) if error.code == Code::Outdated => {
-                    self.replace(&version).await?;
+                    if self.may_evict() {
+                        self.replace(&version).await?;
+                    }
                     skew = Skew::Tolerate;
                 }
                 Ok(answer) => return self.accept(answer),
@@ -164,7 +166,7 @@ impl Daemon {
     }
 
     fn may_evict(&self) -> bool {
-        self.may_start && self.evidence.markers.chat_mark().is_none() && !lifecycle::in_sandbox()
+        self.evidence.markers.chat_mark().is_none() && !lifecycle::in_sandbox()
     }
 
     /// Replaces a daemon that is older than this client, if a newer `berthd` is installed.

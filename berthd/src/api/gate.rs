@@ -45,7 +45,7 @@ pub(super) fn admit<'a, R: Handle>(
 ) -> Result<Authorized<'a, R>> {
     let host = &engine.scanner.host;
     let (loaded, registry) = (engine.policy.current(), engine.registry());
-    let peer = read_peer(host, pid);
+    let peer = read_peer(host, pid, request.tier());
     let evidence = envelope.evidence.as_ref();
     let applicant = Applicant { peer: &peer, evidence, registry: &registry };
 
@@ -92,13 +92,20 @@ pub(super) fn admit<'a, R: Handle>(
     }
 }
 
-fn read_peer(host: &Host, pid: Option<u32>) -> Peer {
+/// Terminals and the override bear only on what may be refused, which spares the usual request.
+fn read_peer(host: &Host, pid: Option<u32>, tier: Tier) -> Peer {
+    let lineage = pid.map(|pid| lineage::read(host, pid)).unwrap_or_default();
+    let is_readable = lineage.0.first().is_some_and(|peer| peer.markers.is_some());
+    let may_be_refused = tier != Tier::Open || lineage.markers().any(|it| it.chat_mark().is_some());
+    let pid = pid.filter(|_| may_be_refused);
     let is_terminal = |fd| pid.is_some_and(|pid| host.is_terminal(pid, fd));
+    let is_overridden =
+        || pid.and_then(|pid| host.environment(pid)).is_some_and(|it| it.overridden);
     Peer {
-        lineage: pid.map(|pid| lineage::read(host, pid)).unwrap_or_default(),
         stdin_tty: is_terminal(0),
         stdout_tty: is_terminal(1),
-        overridden: pid.and_then(|pid| host.environment(pid)).map(|it| it.overridden),
+        overridden: is_readable.then(is_overridden),
+        lineage,
     }
 }
 
