@@ -86,7 +86,12 @@ impl<'a> Call<'a> {
         notice.into_iter().chain(policy).chain(self.warnings.into_inner()).collect()
     }
 
-    pub(super) fn policy_warnings(&self) -> Vec<String> {
+    /// What is wrong with the store or the policy, however long ago it happened.
+    pub(super) fn standing_warnings(&self) -> Vec<String> {
+        self.engine.notice.iter().cloned().chain(self.policy_warnings()).collect()
+    }
+
+    fn policy_warnings(&self) -> Vec<String> {
         let path = || self.engine.paths.abbreviate(&self.engine.paths.policy);
         match &self.loaded.broken {
             Some(why) => vec![format!("{why}; answering from the last good policy")],

@@ -36,7 +36,7 @@ impl Handle for Status {
             engines: containers.sockets.iter().map(|it| it.to_string_lossy().into()).collect(),
             activated: engine.activated,
             leases: call.read(|world| Ok(world.leases().count()))?,
-            warnings: engine.notice.iter().cloned().chain(call.policy_warnings()).collect(),
+            warnings: call.standing_warnings(),
         })
     }
 }

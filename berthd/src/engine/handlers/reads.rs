@@ -18,8 +18,7 @@ use crate::engine::Call;
 impl Handle for Check {
     fn handle(self, call: &Call) -> Result<Report> {
         let (engine, policy) = (call.engine, &call.loaded.policy);
-        let mut warnings: Vec<_> =
-            engine.notice.iter().cloned().chain(call.policy_warnings()).collect();
+        let mut warnings = call.standing_warnings();
         let (containers, status) = if self.no_docker {
             (Vec::new(), Containers::Skipped)
         } else {
