@@ -21,6 +21,7 @@ pub struct Database {
 impl Database {
     pub fn open(directory: &Path) -> sled::Result<Self> {
         wait_until_unlocked(directory);
+        remove_unfinished_snapshots(directory)?;
         // Every commit is flushed at once, so a flushing thread would only wake an idle daemon.
         let config =
             sled::Config::new().path(directory).cache_capacity(CACHE_BYTES).flush_every_ms(None);
@@ -41,6 +42,15 @@ impl Database {
         }
         self.log.sync_data()
     }
+}
+
+/// sled writes a snapshot each time it opens. If that is cut short, it takes the temporary file
+/// for its newest snapshot and calls the database corrupt, though the one before is still there.
+fn remove_unfinished_snapshots(directory: &Path) -> io::Result<()> {
+    let files = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
+    files
+        .filter(|path| path.extension().is_some_and(|it| it == "generating"))
+        .try_for_each(fs::remove_file)
 }
 
 /// sled's threads keep its file lock for a moment after the database is dropped.

@@ -89,6 +89,10 @@ impl Store {
             contents: Contents::default(),
             synced_sessions: None,
         };
+        if !directory.exists() {
+            // sled creates a database in steps, and one left half made would count as damaged.
+            store.write_anew().cannot(&action)?;
+        }
 
         let opened =
             catch_unwind(|| Database::open(&directory).map(|it| (codec::read(&it.db), it)));
@@ -100,6 +104,10 @@ impl Store {
                 if is_whole {
                     store.database = Some(database);
                     store.replay_sessions().cannot(&action)?;
+                    // The last daemon may have died between a commit and its copy.
+                    if !read_slots(state).iter().eq(store.registry().seats.iter()) {
+                        store.write_slots();
+                    }
                     return Ok((store, None));
                 }
                 "its latest writes are missing".into()
@@ -206,10 +214,8 @@ impl Store {
             self.contents.receipts.push(commit, receipt);
         }
         self.write_head();
-        if !before.seats.is(&self.registry().seats)
-            && let Err(cause) = self.write_slots()
-        {
-            tracing::warn!("cannot write {SLOTS}: {cause}");
+        if !before.seats.is(&self.registry().seats) {
+            self.write_slots();
         }
         Ok(())
     }
@@ -247,6 +253,12 @@ impl Store {
     }
 
     fn rebuild(&mut self) -> io::Result<&Database> {
+        self.write_anew()?;
+        Ok(self.database.insert(Database::open(&self.state.join(STORE))?))
+    }
+
+    /// Builds a database of the current contents aside, and swaps it in, closed.
+    fn write_anew(&mut self) -> io::Result<()> {
         let [current, next, previous] = [STORE, NEXT, PREVIOUS].map(|name| self.state.join(name));
         let mut batch =
             codec::changes(&Registry::default(), self.registry(), self.contents.commit)?;
@@ -266,7 +278,7 @@ impl Store {
         fs::rename(&next, &current)?;
         File::open(&self.state)?.sync_all()?;
         let _ = remove_directory(&previous);
-        Ok(self.database.insert(Database::open(&current)?))
+        Ok(())
     }
 
     /// It need not be synced: a head that lags behind the store proves nothing against it.
@@ -277,9 +289,13 @@ impl Store {
         }
     }
 
-    fn write_slots(&self) -> io::Result<()> {
+    fn write_slots(&self) {
         let seats: Vec<&Seat> = self.registry().seats.iter().collect();
-        files::replace(&self.state.join(SLOTS), &codec::encode(&seats)?, 0o600)
+        let written = codec::encode(&seats)
+            .and_then(|bytes| files::replace(&self.state.join(SLOTS), &bytes, 0o600));
+        if let Err(cause) = written {
+            tracing::warn!("cannot write {SLOTS}: {cause}");
+        }
     }
 }
 

@@ -1,12 +1,13 @@
 //! `kill -9` of the daemon while clients claim and release.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use berth_tests::{Actor, Machine, Outcome, wait_for};
+use berth_tests::{Actor, Machine, Outcome, read, wait_for, write};
 use nix::sys::signal::{Signal, kill};
+use serde_json::Value;
 
 use super::{length, rng};
 
@@ -21,10 +22,15 @@ struct Ledger {
     answered: usize,
 }
 
-fn is_clear_error(outcome: &Outcome) -> bool {
-    outcome.code == 1 && outcome.json()["error"]["code"] == "unavailable"
+/// The reply, or none after a clear error.
+fn reply(outcome: Outcome) -> Option<Value> {
+    assert_eq!(outcome.stderr, "", "a kill is nothing to warn of");
+    let code = outcome.json()["error"]["code"].clone();
+    let is_clear_error = outcome.code == 1 && (code == "unavailable" || code == "timeout");
+    (!is_clear_error).then(|| outcome.expect(0).json())
 }
 
+/// It asserts nothing while it holds the ledger, so that a failure is not buried in poisoned locks.
 fn client(
     agent: &Actor,
     machine: &Machine,
@@ -32,30 +38,26 @@ fn client(
     ledger: &Mutex<Ledger>,
     done: &AtomicBool,
 ) {
-    let mut own: Vec<u64> = Vec::new();
+    let ask = |line: String| reply(agent.berth(&machine.home, &line).arg("--json").run());
+    let books = || ledger.lock().unwrap();
+    let mut own = VecDeque::new();
     for serial in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
         let note = format!("{name}-{serial}");
-        let claim =
-            agent.berth(&machine.home, &format!("claim --dynamic 1 --note {note} --json")).run();
-        let mut books = ledger.lock().unwrap();
-        if is_clear_error(&claim) {
-            books.uncertain.insert(note);
+        let Some(claim) = ask(format!("claim --dynamic 1 --note {note}")) else {
+            books().uncertain.insert(note);
             continue;
-        }
-        let port = claim.expect(0).json()["claimed"][0]["port"].as_u64().unwrap();
-        assert_eq!(books.held.insert(port, note), None, "{port} was leased twice");
-        books.answered += 1;
-        own.push(port);
+        };
+        let port = claim["claimed"][0]["port"].as_u64().unwrap();
+        let earlier = books().held.insert(port, note.clone());
+        assert_eq!(earlier, None, "{port} was leased twice");
+        books().answered += 1;
+        own.push_back((port, note));
         if own.len() > 3 {
-            let port = own.remove(0);
-            let note = books.held.remove(&port).unwrap();
-            drop(books);
-            let release =
-                agent.berth(&machine.home, &format!("release --port {port} --json")).run();
-            if is_clear_error(&release) {
-                ledger.lock().unwrap().uncertain.insert(note);
-            } else {
-                assert_eq!(release.expect(0).json()["released"][0], port, "a lease was lost");
+            let (port, note) = own.pop_front().unwrap();
+            books().held.remove(&port);
+            match ask(format!("release --port {port}")) {
+                Some(release) => assert_eq!(release["released"][0], port, "a lease was lost"),
+                None => drop(books().uncertain.insert(note)),
             }
         }
     }
@@ -99,4 +101,38 @@ fn no_acknowledged_lease_is_lost_or_doubled() {
     );
     println!("{answered} claims answered, {} requests ended in an error", uncertain.len());
     assert!(answered >= CLIENTS);
+}
+
+/// Random kills land in these moments too seldom for a quick run to find them.
+#[test]
+fn a_kill_while_the_store_opens_loses_nothing() {
+    let machine = Machine::new();
+    let human = machine.human();
+    write(machine.state().join("store.next/conf"), "segment_size: 524288\nuse_compres");
+    let mut ports = Vec::new();
+    for half_written in ["", "part of a snapshot, without its checksum"] {
+        ports.push(human.berth(&machine.home, "claim --dynamic 1").port());
+        human.berth(&machine.home, "daemon stop").ok();
+        write(machine.state().join("store/snap.00000000000FFFFF.generating"), half_written);
+
+        let listed = reply(human.berth(&machine.home, "ls --json").run()).unwrap();
+        let leased = listed.as_array().unwrap().iter().filter(|it| it["lease"].is_object());
+        assert_eq!(leased.map(|it| &it["port"]).cloned().collect::<Vec<_>>(), ports);
+    }
+}
+
+#[test]
+fn slots_that_a_kill_left_uncopied_are_copied_at_the_next_start() {
+    let machine = Machine::new();
+    let (human, shop, copy) =
+        (machine.human(), machine.project("shop"), machine.state().join("slots.json"));
+    let outdated = read(&copy);
+    human.berth(&machine.worktree(&shop, "a"), "env").ok();
+    let current = read(&copy);
+    assert_ne!(current, outdated);
+    human.berth(&shop, "daemon stop").ok();
+    write(&copy, outdated);
+
+    human.berth(&machine.home, "ls").ok();
+    assert_eq!(read(&copy), current);
 }
