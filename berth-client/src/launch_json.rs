@@ -2,6 +2,7 @@
 
 use berth_proto::Port;
 use berth_proto::records::CheckoutPorts;
+use berth_proto::text::split_mark;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 
 use crate::run::apps::App;
@@ -25,8 +26,7 @@ pub fn merge<'a>(
     apps: &'a [App],
     checkout: &CheckoutPorts,
 ) -> Result<Merged<'a>, Fault> {
-    let body = existing.trim_start_matches('\u{feff}');
-    let mark = &existing[..existing.len() - body.len()];
+    let (mark, body) = split_mark(existing);
     let body = if body.trim().is_empty() { EMPTY } else { body };
     // This parser refuses a missing comma, and knows its lines.
     json::parse(body)?;

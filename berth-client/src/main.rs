@@ -13,6 +13,7 @@ mod manual;
 mod mcp;
 mod names;
 mod output;
+mod pattern;
 mod programs;
 mod rail;
 mod render;
@@ -21,6 +22,8 @@ mod scan;
 mod service;
 mod shell;
 mod shell_init;
+#[cfg(test)]
+mod testing;
 
 use std::process::ExitCode;
 

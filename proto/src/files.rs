@@ -24,6 +24,14 @@ pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Like [`read_limited`], and none if there is no such file.
+pub fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match read_limited(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some),
+    }
+}
+
 /// Where `path` leads through any symlinks, whether or not a file is there yet.
 pub fn final_target(path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_owned();

@@ -14,6 +14,7 @@ pub mod ops;
 pub mod paths;
 pub mod rail;
 pub mod records;
+pub mod roles;
 pub mod text;
 pub mod values;
 pub mod wire;

@@ -165,6 +165,11 @@ pub struct PortRecord {
 }
 
 impl PortRecord {
+    /// Where a client finds its server: the URL, or a host and port if it has none.
+    pub fn address(&self) -> String {
+        self.url.clone().unwrap_or_else(|| format!("localhost:{}", self.port))
+    }
+
     pub fn holders(&self) -> impl Iterator<Item = &Holder> {
         self.live.iter().chain(&self.others)
     }

@@ -36,6 +36,11 @@ pub fn excerpt(text: &str) -> String {
     printable(&shorten(text, 70)).into_owned()
 }
 
+/// A text's byte-order mark, which is empty if it has none, and the rest.
+pub fn split_mark(text: &str) -> (&str, &str) {
+    text.split_at(text.len() - text.trim_start_matches('\u{feff}').len())
+}
+
 /// `word` as one POSIX shell word.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:@%+,".contains(c);

@@ -135,11 +135,6 @@ impl Name {
         self.0.to_ascii_uppercase().replace(['-', '.'], "_")
     }
 
-    /// Whether a browser can be pointed at this role. Extras are assumed to speak HTTP.
-    pub fn speaks_http(&self) -> bool {
-        !matches!(self.as_str(), "db" | "cache" | "smtp" | "worker" | "otlp-grpc")
-    }
-
     /// The variable that carries this role's port.
     pub fn port_variable(&self) -> String {
         match self.as_str() {

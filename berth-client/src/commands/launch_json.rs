@@ -1,12 +1,12 @@
-use std::io::ErrorKind;
 use std::path::Path;
 use std::process::ExitCode;
 
 use berth_proto::error::Cannot;
-use berth_proto::files::{read_limited, replace};
+use berth_proto::files::{read_if_present, replace};
 use berth_proto::git::GitCheckout;
 use berth_proto::ops::{Env, Exports};
 use berth_proto::rail::Tier;
+use berth_proto::text::split_mark;
 use berth_proto::{Error, Name, Result};
 
 use super::{Access, Command};
@@ -66,7 +66,7 @@ impl Command for Args {
         } else if !cx.out.json {
             return output::raw(merged.text).map(|_| ExitCode::SUCCESS);
         }
-        let text = merged.text.trim_start_matches('\u{feff}');
+        let (_, text) = split_mark(&merged.text);
         let document =
             jsonc_parser::parse_to_serde_value::<serde_json::Value>(text, &Default::default());
         cx.out.result(&document.cannot("write JSON")?, |_| {
@@ -78,10 +78,9 @@ impl Command for Args {
 
 /// Empty if there is no such file.
 fn contents(file: &Path) -> Result<Vec<u8>> {
-    match read_limited(file) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        bytes => bytes.cannot(format_args!("read {}", file.display())),
-    }
+    read_if_present(file)
+        .map(Option::unwrap_or_default)
+        .cannot(format_args!("read {}", file.display()))
 }
 
 fn write(file: &Path, contents: &[u8]) -> Result<()> {

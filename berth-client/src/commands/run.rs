@@ -145,7 +145,7 @@ impl Args {
 }
 
 fn already_running(record: &PortRecord) -> Error {
-    let address = record.url.clone().unwrap_or_else(|| format!("localhost:{}", record.port));
+    let address = record.address();
     let holder = record.live.as_ref().map(|it| format!(": {}", it.process())).unwrap_or_default();
     Error::conflict(format!("this checkout's server is already up at {address}{holder}")).hint(
         "Use it as it is. `berth run --no-claim -- COMMAND` runs tests or tools against it, and \

@@ -1,9 +1,8 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_proto::git::{GitCheckout, same_repository};
 use berth_proto::ops::{ProjectDeclare, ProjectList};
-use berth_proto::paths::expand_home;
 use berth_proto::rail::Tier;
 use berth_proto::records::Project;
 use berth_proto::text::{count, list};
@@ -84,8 +83,9 @@ impl Args {
     }
 }
 
-fn path_of(project: &Project, cx: &Context) -> Option<PathBuf> {
-    expand_home(Path::new(project.path.as_ref()?), cx.paths.home.as_deref()).canonicalize().ok()
+/// None if its directory is gone.
+fn path_of(project: &Project) -> Option<PathBuf> {
+    project.path.as_ref().filter(|_| project.exists).map(Into::into)
 }
 
 /// The checkout around the caller's directory, and its project if it is registered.
@@ -104,7 +104,7 @@ async fn current(cx: &Context) -> Result<(PathBuf, Option<Project>)> {
         }
         answer => answer?,
     };
-    let placed = projects.into_iter().filter_map(|it| Some((path_of(&it, cx)?, it)));
+    let placed = projects.into_iter().filter_map(|it| Some((path_of(&it)?, it)));
     let innermost = placed.filter(|(path, _)| same_repository(directory, path));
     let (path, project) = innermost.max_by(|a, b| a.0.cmp(&b.0)).unzip();
     let root = GitCheckout::around(directory).map(|checkout| checkout.root).or(path);
@@ -123,7 +123,7 @@ async fn named(name: &Name, cx: &Context) -> Result<(PathBuf, Option<Project>)> 
         };
         return Err(Error::not_found(format!("there is no project {name}")).hint(hint));
     };
-    let path = path_of(project, cx).ok_or_else(|| {
+    let path = path_of(project).ok_or_else(|| {
         Error::not_found(format!("the directory of {name} is missing"))
             .hint(format!("Set its `path` in {}.", cx.paths.abbreviate(&cx.paths.policy)))
     })?;

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use berth_proto::Result;
 use berth_proto::ops::{Exports, ProjectList};
-use berth_proto::paths::expand_home;
 use berth_proto::rail::Tier;
 use berth_proto::records::Variables;
 
@@ -77,10 +76,7 @@ async fn transition(shell: Shell, cx: &Context) -> String {
 async fn ask(cx: &Context) -> Result<(Variables, Vec<String>)> {
     let daemon = cx.daemon.clone().quiet();
     let variables = daemon.call(&Exports {}).await?.variables;
-    let plain = daemon.call(&ProjectList {}).await?.into_iter().filter_map(|project| {
-        let path = expand_home(Path::new(&project.path?), cx.paths.home.as_deref());
-        let path = path.canonicalize().ok().filter(|path| !path.join(".git").exists())?;
-        path.into_os_string().into_string().ok()
-    });
+    let projects = daemon.call(&ProjectList {}).await?.into_iter().filter(|it| it.exists);
+    let plain = projects.filter_map(|it| it.path).filter(|it| !Path::new(it).join(".git").exists());
     Ok((variables, plain.collect()))
 }

@@ -128,7 +128,7 @@ fn is_ours(holder: &Holder, record: &PortRecord, root: &Path) -> bool {
 }
 
 fn ready(record: &PortRecord) -> String {
-    let address = record.url.clone().unwrap_or_else(|| format!("localhost:{}", record.port));
+    let address = record.address();
     let holder = record.live.as_ref().map(Holder::process).unwrap_or_default();
     format!("{} is up: {}\n", paint(GOOD, address), paint(PLAIN, holder))
 }

@@ -12,8 +12,8 @@ use super::plan::Plan;
 use super::project::Project;
 use super::roles::{Published, WIDEST_MOVED_RANGE, movable};
 use super::service::sole_variable;
+use crate::pattern::regex;
 use crate::scan::findings::{Problem, Setting, number};
-use crate::scan::syntax::regex;
 
 /// What two checkouts of `project` would still fight over.
 pub fn clashes(project: &Project) -> Vec<Problem> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::scan::syntax::regex;
+use crate::pattern::regex;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {
@@ -106,7 +106,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     #[test]
     fn every_short_form_is_read() {

@@ -3,7 +3,7 @@
 use berth_proto::Name;
 
 use super::store::digest;
-use crate::scan::syntax::regex;
+use crate::pattern::regex;
 
 /// Leaves room in a container's 63-character host name.
 const PART_CHARS: usize = 20;
@@ -33,7 +33,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     #[test]
     fn a_directory_is_named_as_compose_names_it() {

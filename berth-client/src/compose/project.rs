@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 
 use super::discovery::add_env_file;
 use super::service::{Service, Source};
+use crate::pattern::regex;
 use crate::scan::findings::{Place, Problem};
-use crate::scan::syntax::{Fault, Merge, Node, read_text, regex, yaml};
+use crate::scan::syntax::{Fault, Merge, Node, read_text, yaml};
 
 /// Files that include each other several times over grow without being a cycle.
 const MOST_STEPS: usize = 2000;

@@ -3,14 +3,12 @@
 use std::collections::HashSet;
 
 use berth_proto::Name;
+use berth_proto::roles::{STANDARD, by_customary_port};
 use indexmap::IndexMap;
 
 use super::mapping::{Host, Mapping};
 use super::service::Service;
-use crate::scan::syntax::regex;
-
-const STANDARD: [&str; 10] =
-    ["web", "api", "db", "cache", "smtp", "mail-ui", "docs", "worker", "otlp-grpc", "otlp-http"];
+use crate::pattern::regex;
 
 /// A wider range would use up a project's extras.
 pub const WIDEST_MOVED_RANGE: usize = 20;
@@ -126,17 +124,11 @@ impl Candidate<'_> {
             regex!("mail(catcher|crab|dev|hog|pit)|smtp4dev|inbucket|papercut")
                 .is_match(&format!("{name} {image}"))
         };
-        Some(match self.container {
-            5432 | 3306 | 1433 | 1521 | 26257 | 27017 => "db",
-            6379 | 11211 => "cache",
-            25 | 1025 => "smtp",
-            8025 => "mail-ui",
-            2500 | 2525 if catches_mail() => "smtp",
-            80 | 1080 | 9000 if catches_mail() => "mail-ui",
-            4317 => "otlp-grpc",
-            4318 => "otlp-http",
-            _ => return None,
-        })
+        match self.container {
+            2500 | 2525 if catches_mail() => Some("smtp"),
+            80 | 1080 | 9000 if catches_mail() => Some("mail-ui"),
+            port => by_customary_port(port),
+        }
     }
 }
 
@@ -170,7 +162,8 @@ mod tests {
 
     use super::*;
     use crate::compose::service::Source;
-    use crate::scan::syntax::{seeded, yaml};
+    use crate::scan::syntax::yaml;
+    use crate::testing::seeded;
 
     fn names(services: &str) -> IndexMap<Published, Name> {
         let source = Source { file: "compose.yaml".into(), variables: &Variables::new() };

@@ -8,9 +8,10 @@ use berth_proto::text::excerpt;
 use indexmap::IndexMap;
 
 use super::mapping::{Host, Mapping, parse_range};
+use crate::pattern::regex;
 use crate::scan::findings::{Place, Problem, Setting};
 use crate::scan::syntax::variables::expand;
-use crate::scan::syntax::{Merge, Node, regex};
+use crate::scan::syntax::{Merge, Node};
 
 #[derive(Clone, Debug, Default)]
 pub struct Service {

@@ -10,8 +10,9 @@ use super::mapping::Host;
 use super::project::Project;
 use super::roles::Ranked;
 use super::service::unknown_because_unset;
+use crate::pattern::regex;
 use crate::scan::findings::{Findings, Listener, Problem};
-use crate::scan::syntax::{read_text, regex, yaml};
+use crate::scan::syntax::{read_text, yaml};
 use crate::scan::walk::{is_aside, is_under, name_of};
 
 /// Directories in which any YAML file may be a Compose file.

@@ -1,8 +1,7 @@
 //! How agents meet berth: Claude Code's plugin or hooks, a sandbox, and the rail's override.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use berth_proto::files::read_limited;
 use berth_proto::git::GitCheckout;
 use berth_proto::rail::OVERRIDE;
 use serde_json::Value;
@@ -21,13 +20,11 @@ const PROJECT_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.
 pub fn check(cx: &Context, reaches_daemon: bool) -> Vec<Finding> {
     let (mut findings, mut layers) = (Vec::new(), Vec::new());
     for file in settings_files(cx) {
-        let name = cx.paths.abbreviate(&file);
-        match read(&file) {
-            Ok(settings) => layers.push((name, settings)),
-            Err(cause) => findings.push(HOOKED.warn(
-                format!("cannot read {name}: {cause}"),
-                "Mend the file; Claude Code cannot use it either.",
-            )),
+        match settings::value(&file) {
+            Ok(settings) => layers.push((cx.paths.abbreviate(&file), settings)),
+            Err(error) => findings.push(
+                HOOKED.warn(error.message, "Mend the file; Claude Code cannot use it either."),
+            ),
         }
     }
     findings.extend([integration(&layers), sandbox(reaches_daemon), exported_override(cx)]);
@@ -43,14 +40,6 @@ fn settings_files(cx: &Context) -> Vec<PathBuf> {
     let mut files: Vec<_> = files.filter(|file| file.exists()).collect();
     files.dedup();
     files
-}
-
-fn read(file: &Path) -> std::io::Result<Value> {
-    let bytes = read_limited(file)?;
-    match String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_end() {
-        "" => Ok(Value::Null),
-        text => Ok(serde_json::from_str(text)?),
-    }
 }
 
 fn integration(layers: &[(String, Value)]) -> Finding {

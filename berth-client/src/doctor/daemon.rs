@@ -1,13 +1,11 @@
 //! The daemon, its release and its service.
 
-use std::path::Path;
-
 use berth_proto::diagnosis::Diagnosis;
 use berth_proto::ops::DaemonStatus;
 use berth_proto::paths::Paths;
 use berth_proto::records::Containers;
 use berth_proto::text::{count, list};
-use berth_proto::{Result, wire};
+use berth_proto::{Result, files, wire};
 
 use super::finding::{Check, Finding};
 use crate::daemon::lifecycle;
@@ -84,8 +82,7 @@ pub fn reports(
     paths: &Paths,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-    if real(status.policy.as_ref()) != real(&paths.policy) {
+    if !files::is_same(status.policy.as_ref(), &paths.policy) {
         let command =
             if Service::serving(paths).is_some() { "service install" } else { "daemon restart" };
         findings.push(DAEMON.warn(

@@ -5,7 +5,7 @@ use std::path::Path;
 use berth_proto::ops::{Exported, Exports, Who};
 use berth_proto::records::{PortRecord, RolePort, State};
 use berth_proto::text::{list, printable, shorten};
-use berth_proto::{Code, Port, Result};
+use berth_proto::{Code, Name, Port, Result, roles};
 
 use super::bind_failure::BindFailure;
 use super::briefing;
@@ -102,22 +102,14 @@ fn role_port<'a>(exported: &'a Exported, role: &str) -> Option<&'a RolePort> {
 fn usual_role<'a>(exported: &'a Exported, directory: Option<&Path>) -> Option<&'a RolePort> {
     let root = &exported.checkout.as_ref()?.worktree;
     let inside = directory.and_then(|directory| directory.strip_prefix(root).ok());
-    let mut directories = inside.into_iter().flat_map(Path::ancestors).filter_map(Path::to_str);
-    let app = directories.find_map(|it| exported.apps.get(if it.is_empty() { "." } else { it }));
+    let app = inside.and_then(|inside| roles::by_directory(&exported.apps, inside));
     role_port(exported, app.map_or("web", |role| role.as_str()))
 }
 
 /// This checkout's port for the role that `wanted` has, by berth's numbering or by custom.
 fn counterpart<'a>(wanted: &PortRecord, exported: &'a Exported) -> Option<&'a RolePort> {
-    let role = match (&wanted.role, wanted.port.get()) {
-        (Some(role), _) => role.as_str(),
-        (None, 1433 | 3306 | 5432 | 27017) => "db",
-        (None, 6379 | 11211) => "cache",
-        (None, 1025) => "smtp",
-        (None, 8025) => "mail-ui",
-        (None, _) => return None,
-    };
-    role_port(exported, role)
+    let role = wanted.role.as_ref().map(Name::as_str);
+    role_port(exported, role.or_else(|| roles::by_customary_port(wanted.port.get()))?)
 }
 
 fn instead(

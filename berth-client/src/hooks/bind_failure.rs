@@ -2,7 +2,7 @@
 
 use berth_proto::Port;
 
-use crate::scan::syntax::regex;
+use crate::pattern::regex;
 
 /// What runtimes and tools say, in lower case.
 const PHRASES: [&str; 12] = [
@@ -98,7 +98,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     /// Each complains about port 4321.
     const MESSAGES: [&str; 23] = [

@@ -1,17 +1,16 @@
 //! berth's hooks in a settings file that belongs to someone else.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use berth_proto::error::Cannot;
 use berth_proto::paths::Paths;
+use berth_proto::text::split_mark;
 use berth_proto::{Error, Result, files};
 use serde_json::{Value, json};
 
 use super::splice::{self, Step};
 use super::table::{HOOKS, Hook, entry_point, items};
 
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 const EVENTS: Step = Step::Key("hooks");
 
 /// The user's own Claude Code settings.
@@ -23,14 +22,14 @@ pub fn default_path(paths: &Paths) -> Result<PathBuf> {
     })
 }
 
-/// Whether the file has all of berth's hooks. A missing file has none.
-pub fn are_installed(path: &Path) -> Result<bool> {
-    Ok(read(path)?.1.is_complete())
+/// What the file says. A missing or empty one says nothing.
+pub fn value(path: &Path) -> Result<Value> {
+    Ok(read(path)?.1.value)
 }
 
 /// Says whether the file changed.
 pub fn install(path: &Path) -> Result<bool> {
-    Ok(!are_installed(path)? && edit(path, Settings::with_hooks)?)
+    edit(path, |it| if it.is_complete() { Ok(it) } else { it.with_hooks() })
 }
 
 /// Says whether the file changed.
@@ -52,16 +51,12 @@ fn edit(path: &Path, change: fn(Settings) -> Result<Settings>) -> Result<bool> {
 }
 
 /// The file's byte-order mark, and the rest.
-fn read(path: &Path) -> Result<(&'static str, Settings)> {
-    let bytes = match files::read_limited(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        read => read.cannot(format_args!("read {}", path.display()))?,
-    };
-    let text = String::from_utf8(bytes)
+fn read(path: &Path) -> Result<(String, Settings)> {
+    let bytes = files::read_if_present(path).cannot(format_args!("read {}", path.display()))?;
+    let text = String::from_utf8(bytes.unwrap_or_default())
         .map_err(|_| unusable(path, &Error::invalid("it is not UTF-8 text")))?;
-    let mark = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
-    let settings = Settings::parse(&text[mark.len()..]).map_err(|cause| unusable(path, &cause))?;
-    Ok((mark, settings))
+    let (mark, text) = split_mark(&text);
+    Ok((mark.into(), Settings::parse(text).map_err(|cause| unusable(path, &cause))?))
 }
 
 fn unusable(path: &Path, cause: &Error) -> Error {
@@ -147,7 +142,7 @@ mod tests {
 
     use super::*;
     use crate::hooks::table::document;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     #[test]
     fn a_new_file_is_laid_out_as_usual() {

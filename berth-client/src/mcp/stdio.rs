@@ -15,7 +15,7 @@ use rmcp::transport::Transport;
 use serde_json::{Value, json};
 
 use crate::output::{self, Reader};
-use crate::scan::syntax::regex;
+use crate::pattern::regex;
 
 /// How much of each end of an unreadable message is searched for its id.
 const EDGE_BYTES: usize = 512;
@@ -153,7 +153,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 48, ..seeded() })]

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use berth_proto::Result;
 use berth_proto::error::Cannot;
-use berth_proto::files::{read_limited, replace};
+use berth_proto::files::{read_if_present, replace};
 use berth_proto::paths::{Paths, private_file};
 
 use super::Made;
@@ -27,12 +26,10 @@ impl Ledger {
         let action = format!("read {}", paths.abbreviate(&file));
         let lock = private_file().write(true).open(file.with_extension("lock")).cannot(&action)?;
         lock.lock().cannot(&action)?;
-        let by_portless = match read_limited(&file) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => BTreeMap::new(),
-            bytes => serde_json::from_slice(&bytes.cannot(&action)?).cannot(&action).map_err(
-                |error| error.hint("Delete it, and berth leaves every existing alias alone."),
-            )?,
-        };
+        let json = read_if_present(&file).cannot(&action)?.unwrap_or_else(|| "{}".into());
+        let by_portless = serde_json::from_slice(&json).cannot(&action).map_err(|error| {
+            error.hint("Delete it, and berth leaves every existing alias alone.")
+        })?;
         Ok(Self { file, key: portless.to_string_lossy().into(), by_portless, _lock: lock })
     }
 

@@ -2,12 +2,11 @@
 
 use std::env;
 use std::fs;
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use berth_proto::error::Cannot;
-use berth_proto::files::read_limited;
+use berth_proto::files::read_if_present;
 use berth_proto::paths::Paths;
 use berth_proto::{Error, Port, Result};
 use nix::errno::Errno;
@@ -15,8 +14,8 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use serde::Deserialize;
 
+use crate::pattern::regex;
 use crate::programs;
-use crate::scan::syntax::regex;
 
 const PROGRAM: &str = "portless";
 const STATE_DIR: &str = "PORTLESS_STATE_DIR";
@@ -95,12 +94,10 @@ impl Portless {
     pub fn routes(&self) -> Result<Routes> {
         let file = self.directory.join("routes.json");
         let action = format!("read {}", file.display());
-        let mut routes: Vec<Route> = match read_limited(&file) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
-            bytes => serde_json::from_slice(&bytes.cannot(&action)?)
-                .cannot(&action)
-                .map_err(|error| error.hint("No route was changed. Mend or delete the file."))?,
-        };
+        let json = read_if_present(&file).cannot(&action)?.unwrap_or_else(|| "[]".into());
+        let mut routes: Vec<Route> = serde_json::from_slice(&json)
+            .cannot(&action)
+            .map_err(|error| error.hint("No route was changed. Mend or delete the file."))?;
         routes.retain(Route::is_live);
 
         let text = |name| fs::read_to_string(self.directory.join(name)).ok();

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use berth_proto::records::{RolePort, Worktree, WorktreeStatus};
+use berth_proto::roles::speaks_http;
 use berth_proto::{Name, Port};
 use serde::Serialize;
 
@@ -28,7 +29,7 @@ pub fn names(worktrees: &[Worktree], made: &Made) -> Vec<(String, Port, Target)>
         .iter()
         .filter(|it| matches!(it.status, WorktreeStatus::Active | WorktreeStatus::Overflow));
     let ports = live.flat_map(|worktree| {
-        let http = worktree.checkout.ports.iter().filter(|entry| entry.role.speaks_http());
+        let http = worktree.checkout.ports.iter().filter(|entry| speaks_http(&entry.role));
         http.map(move |entry| (worktree, entry))
     });
     let mut ports: Vec<_> = ports.enumerate().collect();
@@ -83,7 +84,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::{regex, seeded};
+    use crate::pattern::regex;
+    use crate::testing::seeded;
 
     proptest! {
         #![proptest_config(seeded())]

@@ -7,7 +7,8 @@ use berth_proto::Name;
 
 use super::packages::Package;
 
-const SCRIPTS: [&str; 5] = ["dev", "start:dev", "develop", "serve", "start"];
+/// The scripts that start an app, best first.
+pub const SCRIPTS: [&str; 5] = ["dev", "start:dev", "develop", "serve", "start"];
 /// A file, and the command that an app which has it is usually started with.
 const CONVENTIONS: [(&str, &str); 4] = [
     ("manage.py", "python3 manage.py runserver"),

@@ -3,7 +3,7 @@
 use berth_proto::Port;
 
 use super::words::{Origin, Word, is_among, partition};
-use crate::scan::syntax::regex;
+use crate::pattern::regex;
 
 #[derive(Debug, PartialEq)]
 pub struct Server {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::trace::{Finding, Trace};
-use crate::scan::syntax::seeded;
+use crate::testing::seeded;
 
 const VITE: &str = "--port 7 --strictPort";
 

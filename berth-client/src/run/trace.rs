@@ -13,8 +13,8 @@ use super::managers::{self, Call, MANAGERS, Passing, Task};
 use super::servers::{Given, Server};
 use super::words::{Origin, Word, is_among, leading_options};
 use super::wrappers::{self, SHELLS, TASK_RUNNERS};
+use crate::pattern::regex;
 use crate::scan::formats::command::simple_commands;
-use crate::scan::syntax::regex;
 
 /// Scripts may call each other without end. No real command takes this many steps.
 const MOST_STEPS: usize = 200;

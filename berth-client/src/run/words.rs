@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::scan::syntax::regex;
+use crate::pattern::regex;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Origin {

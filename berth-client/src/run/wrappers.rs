@@ -1,7 +1,7 @@
 //! Programs that only start another: one, which gets their last arguments, or several.
 
 use super::words::{Word, after_separator, is_among, leading_options, skip_separator, values};
-use crate::scan::syntax::regex;
+use crate::pattern::regex;
 
 /// They start several commands, and pass no flag on to any one of them.
 pub const TASK_RUNNERS: &str = "turbo nx lerna rush moon wireit concurrently conc npm-run-all \

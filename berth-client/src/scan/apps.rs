@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use berth_proto::Name;
 
 use super::findings::relative;
-use super::syntax::{json, read_text, regex};
+use super::syntax::{json, read_text};
 use super::walk::{is_aside, is_under, name_of};
 use crate::compose::roles::{Taken, synonym};
+use crate::pattern::regex;
+use crate::run::apps::SCRIPTS;
 
 /// Leaves most of a project's 90 extras to people.
 const MOST_APPS: usize = 40;
@@ -60,8 +62,7 @@ fn app_of<'a>(file: &'a Path, root: &Path) -> Option<(&'a Path, Kind)> {
 
 fn package_kind(file: &Path, is_placed_as_app: bool) -> Option<Kind> {
     let package = json::parse(&read_text(file).ok()?).ok()?;
-    let starts = ["dev", "start", "serve", "develop", "start:dev"];
-    let scripts = starts.iter().filter_map(|name| package.get("scripts")?.text_at(name));
+    let scripts = SCRIPTS.iter().filter_map(|name| package.get("scripts")?.text_at(name));
     let scripts = scripts.collect::<Vec<_>>().join(" ; ");
     let serving = regex!(r"\S+ build\b").replace_all(&scripts, "");
     let frontend = regex!(

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use berth_proto::Port;
 
-use super::syntax::{Fault, Node, regex};
+use super::syntax::{Fault, Node};
+use crate::pattern::regex;
 
 /// A line of a file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,7 +7,6 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use berth_proto::events::{Event, EventKind};
 use futures_util::{StreamExt, stream};
-use jiff::Timestamp;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::engine::Engine;
@@ -16,7 +15,7 @@ use crate::engine::Engine;
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 fn resync(why: &str) -> Arc<Event> {
-    Arc::new(Event::new(Timestamp::now(), EventKind::Resync, why))
+    Arc::new(Event::new(berth_proto::now(), EventKind::Resync, why))
 }
 
 pub fn stream(engine: &Engine) -> Response {

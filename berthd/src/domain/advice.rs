@@ -4,8 +4,9 @@ use berth_proto::records::Advisory;
 
 use super::facts::{Listener, Source};
 use super::identity::Caller;
+use super::ownership::is_from;
 use super::registry::Lease;
-use super::states::{Finding, Situation, is_from};
+use super::states::{Finding, Situation};
 use super::world::World;
 
 const ANOTHER_PORT: &str = "berth claim --dynamic 1";

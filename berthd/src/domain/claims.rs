@@ -11,9 +11,9 @@ use super::assignment::Assignment;
 use super::draft::Draft;
 use super::facts::Listener;
 use super::identity::Caller;
+use super::ownership::is_from;
 use super::registry::{Lease, Owner, Seat};
 use super::seats::Need;
-use super::states::is_from;
 use super::world::World;
 
 /// What a claim asks for.
@@ -41,6 +41,11 @@ impl TryFrom<&Claim> for Want {
             _ => Err(Error::invalid("give exactly one of role, extra, dynamic and port")),
         }
     }
+}
+
+/// Whether the numbering, and not its lessee, says which role a port of this kind plays.
+fn is_numbered(kind: Kind) -> bool {
+    matches!(kind, Kind::Block | Kind::Overflow)
 }
 
 impl World<'_> {
@@ -138,13 +143,12 @@ impl World<'_> {
 
     fn new_lease(&self, caller: &Caller, seat: Option<&Seat>, port: Port) -> Lease {
         let (kind, now) = (self.kind_for(seat, port), self.probe.now());
-        let is_role = matches!(kind, Some(Kind::Block | Kind::Overflow));
         Lease {
             port,
             owner: caller.owner.clone(),
             kind,
             checkout: seat.map(|seat| seat.site.id.clone()),
-            role: self.assignment(port).role().filter(|_| is_role).cloned(),
+            role: self.assignment(port).role().filter(|_| kind.is_some_and(is_numbered)).cloned(),
             cwd: caller.directory.as_deref().map(Into::into),
             created: now,
             since: self.probe.uptime(),
@@ -344,9 +348,8 @@ impl Draft<'_> {
             self.policy
                 .require_role(seat.as_ref().and_then(|it| world.project_of(&it.site)), role)?;
         }
-        let is_role = matches!(lease.kind, Some(Kind::Block | Kind::Overflow));
-        let role = if is_role { lease.role.clone() } else { request.role.clone() };
-        let lease = Lease { role, note: request.note.clone(), ..lease };
+        let role = if lease.kind.is_some_and(is_numbered) { &lease.role } else { &request.role };
+        let lease = Lease { role: role.clone(), note: request.note.clone(), ..lease };
         self.replace_lease(lease.clone(), EventKind::Adopted);
         Ok(lease)
     }

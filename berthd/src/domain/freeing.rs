@@ -4,8 +4,8 @@ use berth_proto::{Error, Port, Result};
 
 use super::facts::{Ancestor, Lineage, Listener, Source};
 use super::identity::Caller;
+use super::ownership::is_from;
 use super::registry::{Lease, Owner};
-use super::states::is_from;
 use super::world::World;
 
 /// Programs that hold sockets on behalf of everything else.

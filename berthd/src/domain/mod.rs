@@ -12,6 +12,7 @@ pub mod facts;
 pub mod freeing;
 pub mod housekeeping;
 pub mod identity;
+mod ownership;
 pub mod policy;
 pub mod projects;
 #[cfg(test)]

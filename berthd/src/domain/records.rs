@@ -5,6 +5,7 @@ use std::path::Path;
 use berth_proto::Port;
 use berth_proto::events::{Event, EventKind};
 use berth_proto::records::{self, Holder, Kind, PortRecord};
+use berth_proto::roles::speaks_http;
 
 use super::assignment::Assignment;
 use super::facts::{Listener, Source};
@@ -57,8 +58,7 @@ impl<'a> World<'a> {
         };
         let role = it.assignment.role().or_else(|| it.lease?.role.as_ref());
         let is_server = it.lease.is_some() || bound_from.is_some();
-        let has_url =
-            role.map_or(is_server && !live.is_some_and(is_dashboard), |it| it.speaks_http());
+        let has_url = role.map_or(is_server && !live.is_some_and(is_dashboard), speaks_http);
         let kind = it.assignment.kind();
         let mut holders = it.listeners.iter().map(|listener| self.holder(listener));
         PortRecord {

@@ -7,8 +7,8 @@ use berth_proto::{Name, Port};
 
 use super::assignment::Assignment;
 use super::facts::{Listener, Source};
-use super::identity::Caller;
-use super::registry::{CheckoutId, Lease, Owner};
+use super::ownership::is_from;
+use super::registry::{Lease, Owner};
 use super::world::World;
 
 /// Everything that bears on one port.
@@ -255,45 +255,6 @@ impl<'a> World<'a> {
             self.policy.ignore_processes.iter().any(|ignored| matches(ignored, name))
         })
     }
-
-    /// Whose a listener is. One that shows no owner, such as a container, is the lessee's if
-    /// it runs in the lease's checkout.
-    pub fn owner_of(&self, listener: &Listener, lease: Option<&Lease>) -> Option<Owner> {
-        let lease = lease.filter(|it| is_from(listener, it.checkout.as_ref()) == Some(true));
-        self.starter(listener).or_else(|| lease.map(|lease| lease.owner.clone()))
-    }
-
-    /// Whether something of `owner`'s in `checkout` is the caller's. Subagents share their
-    /// parent's id, so an agent inside a checkout owns nothing in another.
-    pub fn is_callers(
-        &self,
-        caller: &Caller,
-        owner: &Owner,
-        checkout: Option<&CheckoutId>,
-    ) -> bool {
-        let elsewhere = caller.site.as_ref().zip(checkout).is_some_and(|(site, id)| site.id != *id);
-        self.registry.same_owner(&caller.owner, owner) && (caller.is_human() || !elsewhere)
-    }
-
-    pub fn owns_listener(
-        &self,
-        caller: &Caller,
-        listener: &Listener,
-        lease: Option<&Lease>,
-    ) -> bool {
-        let checkout = listener.place.site.as_ref().map(|site| &site.id);
-        self.owner_of(listener, lease)
-            .is_some_and(|owner| self.is_callers(caller, &owner, checkout))
-    }
-
-    pub fn owns_lease(&self, caller: &Caller, lease: &Lease) -> bool {
-        self.is_callers(caller, &lease.owner, lease.checkout.as_ref())
-    }
-}
-
-/// Whether a listener runs in a checkout; none if either is unknown.
-pub fn is_from(listener: &Listener, checkout: Option<&CheckoutId>) -> Option<bool> {
-    Some(listener.place.site.as_ref()?.id == *checkout?)
 }
 
 /// The client listens only to serve the dashboard.

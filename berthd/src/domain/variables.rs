@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use berth_proto::Name;
 use berth_proto::ops::{Environment, Exported};
 use berth_proto::records::{CheckoutPorts, Variables};
+use berth_proto::{Name, roles};
 
 use super::identity::Caller;
 use super::policy::template;
@@ -56,9 +56,7 @@ impl World<'_> {
         let app = || {
             let site = caller.site.as_ref()?;
             let inside = caller.directory.as_ref()?.strip_prefix(&*site.root).ok()?;
-            let apps = &self.project_of(site)?.apps;
-            let mut directories = inside.ancestors().filter_map(|directory| directory.to_str());
-            directories.find_map(|it| apps.get(if it.is_empty() { "." } else { it }))
+            roles::by_directory(&self.project_of(site)?.apps, inside)
         };
         app().cloned().unwrap_or_else(Name::web)
     }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use berth_proto::{Name, Port};
 use jiff::{SignedDuration, Timestamp};
 
-use super::facts::{Listener, Probe, Source};
+use super::facts::Probe;
 use super::policy::{Policy, Project};
 use super::registry::{Lease, Owner, ProcessId, Registry, Seat, Site};
 
@@ -15,7 +15,7 @@ pub struct World<'a> {
     pub registry: &'a Registry,
     pub probe: &'a dyn Probe,
     overflow_index: OnceCell<HashMap<Port, (&'a Seat, &'a Name)>>,
-    starters: RefCell<HashMap<ProcessId, Option<Owner>>>,
+    pub(super) starters: RefCell<HashMap<ProcessId, Option<Owner>>>,
 }
 
 impl<'a> World<'a> {
@@ -88,31 +88,5 @@ impl<'a> World<'a> {
 
     pub fn is_bound(&self, port: Port) -> bool {
         self.probe.bound().contains(&port)
-    }
-
-    /// Who started a listener, as far as its process tells.
-    pub fn starter(&self, listener: &Listener) -> Option<Owner> {
-        let Source::Process { lineage, .. } = &listener.source else { return None };
-        let process = lineage.0.first()?;
-        let identify = || {
-            let agent = lineage.agent(self.registry).map(Owner::Agent);
-            agent.or(process.markers.as_ref().map(|_| Owner::Human))
-        };
-        self.starters.borrow_mut().entry(process.id).or_insert_with(identify).clone()
-    }
-
-    /// When a listener's process started, by the wall clock.
-    pub fn start_time(&self, listener: &Listener) -> Timestamp {
-        let started = listener.source.process().map_or(0, |(id, _)| id.started.millis);
-        let age =
-            std::time::Duration::from_millis(self.probe.uptime().millis.saturating_sub(started));
-        self.probe.now().checked_sub(age).unwrap_or(Timestamp::MIN)
-    }
-
-    /// The live agent that started a listener.
-    pub fn live_agent_of(&self, listener: &Listener) -> Option<Owner> {
-        let is_live =
-            |it: &Owner| it.agent().is_some() && self.is_alive(it, self.start_time(listener));
-        self.starter(listener).filter(is_live)
     }
 }

@@ -172,7 +172,7 @@ impl Engine {
     /// Tells subscribers of changes that have no event of their own.
     fn review(&self, watcher: &mut Watcher) {
         let loaded = self.policy.current();
-        let changed = |text| vec![Event::new(Timestamp::now(), EventKind::Changed, text)];
+        let changed = |text| vec![Event::new(berth_proto::now(), EventKind::Changed, text)];
         if watcher.policy.replace(loaded.clone()).is_some_and(|before| !before.is_same(&loaded)) {
             self.feed.publish(changed("the policy changed"));
         }

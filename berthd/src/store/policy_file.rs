@@ -1,6 +1,5 @@
 //! The policy file: read again on every request, and parsed again when it differs.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -79,9 +78,8 @@ impl PolicyFile {
 
     pub fn current(&self) -> Loaded {
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let source = match files::read_limited(&self.paths.policy) {
-            Ok(bytes) => Source::Bytes(bytes),
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Source::Absent,
+        let source = match files::read_if_present(&self.paths.policy) {
+            Ok(bytes) => bytes.map_or(Source::Absent, Source::Bytes),
             Err(cause) => Source::Unreadable(cause.to_string()),
         };
         if *loaded.source != source {

@@ -5,9 +5,9 @@ use berth_proto::records::Variables;
 
 use super::environment;
 use crate::compose::mapping::Mapping;
+use crate::pattern::regex;
 use crate::scan::findings::{Notes, address, number};
 use crate::scan::syntax::dotenv::Assignment;
-use crate::scan::syntax::regex;
 use crate::scan::syntax::variables::expand;
 
 /// Commands quoted inside commands are followed this far.
@@ -171,7 +171,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     proptest! {
         #![proptest_config(seeded())]

@@ -3,9 +3,10 @@
 use berth_proto::Port;
 use berth_proto::records::Variables;
 
+use crate::pattern::regex;
 use crate::scan::findings::{Notes, address, number};
+use crate::scan::syntax::Fault;
 use crate::scan::syntax::dotenv::{self, Assignment};
-use crate::scan::syntax::{Fault, regex};
 
 /// Words for the project's own servers.
 const SERVERS: [&str; 20] = [

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use berth_proto::Port;
 
+use crate::pattern::regex;
 use crate::scan::findings::{Notes, number};
-use crate::scan::syntax::{Fault, regex};
+use crate::scan::syntax::Fault;
 
 pub fn read(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     let directive = regex!(r"(?:^|\bthen |; )(port|bind|ssl_bind|activate_control_app)[ (](.*)");

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use crate::pattern::regex;
 use crate::scan::findings::{Notes, number};
 use crate::scan::syntax::properties::{self, Property};
 use crate::scan::syntax::variables::split_at_closing_brace;
-use crate::scan::syntax::{Fault, Node, regex, yaml};
+use crate::scan::syntax::{Fault, Node, yaml};
 
 /// Most keys named `port` are a client's. These are servers'.
 const LISTENERS: [&str; 11] = [

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::scan::syntax::seeded;
+use crate::testing::seeded;
 
 /// Each port with its line, in order of port.
 fn found(name: &str, text: &str) -> Vec<(u16, usize)> {

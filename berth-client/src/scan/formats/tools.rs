@@ -4,9 +4,10 @@ use berth_proto::records::Variables;
 
 use super::{command, environment};
 use crate::compose::mapping::Mapping;
+use crate::pattern::regex;
 use crate::scan::findings::{Notes, address, number};
 use crate::scan::syntax::dotenv::Assignment;
-use crate::scan::syntax::{Fault, Node, json, regex, toml};
+use crate::scan::syntax::{Fault, Node, json, toml};
 
 pub fn package(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     let package = json::parse(text)?;

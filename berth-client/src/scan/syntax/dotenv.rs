@@ -3,7 +3,8 @@
 use berth_proto::records::Variables;
 
 use super::variables::expand;
-use super::{Fault, Lines, regex};
+use super::{Fault, Lines};
+use crate::pattern::regex;
 
 #[derive(Debug, PartialEq)]
 pub struct Assignment {
@@ -80,7 +81,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     fn read(text: &str, given: &[(&str, &str)]) -> Vec<String> {
         let mut variables = given.iter().map(|(a, b)| (a.to_string(), b.to_string())).collect();

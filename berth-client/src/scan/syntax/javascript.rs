@@ -177,7 +177,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     #[test]
     fn brackets_in_strings_comments_and_patterns_are_not_brackets() {

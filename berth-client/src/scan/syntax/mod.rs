@@ -65,22 +65,3 @@ impl Lines {
         self.0.partition_point(|newline| *newline < offset) + 1
     }
 }
-
-/// A pattern that is compiled once.
-macro_rules! regex {
-    ($pattern:literal) => {{
-        static REGEX: std::sync::LazyLock<regex_lite::Regex> = std::sync::LazyLock::new(|| {
-            regex_lite::Regex::new($pattern).expect("the pattern is a valid literal")
-        });
-        &*REGEX
-    }};
-}
-
-pub(crate) use regex;
-
-/// The settings of every property test: the same few hundred cases on each run.
-#[cfg(test)]
-pub fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}

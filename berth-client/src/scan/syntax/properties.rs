@@ -1,6 +1,6 @@
 //! Java's `.properties`.
 
-use super::regex;
+use crate::pattern::regex;
 
 pub struct Property {
     pub key: String,
@@ -35,7 +35,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     proptest! {
         #![proptest_config(seeded())]

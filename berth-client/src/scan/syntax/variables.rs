@@ -82,7 +82,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     #[test]
     fn every_operator_follows_the_shell() {

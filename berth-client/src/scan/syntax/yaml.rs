@@ -135,7 +135,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::scan::syntax::seeded;
+    use crate::testing::seeded;
 
     #[test]
     fn own_keys_beat_merged_ones_and_earlier_merges_beat_later() {

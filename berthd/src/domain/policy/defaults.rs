@@ -6,8 +6,6 @@ pub const BASE: u16 = 10000;
 pub const WORKTREE_MAX: u8 = 9;
 pub const TTL_HOURS: f64 = 8.0;
 pub const THROWAWAY: [&str; 1] = ["**/.claude/worktrees/agent-*"];
-pub const ROLES: [&str; 10] =
-    ["web", "api", "db", "cache", "smtp", "mail-ui", "docs", "worker", "otlp-grpc", "otlp-http"];
 pub const RESERVED_RANGES: [Range; 2] = [Range::new(0, 1023), Range::new(4000, 4999)];
 pub const RESERVED_PORTS: [u16; 2] = [5000, 7000];
 pub const LINT: [u16; 6] = [11211, 11434, 15672, 16686, 19999, 27017];

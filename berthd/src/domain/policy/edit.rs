@@ -1,13 +1,11 @@
 //! Writing the policy file: the default text, and edits that keep what people wrote.
 
 use berth_proto::error::Cannot;
-use berth_proto::text::list;
+use berth_proto::text::{list, split_mark};
 use berth_proto::{Error, Name, Port, Result};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, TableLike, Value};
 
 use super::Policy;
-
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// Keys to set in one project's table. Nothing is ever removed.
 #[derive(Debug, Default, PartialEq)]
@@ -90,8 +88,7 @@ pub fn add(text: &str, project: &Name, addition: &Addition) -> Result<String> {
     if text.contains("\r\n") {
         edited = edited.replace("\r\n", "\n").replace('\n', "\r\n");
     }
-    let mark = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
-    Ok(format!("{mark}{}", edited.trim_start_matches(BYTE_ORDER_MARK)))
+    Ok([split_mark(text).0, split_mark(&edited).1].concat())
 }
 
 fn fill(table: &mut dyn TableLike, addition: &Addition) -> Result<()> {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Component, Path};
 
 use berth_proto::text::excerpt;
-use berth_proto::{Name, Port};
+use berth_proto::{Name, Port, roles};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use jiff::SignedDuration;
 use serde::de::IntoDeserializer;
@@ -112,7 +112,7 @@ impl Policy {
             return Err(source.problem(&["pools", "ttl_hours"], "ttl_hours must not be negative"));
         }
         let throwaway = scheme.throwaway.unwrap_or_else(|| strings(&defaults::THROWAWAY));
-        let standard_roles = || defaults::ROLES.map(|role| Name::nearest(role, "")).into_iter();
+        let standard_roles = || roles::STANDARD.map(|role| Name::nearest(role, "")).into_iter();
         Ok(Self {
             base,
             project_max,

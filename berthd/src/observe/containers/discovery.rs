@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use berth_proto::text::split_mark;
 use sha2::{Digest, Sha256};
 
 const IN_HOME: [&str; 6] = [
@@ -71,8 +72,7 @@ impl Settings {
 
     fn config(&self, file: &str, pointer: &str) -> Option<String> {
         let text = fs::read_to_string(self.config_dir.as_ref()?.join(file)).ok()?;
-        let json: serde_json::Value =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+        let json: serde_json::Value = serde_json::from_str(split_mark(&text).1).ok()?;
         Some(json.pointer(pointer)?.as_str()?.into())
     }
 }
