@@ -26,8 +26,12 @@ fn the_lists_are_read_on_every_request() {
     for line in ["ls", "who 1", "claim --dynamic 1", "env", "scan", "version", "daemon status"] {
         assert!(!admitted(&machine, ada.berth(&shop, line)), "{line}");
     }
-    for route in ["GET /v1/hello", "GET /v1/report", "GET /v1/ports/1", "POST /v1/stop"] {
+    let sound = ["GET /v1/hello", "GET /v1/report", "GET /v1/ports/1", "POST /v1/stop"];
+    let malformed = ["GET /v1/ports/x", "POST /v1/who", "GET /v1/claim", "GET /v1/nothing"];
+    for route in [sound, malformed].concat() {
+        let before = machine.audit().len();
         assert_eq!(ada.http(&shop, route, &Value::Null).refusal(), (403, "not_permitted".into()));
+        assert_eq!(machine.audit().len(), before + 1, "{route}");
     }
 
     machine.configure("actors", "system = ['discord:1']");

@@ -92,6 +92,11 @@ impl Exchange {
         self.through_gate(request, envelope, |authorized, _| reply::json(authorized.serve()))
     }
 
+    /// Says what is wrong with a request, unless its sender may send none at all.
+    fn reject(self, response: Response) -> Response {
+        self.through_gate(Authorize { tier: Tier::Open }, Envelope::default(), |_, _| response)
+    }
+
     /// Reading the peer and the machine blocks. Another thread takes over the socket meanwhile,
     /// which is quicker than handing the request to it and back.
     fn through_gate<R: Handle>(
@@ -116,7 +121,7 @@ impl Exchange {
 async fn operation<R: Handle>(exchange: Exchange, body: Body) -> Response {
     match body::read::<R>(body).await {
         Ok((request, envelope)) => exchange.answer(request, envelope).await,
-        Err(error) => reply::error(error),
+        Err(error) => exchange.reject(reply::error(error)),
     }
 }
 
@@ -132,7 +137,7 @@ async fn port(exchange: Exchange, uri: Uri, query: RawQuery) -> Response {
     let typed = percent_decode_str(uri.path().rsplit('/').next().unwrap_or_default());
     match typed.decode_utf8_lossy().parse() {
         Ok(port) => exchange.answer(Who { port }, envelope_of(query)).await,
-        Err(error) => reply::error(error),
+        Err(error) => exchange.reject(reply::error(error)),
     }
 }
 
@@ -150,13 +155,14 @@ fn envelope_of(RawQuery(query): RawQuery) -> Envelope {
     Envelope { cwd: cwd.map(|cwd| RawPath(decode(cwd).into())), ..Envelope::default() }
 }
 
-async fn unknown_route(uri: Uri) -> Response {
-    reply::error(Error::not_found(format!("there is no route {}", excerpt(uri.path()))))
+async fn unknown_route(exchange: Exchange, uri: Uri) -> Response {
+    let error = Error::not_found(format!("there is no route {}", excerpt(uri.path())));
+    exchange.reject(reply::error(error))
 }
 
-async fn wrong_method(method: Method, uri: Uri) -> Response {
+async fn wrong_method(exchange: Exchange, method: Method, uri: Uri) -> Response {
     let error = Error::invalid(format!("{} does not take {method}", excerpt(uri.path())));
-    (StatusCode::METHOD_NOT_ALLOWED, reply::error(error)).into_response()
+    exchange.reject((StatusCode::METHOD_NOT_ALLOWED, reply::error(error)).into_response())
 }
 
 async fn timed_out(_: BoxError) -> Response {
