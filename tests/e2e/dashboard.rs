@@ -284,3 +284,21 @@ fn the_page_says_when_it_is_empty_or_disconnected_and_recovers() {
     let _next = Dashboard::start(&machine, &human, "");
     browser.see(".notice", "This link has expired");
 }
+
+#[test]
+#[ignore = "needs chromium, node and tests/node's packages"]
+fn more_tabs_than_connections_stay_live_and_outlive_the_first() {
+    let machine = Machine::new();
+    let human = machine.human();
+    let dashboard = Dashboard::start(&machine, &human, "");
+    let mut browser = Browser::open(&machine, &dashboard.url);
+    for _ in 0..7 {
+        browser.step(json!(["openTab"]));
+        browser.see("#link", "Live");
+    }
+    machine.project("shop");
+    browser.see(".map h2", "shop");
+    browser.step(json!(["closeFirstTab"]));
+    machine.project("blog");
+    browser.see(".map h2", "blog");
+}

@@ -12,8 +12,9 @@ const [url, socket] = process.argv.slice(2);
 const { origin } = new URL(url);
 const executablePath = execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
 const browser = await chromium.launch({ executablePath });
-const page = await browser.newPage({ permissions: ["clipboard-read", "clipboard-write"] });
-page.setDefaultTimeout(60_000);
+const context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"] });
+context.setDefaultTimeout(60_000);
+let page = await context.newPage();
 
 const mishaps = [];
 let loads = 0;
@@ -30,6 +31,11 @@ const steps = {
   press: (key) => page.keyboard.press(key),
   type: (text) => page.keyboard.type(text),
   evaluate: (expression) => page.evaluate(expression),
+  openTab: async () => {
+    page = await context.newPage();
+    await page.goto(url);
+  },
+  closeFirstTab: () => context.pages()[0].close(),
   record: () => ({ loads, mishaps }),
 };
 

@@ -47,36 +47,43 @@ export function readDetail(port) {
  * @param {(link: Link) => void} onLost
  */
 export async function follow(onSnapshot, onLost) {
-  /** @type {EventSource | null} */
-  let events = null;
+  const signals = new BroadcastChannel(location.pathname);
+  // A browser opens only six connections to a host, so one tab holds the stream for them all.
+  void navigator.locks.request(location.pathname, relayEvents);
   for (;;) {
-    if (events?.readyState !== EventSource.OPEN) {
-      events?.close();
-      events = new EventSource("events");
-      await nextSignal(events);
-    }
     // Listening starts before the read, so that a change during it is not missed.
-    const changed = nextSignal(events);
+    const changed = nextSignal(signals);
     const snapshot = await read("snapshot").then(
       (body) => /** @type {Snapshot} */ (body),
       (error) => onLost(error instanceof LinkError ? error.link : { status: "client-gone" }),
     );
     if (snapshot) onSnapshot(snapshot);
-    const isLive = snapshot && events.readyState === EventSource.OPEN;
-    await (isLive ? Promise.all([changed, sleep(PAUSE_MS)]) : sleep(RETRY_MS));
+    await (snapshot ? Promise.all([changed, sleep(PAUSE_MS)]) : sleep(RETRY_MS));
+  }
+}
+
+/** Signals each event, and each end of the stream, to every tab, this one included. */
+async function relayEvents() {
+  const tabs = new BroadcastChannel(location.pathname);
+  for (;;) {
+    const events = new EventSource("events");
+    events.addEventListener("message", () => tabs.postMessage("changed"));
+    await new Promise((resolve) => events.addEventListener("error", resolve));
+    events.close();
+    tabs.postMessage("ended");
+    await sleep(RETRY_MS);
   }
 }
 
 /**
- * Resolves on the stream's next event, on its end, or when it is time to read regardless.
- * @param {EventSource} events
+ * Resolves on the next signal, or when it is time to read regardless.
+ * @param {BroadcastChannel} signals
  * @returns {Promise<unknown>}
  */
-function nextSignal(events) {
+function nextSignal(signals) {
   const done = new AbortController();
   return new Promise((resolve) => {
-    events.addEventListener("message", resolve, { signal: done.signal });
-    events.addEventListener("error", resolve, { signal: done.signal });
+    signals.addEventListener("message", resolve, { signal: done.signal });
     setTimeout(resolve, REREAD_MS);
   }).finally(() => done.abort());
 }
