@@ -118,6 +118,14 @@ fn two_compose_projects_in_one_checkout_share_no_port() {
     let billing = Applied::by(overriding(&machine.human(), &repo.join("billing")));
     assert_eq!(billing.name, "billing");
     assert_contains(billing.text(), format!("\"{}:5432/tcp\" # postgres", machine.port(1, 0, 10)));
+
+    let in_use = || machine.human().berth(&repo, "worktrees list").json()[0]["inUse"].to_string();
+    assert_eq!(in_use(), r#"["postgres"]"#);
+    overriding(&machine.human(), &repo).ok();
+    assert_eq!(in_use(), r#"["db","postgres"]"#);
+    write(repo.join("billing/compose.yaml"), "services: {}");
+    overriding(&machine.human(), &repo).ok();
+    assert_eq!(in_use(), r#"["db"]"#);
 }
 
 #[test]

@@ -94,8 +94,9 @@ pub async fn write_override_for(cx: &Context, mut named: Named) -> Result<Overri
 
     let roles = roles::assign(&reading.compose.services_with(&project));
     let plan = Plan::new(&project, roles, &shared_ports(cx, &checkout).await?);
-    let moved =
-        cx.daemon.call(&MoveRoles { roles: plan.roles.values().cloned().collect() }).await?;
+    let request =
+        MoveRoles { roles: plan.roles.values().cloned().collect(), others: plan.others.clone() };
+    let moved = cx.daemon.call(&request).await?;
 
     environment.retain(|name, _| VARIABLES.contains(&name.as_str()));
     let record = Record {

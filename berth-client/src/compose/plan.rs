@@ -15,6 +15,8 @@ const HEADER: &str = "# Written by `berth env --compose-override`, which replace
 /// The role of each host port that moves.
 pub struct Plan {
     pub roles: IndexMap<Published, Name>,
+    /// The roles of the ports that only the checkout's other projects publish.
+    pub others: Vec<Name>,
 }
 
 impl Plan {
@@ -24,9 +26,11 @@ impl Plan {
             service.mappings().flat_map(|(_, mapping)| movable(mapping, service))
         });
         let mut moving: IndexSet<Published> = published.map(|(host, _)| host).collect();
+        let others = roles.iter().filter(|(host, _)| !moving.contains(*host));
+        let others = others.map(|(_, role)| role.clone()).collect();
         moving.retain(|host| !staying.iter().any(|port| *host == Published::Port(port.get())));
         roles.retain(|host, _| moving.contains(host));
-        Self { roles }
+        Self { roles, others }
     }
 
     /// The override file's text.

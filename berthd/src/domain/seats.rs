@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use berth_proto::ops::MoveRoles;
 use berth_proto::records::{CheckoutPorts, Decoded, RolePort};
 use berth_proto::{Code, Error, Name, Port, RawPath, Result};
 
@@ -160,9 +161,11 @@ impl Draft<'_> {
     }
 
     /// Records the roles that a Compose override moves, and gives each a port.
-    pub fn move_roles(&mut self, caller: &Caller, roles: BTreeSet<Name>) -> Result<Seat> {
+    pub fn move_roles(&mut self, caller: &Caller, request: &MoveRoles) -> Result<Seat> {
         let seat = self.require_seat(caller, Need::Slot)?;
-        self.registry.seats.put(Seat { moved: roles, ..seat });
+        let kept = request.others.iter().filter(|role| seat.moved.contains(*role));
+        let moved = request.roles.iter().chain(kept).cloned().collect();
+        self.registry.seats.put(Seat { moved, ..seat });
         self.require_seat(caller, Need::Ports)
     }
 

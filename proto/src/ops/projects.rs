@@ -52,6 +52,9 @@ requests! {
     /// earlier set. Unknown names become extras.
     pub struct MoveRoles {
         pub roles: Vec<Name>,
+        /// The roles of the checkout's other Compose projects. Those that were moved stay so.
+        #[serde(default)]
+        pub others: Vec<Name>,
     }
 
     /// Lists slots, overflow checkouts and tombstones.

@@ -145,7 +145,7 @@ impl Handle for MoveRoles {
             {
                 add_extras(it, &self.roles)?;
             }
-            let seat = it.draft.move_roles(&it.caller, self.roles.into_iter().collect())?;
+            let seat = it.draft.move_roles(&it.caller, &self)?;
             Ok(it.draft.world().environment(&seat))
         })
     }
