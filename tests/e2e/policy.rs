@@ -40,6 +40,22 @@ fn a_write_keeps_comments_symlinks_and_the_mode() {
 }
 
 #[test]
+fn berths_own_last_write_is_the_last_good_policy_and_allocates_nothing() {
+    let machine = Machine::new();
+    let (human, shop, blog) = (machine.human(), machine.project("shop"), machine.repo("blog"));
+    // This role of shop's then needs a port from a pool.
+    machine.configure("reserved", &format!("ports = [{}]", machine.port(1, 0, 1)));
+    human.berth(&blog, "project add").ok();
+    write(machine.policy(), read(machine.policy()) + "[projects.blog]\n");
+
+    for _ in 0..2 {
+        assert_eq!(human.berth(&blog, "env").json()["block"], machine.port(2, 0, 0));
+        assert_eq!(human.berth(&shop, "env").error()["code"], "bad_policy");
+        human.berth(&shop, "daemon restart").ok();
+    }
+}
+
+#[test]
 fn a_broken_policy_names_its_line_and_stops_only_allocation() {
     let machine = Machine::new();
     let (agent, shop) = (machine.agent("a"), machine.project("shop"));

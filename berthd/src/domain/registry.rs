@@ -23,6 +23,15 @@ impl Registry {
             && self.seats.is(&other.seats)
             && self.sessions.is(&other.sessions)
     }
+
+    /// Whether a checkout has a slot or sticky ports that it did not have `before`.
+    pub fn allocates_beyond(&self, before: &Self) -> bool {
+        let mut changed = self.seats.changes(&before.seats).into_iter().filter_map(|(_, it)| it);
+        changed.any(|seat| {
+            let old = before.seats.get(&seat.site.id);
+            old.is_none_or(|old| old.slot != seat.slot || old.overflow != seat.overflow)
+        })
+    }
 }
 
 /// A moment by the clock that times processes. Setting the date does not move it.

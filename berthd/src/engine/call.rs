@@ -2,20 +2,19 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use berth_proto::Result;
 use berth_proto::error::Cannot;
-use berth_proto::{Name, Result};
 use jiff::SignedDuration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::change::Change;
 use super::{Engine, lock};
 use crate::domain::draft::Draft;
 use crate::domain::facts::Lineage;
 use crate::domain::identity::Caller;
-use crate::domain::policy::edit::{self, Addition};
-use crate::domain::registry::{CheckoutId, Owner, Registry, Site};
+use crate::domain::registry::{CheckoutId, Owner, Registry};
 use crate::domain::seats::Need;
 use crate::domain::world::World;
 use crate::observe::checkouts::{self, Marking};
@@ -40,15 +39,6 @@ pub struct Call<'a> {
 /// Callers with equal viewers get equal reports.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Viewer(Owner, Option<CheckoutId>);
-
-/// A draft, and the policy's new text if that is to change too.
-pub(super) struct Change<'a> {
-    pub draft: Draft<'a>,
-    pub caller: Caller,
-    pub loaded: Loaded,
-    engine: &'a Engine,
-    text: Option<String>,
-}
 
 impl<'a> Call<'a> {
     pub fn new(
@@ -162,99 +152,19 @@ impl<'a> Call<'a> {
             None => (engine.policy.current(), self.caller.site.clone()),
         };
         let snapshot = engine.snapshot(&loaded.policy, &registry);
-        let mut change = Change {
-            draft: Draft::new(loaded.policy.clone(), registry, &snapshot),
-            caller: Caller { site, ..self.caller.clone() },
-            loaded,
-            engine,
-            text: None,
-        };
+        let draft = Draft::new(loaded.policy.clone(), registry, &snapshot);
+        let mut change = Change::new(engine, draft, Caller { site, ..self.caller.clone() }, loaded);
         let reply = decide(&mut change);
         let reply = snapshot.verify().and(reply)?;
-        let is_change = change.text.is_some() || !change.draft.registry.is(store.registry());
+        if change.draft.registry.allocates_beyond(store.registry()) {
+            change.loaded.require_sound()?;
+        }
+        let is_change = change.edits_policy() || !change.draft.registry.is(store.registry());
         let receipt = if is_change { receipt(&reply)? } else { None };
-        if let Some(text) = &change.text {
+        if let Some(text) = change.policy_text() {
             engine.policy.write(text)?;
         }
         self.warnings.borrow_mut().append(&mut change.draft.warnings);
         engine.commit(store, change.draft, receipt).map(|()| reply)
-    }
-
-    /// Finds the caller's checkout afresh, marks it if it is about to be seated, and lets the
-    /// policy follow a repository that has moved.
-    fn prepare_checkout(&self, registry: &Registry, need: Need) -> Result<(Loaded, Option<Site>)> {
-        let engine = self.engine;
-        // The usual case: the gate found a checkout that is seated where the policy says it is.
-        let is_settled = |site: &&Site| {
-            registry.seats.get(&site.id).is_some_and(|seat| seat.site == **site)
-                && self.loaded.policy.project_at(&site.repository).is_some()
-        };
-        let mut loaded = engine.policy.current();
-        if let Some(site) =
-            self.caller.site.as_ref().filter(is_settled).filter(|_| loaded.is_same(&self.loaded))
-        {
-            return Ok((loaded, Some(site.clone())));
-        }
-        let Some(directory) = self.directory().filter(|it| it.is_dir()) else {
-            return Ok((loaded, None));
-        };
-        let locate = |loaded: &Loaded, marking| {
-            checkouts::locate(directory, &loaded.policy, registry, marking)
-        };
-        let mut site = locate(&loaded, Marking::ReadOnly);
-        if site.as_ref().is_none_or(|site| loaded.policy.project_at(&site.repository).is_none()) {
-            loaded = engine.policy.refreshed();
-            site = locate(&loaded, Marking::ReadOnly);
-        }
-        let Some(site) = site else { return Ok((loaded, None)) };
-        let snapshot = engine.snapshot(&loaded.policy, registry);
-        let world = World::new(&loaded.policy, registry, &snapshot);
-        if registry.seats.get(&site.id).is_none() && world.wants_seat(&site, need) {
-            loaded.require_sound()?;
-            let marked = locate(&loaded, Marking::Mark).unwrap_or(site);
-            return Ok((self.follow_move(&world, &marked).unwrap_or(loaded.clone()), Some(marked)));
-        }
-        Ok((self.follow_move(&world, &site).unwrap_or(loaded.clone()), Some(site)))
-    }
-
-    /// A policy that cannot be written still works: the seats remember the project's name.
-    fn follow_move(&self, world: &World, site: &Site) -> Option<Loaded> {
-        let project = world.project_of(site).filter(|project| !project.exists)?;
-        // A path that a person changed, while the repository stayed, is theirs to keep.
-        let mut seats = world.registry.seats.iter().map(|seat| &seat.site);
-        seats.find(|it| {
-            it.repository_nonce() == site.repository_nonce() && !it.repository.exists()
-        })?;
-        let policy = &self.engine.policy;
-        let loaded = policy.current();
-        loaded.require_sound().ok()?;
-        let moved =
-            Addition { path: Some(policy.spell(&site.repository).ok()?), ..Addition::default() };
-        policy.write(&edit::add(loaded.text()?, &project.name, &moved).ok()?).ok()?;
-        self.warn(format!("{} has moved, and its path in the policy is updated", project.name));
-        Some(policy.current())
-    }
-}
-
-impl Change<'_> {
-    /// Adds to a project's table. The rest of the change is decided under the new policy.
-    pub fn add_to_policy(&mut self, project: &Name, addition: &Addition) -> Result<()> {
-        self.loaded.require_sound()?;
-        if *addition == Addition::default() {
-            return Ok(());
-        }
-        let text = self.text.as_deref().or(self.loaded.text());
-        let text = text.map_or_else(|| edit::spelled_out(&self.draft.policy), Into::into);
-        self.replace_policy(edit::add(&text, project, addition)?)
-    }
-
-    pub fn replace_policy(&mut self, text: String) -> Result<()> {
-        self.draft.policy = Arc::new(self.engine.policy.parse(&text)?);
-        self.text = Some(text);
-        Ok(())
-    }
-
-    pub fn edits_policy(&self) -> bool {
-        self.text.is_some()
     }
 }

@@ -1,6 +1,8 @@
 //! The sole writer. It gathers facts, lets the domain decide, commits, and only then tells.
 
 mod call;
+mod change;
+mod checkout;
 mod feed;
 mod free;
 mod handlers;

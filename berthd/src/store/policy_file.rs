@@ -110,10 +110,12 @@ impl PolicyFile {
         Ok(resolved(policy?, &self.paths))
     }
 
-    pub fn write(&self, text: &str) -> Result<()> {
+    /// Reads the file back at once, so that this is the last good policy if an edit breaks it.
+    pub fn write(&self, text: &str) -> Result<Loaded> {
         let path = &self.paths.policy;
         files::replace(path, text.as_bytes(), 0o644)
-            .cannot(format_args!("write the policy {}", self.paths.abbreviate(path)))
+            .cannot(format_args!("write the policy {}", self.paths.abbreviate(path)))?;
+        Ok(self.current())
     }
 
     /// A repository's path as the file should hold it.

@@ -148,6 +148,8 @@ fn in_plain_words(message: &str, line: &str) -> String {
         format!("{message} (the line has a no-break space)")
     } else if line.contains(['“', '”', '‘', '’']) {
         format!("{message} (the line has curly quotes)")
+    } else if message == "duplicate key" {
+        format!("{message}: `{}` repeats an earlier line, so merge the two", excerpt(line.trim()))
     } else {
         message
     }

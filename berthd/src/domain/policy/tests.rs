@@ -50,6 +50,7 @@ fn a_problem_names_its_line() {
         ("[scheme]\n\nbase = 70000", 3, "70000 is not a port"),
         ("[scheme]\nbase\u{a0}= 1", 2, "no-break space"),
         ("[pools]\ndynamic = “1-2”", 2, "curly quotes"),
+        ("[projects.a]\nP = 1\n[projects.a]", 3, "`[projects.a]` repeats"),
         ("[pools]\nttl_hours = '8'", 2, "expected a number"),
         ("[pools]\ndynamic = '9-1'", 2, "not a range"),
         ("[scheme]\nworktree_max = 12", 2, "at most 9"),

@@ -13,7 +13,7 @@ use crate::domain::registry::{Layout, Seat, Site};
 use crate::domain::seats::Need;
 use crate::domain::world::World;
 use crate::engine::Call;
-use crate::engine::call::Change;
+use crate::engine::change::Change;
 use crate::observe::checkouts::{self, Marking};
 
 impl Handle for Init {
