@@ -9,11 +9,18 @@ fn it_returns_once_this_checkouts_server_listens() {
     let (agent, human, shop) = (machine.agent("a"), machine.human(), machine.project("shop"));
     let web = machine.port(1, 0, 0);
     assert_eq!(agent.berth(&shop, "wait --role web --timeout 0.2").error()["code"], "timeout");
+    assert_contains(
+        agent.berth(&shop, "wait --role api --timeout 0").fails(1),
+        "run --role api --",
+    );
 
     let waiting = agent.berth(&shop, "wait --role web").spawn();
     let _server = human.serve(&shop, web);
     assert_contains(waiting.wait().expect(0).stdout, format!("http://localhost:{web}"));
-    assert_eq!(agent.berth(&shop, &format!("wait localhost:{web}")).json()["port"], web);
+    assert_eq!(
+        agent.berth(&shop, &format!("wait localhost:{web} --timeout 0")).json()["port"],
+        web
+    );
 }
 
 #[test]

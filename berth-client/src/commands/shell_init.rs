@@ -17,6 +17,7 @@ use crate::{output, programs};
 
 /// The longest that a prompt waits for the daemon, which may have to start.
 const PATIENCE: Duration = Duration::from_secs(2);
+const NO_ANSWER: &str = "berth: the daemon did not answer, so no ports are set; see `berth doctor`";
 
 /// Print the code that makes a shell's ports follow `cd`
 #[derive(clap::Args)]
@@ -57,8 +58,9 @@ fn program() -> String {
 
 /// Without an answer from the daemon, the last checkout's variables still go.
 async fn transition(shell: Shell, cx: &Context) -> String {
-    let answer = tokio::time::timeout(PATIENCE, ask(cx)).await.ok().and_then(Result::ok);
-    let (wanted, plain) = answer.unzip();
+    let answer = tokio::time::timeout(PATIENCE, ask(cx)).await;
+    let warning = answer.is_err().then(|| shell.warning(NO_ANSWER));
+    let (wanted, plain) = answer.ok().and_then(Result::ok).unzip();
     let environment = env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
     let mut steps = transition::steps(&environment.collect(), &wanted.unwrap_or_default());
@@ -69,7 +71,7 @@ async fn transition(shell: Shell, cx: &Context) -> String {
         },
     ));
     let lines = steps.iter().map(|step| shell.line(step));
-    lines.chain(plain.map(|plain| shell.plain_directories(&plain))).collect()
+    lines.chain(plain.map(|plain| shell.plain_directories(&plain))).chain(warning).collect()
 }
 
 /// The variables for this directory, and the real paths of the projects that are not in git.

@@ -60,13 +60,15 @@ impl Command for Args {
             None => self.role_port(cx, started).await?,
         };
         let root = root(cx).await?;
-        let mut first_heard = None;
+        let (mut first_heard, mut was_up) = (None, false);
         loop {
             let record = cx.daemon.call(&Who { port }).await?;
+            let is_up = record.live.is_some();
             let is_late = started.elapsed() >= self.timeout;
             match record.holders().find(|holder| !is_ours(holder, &record, &root)) {
-                None if record.live.is_some() => return cx.out.result(&record, ready),
-                None if is_late => return Err(timed_out(&record, self.timeout)),
+                // Vite and others listen for an instant first, to see whether the port is free.
+                None if is_up && was_up => return cx.out.result(&record, ready),
+                None if is_late && !is_up => return Err(timed_out(&record, self.timeout)),
                 None => first_heard = None,
                 Some(stranger) => {
                     let is_placed = stranger.checkout.is_some() || stranger.container.is_some();
@@ -76,6 +78,7 @@ impl Command for Args {
                     }
                 }
             }
+            was_up = is_up;
             tokio::time::sleep(POLL).await;
         }
     }
@@ -143,8 +146,12 @@ fn taken(port: Port, stranger: &Holder, cx: &Context) -> Error {
 
 fn timed_out(record: &PortRecord, timeout: Duration) -> Error {
     let why = format!("timed out: nothing listens on {} after {timeout:?}", record.port);
+    let role = record.role.as_ref().filter(|role| **role != Name::web());
+    let role = role.map(|role| format!(" --role {role}")).unwrap_or_default();
     Error::new(Code::Timeout, why).hint(match &record.advisory {
-        Some(advisory) => &advisory.text,
-        None => "Start the server with `berth run -- COMMAND`, or allow a longer --timeout.",
+        Some(advisory) => advisory.text.clone(),
+        None => format!(
+            "Start the server with `berth run{role} -- COMMAND`, or allow a longer --timeout."
+        ),
     })
 }

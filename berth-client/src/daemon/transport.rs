@@ -138,7 +138,10 @@ impl Failure {
             Self::Denied(cause) => lifecycle::sandboxed(format!(
                 "cannot connect to {socket}: {cause}. A sandbox or the socket's permissions forbid it"
             )),
-            Self::TimedOut(patience) => lifecycle::unresponsive(paths, patience),
+            Self::TimedOut(patience) => {
+                let error = lifecycle::unresponsive(paths, patience);
+                Error { message: format!("{error}, and may yet act on the request"), ..error }
+            }
             Self::Interrupted(cause) => Error::new(
                 Code::Unavailable,
                 format!("the daemon at {socket} did not answer: {cause}"),

@@ -34,6 +34,11 @@ impl Shell {
         }
     }
 
+    /// Tells the person, who is shown nothing of the hook's own stderr.
+    pub fn warning(self, text: &str) -> String {
+        format!("echo {} >&2\n", self.word(text))
+    }
+
     pub fn line(self, step: &Step) -> String {
         match (self, step) {
             (Self::Fish, Step::Export(name, value)) => {
