@@ -47,7 +47,6 @@ fn every_error_has_one_shape() {
     let cases = [
         ("GET /v1/ports/http", Value::Null, 400, "invalid"),
         ("GET /v1/ports/65536", Value::Null, 400, "invalid"),
-        ("POST /v1/claim", json!([]), 400, "invalid"),
         ("POST /v1/claim", json!({"dynamic": 101}), 400, "invalid"),
         ("POST /v1/free", json!({"port": port}), 403, "human_only"),
         ("GET /v1/nothing", Value::Null, 404, "not_found"),

@@ -27,7 +27,7 @@ fn a_fake_agents_server_is_its_own_and_nobody_elses() {
     let shop = machine.project("shop");
     let nested = machine.worktree(&shop, "shop/.claude/worktrees/fix");
     let (owner, other, human) = (
-        machine.agent("owner").with("API_TOKEN", "secret"),
+        machine.agent("unwrapped").with("API_TOKEN", "secret"),
         machine.agent("other"),
         machine.human(),
     );
@@ -37,7 +37,7 @@ fn a_fake_agents_server_is_its_own_and_nobody_elses() {
     let expected = json!({
         "holder": "server", "pid": server.pid, "addresses": [format!("127.0.0.1:{port}")],
         "cwd": nested, "project": "shop", "checkout": nested,
-        "sessionId": "owner", "tool": "claude-code", "container": null,
+        "sessionId": "unwrapped", "tool": "claude-code", "container": null,
     });
     assert_eq!(human.who(&shop, port)["live"], expected);
     assert_eq!(
@@ -47,7 +47,7 @@ fn a_fake_agents_server_is_its_own_and_nobody_elses() {
 
     let report = human.berth(&shop, "check").json();
     let session =
-        report["sessions"].as_array().unwrap().iter().find(|it| it["id"] == "owner").unwrap();
+        report["sessions"].as_array().unwrap().iter().find(|it| it["id"] == "unwrapped").unwrap();
     assert_eq!([&session["alive"], &session["pid"]], [&json!(true), &json!(owner.pid)]);
     assert!(!report.to_string().contains("secret"));
 }
@@ -102,13 +102,17 @@ fn a_listener_on_either_loopback_alone_is_seen() {
     let machine = Machine::new();
     let (human, base) = (machine.human(), machine.base);
     let has_ipv6 = TcpListener::bind("[::1]:0").is_ok();
-    let (ip, shown) = if has_ipv6 { ("::1", "[::1]") } else { ("127.0.0.1", "127.0.0.1") };
-    let _server = human.serve_as("server", &machine.home, &format!("{base} --address {ip}"));
+    let loopbacks = [("127.0.0.1", "127.0.0.1"), ("::1", "[::1]")];
+    let loopbacks = &loopbacks[..if has_ipv6 { 2 } else { 1 }];
+    for (port, (ip, shown)) in (base..).zip(loopbacks) {
+        let _server = human.serve_as("server", &machine.home, &format!("{port} --address {ip}"));
+        let addresses = human.who(&machine.home, port)["live"]["addresses"].take();
+        assert_eq!(addresses, json!([format!("{shown}:{port}")]));
+    }
     assert_eq!(
-        human.who(&machine.home, base)["live"]["addresses"],
-        json!([format!("{shown}:{base}")])
+        human.berth(&machine.home, "claim --dynamic 1").port(),
+        base + loopbacks.len() as u16
     );
-    assert_eq!(human.berth(&machine.home, "claim --dynamic 1").port(), base + 1);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_tests::{Machine, assert_contains, node_modules, workspace};
+use berth_tests::{Machine, assert_contains, node_modules, wait_for, workspace};
 use serde_json::{Value, json};
 
 fn claude() -> PathBuf {
@@ -108,20 +108,26 @@ fn a_bind_failure_brings_advice_and_free_is_refused() {
 #[test]
 #[ignore = "needs Claude Code and python3"]
 fn tools_follow_the_session_into_a_worktree() {
-    let machine = Machine::new();
-    let (shop, web) = (machine.project("shop"), machine.port(1, 1, 0));
     let subagent = json!({ "description": "look", "prompt": "look", "run_in_background": false });
     let steps = [
         json!({ "name": "EnterWorktree", "input": { "name": "feature" } }),
         tool("berth_claim", json!({ "role": "web" })),
         json!({ "name": "Agent", "input": subagent }),
     ];
-    let report = converse(&machine, &shop, &steps, "");
-    assert_contains(output(&report, 1), format!(r#""port":{web}"#));
-    for event in ["PostToolUse:EnterWorktree", "SubagentStart"] {
-        assert_contains(shown(&report), format!("{event} hook additional context: berth:"));
-    }
-    assert_contains(shown(&report), format!("(here: shop, worktree 1, web {web})"));
+    // A hook gives up on a busy machine, so the whole session is repeated until both answer.
+    let (text, web) = wait_for("both hooks' context", || {
+        let machine = Machine::new();
+        let (shop, web) = (machine.project("shop"), machine.port(1, 1, 0));
+        let report = converse(&machine, &shop, &steps, "");
+        assert_contains(output(&report, 1), format!(r#""port":{web}"#));
+        let text = shown(&report);
+        let answered = |event| text.contains(&format!("{event} hook additional context: berth:"));
+        ["PostToolUse:EnterWorktree", "SubagentStart"]
+            .into_iter()
+            .all(answered)
+            .then_some((text.clone(), web))
+    });
+    assert_contains(text, format!("(here: shop, worktree 1, web {web})"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use berth_tests::{Actor, Command, Machine, assert_contains, read, write};
+use berth_tests::{Actor, Command, Machine, assert_contains, fill, read, write};
 use serde_json::Value;
 
 const DATABASE: &str = "services:\n  postgres:\n    image: postgres\n    ports: ['5432:5432']\n";
@@ -11,7 +11,7 @@ const DATABASE: &str = "services:\n  postgres:\n    image: postgres\n    ports: 
 /// A registered repository with these files committed.
 fn shop(machine: &Machine, files: &[(&str, &str)]) -> PathBuf {
     let repo = machine.repo("shop");
-    files.iter().for_each(|(path, text)| write(repo.join(path), text));
+    fill(&repo, files);
     machine.commit(&repo);
     machine.human().berth(&repo, "project add").ok();
     repo

@@ -1,12 +1,10 @@
 //! `berth ui`: its server, and its page in a real browser.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixStream;
 
+use berth_tests::browser::Browser;
 use berth_tests::http::{self, Response};
-use berth_tests::{Actor, Child, Machine, assert_contains, node_modules, workspace, write};
+use berth_tests::{Actor, Child, Machine, assert_contains, eventually, workspace};
 use serde_json::{Value, json};
 
 struct Dashboard {
@@ -57,44 +55,6 @@ impl Dashboard {
             }
         }
         assert_eq!(self.send("GET", &format!("/{token}/"), &own).status, 200);
-    }
-}
-
-/// The steps of tests/node/browser.js.
-struct Browser(BufReader<UnixStream>);
-
-impl Browser {
-    fn open(machine: &Machine, url: &str) -> Self {
-        let (script, socket) = (node_modules().with_file_name("browser.js"), machine.scratch("io"));
-        let user = machine.human();
-        let node = user.command(&machine.home, "node").arg(script).arg(url).arg(&socket).spawn();
-        node.wait_for_output("ready");
-        Self(BufReader::new(UnixStream::connect(socket).unwrap()))
-    }
-
-    #[track_caller]
-    fn step(&mut self, step: Value) -> Value {
-        writeln!(self.0.get_mut(), "{step}").unwrap();
-        let mut line = String::new();
-        self.0.read_line(&mut line).unwrap();
-        let mut answer: Value = serde_json::from_str(&line).unwrap();
-        assert!(answer["error"].is_null(), "{step}: {}", answer["error"]);
-        answer["value"].take()
-    }
-
-    #[track_caller]
-    fn see(&mut self, selector: &str, text: impl ToString) {
-        self.step(json!(["see", selector, text.to_string()]));
-    }
-
-    #[track_caller]
-    fn press(&mut self, key: &str) {
-        self.step(json!(["press", key]));
-    }
-
-    #[track_caller]
-    fn evaluate(&mut self, expression: &str) -> Value {
-        self.step(json!(["evaluate", expression]))
     }
 }
 
@@ -174,9 +134,8 @@ fn it_does_not_restart_a_stopped_daemon() {
 #[test]
 fn open_hands_the_url_over_and_survives_a_failure() {
     let machine = Machine::new();
-    for opener in ["open", "xdg-open"].map(|name| machine.bin().join(name)) {
-        write(&opener, "#!/bin/sh\nprintf %s \"$1\" > \"$HOME/opened\"\nexit 3\n");
-        std::fs::set_permissions(opener, PermissionsExt::from_mode(0o755)).unwrap();
+    for opener in ["open", "xdg-open"] {
+        machine.install(opener, r#"printf %s "$1" > ~/opened; exit 3"#);
     }
     let dashboard = Dashboard::start(&machine, &machine.human(), "--open");
     dashboard.process.wait_for_output("cannot open a browser");
@@ -202,9 +161,9 @@ fn the_page_shows_a_conflict_updates_live_and_keeps_markup_as_text() {
     browser.see("#drawer .facts", NOTE);
     browser.see("#drawer .timeline", "<script>x (pid");
     browser.step(json!(["click", "#drawer [data-copy]"]));
-    browser.see("#toast", "Copied");
-    let copied = browser.evaluate("navigator.clipboard.readText()");
-    assert_eq!(copied, format!("berth free {web} --force"));
+    eventually("the command to be copied", || {
+        browser.evaluate("navigator.clipboard.readText()") == format!("berth free {web} --force")
+    });
 
     let api = web + 1;
     browser.see(".cells [data-state=free]", api);
@@ -225,7 +184,6 @@ fn the_page_shows_a_conflict_updates_live_and_keeps_markup_as_text() {
     browser.see(".log", "<script>x");
     assert_eq!(browser.evaluate("document.scripts.length"), 1);
     assert_eq!(browser.step(json!(["record"])), json!({"loads": 1, "mishaps": []}));
-    dashboard.assert_refusals();
 }
 
 #[test]

@@ -53,9 +53,7 @@ fn what_only_hinders_is_a_warning_with_its_fix() {
     write(machine.policy(), read(machine.policy()).replace(&pool, "50000-50099"));
     machine.configure("pools", "tll_hours = 1");
     fs::set_permissions(machine.socket(), Permissions::from_mode(0o666)).unwrap();
-    write(machine.bin().join("docker-compose"), "#!/bin/sh\necho 1.29.2");
-    fs::set_permissions(machine.bin().join("docker-compose"), Permissions::from_mode(0o755))
-        .unwrap();
+    machine.install("docker-compose", "echo 1.29.2");
     let stray = format!("/elsewhere/compose.yaml:{}/compose/x.yaml", machine.state().display());
     let careless = person(&machine).with("BERTH_ALLOW_DESTRUCTIVE", 1).with("COMPOSE_FILE", stray);
     machine.git(&machine.home, "init --quiet");

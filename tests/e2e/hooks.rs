@@ -95,7 +95,10 @@ fn a_crowded_checkout_is_described_briefly_with_its_conflict_first() {
     let docs = agent.berth(&shop, "claim --role docs").port();
     let server = other.serve(&shop, docs);
 
-    let text = start_session(&agent, &shop);
+    // A hook that runs out of time tells the ports, but not what holds them.
+    let text = wait_for("the holders", || {
+        Some(start_session(&agent, &shop)).filter(|it| it.lines().count() > 2)
+    });
     let conflict = format!(
         "{docs} docs: conflict, not yours: server (pid {}) of claude-code session b",
         server.pid

@@ -1,9 +1,7 @@
 //! `.claude/launch.json` gets this checkout's ports, and keeps everything else.
 
-use berth_tests::{Machine, assert_contains, read, write};
+use berth_tests::{Machine, assert_contains, package, read, write};
 use serde_json::{Value, json};
-
-use crate::run::package;
 
 const FILE: &str = ".claude/launch.json";
 

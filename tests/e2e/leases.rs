@@ -1,16 +1,9 @@
 //! Claiming, releasing and adopting.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use berth_tests::{Actor, Machine, assert_contains, read, write};
+use berth_tests::{Machine, assert_contains, read, write};
 use serde_json::{Value, json};
-
-fn leased(actor: &Actor, directory: &Path) -> Vec<Value> {
-    let records = actor.berth(directory, "ls --all").json();
-    let leases = records.as_array().unwrap().iter().map(|record| record["lease"].clone());
-    leases.filter(|lease| !lease.is_null()).collect()
-}
 
 #[test]
 fn sixty_four_claims_on_a_cold_daemon_get_different_ports() {
@@ -45,7 +38,7 @@ fn one_agent_can_neither_claim_nor_release_anothers_lease() {
         second.berth(&shop, &format!("release --port {web} --json")).run().expect(1).json();
     assert_eq!([&release["released"], &release["refused"]], [&json!([]), &json!([web])]);
     assert_eq!(second.berth(&shop, "release --all").json()["released"], json!([]));
-    assert_eq!(leased(&second, &shop), [lease]);
+    assert_eq!(second.who(&shop, web)["lease"], lease);
 
     first.die();
     assert_eq!(second.berth(&shop, "claim --role web").port(), web);
@@ -128,7 +121,7 @@ fn bad_input_gets_a_clear_error_and_changes_nothing() {
     let (agent, shop) = (machine.agent("a"), machine.project("shop"));
     agent.berth(&shop, "claim --dynamic 100").ok();
     agent.berth(&shop, "claim --dynamic 98").ok();
-    let (leases, policy) = (leased(&agent, &shop), read(machine.policy()));
+    let (leases, policy) = (agent.leased(&shop), read(machine.policy()));
 
     let (long_note, long_name) = ("é".repeat(1001), "x".repeat(65));
     for (line, code, cause) in [
@@ -153,7 +146,7 @@ fn bad_input_gets_a_clear_error_and_changes_nothing() {
             agent.berth(&shop, line).arg("--json").run().expect(code).json()["error"].take();
         assert_contains(error["message"].as_str().unwrap(), cause);
     }
-    assert_eq!((leased(&agent, &shop), read(machine.policy())), (leases, policy));
+    assert_eq!((agent.leased(&shop), read(machine.policy())), (leases, policy));
 }
 
 #[test]
@@ -167,7 +160,7 @@ fn a_request_that_is_sent_again_takes_effect_once() {
     agent.berth(&shop, "daemon restart").ok();
     assert_eq!(claim("one"), first);
     assert_ne!(claim("two"), first);
-    assert_eq!(leased(&agent, &shop).len(), 2);
+    assert_eq!(agent.leased(&shop).len(), 2);
 }
 
 #[test]
@@ -185,7 +178,7 @@ fn tidy_clears_what_is_abandoned_and_signals_nothing() {
     machine.git(&shop, "worktree remove ../noisy");
 
     let plan = human.berth(&shop, "tidy --project shop --dry-run").json();
-    assert_eq!(leased(&human, &shop).len(), 4);
+    assert_eq!(human.leased(&shop).len(), 4);
     let done = human.berth(&shop, "tidy --project shop").at_terminal().json();
     for reply in [plan, done] {
         let column = |list: &str, key: &str| -> Vec<Value> {
@@ -195,7 +188,7 @@ fn tidy_clears_what_is_abandoned_and_signals_nothing() {
         assert_eq!(column("pruned", "W"), [1]);
         assert_eq!(column("undecided", "port"), [bound]);
     }
-    let left: Vec<_> = leased(&human, &shop).iter().map(|lease| lease["port"].clone()).collect();
+    let left: Vec<_> = human.leased(&shop).iter().map(|lease| lease["port"].clone()).collect();
     assert_eq!(left, [kept, bound]);
     assert!(server.is_running());
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use berth_tests::{
-    Actor, Child, Machine, assert_contains, node_modules, wait_for, workspace, write,
+    Actor, Child, Machine, assert_contains, eventually, node_modules, wait_for, workspace, write,
 };
 use nix::sys::stat::Mode;
 use serde_json::{Value, json};
@@ -112,7 +112,9 @@ fn each_tool_answers_for_the_checkout_at_cwd_and_outlives_a_restart() {
     let _squatter = machine.agent("b").serve(&feature, web);
     let who = bridge.call("berth_who", json!({ "port": web }));
     assert_eq!((&who["live"]["sessionId"], &who["mine"]), (&json!("b"), &json!(false)));
-    assert_eq!(bridge.call("berth_check", json!({}))["attention"][0]["state"], "squatter");
+    let flagged = bridge.call("berth_check", json!({}))["attention"].take();
+    let flagged = flagged.as_array().unwrap().iter().find(|it| it["port"] == web);
+    assert_eq!(flagged.unwrap()["state"], "squatter");
     assert_eq!(bridge.fail("berth_claim", json!({ "role": "web" }))["error"]["code"], "conflict");
 
     machine.human().berth(&shop, "daemon stop").ok();
@@ -257,7 +259,7 @@ fn an_actor_has_tools_only_while_listed() {
     assert_eq!(bridge.tools(), json!([]));
     let unlisted = berth_tests::read(machine.policy());
     machine.configure("actors", r#"system = ["discord:1"]"#);
-    assert_eq!(names(&bridge.tools()), TOOLS);
+    eventually("the tools to be listed", || names(&bridge.tools()) == TOOLS);
     bridge.call("berth_check", json!({}));
 
     write(machine.policy(), unlisted);

@@ -47,7 +47,7 @@ fn a_missing_or_failing_portless_is_an_error() {
     let without = human.berth(&shop, "names sync").env("PATH", bin_dir().display());
     assert_contains(without.fails(1), "npm install -g portless");
 
-    crate::run::install(&machine, "portless", "echo locked >&2; exit 1");
+    machine.install("portless", "echo locked >&2; exit 1");
     assert_contains(human.berth(&shop, "names sync").fails(1), "locked");
     assert_eq!(human.berth(&shop, "names sync --dry-run").json()["added"][0]["name"], "shop");
 

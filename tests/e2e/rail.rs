@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use berth_proto::rail::OVERRIDE;
 use berth_tests::http::Response;
-use berth_tests::{Actor, Machine, assert_contains, bin_dir, files_under, write};
+use berth_tests::{Actor, Machine, assert_contains, bin_dir, files_under};
 use serde_json::{Value, json};
 
 /// Every file under `directory`, apart from the daemon's logs.
@@ -31,8 +31,7 @@ fn matrix(line: &str) {
     machine.repo("blog");
     human.berth(&shop, "compact").ok();
     for manager in ["systemctl", "launchctl"] {
-        write(machine.bin().join(manager), "#!/bin/sh\nexit 1\n");
-        human.sh(&machine.bin(), &format!("chmod +x {manager}")).ok();
+        machine.install(manager, "exit 1");
     }
     let line = line.replace("WEB", &port.to_string()).replace("API", &(port + 1).to_string());
 
@@ -289,7 +288,7 @@ fn other_users_get_no_answer_and_are_never_signalled() {
         .sh(
             programs.path(),
             &format!(
-                "cp {0}/berth {0}/berthd {0}/berth-puppet .; chmod 777 .",
+                "cp {0}/berth {0}/berthd {0}/berth-puppet .; chmod 755 *; chmod 777 .",
                 bin_dir().display()
             ),
         )
@@ -309,10 +308,9 @@ fn other_users_get_no_answer_and_are_never_signalled() {
         .args(["GET /v1/hello", ""])
         .output()
         .unwrap();
-    assert!(
-        hello.stdout.is_empty()
-            && !String::from_utf8_lossy(&hello.stderr).contains("PermissionDenied")
-    );
+    let complaint = String::from_utf8_lossy(&hello.stderr);
+    let was_hung_up_on = ["ConnectionReset", "BrokenPipe"].iter().any(|it| complaint.contains(it));
+    assert!(hello.stdout.is_empty() && (hello.status.success() || was_hung_up_on), "{hello:?}");
 
     let [theirs, ours] = [0, 1].map(|index| machine.spare_port(index));
     let mut server =

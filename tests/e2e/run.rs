@@ -2,23 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
-use berth_tests::{Command, Machine, assert_contains, read, write};
+use berth_tests::{Command, Machine, assert_contains, package, read, write};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-
-/// Puts a shell script first on `PATH`.
-pub fn install(machine: &Machine, name: &str, script: &str) {
-    write(machine.bin().join(name), format!("#!/bin/sh\n{script}\n"));
-    fs::set_permissions(machine.bin().join(name), fs::Permissions::from_mode(0o755)).unwrap();
-}
-
-pub fn package(directory: &Path, scripts: Value) {
-    let name = directory.file_name().unwrap().to_str().unwrap();
-    write(directory.join("package.json"), json!({"name": name, "scripts": scripts}).to_string());
-}
 
 /// The variables that a command which ends in `env` prints.
 fn variables(command: Command) -> BTreeMap<String, String> {
@@ -51,7 +38,7 @@ fn the_lease_lasts_as_long_as_the_command_and_an_earlier_claim_stays() {
 fn arguments_input_and_the_exit_code_are_the_commands_own() {
     let machine = Machine::new();
     let (agent, shop) = (machine.agent("a"), machine.project("shop"));
-    install(&machine, "show", r#"printf '[%s]' "$@"; cat; exit 7"#);
+    machine.install("show", r#"printf '[%s]' "$@"; cat; exit 7"#);
     for line in ["run -- show --force -- --json '$(a b)'", "run show --force -- --json '$(a b)'"] {
         let outcome = agent.berth(&shop, line).stdin("typed").run().expect(7);
         assert_eq!(outcome.stdout, "[--force][--][--json][$(a b)]typed");
@@ -67,7 +54,10 @@ fn a_command_that_cannot_start_exits_as_in_a_shell_and_leaves_no_lease() {
     let machine = Machine::new();
     let (human, shop) = (machine.human(), machine.project("shop"));
     write(shop.join("notes"), "");
-    assert_contains(human.berth(&shop, "run -- no-such-tool").fails(127), "command not found");
+    assert_contains(
+        human.berth(&shop, "run -- no-such-tool").env("PATH", machine.bin().display()).fails(127),
+        "command not found",
+    );
     assert_contains(human.berth(&shop, "run -- ./notes").fails(126), "cannot run ./notes");
     assert_eq!(human.who(&shop, machine.port(1, 0, 0))["lease"], Value::Null);
     human.berth(&shop, "run").fails(2);
@@ -147,7 +137,7 @@ fn another_checkouts_variables_are_dropped_and_the_users_own_stay() {
 fn a_server_that_ignores_port_gets_a_flag_unless_one_was_typed() {
     let machine = Machine::new();
     let (human, shop) = (machine.human(), machine.project("shop"));
-    install(&machine, "vite", r#"echo "$@""#);
+    machine.install("vite", r#"echo "$@""#);
     let web = machine.port(1, 0, 0);
     assert_eq!(human.berth(&shop, "run -- vite").ok(), format!("--port {web} --strictPort\n"));
     assert_eq!(human.berth(&shop, "run -- vite build").ok(), "build\n");
@@ -166,7 +156,7 @@ fn a_task_runner_still_runs_and_each_app_gets_its_command() {
     package(&shop.join("apps/my site"), json!({"dev": "vite"}));
     write(shop.join("pnpm-lock.yaml"), "");
     write(shop.join("backend/manage.py"), "");
-    install(&machine, "pnpm", r#"echo "$@""#);
+    machine.install("pnpm", r#"echo "$@""#);
 
     let outcome = human.berth(&shop, "run -- pnpm dev").run().expect(0);
     assert_eq!(outcome.stdout, "dev\n");
@@ -183,7 +173,7 @@ fn compose_gets_the_override_and_no_lease() {
     write(shop.join("compose.yaml"), services);
     write(shop.join("ops/dev.yaml"), services);
     write(shop.join("named.env"), "COMPOSE_PROJECT_NAME=chosen");
-    install(&machine, "docker", r#"echo "ARGUMENTS=$*"; env"#);
+    machine.install("docker", r#"echo "ARGUMENTS=$*"; env"#);
     let _web_server = human.serve(&shop, machine.port(1, 0, 0));
     let db = machine.port(1, 0, 2).to_string();
 

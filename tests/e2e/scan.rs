@@ -1,15 +1,9 @@
 //! `scan` finds what a repository hardcodes, and `project add` registers it.
 
-use std::path::Path;
-
-use berth_tests::{Machine, assert_contains, read, write};
+use berth_tests::{Machine, assert_contains, fill, read, write};
 use serde_json::{Value, json};
 
 const VITE_APP: &str = r#"{"scripts": {"dev": "vite"}}"#;
-
-fn fill(root: &Path, files: &[(&str, &str)]) {
-    files.iter().for_each(|(path, text)| write(root.join(path), text));
-}
 
 fn publishing(port: u16) -> String {
     format!("services:\n  db:\n    ports: ['{port}:5432']\n")

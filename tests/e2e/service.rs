@@ -1,7 +1,7 @@
 //! The daemon as a service of systemd or launchd.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ const MANAGERS: [(&str, &str, &str); 2] =
 
 /// Stands in for `systemctl` and `launchctl`. It starts the daemon with the installed file's
 /// environment, and refuses once the verb that `~/refuse` names.
-const STAND_IN: &str = r#"#!/bin/sh
+const STAND_IN: &str = r#"
 [ "$1" = --user ] && shift
 echo "$*" >> ~/calls
 if [ "$1" = "$(cat ~/refuse 2>/dev/null)" ]; then rm ~/refuse; echo "not today" >&2; exit 1; fi
@@ -35,8 +35,7 @@ esac
 
 fn stand_in(machine: &Machine, script: &str) {
     for name in ["systemctl", "launchctl"] {
-        write(machine.bin().join(name), script);
-        fs::set_permissions(machine.bin().join(name), Permissions::from_mode(0o755)).unwrap();
+        machine.install(name, script);
     }
 }
 
@@ -118,7 +117,7 @@ fn an_unreachable_manager_stops_neither_berth_nor_uninstalling() {
     let (human, home) = (machine.human(), &machine.home);
     install(&human, home, "systemd");
     human.berth(home, "daemon stop").ok();
-    stand_in(&machine, "#!/bin/sh\necho 'Failed to connect to bus' >&2; exit 1");
+    stand_in(&machine, "echo 'Failed to connect to bus' >&2; exit 1");
 
     let warning = human.berth(home, "check").run().expect(0).stderr;
     assert_contains(warning, "Failed to connect to bus; starting berthd without systemd");
@@ -155,7 +154,7 @@ fn an_agent_may_look_but_not_install() {
 
 /// Installs from links in `links`, as a package manager makes, with this state directory.
 fn install_from(machine: &Machine, links: &str, state: &str, manager: &str) -> (PathBuf, PathBuf) {
-    stand_in(machine, "#!/bin/sh\n");
+    stand_in(machine, "");
     let (links, state) = (machine.home.join(links), machine.home.join(state));
     fs::create_dir(&links).unwrap();
     symlink(bin_dir().join("berthd"), links.join("berthd")).unwrap();

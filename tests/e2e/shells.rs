@@ -6,14 +6,12 @@ use std::os::unix::fs::symlink;
 use berth_tests::{Machine, assert_contains, bin_dir, read, write};
 use nix::sys::signal::{Signal, kill};
 
-use crate::run::install;
-
 /// Text that any shell would mangle if it were quoted wrongly.
 const AWKWARD: &str = r#"it's \\ "$(id)" `id` %self"#;
 
 /// Runs `lines` in a shell that has loaded the hook. `show` prints what a command would get.
 fn session(machine: &Machine, shell: &str, lines: &str) -> Vec<String> {
-    install(machine, "show", r#"printf '%s\n' "${PORT-none} ${NOTE-none}""#);
+    machine.install("show", r#"printf '%s\n' "${PORT-none} ${NOTE-none}""#);
     let (shell_line, load) = match shell {
         "fish" => ("fish --no-config", "berth shell-init fish | source".into()),
         _ => (shell, format!("set -u; eval \"$(berth shell-init {shell})\"")),
@@ -40,6 +38,8 @@ fn ports_follow_cd(shell: &str) {
     symlink(shop.join("src"), machine.home.join("link")).unwrap();
     machine.human().berth(&machine.home.join("plain"), "project add --allow-non-git").ok();
     machine.repo("unregistered");
+    // Giving out a slot waits for the disk, and the hook does not wait for long.
+    machine.human().berth(&shop.join("inner one"), "env").ok();
 
     let lines = "cd shop && show; cd 'inner one'; show; NESTED; show; cd ~/plain/src; show
                  cd ~/link/deep; show; cd ~/unregistered; show";
@@ -54,7 +54,7 @@ fn ports_follow_cd(shell: &str) {
 
     let calls = machine.scratch("log");
     let berth = bin_dir().join("berth");
-    install(&machine, "berth", &format!("echo >> {calls:?}; exec {berth:?} \"$@\""));
+    machine.install("berth", &format!("echo >> {calls:?}; exec {berth:?} \"$@\""));
     let lines = format!("cd shop; rm {calls:?}; cd src; cd deep; cd ~/link; cd ~/shop; cd ~; cd /");
     session(&machine, shell, &lines);
     assert_eq!(read(calls), "\n");
@@ -92,9 +92,11 @@ fn a_suspended_daemon_does_not_hang_the_shell_or_keep_old_ports() {
     let machine = Machine::new();
     machine.project("shop");
     let daemon = machine.daemon_pid().unwrap();
-    let shown = session(&machine, "bash", &format!("cd shop; kill -STOP {daemon}; cd ~; show"));
+    let lines = format!("cd shop; show; kill -STOP {daemon}; cd ~ 2>&1; show");
+    let shown = session(&machine, "bash", &lines);
     kill(daemon, Signal::SIGCONT).unwrap();
-    assert_eq!(shown, ["3000 none"]);
+    assert_eq!([&*shown[0], &shown[2]], [&*format!("{} none", machine.port(1, 0, 0)), "3000 none"]);
+    assert_contains(&shown[1], "did not answer");
 }
 
 #[test]

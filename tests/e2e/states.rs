@@ -188,7 +188,11 @@ fn unmanaged_needs_attention_only_where_berth_allocates() {
         let _server = human.serve(from, port);
         expect(&machine, &agent, &shop, port, state);
     }
-    assert_contains(human.berth(&shop, "check").ok(), "2 ports need attention");
+    let text = human.berth(&shop, "check").ok();
+    let flagged = text.split("Listening outside").next().unwrap();
+    let shown = [plain, machine.base + 50, machine.port(1, 0, 0), declared, reserved]
+        .map(|port| flagged.contains(&format!("\n{port}  ")));
+    assert_eq!(shown, [false, true, true, false, false], "{text}");
 }
 
 #[test]

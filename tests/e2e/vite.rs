@@ -3,11 +3,10 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
+use std::path::Path;
 
-use berth_tests::{Machine, assert_contains, eventually, node_modules, write};
+use berth_tests::{Actor, Machine, assert_contains, eventually, node_modules, package, write};
 use serde_json::{Value, json};
-
-use crate::run::package;
 
 const API: &str = "require('http').createServer((_, reply) => reply.end(process.cwd()))
     .listen(process.env.PORT, 'localhost')";
@@ -27,10 +26,8 @@ fn page(port: u16) -> String {
     page
 }
 
-/// The states of the ports in `report` that are leased.
-fn leased(report: Value) -> Vec<Value> {
-    let ports = report["ports"].as_array().unwrap().iter();
-    ports.filter(|it| !it["lease"].is_null()).map(|it| it["state"].clone()).collect()
+fn leased_states(actor: &Actor, checkout: &Path) -> Vec<Value> {
+    actor.leased(checkout).iter().map(|it| it["state"].clone()).collect()
 }
 
 #[test]
@@ -49,13 +46,13 @@ fn three_worktrees_serve_side_by_side_and_ctrl_c_leaves_no_lease() {
         human.berth(checkout, "wait --role web").ok();
         assert_contains(page(machine.port(1, slot, 0)), format!("slot {slot}"));
     }
-    assert_eq!(leased(human.berth(&shop, "check").json()), ["ok"; 3]);
+    assert_eq!(leased_states(&human, &shop), ["ok"; 3]);
 
     for server in servers {
         server.type_text("\x03");
         server.wait();
     }
-    eventually("the leases to end", || leased(human.berth(&shop, "check").json()).is_empty());
+    eventually("the leases to end", || leased_states(&human, &shop).is_empty());
 }
 
 #[test]
@@ -90,7 +87,7 @@ fn each_front_end_of_a_monorepo_is_given_its_own_api() {
         assert_contains(page(admin), format!("apps/admin asks http://localhost:{api}"));
         assert_contains(page(api), checkout.join("services/api").to_str().unwrap());
     }
-    assert_eq!(leased(human.berth(&shop, "check").json()), ["ok"; 6]);
+    assert_eq!(leased_states(&human, &shop), ["ok"; 6]);
 }
 
 #[test]

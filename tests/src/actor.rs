@@ -86,6 +86,13 @@ impl<'a> Actor<'a> {
         self.berth(cwd, &format!("who {port}")).json()
     }
 
+    /// The records of the ports that are leased.
+    #[track_caller]
+    pub fn leased(&self, cwd: &Path) -> Vec<Value> {
+        let records = self.berth(cwd, "ls --all").json();
+        records.as_array().unwrap().iter().filter(|it| it["lease"].is_object()).cloned().collect()
+    }
+
     /// A bare request such as `POST /v1/claim`, sent by a program that is not berth.
     pub fn request(&self, cwd: &Path, request: &str, body: &Value) -> Command<'_> {
         let body = if body.is_null() { String::new() } else { body.to_string() };

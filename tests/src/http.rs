@@ -52,6 +52,9 @@ pub fn send(stream: &mut impl Write, request: &str, body: &[u8]) -> io::Result<(
 
 #[track_caller]
 pub fn exchange(mut stream: impl Read + Write, request: &str, body: &[u8]) -> Response {
-    send(&mut stream, request, body).unwrap();
-    Response::parse(&io::read_to_string(stream).unwrap())
+    // A daemon that has refused a large body may hang up before all of it is sent.
+    let mut answer = Vec::new();
+    let _ = send(&mut stream, request, body);
+    let _ = stream.read_to_end(&mut answer);
+    Response::parse(&String::from_utf8_lossy(&answer))
 }

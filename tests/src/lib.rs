@@ -6,6 +6,7 @@
 
 mod actor;
 mod binaries;
+pub mod browser;
 mod command;
 pub mod engine;
 pub mod http;
@@ -15,9 +16,11 @@ pub mod puppet;
 mod terminal;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use serde_json::{Value, json};
 
 pub use crate::actor::Actor;
 pub use crate::binaries::{bin_dir, workspace};
@@ -45,16 +48,35 @@ pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
     wait_for(what, || check().then_some(()));
 }
 
+/// Sets a flag when it is dropped, so that threads which wait for it also end after a panic.
+pub struct SetOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 #[track_caller]
 pub fn assert_contains(text: impl AsRef<str>, expected: impl AsRef<str>) {
     let (text, expected) = (text.as_ref(), expected.as_ref());
     assert!(text.contains(expected), "expected {expected:?} in:\n{text}");
 }
 
-/// Writes a file, and the directories above it.
+/// Writes a file, and the directories above it. A daemon never sees half of it.
 pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
-    std::fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
-    std::fs::write(path, contents).unwrap();
+    berth_proto::files::replace(path.as_ref(), contents.as_ref(), 0o644).unwrap();
+}
+
+/// Writes each text to its path under `root`.
+pub fn fill(root: &Path, files: &[(&str, &str)]) {
+    files.iter().for_each(|(path, text)| write(root.join(path), text));
+}
+
+/// Writes a `package.json` that is named after its directory.
+pub fn package(directory: &Path, scripts: Value) {
+    let name = directory.file_name().unwrap().to_str().unwrap();
+    write(directory.join("package.json"), json!({"name": name, "scripts": scripts}).to_string());
 }
 
 pub fn read(path: impl AsRef<Path>) -> String {

@@ -96,6 +96,14 @@ impl Machine {
         self.root.join("bin")
     }
 
+    /// Puts a shell script first on `PATH`.
+    pub fn install(&self, name: &str, script: &str) {
+        // Another test's child could hold a file that this process wrote, and make it too busy to run.
+        let mut writer = std::process::Command::new("sh");
+        writer.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#]);
+        assert!(writer.arg(self.bin().join(name)).arg(script).status().unwrap().success());
+    }
+
     pub fn port(&self, project: u16, worktree: u16, role: u16) -> u16 {
         self.base + 1000 * project + 100 * worktree + role
     }
@@ -168,6 +176,8 @@ impl Machine {
     #[track_caller]
     pub fn git(&self, directory: &Path, line: &str) -> String {
         let mut git = std::process::Command::new("git");
+        // Maintenance would go on writing in the background.
+        git.args(["-c", "maintenance.auto=false"]);
         git.args(shlex::split(line).unwrap()).current_dir(directory).env_clear();
         let output = git.envs(self.environment()).output().unwrap();
         assert!(output.status.success(), "git {line}: {}", String::from_utf8_lossy(&output.stderr));

@@ -1,11 +1,14 @@
 //! Ranges of ports, each used by one test at a time, even across test processes.
 
-use std::net::UdpSocket;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::AsRawFd;
+use std::sync::Mutex;
 use std::time::Duration;
 
+use nix::errno::Errno;
+use nix::fcntl::{F_SETFD, FdFlag, fcntl};
 use nix::sys::socket::{
-    AddressFamily, SockFlag, SockType, SockaddrIn, bind, setsockopt, socket, sockopt,
+    AddressFamily, SockFlag, SockType, SockaddrStorage, bind, setsockopt, socket, sockopt,
 };
 
 /// Blocks 0 to 2, all below the ephemeral ranges of Linux and macOS.
@@ -25,6 +28,9 @@ impl Range {
             let lock = UdpSocket::bind(("127.0.0.1", base)).ok()?;
             (base..base + SIZE).all(is_free).then_some(Self { base, _lock: lock })
         };
+        // One waiter at a time, or a thread that has just given up a range would always win it.
+        static QUEUE: Mutex<()> = Mutex::new(());
+        let _turn = QUEUE.lock();
         for _ in 0..3000 {
             if let Some(range) = BASES.into_iter().find_map(take) {
                 return range;
@@ -37,8 +43,13 @@ impl Range {
 
 /// Binds without listening, so that no other test's daemon sees it.
 fn is_free(port: u16) -> bool {
-    let probe = socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None).unwrap();
-    nix::fcntl::fcntl(&probe, nix::fcntl::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC)).unwrap();
-    setsockopt(&probe, sockopt::ReuseAddr, &true).unwrap();
-    bind(probe.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, port)).is_ok()
+    let try_bind = |family, ip: IpAddr| -> nix::Result<()> {
+        let probe = socket(family, SockType::Stream, SockFlag::empty(), None)?;
+        fcntl(&probe, F_SETFD(FdFlag::FD_CLOEXEC))?;
+        setsockopt(&probe, sockopt::ReuseAddr, &true)?;
+        bind(probe.as_raw_fd(), &SockaddrStorage::from(SocketAddr::new(ip, port)))
+    };
+    try_bind(AddressFamily::Inet, Ipv4Addr::LOCALHOST.into()).is_ok()
+        // It fails in other ways on a machine without IPv6.
+        && try_bind(AddressFamily::Inet6, Ipv6Addr::LOCALHOST.into()) != Err(Errno::EADDRINUSE)
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use berth_tests::{Machine, files_under, http, read, resident_bytes};
+use berth_tests::{Machine, SetOnDrop, files_under, http, read, resident_bytes};
 
 const IDLE_TIME: Duration = Duration::from_secs(65);
 const EDITORS: u32 = 50;
@@ -57,9 +57,8 @@ pub fn while_polled<T>(machine: &Machine, measure: impl FnOnce() -> T) -> (T, us
     };
     let result = thread::scope(|scope| {
         (0..EDITORS).for_each(|editor| drop(scope.spawn(move || poll(editor))));
-        let result = measure();
-        done.store(true, Ordering::Relaxed);
-        result
+        let _done = SetOnDrop(&done);
+        measure()
     });
     (result, unchanged.into_inner(), polls.into_inner())
 }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use berth_tests::{Actor, Machine, Outcome, read, wait_for, write};
+use berth_tests::{Actor, Machine, Outcome, SetOnDrop, eventually, read, wait_for, write};
 use nix::sys::signal::{Signal, kill};
 use serde_json::Value;
 
@@ -72,8 +72,9 @@ fn no_acknowledged_lease_is_lost_or_doubled() {
         let (machine, ledger, done) = (&machine, &ledger, &done);
         let spawn = |(name, agent)| scope.spawn(move || client(agent, machine, name, ledger, done));
         let clients: Vec<_> = agents.iter().enumerate().map(spawn).collect();
-        let mut last = None;
-        for _ in (0..length(12, 200)).take_while(|_| !clients.iter().any(|it| it.is_finished())) {
+        let (_done, mut last) = (SetOnDrop(done), None);
+        let has_failed = || clients.iter().any(|it| it.is_finished());
+        for _ in (0..length(12, 200)).take_while(|_| !has_failed()) {
             // The lock is taken before the store is opened, so some kills land in its recovery.
             let daemon =
                 wait_for("a new daemon", || machine.daemon_pid().filter(|it| Some(*it) != last));
@@ -81,7 +82,9 @@ fn no_acknowledged_lease_is_lost_or_doubled() {
             kill(daemon, Signal::SIGKILL).unwrap();
             last = Some(daemon);
         }
-        done.store(true, Ordering::Relaxed);
+        eventually("the last daemon's answers", || {
+            has_failed() || ledger.lock().unwrap().answered >= CLIENTS
+        });
     });
 
     let Ledger { held, uncertain, answered } = ledger.into_inner().unwrap();
@@ -100,7 +103,6 @@ fn no_acknowledged_lease_is_lost_or_doubled() {
         "a retry claimed twice"
     );
     println!("{answered} claims answered, {} requests ended in an error", uncertain.len());
-    assert!(answered >= CLIENTS);
 }
 
 /// Random kills land in these moments too seldom for a quick run to find them.

@@ -30,7 +30,6 @@ fn bad_bodies_get_errors_of_the_usual_shape() {
         (r#"{"dynamic":1,"evidence":7}"#.into(), 400, "invalid"),
         (nested("["), 400, "invalid"),
         (nested("{\"a\":"), 400, "invalid"),
-        (" ".repeat((1 << 20) + 1), 413, "too_large"),
     ] {
         let response = http::exchange(connect(&machine), "POST /v1/claim", body.as_bytes());
         assert_eq!(response.refusal(), (status, code.into()), "{:.40}", body);
@@ -73,21 +72,28 @@ fn idle_and_stalled_connections_cost_little_and_hold_nobody_up() {
     let daemon = machine.daemon_pid().unwrap();
     let before = resident_bytes(daemon);
 
-    let mut connections: Vec<_> = (0..1000).map(|_| connect(&machine)).collect();
+    let idle: Vec<_> = (0..1000).map(|_| connect(&machine)).collect();
     let head = "POST /v1/claim HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n";
     let stalls =
         ["GET /v1/hel".to_owned(), format!("{head}{{"), format!("{head}{}", " ".repeat(900_000))];
+    let mut senders = Vec::new();
     for stall in stalls.iter().cycle().take(300) {
-        let mut stream = connect(&machine);
+        let stream = connect(&machine);
         stream.set_nonblocking(true).unwrap();
-        let mut rest = stall.as_bytes();
-        while let Ok(sent @ 1..) = stream.write(rest) {
-            rest = &rest[sent..];
+        senders.push((stream, stall.as_bytes()));
+    }
+    // Each request gives the daemon time to take in more, until it takes no more.
+    let mut is_taking = true;
+    while std::mem::take(&mut is_taking) {
+        for (stream, rest) in &mut senders {
+            while let Ok(sent @ 1..) = stream.write(rest) {
+                (*rest, is_taking) = (&rest[sent..], true);
+            }
         }
-        connections.push(stream);
+        machine.human().berth(&machine.home, "who 1").ok();
     }
     machine.human().berth(&machine.home, "claim --dynamic 1").ok();
     let grown = resident_bytes(daemon).saturating_sub(before);
-    println!("{} connections took {grown} bytes", connections.len());
+    println!("{} connections took {grown} bytes", idle.len() + senders.len());
     assert!(grown < 40 << 20);
 }

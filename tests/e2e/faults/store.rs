@@ -75,8 +75,8 @@ fn a_full_or_read_only_disk_refuses_writes_and_loses_nothing() {
         rm "$state/filler"
         berth claim --dynamic 1 && berth daemon restart
         echo "mended: $((granted + 1 - $(leases))) lost"
-        berth daemon stop; sleep 0.2
-        mount -o remount,ro "$state"
+        berth daemon stop
+        for try in $(seq 300); do mount -o remount,ro "$state" && break; sleep 0.1; done
         berth claim --dynamic 1 || echo "read-only refused"
         mount -o remount,rw "$state"
         echo "writable: $((granted + 1 - $(leases))) lost"
@@ -107,11 +107,13 @@ fn memory_and_disk_stay_bounded_over_many_claims() {
     };
     let at_start = resident_bytes(machine.daemon_pid().unwrap());
     let (mut most_memory, mut most_disk) = (0, 0);
-    for round in 0..length(600, 100_000) {
+    // The quick run claims many at once, so that it too writes more than may be kept.
+    let (rounds, ports) = (length(200, 100_000), length(50, 1));
+    for round in 0..rounds {
         let id = round.to_string();
         post(
             "POST /v1/claim",
-            json!({"dynamic": 1, "cwd": "/", "note": "n".repeat(1000), "requestId": id}),
+            json!({"dynamic": ports, "cwd": "/", "note": "n".repeat(1000), "requestId": id}),
         );
         post("POST /v1/release", json!({"all": true, "cwd": "/", "requestId": id}));
         if round % 100 == 99 {
@@ -124,7 +126,12 @@ fn memory_and_disk_stay_bounded_over_many_claims() {
     println!("from {at_start} to at most {most_memory} bytes resident, and {most_disk} on disk");
     assert!(most_memory.saturating_sub(at_start) < 32 << 20 && most_disk < 48 << 20);
     let compacted = machine.human().berth(&machine.home, "compact").json();
-    assert!(compacted["bytesAfter"].as_u64() < compacted["bytesBefore"].as_u64(), "{compacted}");
+    let [before, after] = ["bytesBefore", "bytesAfter"].map(|key| compacted[key].as_u64().unwrap());
+    assert!(after < before && after < 4 << 20, "{compacted}");
+    let history = files_under(&machine.state())
+        .into_iter()
+        .filter(|it| it.file_prefix() == Some("history".as_ref()));
+    assert!(history.map(|file| file.metadata().unwrap().len()).sum::<u64>() < 5 << 20);
 }
 
 /// Each directory under `tests/fixtures` is a state directory that a release left behind, with

@@ -11,6 +11,8 @@ use std::process::{Child, Command};
 use berth_tests::puppet::Order;
 
 pub fn act(socket: &Path) -> io::Result<()> {
+    // On the terminal that runs the tests, an interactive shell would stop as a background job.
+    nix::unistd::setsid()?;
     let listener = UnixListener::bind(socket)?;
     println!("{}", std::process::id());
     std::thread::spawn(move || {

@@ -42,7 +42,7 @@ impl Program {
 
 fn main() -> io::Result<()> {
     match Role::parse() {
-        Role::Detach(program) => program.command().process_group(0).spawn().map(drop),
+        Role::Detach(program) => program.command().spawn().map(drop),
         Role::Login(program) => {
             nix::unistd::setsid()?;
             rustix::process::ioctl_tiocsctty(io::stdin())?;
