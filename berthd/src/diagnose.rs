@@ -31,7 +31,7 @@ pub fn run(paths: &Paths) -> Result<Diagnosis> {
     Ok(Diagnosis {
         version: wire::version().into(),
         scanner: host.method().into(),
-        sockets: host.sockets(None).map(|all| all.len()).map_err(|cause| cause.to_string()),
+        sockets: host.sockets(Range::ALL).map(|all| all.len()).map_err(|cause| cause.to_string()),
         store: store::check_format(&paths.state).err(),
         policy: loaded
             .broken

@@ -19,6 +19,11 @@ pub trait Probe {
     fn uptime(&self) -> Uptime;
     /// Every port that something listens on or a container publishes.
     fn bound(&self) -> &BTreeSet<Port>;
+    /// Those of `ports` that are bound, which may cost less than all that are.
+    fn bound_among(&self, ports: &BTreeSet<Port>) -> BTreeSet<Port> {
+        self.bound() & ports
+    }
+
     /// The unrelated listeners on a port.
     fn listeners(&self, port: Port) -> Rc<[Listener]>;
     /// Says that [`Probe::listeners`] is about to be asked of every bound port.

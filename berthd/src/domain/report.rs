@@ -113,8 +113,8 @@ impl World<'_> {
         let Some(seat) = seat else { return BTreeSet::new() };
         let leased = self.leases().filter(|lease| lease.checkout.as_ref() == Some(&seat.site.id));
         let roles = self.ports(seat).ports.into_iter().map(|entry| entry.port);
-        let bound = roles.filter(|port| self.is_bound(*port));
-        bound.chain(leased.map(|lease| lease.port)).collect()
+        let bound = self.probe.bound_among(&roles.collect());
+        bound.into_iter().chain(leased.map(|lease| lease.port)).collect()
     }
 
     /// A process that the policy ignores, and that collides with nothing.

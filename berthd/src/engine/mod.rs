@@ -115,7 +115,7 @@ impl Engine {
         if draft.registry.is(store.registry()) && receipt.is_none() {
             return Ok(());
         }
-        if receipt.is_some() || !store.journal_sessions(&draft.registry) {
+        if receipt.is_some() || !store.log_sessions(&draft.registry) {
             store.commit(draft.registry, receipt)?;
         }
         *lock(&self.committed) = store.registry().clone();

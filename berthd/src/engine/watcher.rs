@@ -17,6 +17,7 @@ use crate::domain::draft::Draft;
 use crate::domain::facts::{Container, Probe};
 use crate::domain::housekeeping::Swept;
 use crate::domain::identity::Caller;
+use crate::domain::policy::range::Range;
 use crate::domain::registry::Seat;
 use crate::domain::table::Table;
 use crate::domain::world::World;
@@ -94,7 +95,7 @@ impl Engine {
     /// Publishes the listeners that came and went since the last look.
     pub(super) fn look(&self) {
         let mut watcher = lock(&self.watcher);
-        let Ok(sockets) = self.scanner.host.sockets(None) else { return };
+        let Ok(sockets) = self.scanner.host.sockets(Range::ALL) else { return };
         let mut sockets: Vec<_> = sockets.iter().map(|it| (it.address.port(), it.id)).collect();
         sockets.sort_unstable();
         let containers = self.containers.facts().containers;

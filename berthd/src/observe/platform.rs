@@ -13,6 +13,7 @@ use berth_proto::rail::OVERRIDE;
 use nix::sys::signal::Signal;
 
 use crate::domain::policy::defaults::System;
+use crate::domain::policy::range::Range;
 use crate::domain::registry::{ProcessId, Uptime};
 
 /// Tells one socket from all others while it is open, as an inode does.
@@ -68,8 +69,8 @@ pub trait Platform: Default + Send + Sync + 'static {
     fn method(&self) -> &'static str;
     fn system(&self) -> System;
     fn uptime(&self) -> Uptime;
-    /// Every user's listening sockets, on one port or on all.
-    fn sockets(&self, port: Option<Port>) -> io::Result<Vec<Socket>>;
+    /// Every user's listening sockets on these ports.
+    fn sockets(&self, ports: Range) -> io::Result<Vec<Socket>>;
     /// Every process, newest first.
     fn pids(&self) -> Vec<u32>;
     fn process(&self, pid: u32) -> Option<Process>;
@@ -96,6 +97,16 @@ pub trait Platform: Default + Send + Sync + 'static {
 
     fn is_running(&self, process: ProcessId) -> bool {
         self.process(process.pid).is_some_and(|now| now.id == process)
+    }
+}
+
+impl Socket {
+    pub fn port(&self) -> Option<Port> {
+        Port::new(self.address.port())
+    }
+
+    pub fn is_in(&self, ports: Range) -> bool {
+        self.port().is_some_and(|port| ports.contains(port))
     }
 }
 

@@ -13,6 +13,7 @@ use nix::unistd::geteuid;
 use super::platform::{Descriptor, Platform, Process, Socket, SocketId};
 use super::{Host, lineage};
 use crate::domain::facts::Lineage;
+use crate::domain::policy::range::Range;
 use crate::domain::registry::ProcessId;
 
 /// How many of the newest processes are searched before those that already listen.
@@ -168,7 +169,7 @@ impl Scanner {
 
     fn drop_closed(&self, unknown: &mut HashMap<SocketId, Socket>) {
         if !unknown.is_empty()
-            && let Ok(open) = self.host.sockets(None)
+            && let Ok(open) = self.host.sockets(Range::ALL)
         {
             let open: HashSet<SocketId> = open.iter().map(|socket| socket.id).collect();
             unknown.retain(|id, _| open.contains(id));
@@ -177,7 +178,7 @@ impl Scanner {
 
     /// Every process that holds a listening socket on `port`, from a full scan.
     pub fn all_holders(&self, port: Port) -> std::io::Result<Vec<Process>> {
-        let sockets: BTreeSet<_> = self.host.sockets(Some(port))?.iter().map(|it| it.id).collect();
+        let sockets: BTreeSet<_> = self.host.sockets(port.into())?.iter().map(|it| it.id).collect();
         let holds =
             |pid: &u32| self.host.descriptors(*pid).iter().any(|it| sockets.contains(&it.socket));
         let pids = if sockets.is_empty() { Vec::new() } else { self.host.pids() };

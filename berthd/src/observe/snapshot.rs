@@ -17,6 +17,7 @@ use super::platform::{Directory, Platform, Socket};
 use super::scanner::{Held, Holding, Scanner};
 use crate::domain::facts::{Container, Listener, Place, Presence, Probe};
 use crate::domain::policy::Policy;
+use crate::domain::policy::range::Range;
 use crate::domain::registry::{CheckoutId, ProcessId, Registry, Site, Uptime};
 
 pub struct Snapshot<'a> {
@@ -98,15 +99,28 @@ impl<'a> Snapshot<'a> {
         })
     }
 
-    fn dump(&self, port: Option<Port>) -> Vec<Socket> {
-        self.scanner.host.sockets(port).unwrap_or_else(|cause| {
+    fn dump(&self, ports: Range) -> Vec<Socket> {
+        self.scanner.host.sockets(ports).unwrap_or_else(|cause| {
             self.failure.get_or_init(|| cause.to_string());
             Vec::new()
         })
     }
 
     fn all_sockets(&self) -> &[Socket] {
-        self.sockets.get_or_init(|| self.dump(None))
+        self.sockets.get_or_init(|| self.dump(Range::ALL))
+    }
+
+    fn sockets_in(&self, ports: Range) -> Vec<Socket> {
+        match self.sockets.get() {
+            Some(all) => all.iter().filter(|socket| socket.is_in(ports)).cloned().collect(),
+            None => self.dump(ports),
+        }
+    }
+
+    /// The ports of these sockets, and all that containers publish.
+    fn with_published(&self, sockets: &[Socket]) -> BTreeSet<Port> {
+        let published = self.containers.iter().flat_map(|it| &it.published).map(|(_, port)| *port);
+        sockets.iter().filter_map(Socket::port).chain(published).collect()
     }
 
     fn assemble(&self, port: Port, held: Vec<Held>) -> Rc<[Listener]> {
@@ -173,23 +187,19 @@ impl Probe for Snapshot<'_> {
     }
 
     fn bound(&self) -> &BTreeSet<Port> {
-        self.bound.get_or_init(|| {
-            let sockets = self.all_sockets().iter().filter_map(|it| Port::new(it.address.port()));
-            let published =
-                self.containers.iter().flat_map(|it| &it.published).map(|(_, port)| *port);
-            sockets.chain(published).collect()
-        })
+        self.bound.get_or_init(|| self.with_published(self.all_sockets()))
+    }
+
+    fn bound_among(&self, ports: &BTreeSet<Port>) -> BTreeSet<Port> {
+        let sockets = Range::around(ports).map(|range| self.sockets_in(range));
+        &self.with_published(&sockets.unwrap_or_default()) & ports
     }
 
     fn listeners(&self, port: Port) -> Rc<[Listener]> {
         self.listeners.get(port, || {
-            let sockets = match self.sockets.get() {
-                Some(_) if self.surveyed.get() => Vec::new(),
-                Some(all) => {
-                    all.iter().filter(|it| it.address.port() == port.get()).cloned().collect()
-                }
-                None => self.dump(Some(port)),
-            };
+            // A survey has found every port that has a socket.
+            let sockets =
+                if self.surveyed.get() { Vec::new() } else { self.sockets_in(port.into()) };
             self.assemble(port, self.scanner.resolve(&sockets))
         })
     }

@@ -8,6 +8,7 @@ mod codec;
 mod database;
 pub mod policy_file;
 pub mod receipts;
+mod session_log;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -16,7 +17,6 @@ use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 
 use berth_proto::error::Cannot;
-use berth_proto::journal::Journal;
 use berth_proto::paths::private_file;
 use berth_proto::text::count;
 use berth_proto::{Error, Result, files};
@@ -24,6 +24,7 @@ use berth_proto::{Error, Result, files};
 use self::codec::{Contents, FORMAT, Unreadable};
 use self::database::Database;
 use self::receipts::{Receipt, Receipts};
+use self::session_log::SessionLog;
 use crate::domain::registry::{Registry, Seat, Session};
 use crate::domain::table::Table;
 
@@ -42,8 +43,9 @@ pub struct Store {
     /// None after a failed write: sled then refuses all others, so it is built anew.
     database: Option<Database>,
     head: File,
+    session_log: SessionLog,
     contents: Contents,
-    /// The sessions that sled holds, while the session journal holds newer ones.
+    /// The sessions that sled holds, while the session log holds newer ones.
     synced_sessions: Option<Table<Session>>,
 }
 
@@ -86,6 +88,7 @@ impl Store {
             state: state.into(),
             database: None,
             head,
+            session_log: SessionLog::open(&state.join(SESSIONS)).cannot(&action)?,
             contents: Contents::default(),
             synced_sessions: None,
         };
@@ -153,25 +156,24 @@ impl Store {
         database::bytes_in(&self.state.join(STORE))
     }
 
-    /// Makes `after` the registry, if it only adds or updates sessions, without waiting for
-    /// the disk: every agent's start would pay for that. The journal survives the daemon's
-    /// death, and a power cut before [`Store::sync`] ends those sessions anyway.
-    pub fn journal_sessions(&mut self, after: &Registry) -> bool {
+    /// Makes `after` the registry without waiting for the disk, if it only adds or updates
+    /// sessions. Says whether it did.
+    pub fn log_sessions(&mut self, after: &Registry) -> bool {
         let before = self.registry().clone();
         let changes = after.sessions.changes(&before.sessions).into_iter();
-        let entries: Option<Vec<_>> =
-            changes.map(|(_, it)| Some((self.contents.commit, it?))).collect();
-        let is_journalled = after.leases.is(&before.leases)
+        let sessions: Option<Vec<_>> = changes.map(|(_, session)| session).collect();
+        let is_logged = after.leases.is(&before.leases)
             && after.seats.is(&before.seats)
-            && entries.is_some_and(|entries| self.session_journal().append(&entries).is_ok());
-        if is_journalled {
+            && sessions
+                .is_some_and(|it| self.session_log.append(self.contents.commit, &it).is_ok());
+        if is_logged {
             self.synced_sessions.get_or_insert(before.sessions);
             self.contents.registry = after.clone();
         }
-        is_journalled
+        is_logged
     }
 
-    /// Commits what only the session journal holds.
+    /// Commits what only the session log holds.
     pub fn sync(&mut self) -> Result<()> {
         match self.synced_sessions {
             Some(_) => self.commit(self.registry().clone(), None),
@@ -179,19 +181,13 @@ impl Store {
         }
     }
 
-    fn session_journal(&self) -> Journal {
-        Journal { path: self.state.join(SESSIONS), rotate_at: u64::MAX }
-    }
-
-    /// Each entry names the commit that it follows: a later commit already includes it.
     fn replay_sessions(&mut self) -> io::Result<()> {
-        self.session_journal().each(|(commit, session): (u64, Session)| {
-            if commit == self.contents.commit {
-                let sessions = &mut self.contents.registry.sessions;
-                self.synced_sessions.get_or_insert_with(|| sessions.clone());
-                sessions.put(session);
-            }
-        })
+        for session in self.session_log.replay(self.contents.commit)? {
+            let sessions = &mut self.contents.registry.sessions;
+            self.synced_sessions.get_or_insert_with(|| sessions.clone());
+            sessions.put(session);
+        }
+        Ok(())
     }
 
     /// Makes `after` the registry, durably. On failure the registry is as it was.
@@ -208,7 +204,7 @@ impl Store {
         let before = std::mem::replace(&mut self.contents.registry, after);
         self.contents.commit = commit;
         if self.synced_sessions.take().is_some() {
-            let _ = fs::remove_file(self.state.join(SESSIONS));
+            self.session_log.clear();
         }
         if let Some(receipt) = receipt {
             self.contents.receipts.push(commit, receipt);

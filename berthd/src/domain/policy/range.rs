@@ -1,5 +1,6 @@
 //! Inclusive ranges of port numbers.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use berth_proto::Port;
@@ -14,12 +15,19 @@ pub struct Range {
 }
 
 impl Range {
+    pub const ALL: Self = Self::new(1, u16::MAX);
+
     pub const fn new(first: u16, last: u16) -> Self {
         Self { first, last }
     }
 
     pub fn contains(self, port: Port) -> bool {
         (self.first..=self.last).contains(&port.get())
+    }
+
+    /// The narrowest range around the ports, if there are any.
+    pub fn around(ports: &BTreeSet<Port>) -> Option<Self> {
+        Some(Self::new(ports.first()?.get(), ports.last()?.get()))
     }
 
     pub fn overlaps(self, other: Self) -> bool {
@@ -46,6 +54,12 @@ impl Range {
             (cut.first > self.first).then(|| Self::new(self.first, self.last.min(cut.first - 1))),
             (cut.last < self.last).then(|| Self::new(self.first.max(cut.last + 1), self.last)),
         ]
+    }
+}
+
+impl From<Port> for Range {
+    fn from(port: Port) -> Self {
+        Self::new(port.get(), port.get())
     }
 }
 

@@ -10,7 +10,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use berth_proto::Port;
 use nix::sys::signal::Signal;
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::time::{ClockId, clock_gettime};
@@ -44,7 +43,7 @@ impl Default for Linux {
         Self {
             boot: u64::from_str_radix(random_half, 16).unwrap_or(1),
             tick_millis: (1000 / procfs::ticks_per_second().max(1)).max(1),
-            has_sock_diag: sockets::from_sock_diag(None).is_ok(),
+            has_sock_diag: sockets::from_sock_diag(Range::ALL).is_ok(),
             pid_namespace: fs::read_link("/proc/self/ns/pid").ok(),
         }
     }
@@ -99,11 +98,11 @@ impl Platform for Linux {
         Uptime { boot: self.boot, millis: millis - millis % self.tick_millis }
     }
 
-    fn sockets(&self, port: Option<Port>) -> io::Result<Vec<Socket>> {
+    fn sockets(&self, ports: Range) -> io::Result<Vec<Socket>> {
         if self.has_sock_diag {
-            sockets::from_sock_diag(port)
+            sockets::from_sock_diag(ports)
         } else {
-            sockets::from_proc_net(port)
+            sockets::from_proc_net(ports)
         }
     }
 

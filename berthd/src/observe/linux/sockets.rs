@@ -3,38 +3,25 @@
 use std::io;
 use std::net::SocketAddr;
 
-use berth_proto::Port;
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_core::{Emitable, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP};
 use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use procfs::net::TcpState;
 
+use crate::domain::policy::range::Range;
 use crate::observe::platform::Socket;
 
 /// The most that the kernel sends in one datagram.
 const DATAGRAM_BYTES: usize = 32 << 10;
 
-pub fn from_sock_diag(port: Option<Port>) -> io::Result<Vec<Socket>> {
+pub fn from_sock_diag(ports: Range) -> io::Result<Vec<Socket>> {
     let netlink = netlink_sys::Socket::new(NETLINK_SOCK_DIAG)?;
     let mut buffer = Vec::with_capacity(DATAGRAM_BYTES);
     let mut sockets = Vec::new();
-    for (family, mut socket_id) in [(AF_INET, SocketId::new_v4()), (AF_INET6, SocketId::new_v6())] {
-        // The kernel skips listeners on other ports when this is not zero.
-        socket_id.source_port = port.map_or(0, Port::get);
-        let mut request = NetlinkMessage::from(SockDiagMessage::InetRequest(InetRequest {
-            family,
-            protocol: IPPROTO_TCP,
-            extensions: ExtensionFlags::empty(),
-            states: StateFlags::LISTEN,
-            socket_id,
-        }));
-        request.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
-        request.finalize();
-        let mut bytes = vec![0; request.buffer_len()];
-        request.serialize(&mut bytes);
-        netlink.send(&bytes, 0)?;
+    for (family, socket_id) in [(AF_INET, SocketId::new_v4()), (AF_INET6, SocketId::new_v6())] {
+        netlink.send(&request(family, socket_id, ports), 0)?;
         loop {
             buffer.clear();
             netlink.recv(&mut buffer, 0)?;
@@ -43,7 +30,41 @@ pub fn from_sock_diag(port: Option<Port>) -> io::Result<Vec<Socket>> {
             }
         }
     }
-    Ok(on_port(sockets, port))
+    Ok(sockets)
+}
+
+fn request(family: u8, socket_id: SocketId, ports: Range) -> Vec<u8> {
+    let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(InetRequest {
+        family,
+        protocol: IPPROTO_TCP,
+        extensions: ExtensionFlags::empty(),
+        states: StateFlags::LISTEN,
+        socket_id,
+    }));
+    message.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
+    message.finalize();
+    let mut bytes = vec![0; message.buffer_len()];
+    message.serialize(&mut bytes);
+    // The crate knows no attribute of a request, so the header is written again to include it.
+    bytes.extend(filter(ports));
+    message.header.length = bytes.len() as u32;
+    message.header.emit(&mut bytes);
+    bytes
+}
+
+/// The attribute with which the kernel leaves out other ports: describing a socket is the slow part.
+fn filter(ports: Range) -> Vec<u8> {
+    const INET_DIAG_REQ_BYTECODE: u16 = 1;
+    const INET_DIAG_BC_S_GE: u8 = 2;
+    const INET_DIAG_BC_S_LE: u8 = 3;
+    // A test is its code, how far to jump if it holds and if not, and its port. A jump to the end
+    // accepts the socket, and one past the end rejects it.
+    let test = |code, left: u16, port: u16| {
+        [[code, 8], (left + 4).to_ne_bytes(), [0, 0], port.to_ne_bytes()]
+    };
+    let tests = [test(INET_DIAG_BC_S_GE, 16, ports.first), test(INET_DIAG_BC_S_LE, 8, ports.last)];
+    let header = [20, INET_DIAG_REQ_BYTECODE].map(u16::to_ne_bytes);
+    [header.as_flattened(), tests.as_flattened().as_flattened()].concat()
 }
 
 #[derive(PartialEq)]
@@ -79,7 +100,7 @@ fn read_datagram(mut bytes: &[u8], sockets: &mut Vec<Socket>) -> io::Result<Dump
     Ok(Dump::Continues)
 }
 
-pub fn from_proc_net(port: Option<Port>) -> io::Result<Vec<Socket>> {
+pub fn from_proc_net(ports: Range) -> io::Result<Vec<Socket>> {
     let mut entries = procfs::net::tcp().map_err(io::Error::other)?;
     // There is no such file when IPv6 is switched off.
     entries.extend(procfs::net::tcp6().unwrap_or_default());
@@ -90,12 +111,7 @@ pub fn from_proc_net(port: Option<Port>) -> io::Result<Vec<Socket>> {
         uid: Some(entry.uid),
         pid: None,
     });
-    Ok(on_port(sockets.collect(), port))
-}
-
-fn on_port(mut sockets: Vec<Socket>, port: Option<Port>) -> Vec<Socket> {
-    sockets.retain(|socket| port.is_none_or(|port| socket.address.port() == port.get()));
-    sockets
+    Ok(sockets.filter(|socket| socket.is_in(ports)).collect())
 }
 
 #[cfg(test)]
@@ -111,11 +127,23 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let client = TcpStream::connect(address).unwrap();
-        let port = Port::new(address.port());
+        let only = |port| Range::new(port, port);
 
-        let fallback = from_proc_net(port).unwrap();
+        let fallback = from_proc_net(only(address.port())).unwrap();
         assert_eq!(fallback.iter().map(|socket| socket.address).collect::<Vec<_>>(), [address]);
-        assert_eq!(Host::default().sockets(port).unwrap(), fallback);
-        assert_eq!(from_proc_net(Port::new(client.local_addr().unwrap().port())).unwrap(), []);
+        assert_eq!(Host::default().sockets(only(address.port())).unwrap(), fallback);
+        assert_eq!(from_proc_net(only(client.local_addr().unwrap().port())).unwrap(), []);
+    }
+
+    #[test]
+    fn a_range_includes_both_of_its_ends_and_nothing_beyond() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let sees = |first, last| {
+            let sockets = Host::default().sockets(Range::new(first, last)).unwrap();
+            sockets.iter().any(|socket| socket.address.port() == port)
+        };
+        assert!(sees(1, port) && sees(port, u16::MAX));
+        assert!(!sees(1, port - 1) && !sees(port.saturating_add(1), u16::MAX));
     }
 }

@@ -5,7 +5,6 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use berth_proto::Port;
 use libproc::bsd_info::BSDInfo;
 use libproc::file_info::{ListFDs, ProcFDType, pidfdinfo};
 use libproc::proc_pid::{kproc_info_raw, listpidinfo, pidinfo, pidpath};
@@ -19,6 +18,7 @@ use super::facts::{self, ProcessEntry};
 use super::kernel::{self, Directories, OpenFile};
 use super::{arguments, sockets};
 use crate::domain::policy::defaults::System;
+use crate::domain::policy::range::Range;
 use crate::domain::registry::{ProcessId, Uptime};
 use crate::observe::platform::{
     Credentials, Descriptor, Directory, Environment, Platform, Process, Socket,
@@ -57,8 +57,8 @@ impl Platform for MacOs {
         facts::moment(self.boot, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 
-    fn sockets(&self, port: Option<Port>) -> io::Result<Vec<Socket>> {
-        sockets::listening(&kernel::tcp_table()?, port)
+    fn sockets(&self, ports: Range) -> io::Result<Vec<Socket>> {
+        sockets::listening(&kernel::tcp_table()?, ports)
     }
 
     /// The kernel keeps its list newest first.

@@ -8,8 +8,7 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use berth_proto::Port;
-
+use crate::domain::policy::range::Range;
 use crate::observe::platform::Socket;
 
 /// `struct xinpgen`. Every record is longer.
@@ -40,10 +39,10 @@ mod xsocket {
 }
 
 /// A table that cannot be read whole is an error: a listener left out would look free.
-pub fn listening(table: &[u8], port: Option<Port>) -> io::Result<Vec<Socket>> {
+pub fn listening(table: &[u8], ports: Range) -> io::Result<Vec<Socket>> {
     let mut sockets = read(table)
         .ok_or_else(|| io::Error::other("net.inet.tcp.pcblist_n has an unknown layout"))?;
-    sockets.retain(|socket| port.is_none_or(|port| socket.address.port() == port.get()));
+    sockets.retain(|socket| socket.is_in(ports));
     Ok(sockets)
 }
 
@@ -150,9 +149,9 @@ mod tests {
         runs.insert(1, run(&socket(4, "127.0.0.1:3000", 501, Some(70)), NOT_LISTENING, 50000, 28));
         runs.push(run(&socket(5, "0.0.0.0:4000", 501, Some(90)), NOT_LISTENING, 0, 28));
 
-        assert_eq!(listening(&table(&runs), None).unwrap(), listeners);
-        assert_eq!(listening(&table(&runs), Port::new(3000)).unwrap(), listeners[..2]);
-        assert_eq!(listening(&record(0, 24, &[]), None).unwrap(), []);
+        assert_eq!(listening(&table(&runs), Range::ALL).unwrap(), listeners);
+        assert_eq!(listening(&table(&runs), Range::new(3000, 3000)).unwrap(), listeners[..2]);
+        assert_eq!(listening(&record(0, 24, &[]), Range::ALL).unwrap(), []);
     }
 
     proptest! {
@@ -169,16 +168,16 @@ mod tests {
             }).collect();
             let runs: Vec<_> = sockets.iter().map(|it| run(it, LISTENING, 0, growth)).collect();
             let table = table(&runs);
-            prop_assert_eq!(listening(&table, None).unwrap(), sockets);
+            prop_assert_eq!(listening(&table, Range::ALL).unwrap(), sockets);
             let cut = HEADER_BYTES + 1 + cut.index(table.len() - 2 * HEADER_BYTES);
-            prop_assert!(listening(&table[..cut], None).is_err());
+            prop_assert!(listening(&table[..cut], Range::ALL).is_err());
         }
 
         #[test]
         fn a_damaged_table_yields_no_more_than_it_held(at: prop::sample::Index, byte: u8) {
             let mut table = table(&[run(&socket(1, "[::]:80", 0, None), LISTENING, 0, 0)]);
             *at.get_mut(&mut table) = byte;
-            prop_assert!(listening(&table, None).unwrap_or_default().len() <= 1);
+            prop_assert!(listening(&table, Range::ALL).unwrap_or_default().len() <= 1);
         }
     }
 }
