@@ -238,13 +238,10 @@ fn bad_messages_are_refused_and_the_next_is_served() {
 fn an_endless_line_takes_no_memory() {
     let machine = Machine::new();
     let mut bridge = Bridge::start(&machine, &machine.agent("a"), &machine.home);
-    let peak_kib = |pid| -> usize {
-        let status = berth_tests::read(format!("/proc/{pid}/status"));
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
-    };
-    let before = peak_kib(bridge.child.pid);
+    let peak = |pid| berth_tests::status_bytes(pid, "VmHWM");
+    let before = peak(bridge.child.pid);
     assert_eq!(bridge.exchange(vec![b'x'; 64 << 20])["error"]["code"], -32600);
-    assert!(peak_kib(bridge.child.pid) - before < 16 << 10);
+    assert!(peak(bridge.child.pid) - before < 16 << 20);
 }
 
 #[test]

@@ -100,17 +100,20 @@ pub fn raise_descriptor_limit() {
     setrlimit(Resource::RLIMIT_NOFILE, hard.min(10_000), hard).unwrap();
 }
 
+/// One of the sizes in a Linux process's status, such as `VmHWM`.
+pub fn status_bytes(pid: impl ToString, field: &str) -> u64 {
+    let status = read(format!("/proc/{}/status", pid.to_string()));
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024
+}
+
 /// The memory that a process has resident.
 pub fn resident_bytes(pid: impl ToString) -> u64 {
-    let kilobytes = if cfg!(target_os = "linux") {
-        let status = read(format!("/proc/{}/status", pid.to_string()));
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap().replace("kB", "")
-    } else {
-        let ps =
-            std::process::Command::new("ps").args(["-o", "rss=", "-p", &pid.to_string()]).output();
-        String::from_utf8(ps.unwrap().stdout).unwrap()
-    };
-    kilobytes.trim().parse::<u64>().unwrap() * 1024
+    if cfg!(target_os = "linux") {
+        return status_bytes(pid, "VmRSS");
+    }
+    let ps = std::process::Command::new("ps").args(["-o", "rss=", "-p", &pid.to_string()]).output();
+    String::from_utf8(ps.unwrap().stdout).unwrap().trim().parse::<u64>().unwrap() * 1024
 }
 
 /// Every file under a directory.

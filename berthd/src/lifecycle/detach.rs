@@ -49,8 +49,6 @@ pub fn spawn(paths: &Paths) -> Result<()> {
         .envs(kept.filter_map(|name| Some((name, std::env::var_os(name)?))))
         .env("BERTH_STATE_DIR", &paths.state)
         .env("BERTH_POLICY", &paths.policy)
-        // glibc would otherwise keep a heap for each thread that ever served a request.
-        .env("MALLOC_ARENA_MAX", "1")
         .current_dir("/")
         .stdin(Stdio::null())
         .stdout(Stdio::piped())

@@ -1,6 +1,8 @@
 //! The daemon's life: from taking the lock to a clean stop.
 
 pub mod detach;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 mod logging;
 mod socket;
 mod state_dir;
@@ -39,6 +41,8 @@ pub enum Mode {
 }
 
 pub fn run(paths: Paths, mode: Mode) -> Result<()> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    heap::keep_small();
     // This edits the environment, so it comes before any thread.
     let activated = listenfd::ListenFd::from_env().take_unix_listener(0);
     let activated = activated.cannot("use the service manager's socket")?;

@@ -97,6 +97,27 @@ fn a_full_or_read_only_disk_refuses_writes_and_loses_nothing() {
     assert!(!outcome.stderr.contains("damaged"), "{outcome:?}");
 }
 
+/// Huge pages would round every allocation up, so they are left out.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_daemon_takes_little_memory_however_it_is_built_and_started() {
+    let machine = Machine::new();
+    let human = machine.human();
+    human.command(&machine.home, "berthd").spawn().wait_for_output("listens on");
+    for _ in 0..3 {
+        for _ in 0..4 {
+            human.berth(&machine.home, "claim --dynamic 100 --note").arg("n".repeat(1000)).ok();
+            human.berth(&machine.home, "release --all").ok();
+        }
+        human.berth(&machine.home, "compact").ok();
+    }
+    let pages = read(format!("/proc/{}/smaps_rollup", machine.daemon_pid().unwrap()));
+    let kilobytes = |field: &str| -> u64 {
+        pages.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    };
+    assert!(kilobytes("Anonymous:") - kilobytes("AnonHugePages:") < 16 << 10, "{pages}");
+}
+
 #[test]
 fn memory_and_disk_stay_bounded_over_many_claims() {
     let machine = Machine::new();
