@@ -1,7 +1,7 @@
 //! Variables as text that shells and dotenv readers take literally.
 
 use berth_proto::records::Variables;
-use berth_proto::text::shell_word;
+use berth_proto::text::{is_variable_name, shell_word};
 
 /// Lists what berth exported, so that another checkout's variables can be told from the user's.
 pub const EXPORTS: &str = "BERTH_EXPORTS";
@@ -23,10 +23,7 @@ pub fn inherited_exports() -> Vec<String> {
 
 /// The names in a list such as [`EXPORTS`], less anything that a shell would take for code.
 pub fn listed_names(list: &str) -> impl Iterator<Item = &str> {
-    list.split_whitespace().filter(|name| {
-        !name.starts_with(|c: char| c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    })
+    list.split_whitespace().filter(|name| is_variable_name(name))
 }
 
 /// `export NAME=value` lines, which bash, zsh and fish all read.

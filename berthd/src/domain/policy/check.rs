@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use berth_proto::Name;
-use berth_proto::text::excerpt;
+use berth_proto::text::{excerpt, is_variable_name};
 
 use super::parse::Source;
 use super::range::Range;
@@ -122,9 +122,4 @@ fn check_roles<'a>(
         return Err((role, why));
     }
     Ok(())
-}
-
-fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
