@@ -45,22 +45,36 @@ pub async fn start(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> R
     if settles_as_running(paths).await? {
         return Ok(());
     }
-    if let Some(service) = Service::serving(paths) {
-        let asked = service.clone();
-        let started = tokio::task::spawn_blocking(move || asked.run(Script::Start)).await;
-        let outcome = match started.cannot("wait for the service manager")? {
-            Ok(()) => await_service(&service, paths).await,
-            refused => refused,
-        };
-        // Going on keeps berth working, and finds the real reason if no daemon can start.
-        let Err(error) = outcome else { return Ok(()) };
-        output::warn(&format!("{error}; starting berthd without {}", service.manager));
-    }
+    let Some(service) = Service::serving(paths) else {
+        return spawn(paths, evidence, inherit).await;
+    };
+    let asked = service.clone();
+    let started = tokio::task::spawn_blocking(move || asked.run(Script::Start)).await;
+    let started = started.cannot("wait for the service manager")?;
+    await_or_spawn(&service, started, paths, evidence, inherit).await
+}
+
+/// Waits for the service's daemon if its manager has `started` one. Failing that it starts one
+/// itself, which keeps berth working, and finds the real reason if no daemon can start.
+/// The caller holds the [`Turn`].
+pub async fn await_or_spawn(
+    service: &Service,
+    started: Result<()>,
+    paths: &Paths,
+    evidence: &Evidence,
+    inherit: &Variables,
+) -> Result<()> {
+    let outcome = match started {
+        Ok(()) => await_service(service, paths).await,
+        refused => refused,
+    };
+    let Err(error) = outcome else { return Ok(()) };
+    output::warn(&format!("{error}; starting berthd without {}", service.manager));
     spawn(paths, evidence, inherit).await
 }
 
 /// Waits for the daemon that a service manager has agreed to start.
-pub async fn await_service(service: &Service, paths: &Paths) -> Result<()> {
+async fn await_service(service: &Service, paths: &Paths) -> Result<()> {
     let started = Instant::now();
     while !settles_as_running(paths).await? {
         if service.manager == Manager::Systemd || started.elapsed() > LAUNCHD_PATIENCE {
@@ -73,7 +87,7 @@ pub async fn await_service(service: &Service, paths: &Paths) -> Result<()> {
 }
 
 /// Starts a daemon as no service's. The caller holds the [`Turn`].
-pub async fn spawn(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> Result<()> {
+async fn spawn(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> Result<()> {
     let mut berthd = Command::new(berthd_path());
     berthd.arg("--detach").envs(inherit).stdin(Stdio::null());
     let output = tokio::task::spawn_blocking(move || berthd.output()).await;

@@ -52,11 +52,7 @@ pub async fn install(service: &Service, mut definition: Definition, cx: &Context
             Err(also) => error.hint(format!("Putting things back failed too: {also}")),
         });
     }
-    if let Err(error) = lifecycle::await_service(service, &cx.paths).await {
-        output::warn(&format!("{error}; starting berthd without {}", service.manager));
-        lifecycle::spawn(&cx.paths, cx.daemon.evidence(), &inherit).await?;
-    }
-    Ok(())
+    lifecycle::await_or_spawn(service, Ok(()), &cx.paths, cx.daemon.evidence(), &inherit).await
 }
 
 /// Unloads the service, which stops its daemon, and removes its files.
