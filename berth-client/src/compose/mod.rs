@@ -26,7 +26,8 @@ use self::discovery::Invocation;
 pub use self::discovery::Named;
 use self::plan::Plan;
 use self::project::Project;
-use self::store::{Record, Store};
+use self::store::Record;
+pub use self::store::Store;
 use self::survey::Survey;
 use crate::context::Context;
 use crate::scan::Reading;
@@ -34,7 +35,7 @@ use crate::scan::findings::{Problem, relative};
 use crate::scan::walk::name_of;
 use crate::{output, shell};
 
-const FILE: &str = "COMPOSE_FILE";
+pub const FILE: &str = "COMPOSE_FILE";
 const PROJECT_NAME: &str = "COMPOSE_PROJECT_NAME";
 
 /// The variables that make Compose use the override.

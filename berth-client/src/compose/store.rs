@@ -34,6 +34,10 @@ impl Store<'_> {
         self.0.state.join("compose")
     }
 
+    pub fn holds(&self, file: &Path) -> bool {
+        file.starts_with(self.directory())
+    }
+
     /// Writes the override unless it is there already, and returns its path.
     pub fn save(&self, record: &Record, text: &str) -> Result<PathBuf> {
         let json = serde_json::to_string(record).cannot("write JSON")?;

@@ -71,9 +71,8 @@ pub enum Override {
 
 impl Override {
     pub fn inherited(cx: &Context) -> Self {
-        let [variable, _] = compose::VARIABLES;
-        let files: Vec<PathBuf> = split_paths(&var_os(variable).unwrap_or_default()).collect();
-        if !files.iter().any(|file| file.starts_with(cx.paths.state.join("compose"))) {
+        let files: Vec<PathBuf> = split_paths(&var_os(compose::FILE).unwrap_or_default()).collect();
+        if !files.iter().any(|file| compose::Store(&cx.paths).holds(file)) {
             return Self::None;
         }
         // The first file is the project's own.
