@@ -137,12 +137,10 @@ impl Handle for ProjectList {
 impl Handle for MoveRoles {
     fn handle(self, call: &Call) -> Result<Environment> {
         call.write(Some(Need::Ports), |it| {
-            if it
-                .caller
-                .site
-                .as_ref()
-                .is_some_and(|site| it.draft.world().project_of(site).is_some())
-            {
+            let site = it.caller.site.as_ref();
+            let is_registered =
+                site.is_some_and(|site| it.draft.world().project_of(site).is_some());
+            if is_registered {
                 add_extras(it, &self.roles)?;
             }
             let seat = it.draft.move_roles(&it.caller, &self)?;
