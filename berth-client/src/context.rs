@@ -7,7 +7,7 @@ use berth_proto::paths::Paths;
 use berth_proto::{Error, Result};
 
 use crate::daemon::Daemon;
-use crate::output::Output;
+use crate::term::output::Output;
 
 pub struct Context {
     pub paths: Paths,

@@ -1,27 +1,17 @@
 //! `berth`: the client for people, hooks and MCP.
 
-mod cli;
+mod agents;
 mod commands;
-mod compose;
 mod context;
 mod daemon;
 mod dashboard;
 mod doctor;
-mod hooks;
-mod launch_json;
+mod launch;
 mod manual;
-mod mcp;
-mod names;
-mod output;
 mod pattern;
 mod programs;
-mod rail;
-mod render;
-mod run;
-mod scan;
-mod service;
-mod shell;
-mod shell_init;
+mod repo;
+mod term;
 #[cfg(test)]
 mod testing;
 
@@ -30,10 +20,10 @@ use std::process::ExitCode;
 use berth_proto::Result;
 use berth_proto::error::Cannot;
 
-use crate::cli::Cli;
-use crate::commands::Command;
+use crate::commands::cli::Cli;
+use crate::commands::{Command, rail};
 use crate::context::Context;
-use crate::output::Output;
+use crate::term::output::Output;
 
 fn main() -> ExitCode {
     let cli = match Cli::from_env() {

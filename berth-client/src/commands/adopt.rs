@@ -4,7 +4,7 @@ use berth_proto::records::Lease;
 use berth_proto::{Name, Note, Port};
 
 use super::OneRequest;
-use crate::render::style::{BOLD, PLAIN, paint};
+use crate::term::render::style::{BOLD, PLAIN, paint};
 
 /// Lease the port of a server that is already running
 #[derive(clap::Args)]

@@ -4,9 +4,9 @@ use berth_proto::paths::Paths;
 use berth_proto::text::shorten;
 
 use super::OneRequest;
-use crate::render::local_time;
-use crate::render::style::{BAD, DIM, GOOD};
-use crate::render::table::{Table, cell, plain};
+use crate::term::render::local_time;
+use crate::term::render::style::{BAD, DIM, GOOD};
+use crate::term::render::table::{Table, cell, plain};
 
 /// Show each attempt at a human-only command, refused or allowed
 #[derive(clap::Args)]

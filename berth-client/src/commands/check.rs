@@ -5,7 +5,7 @@ use berth_proto::ops::{Check, Operation};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::render;
+use crate::term::render;
 
 /// Summarise every port, and say what needs attention
 ///

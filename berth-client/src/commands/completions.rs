@@ -6,9 +6,9 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::{Access, Command};
-use crate::cli::Cli;
+use crate::commands::cli::Cli;
 use crate::context::Context;
-use crate::output;
+use crate::term::output;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]

@@ -12,10 +12,11 @@ use berth_proto::records::Variables;
 use nix::fcntl::OFlag;
 
 use super::{Access, Command};
+use crate::agents::hooks::input::Input;
+use crate::agents::hooks::{self, briefing};
 use crate::context::Context;
-use crate::hooks::input::Input;
-use crate::hooks::{self, briefing};
-use crate::{output, shell};
+use crate::term::output;
+use crate::term::shell;
 
 /// Under 2 s, and enough to start a daemon.
 const DEADLINE: Duration = Duration::from_millis(1800);

@@ -8,11 +8,11 @@ use serde_json::json;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::output;
-use crate::render::local_time;
-use crate::render::style::{DIM, GOOD, paint};
-use crate::render::table::{Table, cell, plain};
-use crate::service::Service;
+use crate::daemon::service::Service;
+use crate::term::output;
+use crate::term::render::local_time;
+use crate::term::render::style::{DIM, GOOD, paint};
+use crate::term::render::table::{Table, cell, plain};
 
 /// Inspect, stop or restart the daemon
 ///

@@ -8,7 +8,9 @@ use berth_proto::{Code, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::{compose, output, shell};
+use crate::launch::compose;
+use crate::term::output;
+use crate::term::shell;
 
 /// Print this checkout's ports as variables
 #[derive(clap::Args)]

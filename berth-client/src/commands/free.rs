@@ -3,7 +3,7 @@ use berth_proto::ops::{Free, Freed};
 use berth_proto::paths::Paths;
 
 use super::OneRequest;
-use crate::render::style::{GOOD, PLAIN, paint};
+use crate::term::render::style::{GOOD, PLAIN, paint};
 
 /// Stop the processes that listen on a port (human-only)
 ///

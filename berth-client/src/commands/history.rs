@@ -4,7 +4,7 @@ use berth_proto::ops::History;
 use berth_proto::paths::Paths;
 
 use super::OneRequest;
-use crate::render;
+use crate::term::render;
 
 /// Show when listeners came and went, with claims, releases and frees
 #[derive(clap::Args)]

@@ -7,9 +7,10 @@ use berth_proto::text::printable;
 use serde::Serialize;
 
 use super::{Access, Command};
+use crate::agents::hooks::{settings, table};
 use crate::context::Context;
-use crate::hooks::{settings, table};
-use crate::{output, programs};
+use crate::programs;
+use crate::term::output;
 
 /// Put berth's hooks in Claude Code's settings, for use without the plugin
 #[derive(clap::Args)]

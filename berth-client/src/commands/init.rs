@@ -3,7 +3,7 @@ use berth_proto::paths::Paths;
 use berth_proto::{Port, RawPath};
 
 use super::OneRequest;
-use crate::render::style::{COMMAND, PLAIN, paint};
+use crate::term::render::style::{COMMAND, PLAIN, paint};
 
 /// Write the default policy file
 ///

@@ -10,13 +10,13 @@ use berth_proto::text::split_mark;
 use berth_proto::{Error, Name, Result};
 
 use super::{Access, Command};
+use crate::agents::launch_json::{self, GUESS};
 use crate::context::Context;
-use crate::launch_json::{self, GUESS};
-use crate::output;
-use crate::render::style::{PLAIN, paint};
-use crate::run::apps::App;
-use crate::scan::findings::Problem;
-use crate::scan::walk::is_tracked;
+use crate::repo::apps::App;
+use crate::repo::findings::Problem;
+use crate::repo::walk::is_tracked;
+use crate::term::output;
+use crate::term::render::style::{PLAIN, paint};
 
 const FILE: &str = ".claude/launch.json";
 

@@ -4,7 +4,7 @@ use berth_proto::paths::Paths;
 use berth_proto::records::{PortRecord, State};
 
 use super::OneRequest;
-use crate::render;
+use crate::term::render;
 
 /// List ports by project, worktree and role
 #[derive(clap::Args)]

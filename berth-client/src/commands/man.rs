@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::manual::{self, markdown, roff};
-use crate::output;
+use crate::manual::{markdown, roff};
+use crate::term::output;
 
 /// Print the man page, or write one for every command
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let root = manual::definition();
+        let root = super::cli::definition();
         let text = match self.out {
             Some(directory) => return write_pages(&root, &directory, cx),
             None if self.markdown => markdown::reference(&root),

@@ -4,8 +4,8 @@ use berth_proto::Result;
 use berth_proto::rail::Tier;
 
 use super::{Access, Command};
+use crate::agents::mcp;
 use crate::context::Context;
-use crate::mcp;
 
 /// Serve berth's tools to a coding agent, over MCP on stdin and stdout
 #[derive(clap::Args)]

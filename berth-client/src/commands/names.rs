@@ -8,13 +8,13 @@ use serde::Serialize;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::names::ledger::Ledger;
-use crate::names::plan::{self, Entry, Status};
-use crate::names::portless::Portless;
-use crate::names::{Made, wanted};
-use crate::output;
-use crate::render::style::{DIM, GOOD, WARN};
-use crate::render::table::{Table, cell, optional, plain};
+use crate::launch::names::ledger::Ledger;
+use crate::launch::names::plan::{self, Entry, Status};
+use crate::launch::names::portless::Portless;
+use crate::launch::names::{Made, wanted};
+use crate::term::output;
+use crate::term::render::style::{DIM, GOOD, WARN};
+use crate::term::render::table::{Table, cell, optional, plain};
 
 /// Give each checkout's HTTP ports a host name, through portless
 #[derive(clap::Args)]

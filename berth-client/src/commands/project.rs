@@ -7,8 +7,9 @@ use berth_proto::{Name, Note, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::render::projects;
-use crate::{output, scan};
+use crate::repo::scan;
+use crate::term::output;
+use crate::term::render::projects;
 
 /// Register repositories, and list them
 #[derive(clap::Args)]

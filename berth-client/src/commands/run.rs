@@ -13,10 +13,11 @@ use berth_proto::{Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::run::inherited::{self, Override, Undo};
-use crate::run::trace::{Finding, Trace};
-use crate::run::{advice, compose};
-use crate::{output, shell};
+use crate::launch::run::inherited::{self, Override, Undo};
+use crate::launch::run::trace::{Finding, Trace};
+use crate::launch::run::{advice, compose};
+use crate::term::output;
+use crate::term::shell;
 
 /// The exit codes of a shell that cannot run a command.
 const NOT_EXECUTABLE: u8 = 126;

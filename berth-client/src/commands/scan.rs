@@ -9,11 +9,12 @@ use berth_proto::text::{count, list};
 use berth_proto::{Code, Error, Name, Result};
 
 use super::{Access, Command};
+use crate::commands::rail;
 use crate::context::Context;
-use crate::render::style::{BOLD, COMMAND, DIM, GOOD, paint};
-use crate::render::table::{Table, cell, plain};
-use crate::scan::{self, Found, Scan};
-use crate::{output, rail};
+use crate::repo::scan::{self, Found, Scan};
+use crate::term::output;
+use crate::term::render::style::{BOLD, COMMAND, DIM, GOOD, paint};
+use crate::term::render::table::{Table, cell, plain};
 
 /// List the host ports that this repository's configs hardcode
 ///

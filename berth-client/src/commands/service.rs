@@ -8,12 +8,13 @@ use serde_json::json;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::daemon::install;
 use crate::daemon::lifecycle;
-use crate::output;
-use crate::render::style::{DIM, PLAIN, paint};
-use crate::render::table::{Table, cell, plain};
-use crate::service::definition::Definition;
-use crate::service::{Manager, Service, install};
+use crate::daemon::service::definition::Definition;
+use crate::daemon::service::{Manager, Service};
+use crate::term::output;
+use crate::term::render::style::{DIM, PLAIN, paint};
+use crate::term::render::table::{Table, cell, plain};
 
 /// Have systemd or launchd run the daemon
 ///
@@ -77,7 +78,7 @@ impl Command for Args {
                         definition.program
                     ));
                 }
-                install::install(&service, definition, cx).await?;
+                install::install(&service, definition, &cx.daemon).await?;
                 status(cx)
             }
             Action::Uninstall => uninstall(cx),

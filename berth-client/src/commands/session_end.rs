@@ -4,8 +4,8 @@ use berth_proto::Result;
 use berth_proto::ops::SessionEnd;
 
 use super::{Access, Command};
+use crate::agents::hooks::{self, input::Input};
 use crate::context::Context;
-use crate::hooks::{self, input::Input};
 
 /// Session-end hook: mark an agent's session as ended. Stops no server
 ///

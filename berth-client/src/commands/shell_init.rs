@@ -10,10 +10,11 @@ use berth_proto::records::Variables;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::run::inherited;
-use crate::shell_init::Shell;
-use crate::shell_init::transition::{self, Step};
-use crate::{output, programs};
+use crate::launch::run::inherited;
+use crate::launch::shell_init::Shell;
+use crate::launch::shell_init::transition::{self, Step};
+use crate::programs;
+use crate::term::output;
 
 /// The longest that a prompt waits for the daemon, which may have to start.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -3,8 +3,8 @@ use berth_proto::ops::{Tidied, Tidy};
 use berth_proto::paths::Paths;
 
 use super::OneRequest;
-use crate::render::style::{PLAIN, WARN, paint};
-use crate::render::{ports, worktrees};
+use crate::term::render::style::{PLAIN, WARN, paint};
+use crate::term::render::{ports, worktrees};
 
 /// Clear stale leases and removed worktrees' slots (human-only, except with --dry-run)
 ///

@@ -5,12 +5,12 @@ use berth_proto::ops::Exports;
 use serde_json::Value;
 
 use super::{Access, Command};
+use crate::agents::hooks::advice::{self, Attempt};
+use crate::agents::hooks::bind_failure::BindFailure;
+use crate::agents::hooks::input::Input;
+use crate::agents::hooks::{self, briefing};
+use crate::agents::mcp;
 use crate::context::Context;
-use crate::hooks::advice::{self, Attempt};
-use crate::hooks::bind_failure::BindFailure;
-use crate::hooks::input::Input;
-use crate::hooks::{self, briefing};
-use crate::mcp;
 
 /// Tool hook: explain a bind failure, and follow an agent between checkouts
 ///

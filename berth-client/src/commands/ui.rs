@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use super::{Access, Command};
 use crate::context::Context;
 use crate::dashboard::{self, Address};
-use crate::output;
+use crate::term::output;
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 const ANOTHER_PORT: &str = "Choose another port with `berth ui --port N`.";

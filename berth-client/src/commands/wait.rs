@@ -11,7 +11,7 @@ use berth_proto::{Code, Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::render::style::{GOOD, PLAIN, paint};
+use crate::term::render::style::{GOOD, PLAIN, paint};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A forwarder listens a moment before its engine says which container it is for.

@@ -9,8 +9,8 @@ use berth_proto::rail::Tier;
 use super::{Access, Command};
 use crate::context::Context;
 use crate::daemon::events::Events;
-use crate::output::{self, Reader};
-use crate::render;
+use crate::term::output::{self, Reader};
+use crate::term::render;
 
 const RECONNECT_EVERY: Duration = Duration::from_millis(250);
 

@@ -4,7 +4,7 @@ use berth_proto::paths::Paths;
 use berth_proto::records::PortRecord;
 
 use super::OneRequest;
-use crate::render;
+use crate::term::render;
 
 /// Say who holds a port
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use berth_proto::{Name, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::render::worktrees;
+use crate::term::render::worktrees;
 
 /// List worktree slots, and free those of removed worktrees
 #[derive(clap::Args)]

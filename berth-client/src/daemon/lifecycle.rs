@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -12,8 +11,9 @@ use berth_proto::rail::Evidence;
 use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};
 
-use crate::service::{Manager, Script, Service};
-use crate::{output, rail};
+use super::service::{Manager, Script, Service};
+use super::{berthd, caller};
+use crate::term::output;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// launchd holds a start back by the agent's `ThrottleInterval`, and does not wait for it.
@@ -88,16 +88,16 @@ async fn await_service(service: &Service, paths: &Paths) -> Result<()> {
 
 /// Starts a daemon as no service's. The caller holds the [`Turn`].
 async fn spawn(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> Result<()> {
-    let mut berthd = Command::new(berthd_path());
-    berthd.arg("--detach").envs(inherit).stdin(Stdio::null());
-    let output = tokio::task::spawn_blocking(move || berthd.output()).await;
-    let output = output.cannot("wait for berthd")?.map_err(cannot_run_berthd)?;
+    let mut command = Command::new(berthd::path());
+    command.arg("--detach").envs(inherit).stdin(Stdio::null());
+    let output = tokio::task::spawn_blocking(move || command.output()).await;
+    let output = output.cannot("wait for berthd")?.map_err(berthd::cannot_run)?;
     if output.status.success() {
         return Ok(());
     }
     Err(match serde_json::from_slice(&output.stdout) {
         Ok(ErrorBody { error }) if error.code == Code::NotPermitted => {
-            rail::refuse_unlisted(paths, evidence)
+            caller::refuse_unlisted(paths, evidence)
         }
         Ok(ErrorBody { error }) => Error {
             code: Code::Unavailable,
@@ -150,39 +150,11 @@ pub fn living_daemon(paths: &Paths) -> Option<u32> {
     Some(std::io::read_to_string(lock).ok().and_then(|pid| pid.trim().parse().ok()).unwrap_or(0))
 }
 
-/// The `berthd` beside this program, else the one on `PATH`.
-pub fn berthd_path() -> PathBuf {
-    let beside = std::env::current_exe().map(|berth| berth.with_file_name("berthd"));
-    beside.ok().filter(|path| path.is_file()).unwrap_or_else(|| "berthd".into())
-}
-
-/// What the installed `berthd` prints for `flag`.
-pub fn ask_berthd(flag: &str) -> Result<Vec<u8>> {
-    let output = Command::new(berthd_path()).arg(flag).output().map_err(cannot_run_berthd)?;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    let complaint = complaint.lines().next().unwrap_or_default();
-    Err(Error::failed(format!("`berthd {flag}` failed ({}): {complaint}", output.status))
-        .hint("Install berth and berthd from one release."))
-}
-
-fn cannot_run_berthd(cause: std::io::Error) -> Error {
-    Error::new(Code::Unavailable, format!("cannot run berthd: {cause}"))
-        .hint("Install berthd beside berth, or on PATH.")
-}
-
 /// The release of the `berthd` that would be started.
 pub fn installed_version(paths: &Paths) -> Option<String> {
     let service = Service::serving(paths);
     let lasting = service.and_then(|service| service.program()).filter(|path| path.is_file());
-    version_of(&lasting.unwrap_or_else(berthd_path))
-}
-
-pub fn version_of(berthd: &Path) -> Option<String> {
-    let said = Command::new(berthd).arg("--version").output().ok()?.stdout;
-    Some(String::from_utf8_lossy(&said).split_whitespace().nth(1)?.to_owned())
+    berthd::version_of(&lasting.unwrap_or_else(berthd::path))
 }
 
 /// Whether this process is inside an agent's sandbox, with namespaces of its own.

@@ -1,7 +1,11 @@
 //! The client's handle on the daemon: typed calls that start, replace and retry as needed.
 
+pub mod berthd;
+pub mod caller;
 pub mod events;
+pub mod install;
 pub mod lifecycle;
+pub mod service;
 mod transport;
 
 use std::collections::HashSet;
@@ -19,7 +23,7 @@ use berth_proto::{Code, Error, RawPath, Result, files};
 use serde::Serialize;
 
 use self::transport::{Answer, Failure, Skew, Transport};
-use crate::{output, rail};
+use crate::term::output;
 
 /// Long enough for a first scan of a very busy machine, and for `free` to watch its port.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -51,7 +55,7 @@ impl Daemon {
         Ok(Self {
             paths: paths.clone(),
             transport: Transport::new(paths)?,
-            evidence: rail::evidence(),
+            evidence: caller::evidence(),
             directory: directory.map(Into::into),
             may_start: true,
             patience: PATIENCE,
@@ -160,7 +164,7 @@ impl Daemon {
 
     async fn take_turn(&self) -> Result<lifecycle::Turn> {
         if self.evidence.markers.chat_mark().is_some() {
-            return Err(rail::refuse_unlisted(&self.paths, &self.evidence));
+            return Err(caller::refuse_unlisted(&self.paths, &self.evidence));
         }
         lifecycle::take_turn(&self.paths).await
     }

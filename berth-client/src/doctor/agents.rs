@@ -7,10 +7,10 @@ use berth_proto::rail::OVERRIDE;
 use serde_json::Value;
 
 use super::finding::{Check, Finding};
+use crate::agents::hooks::settings;
+use crate::agents::hooks::table::HOOKS;
 use crate::context::Context;
 use crate::daemon::lifecycle;
-use crate::hooks::settings;
-use crate::hooks::table::HOOKS;
 
 const HOOKED: Check = Check("hooks");
 const SANDBOX: Check = Check("sandbox");

@@ -8,8 +8,8 @@ use berth_proto::text::{count, list};
 use berth_proto::{Result, files, wire};
 
 use super::finding::{Check, Finding};
-use crate::daemon::lifecycle;
-use crate::service::Service;
+use crate::daemon::berthd;
+use crate::daemon::service::Service;
 
 const DAEMON: Check = Check("daemon");
 const VERSIONS: Check = Check("versions");
@@ -58,7 +58,7 @@ pub fn service(paths: &Paths) -> Finding {
     let fix = "A person should run `berth service install` again, or `berth service uninstall`.";
     let program = service.program().unwrap_or_default();
     let name = paths.abbreviate(&program);
-    match lifecycle::version_of(&program) {
+    match berthd::version_of(&program) {
         None => SERVICE.warn(format!("its program does not run: {name}"), fix),
         Some(version) if version != wire::version() => {
             SERVICE.warn(format!("it runs {name}, which is berthd {version}"), fix)

@@ -4,8 +4,8 @@ use berth_proto::Error;
 use berth_proto::text::count;
 use serde::Serialize;
 
-use crate::render::style::{BAD, COMMAND, DIM, GOOD, WARN};
-use crate::render::table::{Table, cell, plain};
+use crate::term::render::style::{BAD, COMMAND, DIM, GOOD, WARN};
+use crate::term::render::table::{Table, cell, plain};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -16,7 +16,7 @@ use berth_proto::{Result, wire};
 
 pub use self::finding::Checkup;
 use crate::context::Context;
-use crate::daemon::lifecycle;
+use crate::daemon::berthd;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -42,7 +42,7 @@ pub async fn examine(cx: &Context) -> Checkup {
 }
 
 fn diagnose() -> Result<Diagnosis> {
-    serde_json::from_slice(&lifecycle::ask_berthd("--diagnose")?)
+    serde_json::from_slice(&berthd::ask("--diagnose")?)
         .cannot("read berthd's diagnosis")
         .map_err(|error| error.hint("Install berth and berthd from one release."))
 }

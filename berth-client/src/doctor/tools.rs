@@ -9,8 +9,9 @@ use semver::Version;
 use super::PATIENCE;
 use super::finding::{Check, Finding};
 use crate::context::Context;
-use crate::run::inherited::Override;
-use crate::{compose, programs};
+use crate::launch::compose;
+use crate::launch::run::inherited::Override;
+use crate::programs;
 
 const COMPOSE: Check = Check("compose");
 const PORTLESS: Check = Check("portless");

@@ -6,7 +6,7 @@ use clap::Command;
 use clap_mangen::Man;
 
 use super::{EXAMPLE_HEADING, commands};
-use crate::daemon::lifecycle;
+use crate::daemon::berthd;
 
 pub struct Page {
     pub file_name: String,
@@ -24,7 +24,7 @@ pub fn page(command: &Command) -> Result<Page> {
 
 /// One for each command, and the daemon's own.
 pub fn all_pages(root: &Command) -> Result<Vec<Page>> {
-    let daemon = lifecycle::ask_berthd("--man").map(|roff| Page {
+    let daemon = berthd::ask("--man").map(|roff| Page {
         file_name: "berthd.1".into(),
         text: String::from_utf8_lossy(&roff).into(),
     });

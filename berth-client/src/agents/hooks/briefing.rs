@@ -1,0 +1,92 @@
+//! What a model is told about its checkout.
+
+use berth_proto::ops::Exported;
+use berth_proto::records::{CheckoutPorts, Holder, PortRecord, State};
+use berth_proto::text::{excerpt, list, printable, shorten};
+
+use crate::term::render::ports::slot_name;
+
+/// With the JSON around it, a briefing stays under 1,000 characters.
+const CHARS: usize = 880;
+const ROLES_CHARS: usize = 200;
+const LINE_CHARS: usize = 200;
+/// Room for the line that counts the ports left out.
+const TAIL_CHARS: usize = 30;
+
+pub const UNREGISTERED: &str = "berth: this repository has no ports of its own yet. Before \
+    starting a server, run `berth project add` here, then `berth run -- COMMAND`.";
+
+/// A checkout's ports, and what holds them: trouble first, for as long as there is room.
+pub fn session(exported: &Exported, checkout: &CheckoutPorts, mut held: Vec<PortRecord>) -> String {
+    let roles = checkout.ports.iter().map(|it| format!("{} {}", it.role, it.port));
+    let mut text = format!(
+        "berth: this checkout ({}) has its own ports: {}.\n\
+         Start servers with `berth run [--role ROLE] -- COMMAND`, which sets $PORT. Never kill a \
+         process to get a port: `berth who PORT` says whose it is.",
+        name(checkout),
+        fitting(roles),
+    );
+    if !exported.registered {
+        text += " `berth project add` makes these ports permanent.";
+    }
+    held.sort_by_key(|it| (it.state != State::Conflict, !it.attention, it.live.is_none(), it.port));
+    for (shown, record) in held.iter().enumerate() {
+        let line = format!("\n{}", shorten(&status(record), LINE_CHARS));
+        if text.chars().count() + line.chars().count() + TAIL_CHARS > CHARS {
+            return format!("{text}\n{} more: `berth ls`", held.len() - shown);
+        }
+        text += &line;
+    }
+    text
+}
+
+/// For a repository without ports, when the daemon has a warning that may say why.
+pub fn trouble(warning: &str) -> String {
+    format!(
+        "berth: this repository has no ports just now; if it is new, `berth project add` gives it \
+         some. Warning: {}",
+        shorten(&printable(warning), CHARS / 2)
+    )
+}
+
+/// For an agent that may be in another checkout than the one whose ports it has exported.
+pub fn moved(checkout: &CheckoutPorts) -> String {
+    let web = checkout.port("web").map(|port| format!(", web {port}")).unwrap_or_default();
+    format!(
+        "berth: exported ports such as $PORT are from where the session began, and may be another \
+         checkout's. Start servers and tests with `berth run -- COMMAND`, which sets those of the \
+         checkout it runs in (here: {}{web}).",
+        name(checkout)
+    )
+}
+
+/// `node (pid 41) of claude-code session 7`.
+pub fn holder(holder: &Holder) -> String {
+    let process = excerpt(&holder.process());
+    match holder.started_by() {
+        Some(owner) => format!("{process} of {}", printable(&owner)),
+        None => process,
+    }
+}
+
+fn name(checkout: &CheckoutPorts) -> String {
+    format!("{}, {}", checkout.project, slot_name(checkout.slot))
+}
+
+fn fitting(roles: impl Iterator<Item = String>) -> String {
+    let all = list(roles);
+    match all.get(..ROLES_CHARS).and_then(|start| start.rsplit_once(", ")) {
+        Some((whole_roles, _)) => format!("{whole_roles} and more in `berth env`"),
+        None => all,
+    }
+}
+
+fn status(record: &PortRecord) -> String {
+    let role = record.role.as_ref().map(|role| format!(" {role}")).unwrap_or_default();
+    let whose = if record.mine { "yours" } else { "not yours" };
+    let running = record.live.as_ref().map(|_| list(record.holders().map(holder)));
+    let lease = record.lease.as_ref().filter(|_| running.is_none() || record.attention);
+    let lease = lease.map(|lease| format!("leased by {}", printable(&lease.owner.to_string())));
+    let facts: Vec<_> = running.into_iter().chain(lease).collect();
+    format!("{}{role}: {}, {whose}: {}", record.port, record.state, facts.join("; "))
+}

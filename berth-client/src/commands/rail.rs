@@ -1,0 +1,52 @@
+//! The client's half of the rail, which `main` runs before any command's code.
+
+use std::time::Duration;
+
+use berth_proto::git::same_repository;
+use berth_proto::ops::Authorize;
+use berth_proto::rail::{Tier, verdict};
+use berth_proto::{Code, Result};
+
+use crate::commands::Access;
+use crate::context::Context;
+use crate::daemon::caller::{refuse, refuse_unlisted};
+
+/// How long a command that needs no daemon waits for a running one's opinion.
+const COURTESY_WAIT: Duration = Duration::from_millis(500);
+
+pub async fn check(access: Access, cx: &Context) -> Result<()> {
+    let (Access::Request(tier) | Access::Local(tier)) = access else { return Ok(()) };
+    let tier = match tier {
+        Tier::OwnRepository if is_own_repository(cx)? => Tier::Open,
+        Tier::OwnRepository => Tier::HumanOnly,
+        other => other,
+    };
+    if tier == Tier::HumanOnly
+        && let Err(refusal) = verdict(&cx.daemon.evidence().reading())
+    {
+        return Err(refuse(&cx.paths, cx.daemon.evidence(), &refusal));
+    }
+    match (access, tier) {
+        (Access::Local(_), Tier::HumanOnly) => cx.daemon.call(&Authorize { tier }).await.map(drop),
+        (Access::Local(_), _) => admit_chat_actor(tier, cx).await,
+        _ => Ok(()),
+    }
+}
+
+fn is_own_repository(cx: &Context) -> Result<bool> {
+    let target = cx.directory()?;
+    Ok(std::env::current_dir().is_ok_and(|here| same_repository(&here, target)))
+}
+
+/// Only a daemon knows which chat actors are listed, so without one nobody is. Everyone else
+/// gets by without it.
+async fn admit_chat_actor(tier: Tier, cx: &Context) -> Result<()> {
+    let marked = cx.daemon.evidence().markers.chat_mark().is_some();
+    let daemon = cx.daemon.clone().without_starting().quiet();
+    let daemon = if marked { daemon } else { daemon.within(COURTESY_WAIT) };
+    match daemon.call(&Authorize { tier }).await {
+        Err(error) if error.code == Code::NotPermitted => Err(error),
+        Err(_) if marked => Err(refuse_unlisted(&cx.paths, cx.daemon.evidence())),
+        _ => Ok(()),
+    }
+}

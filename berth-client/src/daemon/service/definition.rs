@@ -1,0 +1,83 @@
+//! What a service runs, and with which environment.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use berth_proto::paths::Paths;
+use berth_proto::records::Variables;
+use berth_proto::text::excerpt;
+use berth_proto::wire::ACTOR_LISTS;
+use berth_proto::{Error, Result};
+
+use crate::daemon::berthd;
+use crate::programs;
+
+pub const STATE_DIR: &str = "BERTH_STATE_DIR";
+pub const POLICY: &str = "BERTH_POLICY";
+/// A service manager starts the daemon with none of the shell's variables.
+const CARRIED: [&str; 4] = ["BERTH_LOG", "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG"];
+
+/// Its texts are UTF-8 without control characters, which is what both formats can hold.
+pub struct Definition {
+    pub program: String,
+    pub socket: String,
+    pub variables: Variables,
+}
+
+impl Definition {
+    pub fn from_env(paths: &Paths) -> Result<Self> {
+        let locations = [(STATE_DIR, &paths.state), (POLICY, &paths.policy)];
+        let locations = locations.map(|(name, path)| (name, OsString::from(tidy(path))));
+        let carried = CARRIED.into_iter().chain(ACTOR_LISTS);
+        let carried = carried.filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let variables = locations.into_iter().chain(carried);
+        Ok(Self {
+            program: text("the path of berthd", lasting_berthd()?.into())?,
+            socket: text(STATE_DIR, paths.socket().into())?,
+            variables: variables
+                .map(|(name, value)| Ok((name.into(), text(name, value)?)))
+                .collect::<Result<_>>()?,
+        })
+    }
+
+    /// Keeps what the daemon that is being replaced had, unless the installer says otherwise.
+    pub fn inherit(&mut self, variables: &Variables) -> Result<()> {
+        for (name, value) in variables {
+            self.variables.entry(name.clone()).or_insert(text(name, value.into())?);
+        }
+        Ok(())
+    }
+}
+
+/// One spelling for a path, with or without doubled and trailing slashes.
+pub fn tidy(path: &Path) -> PathBuf {
+    path.components().collect()
+}
+
+fn text(what: &str, value: OsString) -> Result<String> {
+    match value.to_str().filter(|text| !text.contains(char::is_control)) {
+        Some(text) => Ok(text.into()),
+        None => Err(Error::invalid(format!(
+            "a service's file cannot hold {what}, which has a control character or is not UTF-8: {}",
+            excerpt(&value.to_string_lossy())
+        ))
+        .hint("Change it, or go without a service: any command starts the daemon.")),
+    }
+}
+
+/// The path to `berthd` that an upgrade keeps. Package managers install into a versioned
+/// directory, and link to it from one that stays.
+pub fn lasting_berthd() -> Result<PathBuf> {
+    let invoked = std::env::args_os().next().map(PathBuf::from);
+    let invoked = invoked.filter(|path| path.components().count() > 1);
+    let invoked = invoked.and_then(|path| std::path::absolute(path.with_file_name("berthd")).ok());
+    let on_path = programs::all("berthd").into_iter().filter(|path| path.is_absolute());
+    let candidates: Vec<PathBuf> = on_path.chain(invoked.filter(|path| path.is_file())).collect();
+    let beside = Some(berthd::path()).filter(|path| path.is_absolute());
+    let real = beside.or_else(|| candidates.first().cloned()).and_then(|it| it.canonicalize().ok());
+    let real = real.ok_or_else(|| {
+        Error::not_found("cannot find berthd").hint("Install berthd beside berth, or on PATH.")
+    })?;
+    let is_link = |path: &Path| path != real && path.canonicalize().is_ok_and(|it| it == real);
+    Ok(candidates.into_iter().find(|path| is_link(path)).unwrap_or(real))
+}

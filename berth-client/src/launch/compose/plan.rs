@@ -1,0 +1,93 @@
+//! Which ports move where, and the override file that says so.
+
+use berth_proto::records::CheckoutPorts;
+use berth_proto::{Name, Port};
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use crate::repo::compose::mapping::{Host, Mapping, write_range};
+use crate::repo::compose::project::Project;
+use crate::repo::compose::roles::{Published, movable};
+use crate::repo::compose::service::{Entry, Service};
+
+const HEADER: &str = "# Written by `berth env --compose-override`, which replaces it each time.\n";
+
+/// The role of each host port that moves.
+pub struct Plan {
+    pub roles: IndexMap<Published, Name>,
+    /// The roles of the ports that only the checkout's other projects publish.
+    pub others: Vec<Name>,
+}
+
+impl Plan {
+    /// Keeps of `roles` what `project` publishes, except for the ports in `staying`.
+    pub fn new(project: &Project, mut roles: IndexMap<Published, Name>, staying: &[Port]) -> Self {
+        let published = project.services.values().flat_map(|service| {
+            service.mappings().flat_map(|(_, mapping)| movable(mapping, service))
+        });
+        let mut moving: IndexSet<Published> = published.map(|(host, _)| host).collect();
+        let others = roles.iter().filter(|(host, _)| !moving.contains(*host));
+        let others = others.map(|(_, role)| role.clone()).collect();
+        moving.retain(|host| !staying.iter().any(|port| *host == Published::Port(port.get())));
+        roles.retain(|host, _| moving.contains(host));
+        Self { roles, others }
+    }
+
+    /// The override file's text.
+    pub fn write(&self, project: &Project, checkout: &CheckoutPorts) -> String {
+        let mut services = String::new();
+        for service in project.services.values() {
+            let mut hosts = service.mappings().flat_map(|(_, mapping)| movable(mapping, service));
+            if !hosts.any(|(host, _)| self.roles.contains_key(&host)) {
+                continue;
+            }
+            // Without `!override` Compose appends, and the old ports stay published. With it,
+            // the entries that do not move must be repeated.
+            services += &format!("  {}:\n    ports: !override\n", Value::from(&*service.name));
+            let entries = service.ports.iter().flat_map(|it| self.rewrite(it, service, checkout));
+            services.extend(entries.collect::<IndexSet<String>>());
+        }
+        format!("{HEADER}services:{}\n{services}", if services.is_empty() { " {}" } else { "" })
+    }
+
+    /// The lines that stand for `entry`. JSON is YAML, and keeps any text as text.
+    fn rewrite(&self, entry: &Entry, service: &Service, checkout: &CheckoutPorts) -> Vec<String> {
+        let line = |value: Value, comment: &str| format!("      - {value}{comment}\n");
+        let Ok(mapping) = &entry.mapping else { return vec![line(entry.written.clone(), "")] };
+        let parts = movable(mapping, service);
+        if parts.is_empty() {
+            return vec![line(restate(entry, service, mapping), "")];
+        }
+        let lines = parts.into_iter().map(|(host, container)| {
+            let moved =
+                self.roles.get(&host).and_then(|it| Some((it, checkout.port(it.as_str())?)));
+            let (port, comment) = match (moved, host) {
+                (Some((role, port)), _) => (port.get(), format!(" # {role}")),
+                (None, Published::Port(port)) => (port, String::new()),
+                (None, Published::Variable(_)) => return line(entry.written.clone(), ""),
+            };
+            let (host, container) = (Host::Fixed(port..=port), container..=container);
+            line(restate(entry, service, &Mapping { host, container, ..mapping.clone() }), &comment)
+        });
+        lines.collect()
+    }
+}
+
+/// `mapping`, in the syntax and with the other attributes of `entry`.
+fn restate(entry: &Entry, service: &Service, mapping: &Mapping) -> Value {
+    let ports = write_range(&mapping.container);
+    let container = match service.followed_variable(entry) {
+        Some(name) => format!("${{{name}:-{ports}}}"),
+        None => ports,
+    };
+    let address = mapping.address.as_ref().map(|address| address.replace('$', "$$"));
+    let Value::Object(mut fields) = entry.written.clone() else {
+        return Mapping { address, ..mapping.clone() }.written_with(&container).into();
+    };
+    fields.retain(|key, _| !matches!(key.as_str(), "host_ip" | "published"));
+    fields.extend(address.map(|address| ("host_ip".into(), address.into())));
+    fields.extend(mapping.host.fixed().map(|it| ("published".into(), write_range(&it).into())));
+    fields.insert("target".into(), container.parse::<u16>().map_or(container.into(), Value::from));
+    fields.insert("protocol".into(), mapping.protocol.as_str().into());
+    fields.into()
+}

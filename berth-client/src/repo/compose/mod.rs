@@ -1,0 +1,13 @@
+//! Compose projects, read as Compose reads them.
+
+pub mod discovery;
+pub mod mapping;
+pub mod project;
+pub mod roles;
+pub mod service;
+pub mod survey;
+
+/// The variable that lists the files which Compose loads.
+pub const FILE: &str = "COMPOSE_FILE";
+/// The variable that names the project, and so its containers and volumes.
+pub const PROJECT_NAME: &str = "COMPOSE_PROJECT_NAME";

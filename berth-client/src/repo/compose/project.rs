@@ -1,0 +1,225 @@
+//! Loading Compose files as Compose does: merged in order, with `include` and `extends`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use berth_proto::records::Variables;
+use berth_proto::text::excerpt;
+use indexmap::IndexMap;
+
+use super::discovery::add_env_file;
+use super::service::{Service, Source};
+use crate::pattern::regex;
+use crate::repo::findings::{Place, Problem};
+use crate::repo::syntax::{Fault, Merge, Node, read_text, yaml};
+
+/// Files that include each other several times over grow without being a cycle.
+const MOST_STEPS: usize = 2000;
+const LONGEST_CHAIN: usize = 32;
+
+#[derive(Default)]
+pub struct Project {
+    /// The first file's directory.
+    pub directory: PathBuf,
+    /// The top-level `name`.
+    pub name: Option<String>,
+    pub services: IndexMap<String, Service>,
+    /// Volumes whose name is the same in every Compose project.
+    pub fixed_volumes: IndexMap<String, (String, Place)>,
+    /// The real path of every file that went into it.
+    pub files: Vec<PathBuf>,
+    /// What would stop Compose too.
+    pub errors: Vec<Problem>,
+    /// What Compose can load and berth does not.
+    pub gaps: Vec<Problem>,
+}
+
+impl Project {
+    /// Whatever can be read of `files`; the rest is in `errors` and `gaps`.
+    pub fn load(files: &[PathBuf], variables: &Variables) -> Self {
+        let directory = files.first().and_then(|file| file.parent()).unwrap_or(Path::new("/"));
+        let mut loader = Loader::default();
+        let mut project = Self { directory: directory.into(), ..Self::default() };
+        for file in files {
+            loader.file(&mut project, file, variables, None);
+        }
+        let Loader { documents, errors, gaps, .. } = loader;
+        Self { files: documents.into_keys().collect(), errors, gaps, ..project }
+    }
+}
+
+#[derive(Default)]
+struct Loader {
+    documents: HashMap<PathBuf, Vec<Node>>,
+    /// The files and services that are being loaded.
+    chain: Vec<(PathBuf, Option<String>)>,
+    steps: usize,
+    errors: Vec<Problem>,
+    gaps: Vec<Problem>,
+}
+
+impl Loader {
+    /// A file's real path and documents. `from` is the line that names it.
+    fn read(&mut self, file: &Path, from: Option<&Place>) -> Option<(PathBuf, Vec<Node>)> {
+        let real = match (file.canonicalize(), from) {
+            (Ok(real), _) => real,
+            (Err(cause), Some(from)) => {
+                let name = crate::repo::walk::name_of(file);
+                self.errors.push(Problem::at(from, format!("cannot read {name}: {cause}")));
+                return None;
+            }
+            (Err(_), None) => file.into(),
+        };
+        let documents = self.documents.entry(real.clone()).or_insert_with(|| {
+            read_text(&real).and_then(|text| yaml::parse(&text)).unwrap_or_else(|fault: Fault| {
+                self.errors.push(Problem { file: real.clone(), fault });
+                Vec::new()
+            })
+        });
+        Some((real, documents.clone()))
+    }
+
+    /// Runs `load` as the next link of the chain, unless it would never end.
+    fn enter(
+        &mut self,
+        link: (PathBuf, Option<String>),
+        from: Option<&Place>,
+        load: impl FnOnce(&mut Self),
+    ) {
+        let keyword = if link.1.is_some() { "extends" } else { "include" };
+        self.steps += 1;
+        if self.steps > MOST_STEPS {
+            return;
+        }
+        let why = if self.chain.contains(&link) {
+            format!("this `{keyword}` forms a cycle")
+        } else if self.chain.len() > LONGEST_CHAIN {
+            format!("`{keyword}` is nested past the limit of {LONGEST_CHAIN}")
+        } else if self.steps == MOST_STEPS {
+            format!("`include` and `extends` are used past the limit of {MOST_STEPS} times")
+        } else {
+            self.chain.push(link);
+            load(self);
+            self.chain.pop();
+            return;
+        };
+        self.errors.extend(from.map(|from| Problem::at(from, why)));
+    }
+
+    fn file(
+        &mut self,
+        project: &mut Project,
+        file: &Path,
+        variables: &Variables,
+        from: Option<&Place>,
+    ) {
+        let Some((file, documents)) = self.read(file, from) else { return };
+        let source = Source { file: file.clone(), variables };
+        self.enter((file, None), from, |loader| {
+            documents.iter().for_each(|document| loader.document(project, document, &source));
+        });
+    }
+
+    fn document(&mut self, project: &mut Project, document: &Node, source: &Source<'_>) {
+        for item in document.items_at("include") {
+            self.include(project, item, source);
+        }
+        let name = document.get("name").map(|node| source.text(node));
+        project.name = name.filter(|name| !name.is_empty()).or(project.name.take());
+        for (name, definition) in document.entries_at("services") {
+            if definition.merge != Merge::Combine {
+                project.services.shift_remove(name);
+            }
+            if definition.merge != Merge::Remove {
+                let service = project.services.entry(name.into());
+                let service = service.or_insert_with(|| Service::named(name));
+                self.define(service, definition, document, source, &project.directory);
+            }
+        }
+        for (key, volume) in document.entries_at("volumes") {
+            let is_own = matches!(volume.text_at("external"), None | Some("false"));
+            let name = volume.get("name").and_then(|name| source.fixed_name(name));
+            project.fixed_volumes.extend(name.filter(|_| is_own).map(|name| (key.into(), name)));
+        }
+    }
+
+    /// An included project has its own directory and `.env`.
+    fn include(&mut self, project: &mut Project, item: &Node, source: &Source<'_>) {
+        let place = source.place(item);
+        let resolve = |node: &Node| project.directory.join(source.text(node));
+        let paths = item.get("path").unwrap_or(item).items();
+        if paths.iter().any(|path| is_remote(&source.text(path))) {
+            return self.gaps.push(Problem::at(&place, "a remote `include` is not fetched"));
+        }
+        let files: Vec<PathBuf> = paths.iter().map(resolve).collect();
+        let beside_first = || files.first()?.parent().map(Path::to_owned);
+        let directory = item.get("project_directory").map(resolve).or_else(beside_first);
+        let mut included =
+            Project { directory: directory.unwrap_or_default(), ..Project::default() };
+
+        let mut env_files: Vec<PathBuf> = item.items_at("env_file").iter().map(resolve).collect();
+        if env_files.is_empty() {
+            env_files.push(included.directory.join(".env"));
+        }
+        let mut variables = source.variables.clone();
+        for file in env_files.iter().rev() {
+            self.errors.extend(add_env_file(file, &mut variables).err());
+        }
+        for file in &files {
+            self.file(&mut included, file, &variables, Some(&place));
+        }
+        project.services.extend(included.services);
+        project.fixed_volumes.extend(included.fixed_volumes);
+    }
+
+    /// Applies what `definition` extends, and then `definition`.
+    fn define(
+        &mut self,
+        service: &mut Service,
+        definition: &Node,
+        document: &Node,
+        source: &Source<'_>,
+        directory: &Path,
+    ) {
+        if let Some(extends) = definition.get("extends") {
+            self.extend(service, extends, document, source, directory);
+        }
+        service.apply(definition, source);
+    }
+
+    fn extend(
+        &mut self,
+        service: &mut Service,
+        extends: &Node,
+        document: &Node,
+        source: &Source<'_>,
+        directory: &Path,
+    ) {
+        let place = source.place(extends);
+        let name = source.text(extends.get("service").unwrap_or(extends));
+        let other = extends.get("file").map(|file| source.text(file));
+        if other.as_deref().is_some_and(is_remote) {
+            return self.gaps.push(Problem::at(&place, "a remote `extends` is not fetched"));
+        }
+        let other = other.map(|file| directory.join(file));
+        let loaded = match &other {
+            Some(file) => self.read(file, Some(&place)),
+            None => Some((source.file.clone(), vec![document.clone()])),
+        };
+        let Some((file, documents)) = loaded else { return };
+        let base = documents.iter().find_map(|it| Some((it, it.get("services")?.get(&name)?)));
+        let Some((document, base)) = base else {
+            let why = format!("there is no service `{}` to extend", excerpt(&name));
+            return self.errors.push(Problem::at(&place, why));
+        };
+        let directory = other.as_deref().and_then(Path::parent).unwrap_or(directory);
+        let source = Source { file: file.clone(), variables: source.variables };
+        self.enter((file, Some(name)), Some(&place), |loader| {
+            loader.define(service, base, document, &source, directory);
+        });
+    }
+}
+
+fn is_remote(path: &str) -> bool {
+    regex!(r"^(\w+://|git@)").is_match(path)
+}

@@ -1,0 +1,222 @@
+//! What berth needs of a Compose service, and how a later definition changes it.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use berth_proto::records::Variables;
+use berth_proto::text::excerpt;
+use indexmap::IndexMap;
+
+use super::mapping::{Host, Mapping, parse_range};
+use crate::pattern::regex;
+use crate::repo::findings::{Place, Problem, Setting};
+use crate::repo::syntax::variables::expand;
+use crate::repo::syntax::{Merge, Node};
+
+#[derive(Clone, Debug, Default)]
+pub struct Service {
+    pub name: String,
+    pub image: String,
+    pub ports: Vec<Entry>,
+    /// It starts only when one of its profiles is asked for.
+    pub optional: bool,
+    /// It has several replicas.
+    pub scaled: bool,
+    /// Where it is given a name that is the same in every Compose project.
+    pub container_name: Option<(String, Place)>,
+    /// Where it is put on the host's network.
+    pub host_network: Option<Place>,
+    /// Its environment, as written.
+    pub environment: IndexMap<String, Setting>,
+    /// The variables that reach it from the shell, other than through `ports`.
+    pub shell_variables: HashSet<String>,
+}
+
+/// An item of `ports`.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub place: Place,
+    pub written: serde_json::Value,
+    /// Or why there is none.
+    pub mapping: Result<Mapping, String>,
+    /// The variable that gives the container's port, if one does.
+    pub container_variable: Option<String>,
+}
+
+/// A file, with the variables that are expanded in it.
+pub struct Source<'a> {
+    pub file: PathBuf,
+    pub variables: &'a Variables,
+}
+
+impl Source<'_> {
+    pub fn place(&self, node: &Node) -> Place {
+        Place { file: self.file.clone(), line: node.line }
+    }
+
+    pub fn text(&self, node: &Node) -> String {
+        expand(node.text().unwrap_or_default(), self.variables).text.trim().into()
+    }
+
+    /// A name that does not follow the Compose project's.
+    pub fn fixed_name(&self, node: &Node) -> Option<(String, Place)> {
+        let is_fixed = node.merge != Merge::Remove && !node.text()?.contains(super::PROJECT_NAME);
+        is_fixed.then(|| (self.text(node), self.place(node)))
+    }
+}
+
+impl Service {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Lays `definition` over this service, by Compose's rules for merging.
+    pub fn apply(&mut self, definition: &Node, source: &Source<'_>) {
+        for (key, node) in definition.entries() {
+            let is_set = node.merge != Merge::Remove;
+            if key != "ports" {
+                let written = node.to_json().to_string();
+                self.shell_variables.extend(references(&written).map(Into::into));
+            }
+            match key {
+                "image" => self.image = source.text(node),
+                "container_name" => self.container_name = source.fixed_name(node),
+                "network_mode" => {
+                    let is_host = is_set && source.text(node) == "host";
+                    self.host_network = is_host.then(|| source.place(node));
+                }
+                "profiles" => self.optional = is_set && !node.items().is_empty(),
+                "ports" => self.apply_ports(node, source),
+                "environment" => self.apply_environment(node, source),
+                _ => {}
+            }
+        }
+        if let Some(replicas) = definition.at("deploy.replicas").or(definition.get("scale")) {
+            self.scaled = source.text(replicas).parse().is_ok_and(|count: u32| count > 1);
+        }
+    }
+
+    fn apply_ports(&mut self, ports: &Node, source: &Source<'_>) {
+        if ports.merge != Merge::Combine {
+            self.ports.clear();
+        }
+        if ports.merge != Merge::Remove {
+            self.ports.extend(ports.items().iter().map(|item| Entry::read(item, source)));
+        }
+    }
+
+    fn apply_environment(&mut self, environment: &Node, source: &Source<'_>) {
+        if environment.merge != Merge::Combine {
+            self.environment.clear();
+        }
+        let bare = environment.items().iter().filter_map(Node::text).filter(|it| !it.contains('='));
+        let empty = environment.entries().filter(|(_, it)| it.text().is_none()).map(|it| it.0);
+        self.shell_variables.extend(bare.chain(empty).map(Into::into));
+        let listed = environment.items().iter().filter_map(|item| {
+            item.text()?.split_once('=').map(|(name, value)| (name, value, item))
+        });
+        let keyed = environment.entries().filter_map(|(name, it)| Some((name, it.text()?, it)));
+        for (name, value, node) in listed.chain(keyed) {
+            let (variable, place) = (Some(name.into()), source.place(node));
+            self.environment.insert(name.into(), Setting { variable, value: value.into(), place });
+        }
+    }
+
+    pub fn mappings(&self) -> impl Iterator<Item = (&Entry, &Mapping)> {
+        self.ports.iter().filter_map(|entry| Some((entry, entry.mapping.as_ref().ok()?)))
+    }
+
+    /// The variable that `entry`'s container port follows. With `${PORT}:${PORT}`, the server
+    /// inside moves only if the shell's value reaches it; one that reads an `env_file` stays.
+    pub fn followed_variable<'a>(&self, entry: &'a Entry) -> Option<&'a str> {
+        entry.container_variable.as_deref().filter(|name| self.shell_variables.contains(*name))
+    }
+
+    /// The variables that give a container's port, or that it is handed under their own names.
+    pub fn inside_variables(&self) -> impl Iterator<Item = &str> {
+        let handed =
+            self.environment.iter().filter(|(name, it)| sole_variable(&it.value) == Some(name));
+        let ports = self.ports.iter().filter_map(|entry| entry.container_variable.as_deref());
+        ports.chain(handed.map(|(name, _)| name.as_str()))
+    }
+
+    /// The variables that give a host port or address.
+    pub fn outside_variables(&self) -> impl Iterator<Item = &str> {
+        self.ports.iter().flat_map(|entry| {
+            let host = entry.written.get("published");
+            let mut names: Vec<&str> =
+                references(host.unwrap_or(&entry.written).as_str().unwrap_or_default()).collect();
+            if host.is_none() && entry.container_variable.is_some() {
+                names.pop();
+            }
+            names
+        })
+    }
+
+    pub fn unreadable_ports(&self) -> impl Iterator<Item = Problem> {
+        self.ports.iter().filter_map(|it| Some(Problem::at(&it.place, it.mapping.as_ref().err()?)))
+    }
+}
+
+impl Entry {
+    fn read(item: &Node, source: &Source<'_>) -> Self {
+        let field = |key: &str| item.get(key).map(|node| source.text(node)).unwrap_or_default();
+        let mapping = match item.text() {
+            Some(_) => Mapping::parse(&source.text(item)),
+            None => Host::parse(&field("published")).zip(parse_range(&field("target"))).and_then(
+                |(host, container)| {
+                    let protocol = Some(field("protocol")).filter(|it| !it.is_empty());
+                    Mapping::new(
+                        &field("host_ip"),
+                        host,
+                        container,
+                        protocol.as_deref().unwrap_or("tcp"),
+                    )
+                },
+            ),
+        };
+        let host = item.get("published").unwrap_or(item);
+        let unset = expand(host.text().unwrap_or_default(), source.variables).unset;
+        let written = item.to_json();
+        let mapping = match (mapping, unset) {
+            (Some(mapping), Some(name)) if mapping.host == Host::Any => {
+                Ok(Mapping { host: Host::Unset(name), ..mapping })
+            }
+            (Some(mapping), _) => Ok(mapping),
+            (None, Some(name)) => Err(unknown_because_unset(&name)),
+            (None, None) => Err(format!("{} is not a port mapping", excerpt(&written.to_string()))),
+        };
+        let container_variable = mapping.as_ref().ok().and_then(|mapping| {
+            container_variable(item.get("target").unwrap_or(item).text()?, mapping, source)
+        });
+        Self { place: source.place(host), written, mapping, container_variable }
+    }
+
+    /// The long syntax's `name`.
+    pub fn name(&self) -> Option<&str> {
+        self.written.get("name")?.as_str()
+    }
+}
+
+/// The variables that `template` names, in order.
+fn references(template: &str) -> impl Iterator<Item = &str> {
+    let found = regex!(r"\$\$|\$\{?\w+").find_iter(template);
+    found.map(|it| it.as_str().trim_start_matches(['$', '{'])).filter(|name| !name.is_empty())
+}
+
+/// The variable of a template such as `$A` or `${A:-1}`.
+pub fn sole_variable(template: &str) -> Option<&str> {
+    references(template).next().filter(|_| regex!(r"^\$(\w+|\{[^{}]*\})$").is_match(template))
+}
+
+pub fn unknown_because_unset(variable: &str) -> String {
+    format!("the port is unknown, because {variable} is not set in .env and has no default")
+}
+
+fn container_variable(written: &str, mapping: &Mapping, source: &Source<'_>) -> Option<String> {
+    let last = regex!(r"(\$\{(\w+)[^{}]*\}|\$(\w+))(?:/\w+)?\s*$").captures(written)?;
+    let gives = parse_range(&expand(&last[1], source.variables).text)?;
+    let name = last.get(2).or(last.get(3))?.as_str();
+    let is_all_of_it = written.trim() == &last[0] || written.contains(&format!(":{}", &last[0]));
+    (is_all_of_it && gives == mapping.container && gives.len() == 1).then(|| name.into())
+}

@@ -1,0 +1,5 @@
+//! Text for terminals and shells, and the only writes to stdout and stderr.
+
+pub mod output;
+pub mod render;
+pub mod shell;

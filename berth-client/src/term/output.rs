@@ -1,0 +1,82 @@
+//! The only place that writes to stdout and stderr.
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use berth_proto::error::{Cannot, ErrorBody};
+use berth_proto::text::printable;
+use berth_proto::{Error, Result};
+use serde::Serialize;
+
+use crate::term::render::style::{self, paint};
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints a command's result: as JSON, or as the styled text that `render` makes of it.
+    pub fn result<T: Serialize>(
+        self,
+        value: &T,
+        render: impl FnOnce(&T) -> String,
+    ) -> Result<ExitCode> {
+        if self.json {
+            raw(serde_json::to_string_pretty(value).cannot("write JSON")? + "\n")?;
+        } else {
+            styled(&render(value))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    pub fn error(self, error: &Error) {
+        if self.json {
+            // There is nowhere left to report a failure to report.
+            let _ = self.result(&ErrorBody { error: error.clone() }, |_| String::new());
+            return;
+        }
+        tell(&format!("{} {}", paint(style::BAD, "error:"), printable(&error.message)));
+        for line in error.hint.iter().flat_map(|hint| hint.lines()) {
+            tell(&format!("  {}", printable(line)));
+        }
+    }
+}
+
+/// Whether anyone still reads stdout.
+#[derive(PartialEq)]
+pub enum Reader {
+    Present,
+    Gone,
+}
+
+/// Writes to stdout exactly as given, for other programs to read.
+pub fn raw(bytes: impl AsRef<[u8]>) -> Result<Reader> {
+    write(io::stdout().lock(), bytes.as_ref())
+}
+
+/// Writes to stdout, without colour unless it is a terminal that wants it.
+pub fn styled(text: &str) -> Result<Reader> {
+    write(anstream::stdout().lock(), text.as_bytes())
+}
+
+fn write(mut stream: impl Write, bytes: &[u8]) -> Result<Reader> {
+    match stream.write_all(bytes).and_then(|()| stream.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        written => written.map(|()| Reader::Present).cannot("write to stdout"),
+    }
+}
+
+pub fn warn(message: &str) {
+    tell(&format!("{} {}", paint(style::WARN, "warning:"), printable(message)));
+}
+
+/// One line on stderr that is neither a result nor a problem.
+pub fn note(message: &str) {
+    tell(&format!("{} {}", paint(style::DIM, "berth:"), printable(message)));
+}
+
+fn tell(line: &str) {
+    // A closed stderr must not fail the command.
+    let _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
+}
