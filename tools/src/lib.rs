@@ -1,0 +1,1 @@
+//! The table of tools: all that berth knows about each program that people start.
