@@ -11,10 +11,10 @@ use crate::term::output::Output;
 
 pub struct Context {
     pub paths: Paths,
-    /// Sends requests about [`Context::directory`].
+    /// The handle that sends requests about [`Context::directory`].
     pub daemon: Daemon,
     pub out: Output,
-    /// None if the current directory was deleted.
+    /// This is `None` if the current directory was deleted.
     directory: Option<PathBuf>,
 }
 

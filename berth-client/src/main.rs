@@ -50,7 +50,8 @@ fn run(cli: Cli, out: Output) -> Result<ExitCode> {
         rail::check(cli.command.access(), &cx).await?;
         cli.command.run(&cx).await
     });
-    // Exiting is quicker than shutting down, and waits for no thread that is blocked on stdin.
+    // The runtime is not shut down, because that is slower than exiting and would wait for any
+    // thread that is blocked on stdin.
     std::mem::forget(runtime);
     exit
 }

@@ -40,7 +40,8 @@ pub struct Args {
 }
 
 impl Command for Args {
-    /// Only the daemon knows whether an extra is new, and so a write to the project's table.
+    /// A new extra is a write to the project's table, which may need a higher tier. Only the daemon
+    /// knows whether an extra is new, so that check is left to its gate.
     fn access(&self) -> Access {
         Access::Request(Claim { force: self.force, ..Claim::default() }.tier())
     }

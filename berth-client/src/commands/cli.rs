@@ -10,7 +10,8 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use crate::commands::Commands;
 use crate::term::output::Output;
 
-/// Entry points that an agent's host runs. Exit code 2 would block the agent.
+/// The commands that an agent's host runs as hooks. A usage error in one exits 0, because exit code
+/// 2 would block the agent.
 const HOOKS: [&str; 3] = ["context", "session-end", "tool-hook"];
 const USAGE_ERROR: u8 = 2;
 
@@ -77,7 +78,7 @@ fn report(error: &clap::Error, args: &[OsString]) -> ExitCode {
         let message = cause.split_whitespace().collect::<Vec<_>>().join(" ");
         Output { json: true }.error(&Error::invalid(message).hint("See `berth --help`."));
     } else {
-        // A closed pipe leaves nobody to tell.
+        // If the pipe is closed, there is nobody left to tell.
         let _ = error.print();
     }
     if error.use_stderr() && !is_hook { ExitCode::from(USAGE_ERROR) } else { ExitCode::SUCCESS }

@@ -18,7 +18,7 @@ use crate::context::Context;
 use crate::term::output;
 use crate::term::shell;
 
-/// Under 2 s, and enough to start a daemon.
+/// This deadline keeps the hook under 2 s, and still leaves enough time to start a daemon.
 const DEADLINE: Duration = Duration::from_millis(1800);
 
 /// Session-start hook: tell an agent this checkout's ports, and export them
@@ -54,7 +54,7 @@ async fn start_session(cx: &Context) -> Option<String> {
     }
 
     let Some(checkout) = &exported.checkout else {
-        // The root of a bare repository is no place for servers.
+        // Nothing is said outside git or at the root of a bare repository, where no server is run.
         GitCheckout::around(input.directory(cx)?).filter(|it| it.is_linked() || !it.is_bare())?;
         let trouble = warnings.last().map(|warning| briefing::trouble(warning));
         return Some(trouble.unwrap_or(briefing::UNREGISTERED.into()));
@@ -64,7 +64,8 @@ async fn start_session(cx: &Context) -> Option<String> {
     Some(briefing::session(&exported, checkout, held.unwrap_or_default()))
 }
 
-/// Claude Code runs this file before each of the session's shell commands.
+/// Appends the variables to `CLAUDE_ENV_FILE`, which Claude Code runs before each of the session's
+/// shell commands.
 fn export(variables: Variables) -> Result<()> {
     let Some(path) = std::env::var_os("CLAUDE_ENV_FILE").filter(|path| !path.is_empty()) else {
         return Ok(());
@@ -80,7 +81,7 @@ fn export(variables: Variables) -> Result<()> {
     let mut options = OpenOptions::new();
     options.create(true).append(true).mode(0o600).custom_flags(OFlag::O_NONBLOCK.bits());
     let append = |mut file: std::fs::File| {
-        // Another hook's last line may have no end.
+        // Another hook may have left the file's last line without a newline.
         let gap = if file.metadata()?.len() > 0 { "\n" } else { "" };
         file.write_all(format!("{gap}{script}").as_bytes())
     };

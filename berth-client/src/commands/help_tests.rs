@@ -10,7 +10,8 @@ use crate::manual::{commands, examples, full_name};
 
 const MARK: &str = "human-only";
 
-/// Each call of berth in its examples, without the shell around it or the remark beside it.
+/// Each call of berth in a command's examples, without the shell syntax around it or the remark
+/// beside it.
 fn calls(command: &Command) -> Vec<String> {
     let call = Regex::new(r#"\bberth [a-z][a-z-]*( ('[^']*'|"[^"]*"|[^ |<>)&#;]+))*"#).unwrap();
     let lines = examples(command);
@@ -30,7 +31,7 @@ fn about(command: &Command) -> String {
     command.get_about().map(ToString::to_string).unwrap_or_default()
 }
 
-/// Its own help, and that of its values.
+/// The help of `flag`, followed by the help of each of its values.
 fn help(flag: &Arg) -> String {
     let values = flag.get_possible_values();
     let of_values = values.iter().filter_map(|value| value.get_help());

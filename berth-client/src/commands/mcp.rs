@@ -13,7 +13,7 @@ use crate::context::Context;
 pub struct Args {}
 
 impl Command for Args {
-    /// It starts for anyone. An actor who is not permitted finds no tools in it.
+    /// The bridge starts for anyone. A caller who is not permitted is offered no tools.
     fn access(&self) -> Access {
         Access::Request(Tier::Open)
     }

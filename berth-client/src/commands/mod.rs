@@ -49,21 +49,22 @@ use berth_proto::rail::Tier;
 use self::request::OneRequest;
 use crate::context::Context;
 
-/// How a command meets the rail.
+/// How the human-only rail checks a command.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
-    /// It acts through a request of this tier, which the daemon's gate checks again.
+    /// The command acts through a request of this tier, which the daemon's gate checks again.
     Request(Tier),
-    /// It acts by itself, so `main` asks the daemon's gate first.
+    /// The command acts by itself, so `main` asks the daemon's gate first.
     Local(Tier),
-    /// An agent's host runs it. It exits 0 whatever happens; each of its requests is gated.
+    /// The command is a hook that an agent's host runs. It exits 0 whatever happens, and the gate
+    /// checks each of its requests.
     Hook,
 }
 
 pub trait Command {
     fn access(&self) -> Access;
 
-    /// The directory that it is about, when an argument names one.
+    /// The directory that the command is about, when one of its arguments names it.
     fn target(&self) -> Option<&Path> {
         None
     }

@@ -1,4 +1,4 @@
-//! The client's half of the rail, which `main` runs before any command's code.
+//! The client's half of the human-only rail, which `main` runs before any command's code.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::commands::Access;
 use crate::context::Context;
 use crate::daemon::caller::{refuse, refuse_unlisted};
 
-/// How long a command that needs no daemon waits for a running one's opinion.
+/// How long a command that needs no daemon waits for a running daemon to admit or refuse it.
 const COURTESY_WAIT: Duration = Duration::from_millis(500);
 
 pub async fn check(access: Access, cx: &Context) -> Result<()> {
@@ -38,8 +38,9 @@ fn is_own_repository(cx: &Context) -> Result<bool> {
     Ok(std::env::current_dir().is_ok_and(|here| same_repository(&here, target)))
 }
 
-/// Only a daemon knows which chat actors are listed, so without one nobody is. Everyone else
-/// gets by without it.
+/// Asks a running daemon whether the caller is admitted. Only the daemon knows which chat-driven
+/// agents are listed, so without one they are all refused. Any other caller is refused only if the
+/// daemon says so.
 async fn admit_chat_actor(tier: Tier, cx: &Context) -> Result<()> {
     let marked = cx.daemon.evidence().markers.chat_mark().is_some();
     let daemon = cx.daemon.clone().without_starting().quiet();

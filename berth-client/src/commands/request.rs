@@ -9,7 +9,8 @@ use berth_proto::paths::Paths;
 use super::{Access, Command};
 use crate::context::Context;
 
-/// Such a command has the tier of its request, so the client and the daemon cannot disagree.
+/// A command that sends one request. It has the tier of that request, so the client and the daemon
+/// cannot disagree about who may run it.
 pub trait OneRequest {
     type Request: Operation;
 

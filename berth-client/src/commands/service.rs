@@ -52,10 +52,10 @@ struct Status {
     manager: Manager,
     installed: bool,
     loaded: bool,
-    /// It is for this state directory.
+    /// Whether the installed service is for this state directory.
     serves_this_state: bool,
     files: Vec<String>,
-    /// The daemon of this state directory, whoever started it.
+    /// The pid of this state directory's daemon, whoever started it.
     pid: Option<u32>,
 }
 

@@ -56,8 +56,9 @@ async fn respond(cx: &Context) -> Result<()> {
     text.map_or(Ok(()), |text| hooks::add_context(event, &text))
 }
 
-/// The arguments of a call to one of berth's MCP tools, with a `cwd` that starts from the
-/// agent's. The bridge itself stays in the directory where the session began.
+/// The arguments of a call to one of berth's MCP tools, with `cwd` resolved against the agent's
+/// current directory. The bridge cannot do that, because it stays in the directory where the
+/// session began.
 fn with_cwd(input: &Input) -> Option<Value> {
     let (_, tool) = input.tool_name.strip_prefix("mcp__")?.rsplit_once("__")?;
     let here = input.cwd.as_ref().filter(|_| mcp::is_tool(tool))?;

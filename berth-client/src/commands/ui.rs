@@ -63,7 +63,8 @@ impl Command for Args {
     }
 }
 
-/// Asks first, because a bind can succeed beside a listener on another address or a container.
+/// Listens on `port` if the daemon says that nothing holds it. A bind alone would not tell, because
+/// it can succeed beside a container's port or a listener on another address.
 async fn listen(port: Port, cx: &Context) -> Result<TcpListener> {
     let record = cx.daemon.call(&Who { port }).await?;
     if record.live.is_some() {
@@ -87,7 +88,8 @@ fn busy(record: &PortRecord) -> Error {
     }
 }
 
-/// The opener may stay for as long as the browser does, and Ctrl-C here must not end that.
+/// Opens `url` from a thread and a process group of its own. The opener may run for as long as the
+/// browser does, and Ctrl-C in this terminal must not end the browser.
 fn open_in_browser(url: String) {
     std::thread::spawn(move || {
         let mut opener = process::Command::new(OPENER);

@@ -14,9 +14,11 @@ use crate::context::Context;
 use crate::term::render::style::{GOOD, PLAIN, paint};
 
 const POLL: Duration = Duration::from_millis(100);
-/// A forwarder listens a moment before its engine says which container it is for.
+/// How long a listener with no known checkout is given to be identified. A container's forwarder
+/// listens a moment before its engine says which container it is for.
 const ENGINE_LAG: Duration = Duration::from_millis(700);
-/// An unregistered repository has no ports until the `berth run` beside this command has begun.
+/// How long to wait for a checkout to get its ports. An unregistered repository has none until a
+/// `berth run` that was started beside this command has asked for them.
 const RUN_LAG: Duration = Duration::from_secs(2);
 
 /// Wait until this checkout's server listens
@@ -105,7 +107,7 @@ impl Args {
     }
 }
 
-/// The caller's checkout or, outside any, its directory.
+/// The root of the caller's checkout or, outside any checkout, the caller's directory.
 async fn root(cx: &Context) -> Result<PathBuf> {
     let here = cx.directory()?;
     if let Some(git) = GitCheckout::around(here) {
@@ -119,11 +121,12 @@ fn is_ours(holder: &Holder, record: &PortRecord, root: &Path) -> bool {
     let root = root.to_string_lossy();
     let is_inside = |path: &String| Path::new(path).starts_with(&*root);
     match (&holder.checkout, record.kind, record.state) {
-        // Its directory was deleted, even if another now has that path.
+        // The holder's directory was deleted, so it is not this checkout even if the path is the
+        // same.
         (.., State::Orphan) => false,
         // A shared stack serves every checkout.
         (_, Some(Kind::Shared), State::Ok) => true,
-        // A dynamic port's owner may bind it anywhere.
+        // The owner of a dynamic port may bind it from any directory.
         (_, Some(Kind::Dynamic), State::Ok) if record.mine => true,
         (Some(checkout), ..) => *checkout == root,
         (None, ..) => holder.cwd.as_ref().is_some_and(is_inside),

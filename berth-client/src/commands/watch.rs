@@ -49,7 +49,7 @@ fn print(event: &Event, cx: &Context) -> Result<Reader> {
     }
 }
 
-/// Starting a daemon here would undo a person's `berth daemon stop`.
+/// Waits for a daemon to come back. Starting one here would undo a person's `berth daemon stop`.
 async fn reconnect(cx: &Context) -> Events {
     output::note("the daemon has gone; waiting for it to come back");
     let daemon = cx.daemon.clone().without_starting();

@@ -28,7 +28,7 @@ pub fn cannot_run(cause: std::io::Error) -> Error {
         .hint("Install berthd beside berth, or on PATH.")
 }
 
-/// The release that the `berthd` at this path says it is.
+/// The version that the program at `berthd` prints for `--version`.
 pub fn version_of(berthd: &Path) -> Option<String> {
     let said = Command::new(berthd).arg("--version").output().ok()?.stdout;
     Some(String::from_utf8_lossy(&said).split_whitespace().nth(1)?.to_owned())

@@ -23,7 +23,7 @@ impl Daemon {
 }
 
 impl Events {
-    /// The next event, or none once the daemon has gone. Safe to cancel.
+    /// The next event, or `None` once the daemon has gone. Cancelling this future loses no event.
     pub async fn next(&mut self) -> Option<Event> {
         loop {
             while let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {

@@ -1,4 +1,4 @@
-//! Putting the service in place and taking it away, all or nothing.
+//! Installing and removing the service. An installation that fails is undone.
 
 use std::fs;
 
@@ -13,7 +13,7 @@ use crate::term::output;
 const UNCHANGED: &str =
     "Nothing was changed. berth needs no service: any command starts the daemon.";
 
-/// Each of a service's files that should exist, by name.
+/// The name and bytes of each file that a service should have.
 type Contents = Vec<(&'static str, Vec<u8>)>;
 
 /// Writes and loads the service, which takes over from any running daemon.
@@ -56,7 +56,7 @@ pub async fn install(service: &Service, mut definition: Definition, daemon: &Dae
 
 /// Unloads the service, which stops its daemon, and removes its files.
 pub fn uninstall(service: &Service) -> Result<()> {
-    // A manager that does not hold the service has nothing to let go of.
+    // Unloading fails if the manager had not loaded the service, and then the failure is harmless.
     if let Err(error) = service.run(Script::Unload)
         && service.is_loaded()
     {
@@ -68,7 +68,8 @@ pub fn uninstall(service: &Service) -> Result<()> {
 }
 
 fn restore(service: &Service, before: &Contents, was_loaded: bool) -> Result<()> {
-    // It may have been loaded in part, or not at all, and the manager may go on refusing.
+    // The new service may be loaded only in part, or not at all, and the manager may still be
+    // refusing commands. So failing to unload it must not keep the old files from coming back.
     if !service.files().is_empty() {
         let _ = service.run(Script::Unload);
     }
@@ -85,7 +86,7 @@ fn read(service: &Service) -> Result<Contents> {
     service.present().into_iter().map(read).collect()
 }
 
-/// Makes the service's files exactly these.
+/// Writes `contents`, and removes each file of the service that is not among them.
 fn write(service: &Service, contents: &Contents) -> Result<()> {
     for name in service.names() {
         let path = service.directory.join(name);

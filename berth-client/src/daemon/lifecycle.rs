@@ -16,13 +16,15 @@ use super::{berthd, caller};
 use crate::term::output;
 
 const DEADLINE: Duration = Duration::from_secs(10);
-/// launchd holds a start back by the agent's `ThrottleInterval`, and does not wait for it.
+/// How long to wait for a daemon that launchd starts. launchd may delay a start by the plist's
+/// `ThrottleInterval`, and `launchctl` returns without waiting for it.
 const LAUNCHD_PATIENCE: Duration = Duration::from_secs(4);
 const POLL: Duration = Duration::from_millis(5);
 const SANDBOX_VARIABLES: [&str; 3] =
     ["SANDBOX_RUNTIME", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED"];
 
-/// The right to start or replace the daemon, so that many first clients start only one.
+/// The right to start or replace the daemon. Clients take turns, so that several which find no
+/// daemon start only one between them.
 pub struct Turn {
     _lock: File,
 }
@@ -54,9 +56,9 @@ pub async fn start(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> R
     await_or_spawn(&service, started, paths, evidence, inherit).await
 }
 
-/// Waits for the service's daemon if its manager has `started` one. Failing that it starts one
-/// itself, which keeps berth working, and finds the real reason if no daemon can start.
-/// The caller holds the [`Turn`].
+/// Waits for the service's daemon, if `started` says that the manager agreed to start it. If the
+/// manager refused or its daemon does not answer, this starts the daemon directly. That keeps berth
+/// working, and finds the real reason if no daemon can start. The caller holds the [`Turn`].
 pub async fn await_or_spawn(
     service: &Service,
     started: Result<()>,
@@ -86,7 +88,7 @@ async fn await_service(service: &Service, paths: &Paths) -> Result<()> {
     Ok(())
 }
 
-/// Starts a daemon as no service's. The caller holds the [`Turn`].
+/// Starts the daemon directly, without systemd or launchd. The caller holds the [`Turn`].
 async fn spawn(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> Result<()> {
     let mut command = Command::new(berthd::path());
     command.arg("--detach").envs(inherit).stdin(Stdio::null());
@@ -115,8 +117,8 @@ async fn spawn(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> Resul
     })
 }
 
-/// Whether a daemon accepts connections, once any that is starting, stopping or replacing a
-/// deleted socket has finished doing so.
+/// Whether a daemon accepts connections. If one is starting, stopping or replacing a deleted
+/// socket, this waits for it to finish.
 pub async fn settles_as_running(paths: &Paths) -> Result<bool> {
     let address = paths.socket_address().cannot("shorten the socket's path")?;
     wait_until(paths, || match UnixStream::connect(&address.path) {
@@ -143,7 +145,7 @@ async fn wait_until<T>(paths: &Paths, mut done: impl FnMut() -> Option<T>) -> Re
     }
 }
 
-/// The pid of the daemon that holds the lock; 0 if it has yet to write it.
+/// The pid of the daemon that holds the lock, or 0 if the daemon has not yet written its pid.
 pub fn living_daemon(paths: &Paths) -> Option<u32> {
     let lock = File::open(paths.daemon_lock()).ok()?;
     let Err(TryLockError::WouldBlock) = lock.try_lock_shared() else { return None };

@@ -25,9 +25,10 @@ use serde::Serialize;
 use self::transport::{Answer, Failure, Skew, Transport};
 use crate::term::output;
 
-/// Long enough for a first scan of a very busy machine, and for `free` to watch its port.
+/// How long to wait for an answer. It allows for a first scan of a very busy machine, and for
+/// `free` to watch its port.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// How often a request is sent to a daemon that keeps going away.
+/// How many times a request is sent to a daemon that keeps going away.
 const ATTEMPTS: usize = 6;
 
 #[derive(Clone)]
@@ -38,7 +39,7 @@ pub struct Daemon {
     directory: Option<RawPath>,
     may_start: bool,
     patience: Duration,
-    /// The warnings printed so far. None prints no warning.
+    /// The warnings printed so far. If this is `None`, no warning is printed.
     warned: Option<Arc<Mutex<HashSet<String>>>>,
 }
 
@@ -87,7 +88,7 @@ impl Daemon {
         Self { warned: None, ..self }
     }
 
-    /// Speaks as the MCP bridge.
+    /// Marks each request as coming from the MCP bridge.
     #[must_use]
     pub fn bridging(mut self, bridge: Bridge) -> Self {
         self.evidence.bridge = Some(bridge);
@@ -123,15 +124,15 @@ impl Daemon {
                 Err(Failure::NotRunning) if self.may_start && may_retry => {
                     self.start(&Variables::new()).await?;
                 }
-                // The request's id makes a second try safe, but each try of something
-                // human-only would be audited as an action of its own.
+                // The request's id makes a second try safe. A human-only request is still not tried
+                // again, because each try would be audited as an action of its own.
                 Err(Failure::Interrupted(_)) if may_retry && request.tier() != Tier::HumanOnly => {}
                 Err(failure) => return Err(failure.explain(&self.paths)),
             }
         }
     }
 
-    /// Which daemon is running, if one is.
+    /// The running daemon's greeting, or `None` if no daemon is running.
     pub async fn hello(&self) -> Result<Option<Greeting>> {
         self.call_if_running(&Hello {}).await
     }
@@ -151,7 +152,7 @@ impl Daemon {
         lifecycle::start(&self.paths, &self.evidence, inherit).await
     }
 
-    /// Stops any daemon and starts one that keeps what must survive.
+    /// Stops any daemon, and starts one with the variables that the old one hands on.
     pub async fn restart(&self) -> Result<()> {
         let _turn = self.take_turn().await?;
         self.stop_and_start().await

@@ -23,7 +23,8 @@ pub struct Transport {
     _address: Arc<SocketAddress>,
 }
 
-/// What a daemon that is older than this client should do.
+/// Whether a daemon that is older than this client should answer `outdated`, or serve the request
+/// anyway.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Skew {
     Report,
@@ -39,7 +40,7 @@ pub struct Answer {
 
 pub enum Failure {
     NotRunning,
-    /// The socket may not be connected to.
+    /// A sandbox or the socket's permissions forbid connecting to it.
     Denied(String),
     TimedOut(Duration),
     /// The request may or may not have arrived.
@@ -72,7 +73,7 @@ impl Transport {
         exchange.await.map_err(|error| Failure::of(&error, patience))
     }
 
-    /// Opens a route whose body does not end.
+    /// Opens a route whose response goes on indefinitely, such as the event stream.
     pub async fn stream(
         &self,
         route: &str,

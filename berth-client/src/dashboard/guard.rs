@@ -42,14 +42,15 @@ impl Address {
         format!("/{}/", self.token)
     }
 
-    /// A site that points its own name at 127.0.0.1 still sends that name.
+    /// Whether the `Host` header names this dashboard. A site that points its own name at 127.0.0.1
+    /// fails this check, because the browser still sends that name.
     fn is_host(&self, host: &str) -> bool {
         let (name, port) = host.split_once(':').unwrap_or((host, "80"));
         (name == "127.0.0.1" || name.eq_ignore_ascii_case("localhost"))
             && port == self.port.to_string()
     }
 
-    /// Comparing digests takes no longer for a guess that is nearly right.
+    /// Compares digests, so that the time taken does not reveal how nearly right a guess was.
     fn is_token(&self, token: &str) -> bool {
         Sha256::digest(token) == Sha256::digest(&self.token)
     }

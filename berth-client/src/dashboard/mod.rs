@@ -25,7 +25,7 @@ pub use self::guard::Address;
 use crate::context::Context;
 use crate::daemon::Daemon;
 
-/// How much of the history the page shows, of all ports or of one.
+/// How many events of the history the page shows, whether for all ports or for one.
 const RECENT_EVENTS: usize = 200;
 
 #[derive(Clone)]
@@ -34,14 +34,14 @@ struct Source {
     home: Option<String>,
 }
 
-/// Everything that the page draws, but for the drawer.
+/// Everything that the page draws, except for the drawer with one port's detail.
 #[derive(Serialize)]
 struct Snapshot {
     report: Report,
     policy: PolicyView,
     worktrees: Vec<Worktree>,
     history: Vec<Event>,
-    /// For writing paths with `~`.
+    /// The home directory, which the page shortens to `~` in paths.
     home: Option<String>,
 }
 
@@ -51,7 +51,7 @@ struct Detail {
     history: Vec<Event>,
 }
 
-/// An error in the daemon's own shape.
+/// An error that is sent to the page with the status and JSON that the daemon would use.
 struct Failure(Error);
 
 impl From<Error> for Failure {
@@ -69,7 +69,8 @@ impl IntoResponse for Failure {
 }
 
 pub fn router(address: Address, cx: &Context) -> Router {
-    // An open page must not undo a person's `berth daemon stop`, and it is about no checkout.
+    // An open page must not undo a person's `berth daemon stop`, so it never starts a daemon. It
+    // asks about `/` because it shows the whole machine and not one checkout.
     let daemon = cx.daemon.clone().without_starting().quiet().about(Path::new("/"));
     let home = cx.paths.home.as_ref().map(|home| home.to_string_lossy().into());
     let page = address.path();
@@ -106,7 +107,8 @@ async fn detail(
     }))
 }
 
-/// Ends when the daemon goes, which is how the page learns of it.
+/// Relays the daemon's events. The stream ends when the daemon stops, which is how the page learns
+/// that it has.
 async fn events(State(source): State<Source>) -> Result<impl IntoResponse, Failure> {
     let events = stream::unfold(source.daemon.events().await?, |mut events| async {
         Some((sse::Event::default().json_data(events.next().await?), events))

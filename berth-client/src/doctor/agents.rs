@@ -1,4 +1,5 @@
-//! How agents meet berth: Claude Code's plugin or hooks, a sandbox, and the rail's override.
+//! Checks of how agents meet berth: Claude Code's plugin or hooks, a sandbox, and the variable that
+//! overrides the human-only rail.
 
 use std::path::PathBuf;
 
@@ -31,7 +32,7 @@ pub fn check(cx: &Context, reaches_daemon: bool) -> Vec<Finding> {
     findings
 }
 
-/// The files that exist, the one that wins last.
+/// Claude Code's settings files that exist. A later one overrides an earlier one.
 fn settings_files(cx: &Context) -> Vec<PathBuf> {
     let checkout = cx.directory().ok().and_then(GitCheckout::around);
     let of_project =

@@ -1,4 +1,4 @@
-//! The daemon, its release and its service.
+//! Checks of the daemon, its release and its service.
 
 use berth_proto::diagnosis::Diagnosis;
 use berth_proto::ops::DaemonStatus;
@@ -75,7 +75,7 @@ pub fn service(paths: &Paths) -> Finding {
     }
 }
 
-/// What only a running daemon knows.
+/// The findings that need a running daemon: its policy, its warnings and its container engines.
 pub fn reports(
     status: &DaemonStatus,
     diagnosis: Option<&Diagnosis>,

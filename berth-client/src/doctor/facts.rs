@@ -1,4 +1,4 @@
-//! The policy, the store and the scanner, as `berthd --diagnose` describes them.
+//! Checks of the policy, the store and the scanner, as `berthd --diagnose` describes them.
 
 use berth_proto::diagnosis::{Diagnosis, LostProject, Overlap, PolicyFacts};
 use berth_proto::paths::Paths;

@@ -1,4 +1,4 @@
-//! The state directory and the socket.
+//! Checks of the state directory and the socket.
 
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;

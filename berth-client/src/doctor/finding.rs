@@ -1,4 +1,4 @@
-//! What a check found, and the whole as text.
+//! What each check found, and the report that `berth doctor` prints.
 
 use berth_proto::Error;
 use berth_proto::text::count;
@@ -56,7 +56,7 @@ impl Check {
 
 #[derive(Serialize)]
 pub struct Checkup {
-    /// Nothing stops berth working.
+    /// This is true if no finding stops berth from working.
     pub ok: bool,
     pub findings: Vec<Finding>,
 }

@@ -21,7 +21,7 @@ use crate::daemon::berthd;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn examine(cx: &Context) -> Checkup {
-    // First, since a daemon that starts puts the permissions right.
+    // The permissions are read first, because a daemon that starts puts them right.
     let permissions = files::check(&cx.paths);
     let diagnosis = diagnose();
     let status = cx.daemon.clone().quiet().within(PATIENCE).call(&Status {}).await;

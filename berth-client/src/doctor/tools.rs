@@ -1,4 +1,4 @@
-//! Optional programs that berth works with.
+//! Checks of the optional programs that berth works with.
 
 use std::process::{Command, Stdio};
 
@@ -15,7 +15,7 @@ use crate::programs;
 
 const COMPOSE: Check = Check("compose");
 const PORTLESS: Check = Check("portless");
-/// The first that understands `!override`.
+/// The first release of Compose that understands `!override`.
 const OLDEST_COMPOSE: Version = Version::new(2, 24, 4);
 
 pub async fn compose() -> Finding {
@@ -35,7 +35,8 @@ pub async fn compose() -> Finding {
 }
 
 fn compose_version(said: &str) -> Finding {
-    // A vendor's suffix, as in 2.24.4-desktop.1, is no pre-release.
+    // A vendor's suffix, as in 2.24.4-desktop.1, is dropped so that it is not read as a
+    // pre-release.
     let release = said.trim_start_matches('v').split(['-', '+', '~']).next().unwrap_or_default();
     match Version::parse(release) {
         Ok(version) if version < OLDEST_COMPOSE => COMPOSE.warn(
@@ -46,7 +47,8 @@ fn compose_version(said: &str) -> Finding {
     }
 }
 
-/// A shell that has left a checkout would go on steering that checkout's containers.
+/// Warns if this shell still has another checkout's override, because `docker compose` would then
+/// act on that checkout's containers.
 pub fn stray_compose_override(cx: &Context) -> Option<Finding> {
     let Override::Foreign(project) = Override::inherited(cx) else { return None };
     Some(COMPOSE.warn(

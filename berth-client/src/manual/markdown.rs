@@ -79,7 +79,7 @@ fn prose(text: Option<&StyledStr>) -> String {
         .join(" ")
 }
 
-/// Nothing, if there are no rows.
+/// A Markdown table of two columns, or an empty string if there are no rows.
 fn table(heading: &str, rows: impl Iterator<Item = [String; 2]>) -> String {
     let escaped = rows.map(|row| row.map(|text| text.replace('|', r"\|")));
     let rows: String = escaped.map(|[name, help]| format!("| {name} | {help} |\n")).collect();

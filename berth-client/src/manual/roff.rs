@@ -22,7 +22,7 @@ pub fn page(command: &Command) -> Result<Page> {
     Ok(Page { file_name: man.get_filename(), text })
 }
 
-/// One for each command, and the daemon's own.
+/// A man page for each command, and one for the daemon.
 pub fn all_pages(root: &Command) -> Result<Vec<Page>> {
     let daemon = berthd::ask("--man").map(|roff| Page {
         file_name: "berthd.1".into(),

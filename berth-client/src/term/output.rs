@@ -32,7 +32,7 @@ impl Output {
 
     pub fn error(self, error: &Error) {
         if self.json {
-            // There is nowhere left to report a failure to report.
+            // If the error cannot be printed, there is nowhere left to say so.
             let _ = self.result(&ErrorBody { error: error.clone() }, |_| String::new());
             return;
         }
@@ -71,7 +71,7 @@ pub fn warn(message: &str) {
     tell(&format!("{} {}", paint(style::WARN, "warning:"), printable(message)));
 }
 
-/// One line on stderr that is neither a result nor a problem.
+/// Prints one line on stderr that is neither a result nor a problem.
 pub fn note(message: &str) {
     tell(&format!("{} {}", paint(style::DIM, "berth:"), printable(message)));
 }

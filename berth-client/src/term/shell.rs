@@ -3,10 +3,11 @@
 use berth_proto::records::Variables;
 use berth_proto::text::{is_variable_name, shell_word};
 
-/// Lists what berth exported, so that another checkout's variables can be told from the user's.
+/// The variable that lists what berth exported, so that another checkout's variables can be told
+/// from the user's.
 pub const EXPORTS: &str = "BERTH_EXPORTS";
 
-/// `variables` and [`EXPORTS`], which names them.
+/// Adds [`EXPORTS`] to `variables`, with their names as its value.
 pub fn with_manifest(mut variables: Variables) -> Variables {
     if !variables.is_empty() {
         let names = variables.keys().map(String::as_str).collect::<Vec<_>>().join(" ");
@@ -21,7 +22,7 @@ pub fn inherited_exports() -> Vec<String> {
     listed_names(&std::env::var(EXPORTS).unwrap_or_default()).map(Into::into).collect()
 }
 
-/// The names in a list such as [`EXPORTS`], less anything that a shell would take for code.
+/// The names in a list such as [`EXPORTS`], without any word that a shell could take for code.
 pub fn listed_names(list: &str) -> impl Iterator<Item = &str> {
     list.split_whitespace().filter(|name| is_variable_name(name))
 }
@@ -39,7 +40,9 @@ pub fn dotenv(variables: &Variables) -> String {
     variables.iter().map(|(name, value)| format!("{name}={}\n", dotenv_value(value))).collect()
 }
 
-/// Readers agree that single quotes are literal, but have no way to put one inside them.
+/// Quotes a value for a `.env` file. Dotenv readers agree that single quotes are literal, but have
+/// no way to put one inside them, so a value with a single quote or a line break gets double
+/// quotes.
 fn dotenv_value(value: &str) -> String {
     if !value.contains(['\'', '\n', '\r']) {
         return shell_word(value).into();

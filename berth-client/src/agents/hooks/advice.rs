@@ -24,7 +24,8 @@ pub struct Attempt<'a> {
     pub command: &'a str,
     pub directory: Option<&'a Path>,
     pub session: Option<&'a str>,
-    /// One that succeeded may only have shown an old log, or some source code.
+    /// Whether the command failed. One that succeeded may only have shown an old log, or some
+    /// source code.
     pub failed: bool,
 }
 
@@ -98,7 +99,8 @@ fn role_port<'a>(exported: &'a Exported, role: &str) -> Option<&'a RolePort> {
     exported.checkout.as_ref()?.ports.iter().find(|it| it.role.as_str() == role)
 }
 
-/// The role that the project's `apps` gives the directory, else web.
+/// This checkout's port for the role that the project's `apps` gives `directory`, or else for
+/// `web`.
 fn usual_role<'a>(exported: &'a Exported, directory: Option<&Path>) -> Option<&'a RolePort> {
     let root = &exported.checkout.as_ref()?.worktree;
     let inside = directory.and_then(|directory| directory.strip_prefix(root).ok());
@@ -106,7 +108,8 @@ fn usual_role<'a>(exported: &'a Exported, directory: Option<&Path>) -> Option<&'
     role_port(exported, app.map_or("web", |role| role.as_str()))
 }
 
-/// This checkout's port for the role that `wanted` has, by berth's numbering or by custom.
+/// This checkout's port for the same role as `wanted`. If berth's numbering gives `wanted` no role,
+/// its customary one is used, such as `db` for 5432.
 fn counterpart<'a>(wanted: &PortRecord, exported: &'a Exported) -> Option<&'a RolePort> {
     let role = wanted.role.as_ref().map(Name::as_str);
     role_port(exported, role.or_else(|| roles::by_customary_port(wanted.port.get()))?)

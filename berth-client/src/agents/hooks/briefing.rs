@@ -10,13 +10,14 @@ use crate::term::render::ports::slot_name;
 const CHARS: usize = 880;
 const ROLES_CHARS: usize = 200;
 const LINE_CHARS: usize = 200;
-/// Room for the line that counts the ports left out.
+/// The room that is kept for a last line, which counts the ports that were left out.
 const TAIL_CHARS: usize = 30;
 
 pub const UNREGISTERED: &str = "berth: this repository has no ports of its own yet. Before \
     starting a server, run `berth project add` here, then `berth run -- COMMAND`.";
 
-/// A checkout's ports, and what holds them: trouble first, for as long as there is room.
+/// The briefing at the start of a session. It lists the checkout's ports and then what holds them,
+/// with the ports in trouble first, for as long as there is room.
 pub fn session(exported: &Exported, checkout: &CheckoutPorts, mut held: Vec<PortRecord>) -> String {
     let roles = checkout.ports.iter().map(|it| format!("{} {}", it.role, it.port));
     let mut text = format!(
@@ -40,7 +41,7 @@ pub fn session(exported: &Exported, checkout: &CheckoutPorts, mut held: Vec<Port
     text
 }
 
-/// For a repository without ports, when the daemon has a warning that may say why.
+/// The briefing for a repository without ports, when the daemon has a warning that may say why.
 pub fn trouble(warning: &str) -> String {
     format!(
         "berth: this repository has no ports just now; if it is new, `berth project add` gives it \
@@ -49,7 +50,7 @@ pub fn trouble(warning: &str) -> String {
     )
 }
 
-/// For an agent that may be in another checkout than the one whose ports it has exported.
+/// The briefing for an agent that may have left the checkout whose ports it exported.
 pub fn moved(checkout: &CheckoutPorts) -> String {
     let web = checkout.port("web").map(|port| format!(", web {port}")).unwrap_or_default();
     format!(
@@ -60,7 +61,7 @@ pub fn moved(checkout: &CheckoutPorts) -> String {
     )
 }
 
-/// `node (pid 41) of claude-code session 7`.
+/// Describes a holder, as in `node (pid 41) of claude-code session 7`.
 pub fn holder(holder: &Holder) -> String {
     let process = excerpt(&holder.process());
     match holder.started_by() {

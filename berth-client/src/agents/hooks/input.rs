@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::context::Context;
 use crate::daemon::Daemon;
 
-/// Within the shortest of the hooks' deadlines.
+/// How long a hook waits for its input. This fits within the shortest of the hooks' deadlines.
 const PATIENCE: Duration = Duration::from_millis(150);
 
 #[derive(Default, Deserialize)]
@@ -31,7 +31,8 @@ pub struct Input {
     pub error: Value,
 }
 
-/// Stdin, which ends at a deadline. A thread to wait on it would cost more than the hook.
+/// A reader of stdin that reports the end of the input once a deadline has passed. It polls,
+/// because starting a thread to wait on stdin would cost more than the rest of the hook.
 struct Impatient {
     deadline: Instant,
 }
@@ -48,7 +49,8 @@ impl Read for Impatient {
 }
 
 impl Input {
-    /// Reads one JSON object, without waiting for stdin to close. Anything else says nothing.
+    /// Reads one JSON object, without waiting for stdin to close. Any other input leaves every
+    /// field empty.
     pub fn read() -> Self {
         let stdin = Impatient { deadline: Instant::now() + PATIENCE };
         let objects = serde_json::Deserializer::from_reader(BufReader::new(stdin.take(FILE_BYTES)));
@@ -56,12 +58,12 @@ impl Input {
         (!io::stdin().is_terminal()).then(read).flatten().unwrap_or_default()
     }
 
-    /// Where the agent is at work.
+    /// The directory in which the agent is working.
     pub fn directory<'a>(&'a self, cx: &'a Context) -> Option<&'a Path> {
         self.cwd.as_deref().or_else(|| cx.directory().ok())
     }
 
-    /// Asks about that directory, and prints no warnings.
+    /// A handle on the daemon that asks about the agent's directory and prints no warnings.
     pub fn daemon(&self, cx: &Context) -> Daemon {
         let daemon = cx.daemon.clone().quiet();
         match &self.cwd {
@@ -75,7 +77,8 @@ impl Input {
         self.tool_input["command"].as_str().unwrap_or_default()
     }
 
-    /// What a command printed. A background one's output is read from a file of Claude Code's.
+    /// What a command printed. The agent sees a background command's output by reading a task file
+    /// of Claude Code's, so that file counts as output and no other file does.
     pub fn output(&self) -> String {
         let file = self.tool_input["file_path"].as_str();
         if file.is_some_and(|file| !(file.contains("/tasks/") && file.ends_with(".output"))) {

@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 
 use crate::term::output;
 
-/// With the time that a process takes to start and end, under 200 ms.
+/// This deadline keeps a hook under 200 ms, counting the time that its process takes to start and
+/// end.
 const DEADLINE: Duration = Duration::from_millis(170);
 
 /// Does a hook's work unless it takes too long. A hook never fails.

@@ -1,4 +1,4 @@
-//! berth's hooks in a settings file that belongs to someone else.
+//! Adding and removing berth's hooks in Claude Code's settings file, which belongs to the user.
 
 use std::path::{Path, PathBuf};
 
@@ -22,17 +22,17 @@ pub fn default_path(paths: &Paths) -> Result<PathBuf> {
     })
 }
 
-/// What the file says. A missing or empty one says nothing.
+/// The settings in the file at `path`. A missing or empty file gives an empty object.
 pub fn value(path: &Path) -> Result<Value> {
     Ok(read(path)?.1.value)
 }
 
-/// Says whether the file changed.
+/// Adds berth's hooks to the file, and returns whether the file changed.
 pub fn install(path: &Path) -> Result<bool> {
     edit(path, |it| if it.is_complete() { Ok(it) } else { it.with_hooks() })
 }
 
-/// Says whether the file changed.
+/// Removes berth's hooks from the file, and returns whether the file changed.
 pub fn uninstall(path: &Path) -> Result<bool> {
     edit(path, Settings::without_hooks)
 }
@@ -50,7 +50,7 @@ fn edit(path: &Path, change: fn(Settings) -> Result<Settings>) -> Result<bool> {
     Ok(true)
 }
 
-/// The file's byte-order mark, and the rest.
+/// Returns the file's byte-order mark, which may be empty, and the settings that follow it.
 fn read(path: &Path) -> Result<(String, Settings)> {
     let bytes = files::read_if_present(path).cannot(format_args!("read {}", path.display()))?;
     let text = String::from_utf8(bytes.unwrap_or_default())
@@ -64,7 +64,7 @@ fn unusable(path: &Path, cause: &Error) -> Error {
         .hint("The file is unchanged. Mend it, and try again.")
 }
 
-/// A settings file's text, and what it means.
+/// A settings file's text, and the JSON value that it parses to.
 #[derive(Clone)]
 struct Settings {
     text: String,
@@ -89,7 +89,7 @@ impl Settings {
         HOOKS.iter().all(|hook| hook.is_in(&self.value))
     }
 
-    /// The hooks of another release give way.
+    /// Adds this release's hooks, after removing any that another release installed.
     fn with_hooks(self) -> Result<Self> {
         HOOKS.iter().try_fold(self.without_hooks()?, Self::with)
     }
@@ -115,7 +115,8 @@ impl Settings {
         Ok(self)
     }
 
-    /// One of berth's handlers, or the outermost thing that holds nothing but that handler.
+    /// The path of the next thing to remove. That is one of berth's handlers or, if the handler is
+    /// alone in its group, the outermost list or object that would be left empty.
     fn next_removal(&self) -> Option<Vec<Step<'_>>> {
         let events = self.value["hooks"].as_object()?;
         events.iter().find_map(|(event, groups)| {

@@ -19,7 +19,7 @@ pub enum Step<'a> {
 
 /// Where an object or array is in the text.
 struct Container {
-    /// Between its brackets.
+    /// The bytes between the container's brackets.
     inside: Range<usize>,
     members: Vec<(Option<String>, Range<usize>)>,
 }

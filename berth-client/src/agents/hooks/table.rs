@@ -1,12 +1,12 @@
-//! The one table of hooks, behind both the plugin and `berth hooks install`.
+//! The one table of hooks, from which both the plugin and `berth hooks install` take theirs.
 
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-/// Keeps a hook silent and successful on a machine without berth.
+/// This suffix keeps a hook silent and successful on a machine without berth.
 const QUIETLY: &str = " 2>/dev/null || true";
-/// Seconds. Only a backstop: each entry point gives up sooner by itself.
+/// The seconds after which Claude Code ends a hook. Each hook gives up sooner by itself.
 const TIMEOUT: u8 = 5;
 
 pub struct Hook {
@@ -29,7 +29,8 @@ pub const HOOKS: [Hook; 6] = [
 ];
 
 impl Hook {
-    /// Its entry in the event's list. berth is found on `PATH`, which outlasts an upgrade.
+    /// This hook's entry in its event's list. The command finds berth on `PATH`, because an upgrade
+    /// may move the program.
     pub fn group(&self) -> Value {
         let command = format!("berth {}{QUIETLY}", self.entry_point);
         let handlers = json!([{ "type": "command", "command": command, "timeout": TIMEOUT }]);

@@ -11,7 +11,7 @@ use crate::daemon::Daemon;
 const MOST_ROWS: usize = 100;
 const MOST_RECORDS: usize = 20;
 
-/// A JSON object without nulls.
+/// What a tool returns to the model. Its body is a JSON object without nulls.
 pub struct Answer {
     pub body: Value,
     pub failed: bool,
@@ -36,7 +36,8 @@ impl From<Error> for Answer {
     }
 }
 
-/// `checkout` is the root of the one that the call is for.
+/// Sends the request that `call` stands for. `checkout` is the root of the checkout that the call
+/// is about.
 pub async fn ask(call: Call, daemon: &Daemon, checkout: &str) -> Result<Answer> {
     match call {
         Call::Check {} => send(daemon, Check::default(), |it| report(it, checkout)).await,
@@ -95,7 +96,8 @@ fn listing(mut records: Vec<PortRecord>, checkout: &str) -> Answer {
     Answer::new(json!({ "ports": records.iter().map(row).collect::<Value>(), "omitted": omitted }))
 }
 
-/// Cuts a long list, sparing what concerns the caller most. Says how many went.
+/// Cuts `records` down to the `most` that concern the caller most. Returns how many were dropped,
+/// if any were.
 fn keep_nearest(records: &mut Vec<PortRecord>, most: usize, checkout: &str) -> Option<usize> {
     let omitted = records.len().checked_sub(most).filter(|omitted| *omitted > 0)?;
     records.sort_by_key(|it| (!it.attention, !it.mine, it.checkout.as_deref() != Some(checkout)));

@@ -33,12 +33,13 @@ const INSTRUCTIONS: &str = "berth gives each checkout its own ports and knows wh
     Before starting a server, get its port from berth_env or berth_claim, or start it in a shell \
     with `berth run -- COMMAND`. When an address is already in use, call berth_who. Never kill a \
     process that is not yours (`mine` is false): use another port, or ask the user.";
-/// A host is waiting to start its session.
+/// How long the bridge waits to hear whether it may list its tools. The wait is short because the
+/// agent's host cannot start its session until then.
 const LISTING_WAIT: Duration = Duration::from_secs(2);
 
 struct Server {
     daemon: Daemon,
-    /// Where a call without `cwd` is from. None if it was deleted.
+    /// The directory that a call without `cwd` is about. It is `None` if it was deleted.
     directory: Option<PathBuf>,
     home: Option<PathBuf>,
     gives_instructions: bool,
@@ -64,7 +65,9 @@ fn is_chat_driven(daemon: &Daemon) -> bool {
     daemon.evidence().markers.chat_mark().is_some()
 }
 
-/// Without a daemon no chat actor is listed. Anyone else learns what is wrong from a call.
+/// Whether the caller may see the tools. If the daemon cannot be asked, a chat-driven agent may
+/// not, because only the daemon knows which of those are listed. Anyone else may, and learns what
+/// is wrong on calling one.
 async fn is_permitted(daemon: &Daemon) -> bool {
     match daemon.clone().within(LISTING_WAIT).call(&Authorize { tier: Tier::Open }).await {
         Ok(_) => true,
@@ -114,7 +117,7 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let tools = if is_permitted(&self.daemon).await { tools::all() } else { Vec::new() };
         let list = ListToolsResult::with_all_items(tools);
-        // The list is the boundary, so nobody may keep it.
+        // Whether a caller sees any tools depends on who it is, so the list must not be cached.
         Ok(match context.protocol_version() {
             Some(version) if version >= ProtocolVersion::V_2026_07_28 => {
                 list.with_ttl_ms(0).with_cache_scope(CacheScope::Private)

@@ -1,8 +1,8 @@
 //! MCP's stdio transport, one request at a time.
 //!
-//! `rmcp`'s own leaves a client waiting when a request is too large or does not parse, and reads
-//! ahead without bound. Here each request is answered before the next is read, so calls take
-//! effect in order and a flood waits in the pipe.
+//! `rmcp`'s own transport leaves a client waiting when a request is too large or does not parse,
+//! and it reads ahead without bound. Here each request is answered before the next is read, so
+//! calls take effect in order and a flood of requests waits in the pipe.
 
 use std::convert::Infallible;
 use std::io::{self, BufRead, Read};
@@ -21,7 +21,7 @@ use crate::term::output::{self, Reader};
 const EDGE_BYTES: usize = 512;
 const LARGEST_BATCH: usize = 100;
 
-/// The server's end of the thread that reads stdin and writes stdout.
+/// The server's channels to the thread that reads stdin and writes stdout.
 pub struct Stdio {
     requests: tokio::sync::mpsc::Receiver<ClientJsonRpcMessage>,
     responses: mpsc::Sender<ServerJsonRpcMessage>,
@@ -93,7 +93,8 @@ impl Exchange {
         }
     }
 
-    /// berth sends no requests, and no notification can matter once its request is answered.
+    /// Answers one message. Responses are ignored, because berth sends no requests. So are
+    /// notifications, because the request that one refers to has already been answered.
     fn reply_to(&self, message: Value) -> Option<Value> {
         let has = |key| message.get(key).is_some();
         let is_notification = has("method") && !has("id");
@@ -117,7 +118,7 @@ fn refusal(id: Option<Value>, code: ErrorCode, message: &str) -> Value {
 }
 
 struct Line {
-    /// Of an oversized line, only its two ends.
+    /// The line's bytes. If the line is oversized, only its two ends are kept.
     bytes: Vec<u8>,
     oversized: bool,
 }
@@ -135,7 +136,8 @@ impl Line {
         Ok(Some(line).filter(|line| !line.bytes.is_empty()))
     }
 
-    /// The id of a message that cannot be parsed. Clients put it before `params`, or after.
+    /// Finds the id of a message that cannot be parsed. Clients put the id either before `params`
+    /// or after it, so both ends of the line are searched.
     fn id(&self) -> Option<Value> {
         let edge = self.bytes.len().min(EDGE_BYTES);
         let head = String::from_utf8_lossy(&self.bytes[..edge]);

@@ -9,10 +9,11 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// A message about a bad argument may quote all of it.
+/// The longest message about a bad argument. Without a limit it could quote the whole argument.
 const COMPLAINT_CHARS: usize = 300;
 
-/// A call's arguments, less `cwd`. None of them forces anything or names a session.
+/// A call of one tool, with every argument but `cwd`. No argument forces anything or names a
+/// session.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub enum Call {
@@ -109,7 +110,7 @@ pub fn all() -> Vec<Tool> {
             }),
             &[],
         ),
-        // Not read-only: a worktree's first call gives it a slot.
+        // This tool is not read-only, because a worktree's first call gives the worktree a slot.
         tool(
             "berth_env",
             "Get this checkout's port for each role, and its environment variables.",

@@ -14,10 +14,12 @@ use crate::programs;
 
 pub const STATE_DIR: &str = "BERTH_STATE_DIR";
 pub const POLICY: &str = "BERTH_POLICY";
-/// A service manager starts the daemon with none of the shell's variables.
+/// The variables that are copied into the service's files, because a service manager starts the
+/// daemon with none of the shell's.
 const CARRIED: [&str; 4] = ["BERTH_LOG", "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG"];
 
-/// Its texts are UTF-8 without control characters, which is what both formats can hold.
+/// What a service's files say. Each text is UTF-8 without control characters, so that both a
+/// systemd unit and a plist can hold it.
 pub struct Definition {
     pub program: String,
     pub socket: String,
@@ -40,7 +42,7 @@ impl Definition {
         })
     }
 
-    /// Keeps what the daemon that is being replaced had, unless the installer says otherwise.
+    /// Adds the variables that the outgoing daemon hands on, except those that are already set.
     pub fn inherit(&mut self, variables: &Variables) -> Result<()> {
         for (name, value) in variables {
             self.variables.entry(name.clone()).or_insert(text(name, value.into())?);
@@ -49,7 +51,7 @@ impl Definition {
     }
 }
 
-/// One spelling for a path, with or without doubled and trailing slashes.
+/// `path` without doubled or trailing slashes, so that two spellings of it compare equal.
 pub fn tidy(path: &Path) -> PathBuf {
     path.components().collect()
 }
@@ -65,8 +67,8 @@ fn text(what: &str, value: OsString) -> Result<String> {
     }
 }
 
-/// The path to `berthd` that an upgrade keeps. Package managers install into a versioned
-/// directory, and link to it from one that stays.
+/// A path to `berthd` that will still work after an upgrade. Package managers install into a
+/// versioned directory and link to it from one that stays, so such a link is preferred.
 pub fn lasting_berthd() -> Result<PathBuf> {
     let invoked = std::env::args_os().next().map(PathBuf::from);
     let invoked = invoked.filter(|path| path.components().count() > 1);

@@ -34,16 +34,16 @@ impl fmt::Display for Manager {
 /// What a manager can be asked to do.
 #[derive(Clone, Copy)]
 pub enum Script {
-    /// Succeeds if the manager is there to be asked.
+    /// Succeed if the manager is running and can be asked.
     Probe,
-    /// Takes up newly written files: starts the daemon now, and at each login.
+    /// Load newly written files, and start the daemon now and at each login.
     Load,
     Start,
-    /// Stops the daemon, now and for later logins.
+    /// Stop the daemon, and do not start it at later logins.
     Unload,
-    /// Notices that the files are gone.
+    /// Notice that the service's files are gone.
     Forget,
-    /// Succeeds if the manager holds the service.
+    /// Succeed if the manager has the service loaded.
     IsLoaded,
 }
 

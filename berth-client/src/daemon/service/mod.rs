@@ -24,7 +24,7 @@ pub struct Service {
 }
 
 impl Service {
-    /// The service as `manager` would hold it, installed or not.
+    /// The service as it would be under `manager`, whether or not it is installed.
     pub fn new(manager: Manager, paths: &Paths) -> Result<Self> {
         let home = paths.home.as_ref();
         let home =
@@ -55,7 +55,7 @@ impl Service {
         self.sets(POLICY, &paths.policy)
     }
 
-    /// The `berthd` that it runs.
+    /// The `berthd` that the service runs.
     pub fn program(&self) -> Option<PathBuf> {
         let program = match self.manager {
             Manager::Systemd => systemd::program,
@@ -64,7 +64,7 @@ impl Service {
         program(&self.text()).map(Into::into)
     }
 
-    /// Its files that are in place.
+    /// The paths of the service's files that exist.
     pub fn files(&self) -> Vec<PathBuf> {
         self.present().iter().map(|name| self.directory.join(name)).collect()
     }

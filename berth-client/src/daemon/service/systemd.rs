@@ -8,10 +8,11 @@ pub const SERVICE: &str = "berthd.service";
 pub const SOCKET: &str = "berthd.socket";
 const SERVICE_TEMPLATE: &str = include_str!("../../../units/berthd.service");
 const SOCKET_TEMPLATE: &str = include_str!("../../../units/berthd.socket");
-/// What fits in a socket address on Linux.
+/// The longest path that fits in a Unix socket's address on Linux.
 const SOCKET_ADDRESS_BYTES: usize = 107;
 
-/// The service and, if systemd can listen on so long a path, its socket.
+/// The name and text of each unit. The socket unit is left out if its path is too long for systemd
+/// to listen on.
 pub fn render(definition: &Definition) -> Vec<(&'static str, String)> {
     let is_activated = definition.socket.len() <= SOCKET_ADDRESS_BYTES;
     let fill = |template: &str| -> String {
@@ -37,7 +38,7 @@ pub fn setting(name: &str, value: &str) -> String {
 }
 
 fn command(program: &str) -> String {
-    // systemd takes these in an argument, but not in the name of the executable.
+    // systemd accepts these characters in an argument, but not in the name of the executable.
     if program.contains(['"', '\'', '\\', '$']) {
         return format!("/usr/bin/env {}", quoted(&program.replace('$', "$$")));
     }
@@ -54,7 +55,7 @@ fn quoted(word: &str) -> String {
     format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
 }
 
-/// `units` are those whose files are in place.
+/// The `systemctl` commands that carry out `task`. `units` names the units whose files exist.
 pub fn steps(script: Script, units: &[&str]) -> Vec<Step> {
     let systemctl =
         |verb: &str, units: &[&str]| Step::new("systemctl", &[&["--user", verb], units].concat());

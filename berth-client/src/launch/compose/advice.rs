@@ -1,4 +1,4 @@
-//! What an override cannot mend by itself.
+//! Warnings about what a Compose override cannot mend by itself.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,7 @@ use crate::repo::compose::roles::{Published, WIDEST_MOVED_RANGE, movable};
 use crate::repo::compose::service::sole_variable;
 use crate::repo::findings::{Problem, Setting, number};
 
-/// What two checkouts of `project` would still fight over.
+/// What two checkouts of `project` would still share or compete for, even with an override.
 pub fn clashes(project: &Project) -> Vec<Problem> {
     let mut problems = Vec::new();
     for service in project.services.values() {
@@ -61,7 +61,8 @@ pub struct Clients<'a> {
 }
 
 impl Clients<'_> {
-    /// One warning for each variable in the repository's own files, at the first that sets it.
+    /// Warns about each setting in the repository's own files that names a moved port. A variable
+    /// is warned about once, at the first place that sets it, and example files come last.
     pub fn on_host(&self, settings: &[Setting]) -> Vec<Problem> {
         let mut settings: Vec<&Setting> = settings.iter().collect();
         let is_example = regex!(r"\.(example|sample|template|dist)$");
@@ -83,11 +84,11 @@ impl Clients<'_> {
         problems.collect()
     }
 
-    /// URLs that a container is given for the browser or for the host.
+    /// Warns about URLs in a container's environment that name a moved port on the host.
     pub fn in_containers(&self, project: &Project) -> Vec<Problem> {
         let settings = project.services.values().flat_map(|service| &service.environment);
         let problems = settings.filter_map(|(name, Setting { value, place, .. })| {
-            // A bare number there is a port on the containers' own network.
+            // Only URLs count, because a bare number here is a port on the containers' own network.
             let (stale, template) = self.stale(value).filter(|_| value.contains("://"))?;
             let why = match regex!(r"^\$\{(\w+):?-(.*)\}$").captures(&template) {
                 Some(parts) if self.is_given(&parts[1]) => return None,
@@ -102,9 +103,10 @@ impl Clients<'_> {
         problems.collect()
     }
 
-    /// Containers that are handed a moved host port, through a variable that berth exports.
+    /// Warns about containers that are handed a moved host port through a variable that berth
+    /// exports.
     pub fn handed_host_ports(&self, project: &Project) -> Vec<Problem> {
-        // Where the container's port follows the variable too, both sides have one number.
+        // If the container's own port follows the variable too, both sides agree and all is well.
         let following = project.services.values().flat_map(|service| {
             service.ports.iter().filter_map(|entry| service.followed_variable(entry))
         });
@@ -123,7 +125,7 @@ impl Clients<'_> {
         problems.collect()
     }
 
-    /// berth exports it, as a role's port or from a template.
+    /// Whether berth exports `variable`, as a role's port or from a template.
     fn is_given(&self, variable: &str) -> bool {
         self.environment.variables.contains_key(variable)
     }
@@ -134,7 +136,8 @@ impl Clients<'_> {
         format!("to the policy's [projects.{project}] env: {key} = {value}")
     }
 
-    /// The first moved port in `value`, and `value` with `{role}` for each.
+    /// The first moved port in `value`, and a template of `value` in which `{role}` stands for each
+    /// moved port.
     fn stale(&self, value: &str) -> Option<(Stale<'_>, String)> {
         let local = regex!(
             r"(?ix) ( ^ | \b (?: localhost | 127\.0\.0\.1 | 0\.0\.0\.0 | host\.docker\.internal )

@@ -37,7 +37,7 @@ pub const VARIABLES: [&str; 2] = [FILE, PROJECT_NAME];
 
 /// A written override, and how to make Compose use it.
 pub struct Override {
-    /// The override itself.
+    /// The path of the override file.
     pub file: PathBuf,
     /// Every file that Compose must load, in order: the project's own, then [`Override::file`].
     pub files: Vec<PathBuf>,
@@ -125,7 +125,7 @@ pub fn before_override(paths: &Paths) -> Variables {
     variables
 }
 
-/// This process's environment, less what berth put there for this checkout or another.
+/// This process's environment without what berth exported, whether for this checkout or another.
 fn users_environment(directory: &Path, root: &Path, store: &Store<'_>) -> Variables {
     let all = std::env::vars_os();
     let text =
@@ -133,22 +133,23 @@ fn users_environment(directory: &Path, root: &Path, store: &Store<'_>) -> Variab
     let mut environment: Variables = text.collect();
     let exports = shell::inherited_exports();
     environment.retain(|name, _| VARIABLES.contains(&name.as_str()) || !exports.contains(name));
-    // The separator may come from `.env`.
+    // The separator in `COMPOSE_FILE` may be set in `.env`, so that file is read first.
     let as_is = Invocation::at(directory, root, &Named::default(), environment.clone());
     let as_is = as_is.map(|invocation| invocation.variables).unwrap_or_default();
     store.undo(&mut environment, discovery::separator(&as_is));
     environment
 }
 
-/// The ports of the shared stacks that this project may be the one to run. In a project that
-/// does not own the stack, the same number is only a coincidence.
+/// The ports of the shared stacks that this project owns, or that have no owner. They are not
+/// moved. If another project owns a stack, the same number here is only a coincidence.
 async fn shared_ports(cx: &Context, checkout: &CheckoutPorts) -> Result<Vec<Port>> {
     let stacks = cx.daemon.call(&ShowPolicy {}).await?.shared.into_values();
     let own = stacks.filter(|stack| stack.owner.as_ref().is_none_or(|it| *it == checkout.project));
     Ok(own.flat_map(|stack| stack.ports.into_values()).collect())
 }
 
-/// The main checkout keeps the name that Compose gives it, and so its volumes.
+/// The Compose project's name in this checkout. The main checkout keeps the name that Compose gives
+/// it, and so keeps its volumes.
 fn project_name(
     project: &Project,
     variables: &Variables,

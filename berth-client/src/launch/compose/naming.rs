@@ -5,17 +5,19 @@ use berth_proto::Name;
 use super::store::digest;
 use crate::pattern::regex;
 
-/// Leaves room in a container's 63-character host name.
+/// The longest that each part of a name may be. This leaves room for the service in a container's
+/// host name, which has at most 63 characters.
 const PART_CHARS: usize = 20;
 
-/// `text` as Compose makes a project's name of a directory's.
+/// Normalises `text` as Compose does when it names a project after a directory.
 pub fn normalise(text: &str) -> String {
     let kept = regex!("[^a-z0-9_-]").replace_all(&text.to_lowercase(), "").into_owned();
     kept.trim_start_matches(['_', '-']).into()
 }
 
-/// The name for a linked worktree. git's id for it survives a move, and so do its volumes. The
-/// hash keeps apart what normalises alike, and other repositories' worktrees.
+/// The project name for a linked worktree. It is made from git's id for the worktree, which
+/// survives a move, so the volumes survive too. The hash keeps apart ids that normalise alike, and
+/// the worktrees of different repositories.
 pub fn for_worktree(base: &str, project: &Name, worktree_id: &str) -> String {
     let short = |text: &str| normalise(text).chars().take(PART_CHARS).collect::<String>();
     let hash = digest(&format!("{base}/{project}/{worktree_id}"), 3);

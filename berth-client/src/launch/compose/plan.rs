@@ -20,7 +20,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Keeps of `roles` what `project` publishes, except for the ports in `staying`.
+    /// Plans to move each port in `roles` that `project` publishes, except for those in `staying`.
     pub fn new(project: &Project, mut roles: IndexMap<Published, Name>, staying: &[Port]) -> Self {
         let published = project.services.values().flat_map(|service| {
             service.mappings().flat_map(|(_, mapping)| movable(mapping, service))
@@ -50,7 +50,8 @@ impl Plan {
         format!("{HEADER}services:{}\n{services}", if services.is_empty() { " {}" } else { "" })
     }
 
-    /// The lines that stand for `entry`. JSON is YAML, and keeps any text as text.
+    /// The override's lines for `entry`. Each value is written as JSON, which is valid YAML and
+    /// quotes any text safely.
     fn rewrite(&self, entry: &Entry, service: &Service, checkout: &CheckoutPorts) -> Vec<String> {
         let line = |value: Value, comment: &str| format!("      - {value}{comment}\n");
         let Ok(mapping) = &entry.mapping else { return vec![line(entry.written.clone(), "")] };
@@ -73,7 +74,8 @@ impl Plan {
     }
 }
 
-/// `mapping`, in the syntax and with the other attributes of `entry`.
+/// Writes `mapping` in the same syntax as `entry`, short or long, and keeps the entry's other
+/// attributes.
 fn restate(entry: &Entry, service: &Service, mapping: &Mapping) -> Value {
     let ports = write_range(&mapping.container);
     let container = match service.followed_variable(entry) {

@@ -88,7 +88,8 @@ impl Store<'_> {
         let files = fs::read_dir(self.directory()).ok()?.flatten().map(|entry| entry.path());
         let is_named =
             |file: &PathBuf| is_override(file) && file.file_prefix() == Some(name.as_ref());
-        // The main checkout's name is the user's own, whoever set it.
+        // Only a worktree's name is berth's to undo. The main checkout's name is the one that the
+        // user would have anyway.
         let file = files.filter(is_named).min().filter(|_| super::naming::is_for_worktree(name))?;
         read(&file)
     }

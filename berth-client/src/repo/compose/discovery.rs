@@ -10,7 +10,7 @@ use crate::repo::syntax::{dotenv, read_text};
 
 pub const DEFAULT_SEPARATOR: &str = ":";
 
-/// In Compose's order of preference.
+/// The file names that Compose looks for, in its order of preference.
 pub const DEFAULT_NAMES: [&str; 4] =
     ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
 const OVERRIDE_NAMES: [&str; 4] = [
@@ -20,7 +20,7 @@ const OVERRIDE_NAMES: [&str; 4] = [
     "docker-compose.override.yaml",
 ];
 
-/// The files that Compose loads in `directory` when it is told of none.
+/// The files that Compose loads in `directory` when no flag or variable names any.
 pub fn default_files(directory: &Path) -> Vec<PathBuf> {
     let first =
         |names: [&str; 4]| names.map(|it| directory.join(it)).into_iter().find(|it| it.exists());
@@ -28,7 +28,8 @@ pub fn default_files(directory: &Path) -> Vec<PathBuf> {
     [base].into_iter().chain(first(OVERRIDE_NAMES)).collect()
 }
 
-/// Adds what `variables` lack from a `.env` file, if there is one.
+/// Adds the variables of the `.env` file `file`, if it exists. Variables that are already set keep
+/// their values.
 pub fn add_env_file(file: &Path, variables: &mut Variables) -> Result<(), Problem> {
     if file.is_file() {
         let assignments = read_text(file).and_then(|text| dotenv::parse(&text));
@@ -47,25 +48,25 @@ pub fn separator(variables: &Variables) -> &str {
     value(variables, "COMPOSE_PATH_SEPARATOR").unwrap_or(DEFAULT_SEPARATOR)
 }
 
-/// The files that Compose's flags name. Where there are none, it looks for its own.
+/// The files that Compose's flags name. If a list is empty, Compose looks for its default files.
 #[derive(Default)]
 pub struct Named {
-    /// `-f`
+    /// The files given with `-f`.
     pub files: Vec<PathBuf>,
-    /// `--env-file`
+    /// The files given with `--env-file`.
     pub env_files: Vec<PathBuf>,
 }
 
-/// What Compose would load.
+/// The files and variables that one run of Compose would load.
 pub struct Invocation {
-    /// Empty if it would find none.
+    /// The Compose files in order. The list is empty if Compose would find none.
     pub files: Vec<PathBuf>,
     pub variables: Variables,
 }
 
 impl Invocation {
-    /// For Compose started in `directory` with the flags `named`. The search for a default file
-    /// stops at `root`: above a worktree may lie another checkout.
+    /// What Compose would load if it were started in `directory` with the flags `named`. The search
+    /// for a default file stops at `root`, because a worktree may lie inside another checkout.
     pub fn at(
         directory: &Path,
         root: &Path,
@@ -100,7 +101,7 @@ impl Invocation {
     }
 }
 
-/// Without `.` and `..`, which Compose also removes without following symlinks.
+/// `path` without `.` and `..`. Compose also removes them without following symlinks.
 fn tidy(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut tidy, part| {
         if part == std::path::Component::ParentDir {

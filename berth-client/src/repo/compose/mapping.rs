@@ -24,7 +24,7 @@ pub enum Host {
 }
 
 impl Host {
-    /// From `3000`, `3000-3005`, or nothing.
+    /// Parses `3000`, `3000-3005`, or an empty text, which leaves the port to the engine.
     pub fn parse(text: &str) -> Option<Self> {
         match text.trim() {
             "" | "0" => Some(Self::Any),
@@ -41,10 +41,10 @@ impl Host {
 }
 
 impl Mapping {
-    /// From `[[ADDRESS:]HOST:]CONTAINER[/PROTOCOL]`, with variables already expanded.
+    /// Parses `[[ADDRESS:]HOST:]CONTAINER[/PROTOCOL]`, in which variables are already expanded.
     pub fn parse(text: &str) -> Option<Self> {
         let (ports, protocol) = text.split_once('/').unwrap_or((text, "tcp"));
-        // From the right, because an IPv6 address need not be in brackets.
+        // The text is split from the right, because an IPv6 address need not be in brackets.
         let mut parts = ports.rsplitn(3, ':');
         let container = parse_range(parts.next()?)?;
         let host = Host::parse(parts.next().unwrap_or_default())?;
@@ -69,7 +69,7 @@ impl Mapping {
         })
     }
 
-    /// The short syntax, with `container` for the container's side.
+    /// Writes this mapping in the short syntax, with `container` as the container's side.
     pub fn written_with(&self, container: &str) -> String {
         let host = self.host.fixed().map(|ports| write_range(&ports));
         let outside = match (&self.address, host) {

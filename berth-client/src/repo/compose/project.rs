@@ -13,7 +13,8 @@ use crate::pattern::regex;
 use crate::repo::findings::{Place, Problem};
 use crate::repo::syntax::{Fault, Merge, Node, read_text, yaml};
 
-/// Files that include each other several times over grow without being a cycle.
+/// The most files and `extends` that one project may load. Files that include each other several
+/// times over can multiply the work without forming a cycle.
 const MOST_STEPS: usize = 2000;
 const LONGEST_CHAIN: usize = 32;
 
@@ -26,16 +27,16 @@ pub struct Project {
     pub services: IndexMap<String, Service>,
     /// Volumes whose name is the same in every Compose project.
     pub fixed_volumes: IndexMap<String, (String, Place)>,
-    /// The real path of every file that went into it.
+    /// The real path of every file that was read for this project.
     pub files: Vec<PathBuf>,
-    /// What would stop Compose too.
+    /// The problems that would stop Compose from loading the project too.
     pub errors: Vec<Problem>,
-    /// What Compose can load and berth does not.
+    /// The parts that Compose can load and berth does not, such as a remote `include`.
     pub gaps: Vec<Problem>,
 }
 
 impl Project {
-    /// Whatever can be read of `files`; the rest is in `errors` and `gaps`.
+    /// Loads as much of `files` as can be read, and reports the rest in `errors` and `gaps`.
     pub fn load(files: &[PathBuf], variables: &Variables) -> Self {
         let directory = files.first().and_then(|file| file.parent()).unwrap_or(Path::new("/"));
         let mut loader = Loader::default();
@@ -51,7 +52,7 @@ impl Project {
 #[derive(Default)]
 struct Loader {
     documents: HashMap<PathBuf, Vec<Node>>,
-    /// The files and services that are being loaded.
+    /// The files and services that are being loaded, outermost first. A repeat is a cycle.
     chain: Vec<(PathBuf, Option<String>)>,
     steps: usize,
     errors: Vec<Problem>,
@@ -79,7 +80,7 @@ impl Loader {
         Some((real, documents.clone()))
     }
 
-    /// Runs `load` as the next link of the chain, unless it would never end.
+    /// Runs `load` as the next link of the chain, unless that would form a cycle or pass a limit.
     fn enter(
         &mut self,
         link: (PathBuf, Option<String>),
@@ -143,7 +144,7 @@ impl Loader {
         }
     }
 
-    /// An included project has its own directory and `.env`.
+    /// Loads one item of `include`. An included project has its own directory and `.env`.
     fn include(&mut self, project: &mut Project, item: &Node, source: &Source<'_>) {
         let place = source.place(item);
         let resolve = |node: &Node| project.directory.join(source.text(node));
@@ -172,7 +173,7 @@ impl Loader {
         project.fixed_volumes.extend(included.fixed_volumes);
     }
 
-    /// Applies what `definition` extends, and then `definition`.
+    /// Applies to `service` whatever `definition` extends, and then `definition` itself.
     fn define(
         &mut self,
         service: &mut Service,

@@ -10,7 +10,7 @@ use super::mapping::{Host, Mapping};
 use super::service::Service;
 use crate::pattern::regex;
 
-/// A wider range would use up a project's extras.
+/// The widest range of ports that is moved. A wider one would use up a project's extras.
 pub const WIDEST_MOVED_RANGE: usize = 20;
 
 /// Debuggers' ports, which are never a service's main one.
@@ -36,7 +36,7 @@ pub fn synonym(name: &str) -> Option<&'static str> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Published {
     Port(u16),
-    /// Its number was left to a variable that is not set.
+    /// The port was left to this variable, which is not set.
     Variable(String),
 }
 
@@ -47,7 +47,7 @@ pub fn movable(mapping: &Mapping, service: &Service) -> Vec<(Published, u16)> {
         Host::Unset(name) if container.len() == 1 => {
             vec![(Published::Variable(name.clone()), *container.start())]
         }
-        // Each replica takes a free port of the range.
+        // A scaled service's range stays as it is, because each replica takes a free port of it.
         Host::Fixed(ports) if service.scaled && ports.len() > container.len() => Vec::new(),
         Host::Fixed(ports) if container.len() <= WIDEST_MOVED_RANGE => {
             ports.clone().map(Published::Port).zip(container).collect()
@@ -56,7 +56,8 @@ pub fn movable(mapping: &Mapping, service: &Service) -> Vec<(Published, u16)> {
     }
 }
 
-/// A service, and its project's place in the queue for the standard roles.
+/// A service and the rank of its Compose project. A lower rank has first pick of the standard
+/// roles.
 pub struct Ranked<'a> {
     pub rank: usize,
     pub service: &'a Service,
@@ -67,11 +68,12 @@ struct Candidate<'a> {
     published: Published,
     container: u16,
     label: Option<&'a str>,
-    /// It is the service's first port that is not a debugger's.
+    /// Whether this is the service's first port that is not a debugger's.
     is_main: bool,
 }
 
-/// A distinct name for each host port. It depends on the files alone, so every checkout agrees.
+/// Gives each host port a distinct name. The names depend on the files alone, so every checkout
+/// agrees on them.
 pub fn assign(services: &[Ranked<'_>]) -> IndexMap<Published, Name> {
     let mut candidates: Vec<Candidate<'_>> = services.iter().flat_map(candidates).collect();
     candidates.sort_by_key(|Candidate { owner: Ranked { rank, service }, .. }| {
@@ -137,14 +139,15 @@ impl Candidate<'_> {
 pub struct Taken(HashSet<Name>);
 
 impl Taken {
-    /// A standard role, if it is still free.
+    /// Takes the standard role `role`, if it is still free.
     pub fn role(&mut self, role: &str) -> Option<Name> {
         role.parse().ok().filter(|name: &Name| self.0.insert(name.clone()))
     }
 
-    /// The first of `wishes` that is free and no standard role, else the last with a number.
+    /// Takes the first of `wishes` that is free and is not a standard role. If there is none, it
+    /// takes the last wish with a number added.
     pub fn extra(&mut self, wishes: &[impl AsRef<str>]) -> Name {
-        // `a_b` and `A.b` would share the variable `A_B_PORT`.
+        // Separators become dashes, or `a_b` and `A.b` would share the variable `A_B_PORT`.
         let plain =
             |wish: &str| Name::nearest(&wish.to_lowercase().replace(['_', '.'], "-"), "port");
         let last = plain(wishes.last().map_or("", AsRef::as_ref));

@@ -18,17 +18,17 @@ pub struct Service {
     pub name: String,
     pub image: String,
     pub ports: Vec<Entry>,
-    /// It starts only when one of its profiles is asked for.
+    /// Whether the service starts only when one of its profiles is asked for.
     pub optional: bool,
-    /// It has several replicas.
+    /// Whether the service has several replicas.
     pub scaled: bool,
-    /// Where it is given a name that is the same in every Compose project.
+    /// The container's name and where it is written, if it is the same in every Compose project.
     pub container_name: Option<(String, Place)>,
-    /// Where it is put on the host's network.
+    /// The line that puts the service on the host's network, if one does.
     pub host_network: Option<Place>,
-    /// Its environment, as written.
+    /// The service's environment as it is written, with no variable expanded.
     pub environment: IndexMap<String, Setting>,
-    /// The variables that reach it from the shell, other than through `ports`.
+    /// The variables that reach the service from the shell, other than through `ports`.
     pub shell_variables: HashSet<String>,
 }
 
@@ -37,13 +37,13 @@ pub struct Service {
 pub struct Entry {
     pub place: Place,
     pub written: serde_json::Value,
-    /// Or why there is none.
+    /// The mapping that the entry gives, or the reason why it cannot be read.
     pub mapping: Result<Mapping, String>,
     /// The variable that gives the container's port, if one does.
     pub container_variable: Option<String>,
 }
 
-/// A file, with the variables that are expanded in it.
+/// A Compose file, with the variables that are expanded in it.
 pub struct Source<'a> {
     pub file: PathBuf,
     pub variables: &'a Variables,
@@ -58,7 +58,7 @@ impl Source<'_> {
         expand(node.text().unwrap_or_default(), self.variables).text.trim().into()
     }
 
-    /// A name that does not follow the Compose project's.
+    /// The name in `node` and its place, unless the name is made from the Compose project's name.
     pub fn fixed_name(&self, node: &Node) -> Option<(String, Place)> {
         let is_fixed = node.merge != Merge::Remove && !node.text()?.contains(super::PROJECT_NAME);
         is_fixed.then(|| (self.text(node), self.place(node)))
@@ -126,13 +126,15 @@ impl Service {
         self.ports.iter().filter_map(|entry| Some((entry, entry.mapping.as_ref().ok()?)))
     }
 
-    /// The variable that `entry`'s container port follows. With `${PORT}:${PORT}`, the server
-    /// inside moves only if the shell's value reaches it; one that reads an `env_file` stays.
+    /// The variable that `entry`'s container port follows. With `${PORT}:${PORT}`, the server in
+    /// the container moves only if the shell's value reaches it. A server that gets the variable
+    /// from an `env_file` stays where it is.
     pub fn followed_variable<'a>(&self, entry: &'a Entry) -> Option<&'a str> {
         entry.container_variable.as_deref().filter(|name| self.shell_variables.contains(*name))
     }
 
-    /// The variables that give a container's port, or that it is handed under their own names.
+    /// The variables that give a port inside the container, or that the container is handed under
+    /// their own names.
     pub fn inside_variables(&self) -> impl Iterator<Item = &str> {
         let handed =
             self.environment.iter().filter(|(name, it)| sole_variable(&it.value) == Some(name));
@@ -192,7 +194,7 @@ impl Entry {
         Self { place: source.place(host), written, mapping, container_variable }
     }
 
-    /// The long syntax's `name`.
+    /// The entry's `name`, which only the long syntax has.
     pub fn name(&self) -> Option<&str> {
         self.written.get("name")?.as_str()
     }
@@ -204,7 +206,7 @@ fn references(template: &str) -> impl Iterator<Item = &str> {
     found.map(|it| it.as_str().trim_start_matches(['$', '{'])).filter(|name| !name.is_empty())
 }
 
-/// The variable of a template such as `$A` or `${A:-1}`.
+/// The variable's name, if `template` is one variable and nothing else, such as `$A` or `${A:-1}`.
 pub fn sole_variable(template: &str) -> Option<&str> {
     references(template).next().filter(|_| regex!(r"^\$(\w+|\{[^{}]*\})$").is_match(template))
 }

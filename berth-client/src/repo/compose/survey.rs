@@ -21,7 +21,8 @@ const COMPOSE_DIRECTORIES: [&str; 6] =
 
 #[derive(Default)]
 pub struct Survey {
-    /// Those that a bare `docker compose up` starts, shallowest first, examples and tests aside.
+    /// The projects that a bare `docker compose up` starts, shallowest first. Those of examples and
+    /// tests are left out.
     everyday: Vec<Project>,
     /// The file that each project starts from.
     pub entry_files: Vec<PathBuf>,
@@ -30,7 +31,9 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Notes the ports that `files` publish. The environment is left out: it is not the repo's.
+    /// Loads the Compose projects among `files`, and adds the ports that they publish to
+    /// `findings`. This process's environment is not used, because it is not part of the
+    /// repository.
     pub fn of(root: &Path, files: &[PathBuf], findings: &mut Findings) -> Self {
         let is_default = |file: &&PathBuf| DEFAULT_NAMES.contains(&&*name_of(file));
         let defaults = files.iter().filter(is_default).map(|file| (file, true));
@@ -58,7 +61,8 @@ impl Survey {
         survey
     }
 
-    /// Whether `listener` is a variable, in a `.env` beside a Compose file, for a container's side.
+    /// Whether `listener` is a variable, in a `.env` beside a Compose file, that only a container
+    /// uses. Such a port is not one of the host's.
     pub fn is_inside_container(&self, listener: &Listener) -> bool {
         let Listener { place, service: variable, .. } = listener;
         let directory = place.file.parent().filter(|_| name_of(&place.file).starts_with(".env"));
@@ -74,8 +78,8 @@ impl Survey {
         ranked.collect()
     }
 
-    /// The same, with `project`'s in the place of those whose containers they would replace, or
-    /// else after them all.
+    /// Like [`Survey::services`], but with the services of `project` too. Each takes the place of
+    /// the service whose container it would replace, or else comes last.
     pub fn services_with<'a>(&'a self, project: &'a Project) -> Vec<Ranked<'a>> {
         let mut services = self.services();
         for service in project.services.values() {
@@ -116,7 +120,8 @@ fn load(file: &Path, by_default: bool, root: &Path) -> Project {
     let invocation = Invocation::at(directory, root, &named, Variables::new());
     let mut variables = invocation.map(|it| it.variables).unwrap_or_default();
     if !by_default {
-        // Such a file is mostly laid over the root's, or run with `--env-file .env`.
+        // A file with another name is usually laid over the root's Compose file, or run with
+        // `--env-file .env`, so the root's variables apply to it.
         let _ = add_env_file(&root.join(".env"), &mut variables);
     }
     Project::load(&named.files, &variables)

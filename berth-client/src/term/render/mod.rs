@@ -1,4 +1,4 @@
-//! Replies as text for people. Nothing here prints or asks.
+//! Replies as text for people. Nothing here prints, or asks the daemon.
 
 pub mod ports;
 pub mod projects;
@@ -16,7 +16,7 @@ pub fn local_time(time: Timestamp) -> String {
     time.to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-/// One line, in columns of fixed width so that a stream of them aligns.
+/// An event as one line. The columns have fixed widths, so that a stream of events aligns.
 pub fn event(event: &Event) -> String {
     let style = match event.kind {
         EventKind::Listening => GOOD,

@@ -57,7 +57,7 @@ pub fn detail(record: &PortRecord) -> String {
     text
 }
 
-/// Records under their project and checkout. They must come in the daemon's order.
+/// Lists records under their project and checkout. They must come in the daemon's order.
 pub fn grouped<'a>(records: impl IntoIterator<Item = &'a PortRecord>, paths: &Paths) -> String {
     let mut table = Table::indented(4);
     let mut current = None;
@@ -128,7 +128,7 @@ fn row(record: &PortRecord, paths: &Paths) -> [Cell; 7] {
     ]
 }
 
-/// The start of a UUID is enough to tell sessions apart in a column.
+/// Shortens a long session id. The start of a UUID is enough to tell sessions apart in a column.
 fn brief_id(id: &str) -> Cow<'_, str> {
     shorten(id, if id.len() < 32 { 32 } else { 14 })
 }

@@ -12,7 +12,7 @@ pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const COMMAND: Style = AnsiColor::Cyan.on_default();
 
-/// `text` in a style. Its own escape codes are spelled out, so any text is safe here.
+/// `text` in a style. Any escape codes in `text` are spelled out, so it is safe to print.
 pub fn paint(style: Style, text: impl ToString) -> String {
     format!("{style}{}{style:#}", printable(&text.to_string()))
 }

@@ -13,7 +13,7 @@ pub struct Cell {
     text: String,
 }
 
-/// Any text is safe here: its escape codes are spelled out.
+/// A cell in a style. Any escape codes in `text` are spelled out, so it is safe to print.
 pub fn cell(style: Style, text: impl ToString) -> Cell {
     Cell { style, text: printable(&text.to_string()).into_owned() }
 }

@@ -33,7 +33,7 @@ pub fn table(worktrees: &[Worktree], paths: &Paths) -> String {
     table.render()
 }
 
-/// `shop worktree 2 (~/code/shop-fix)`.
+/// Names a worktree, as in `shop worktree 2 (~/code/shop-fix)`.
 pub fn title(Worktree { checkout, .. }: &Worktree, paths: &Paths) -> String {
     let path = paths.abbreviate(&checkout.worktree);
     paint(PLAIN, format!("{} {} ({path})", checkout.project, slot_name(checkout.slot)))
