@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::daemon::service::Service;
+use crate::daemon::service::UserService;
 use crate::term::output;
 use crate::term::render::local_time;
 use crate::term::render::style::{DIM, GOOD, paint};
@@ -51,7 +51,7 @@ impl Command for Args {
             Action::Status => status(cx).await,
             Action::Stop => {
                 let pid = cx.daemon.stop().await?.map(|stopping| stopping.pid);
-                let again = Service::serving(&cx.paths)
+                let again = UserService::serving(&cx.paths)
                     .map(|it| format!(" {} starts it again when it is needed.", it.manager))
                     .unwrap_or_default();
                 cx.out.result(&json!({ "stopped": pid.is_some(), "pid": pid }), |_| match pid {
@@ -61,7 +61,7 @@ impl Command for Args {
             }
             Action::Restart => {
                 cx.daemon.clone().quiet().restart().await?;
-                if Service::serving(&cx.paths).is_some_and(|it| !it.has_policy(&cx.paths)) {
+                if UserService::serving(&cx.paths).is_some_and(|it| !it.has_policy(&cx.paths)) {
                     output::note("the service sets the policy; `berth service install` changes it");
                 }
                 status(cx).await
@@ -80,7 +80,7 @@ async fn status(cx: &Context) -> Result<ExitCode> {
     let status = cx.daemon.clone().without_starting().call(&Status {}).await?;
     status.warnings.iter().for_each(|warning| cx.daemon.warn(warning));
     let mut json = json!(status);
-    let manager = Service::serving(&cx.paths).map(|service| service.manager);
+    let manager = UserService::serving(&cx.paths).map(|service| service.manager);
     json["running"] = true.into();
     json["service"] = json!(manager);
     cx.out.result(&json, |_| {

@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::daemon::install;
 use crate::daemon::lifecycle;
 use crate::daemon::service::definition::Definition;
-use crate::daemon::service::{Manager, Service};
+use crate::daemon::service::{Manager, UserService};
 use crate::term::output;
 use crate::term::render::style::{DIM, PLAIN, paint};
 use crate::term::render::table::{Table, cell, plain};
@@ -48,7 +48,7 @@ enum Action {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Status {
+struct ServiceStatus {
     manager: Manager,
     installed: bool,
     loaded: bool,
@@ -70,7 +70,7 @@ impl Command for Args {
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         match self.action {
             Action::Install { manager } => {
-                let service = Service::new(manager.unwrap_or(Manager::NATIVE), &cx.paths)?;
+                let service = UserService::new(manager.unwrap_or(Manager::NATIVE), &cx.paths)?;
                 let definition = Definition::from_env(&cx.paths)?;
                 if definition.program.contains(wire::version()) {
                     output::warn(&format!(
@@ -87,12 +87,12 @@ impl Command for Args {
     }
 }
 
-fn files(service: Option<&Service>) -> Vec<String> {
-    service.into_iter().flat_map(Service::files).map(|it| it.to_string_lossy().into()).collect()
+fn files(service: Option<&UserService>) -> Vec<String> {
+    service.into_iter().flat_map(UserService::files).map(|it| it.to_string_lossy().into()).collect()
 }
 
 fn uninstall(cx: &Context) -> Result<ExitCode> {
-    let service = Service::installed(&cx.paths);
+    let service = UserService::installed(&cx.paths);
     let removed = files(service.as_ref());
     service.as_ref().map(install::uninstall).transpose()?;
     cx.out.result(&json!({ "removed": removed }), |_| match service {
@@ -105,11 +105,11 @@ fn uninstall(cx: &Context) -> Result<ExitCode> {
 }
 
 fn status(cx: &Context) -> Result<ExitCode> {
-    let service = Service::installed(&cx.paths);
-    let status = Status {
+    let service = UserService::installed(&cx.paths);
+    let status = ServiceStatus {
         manager: service.as_ref().map_or(Manager::NATIVE, |service| service.manager),
         installed: service.is_some(),
-        loaded: service.as_ref().is_some_and(Service::is_loaded),
+        loaded: service.as_ref().is_some_and(UserService::is_loaded),
         serves_this_state: service.as_ref().is_some_and(|service| service.serves(&cx.paths)),
         files: files(service.as_ref()),
         pid: lifecycle::living_daemon(&cx.paths).filter(|pid| *pid != 0),

@@ -5,7 +5,7 @@ use berth_proto::ops::Exports;
 use serde_json::Value;
 
 use super::{Access, Command};
-use crate::agents::hooks::advice::{self, Attempt};
+use crate::agents::hooks::advice::{self, ShellCommand};
 use crate::agents::hooks::bind_failure::BindFailure;
 use crate::agents::hooks::input::Input;
 use crate::agents::hooks::{self, briefing};
@@ -40,7 +40,7 @@ async fn respond(cx: &Context) -> Result<()> {
             daemon.call(&Exports {}).await?.checkout.as_ref().map(briefing::moved)
         }
         ("PostToolUse" | "PostToolUseFailure", _) => {
-            let attempt = Attempt {
+            let attempt = ShellCommand {
                 command: input.command(),
                 directory: input.directory(cx),
                 session: input.session_id.as_deref(),

@@ -9,7 +9,7 @@ use berth_proto::rail::Tier;
 use super::{Access, Command};
 use crate::context::Context;
 use crate::daemon::events::Events;
-use crate::term::output::{self, Reader};
+use crate::term::output::{self, Stdout};
 use crate::term::render;
 
 const RECONNECT_EVERY: Duration = Duration::from_millis(250);
@@ -31,7 +31,9 @@ impl Command for Args {
         output::note("watching for changes; Ctrl-C stops");
         loop {
             match events.next().await {
-                Some(event) if print(&event, cx)? == Reader::Gone => return Ok(ExitCode::SUCCESS),
+                Some(event) if print(&event, cx)? == Stdout::Closed => {
+                    return Ok(ExitCode::SUCCESS);
+                }
                 Some(_) => {}
                 None => events = reconnect(cx).await,
             }
@@ -39,11 +41,11 @@ impl Command for Args {
     }
 }
 
-fn print(event: &Event, cx: &Context) -> Result<Reader> {
+fn print(event: &Event, cx: &Context) -> Result<Stdout> {
     if cx.out.json {
         output::raw(serde_json::to_string(event).cannot("write JSON")? + "\n")
     } else if matches!(event.kind, EventKind::Resync | EventKind::Changed) {
-        Ok(Reader::Present)
+        Ok(Stdout::Open)
     } else {
         output::styled(&render::event(event))
     }

@@ -6,7 +6,7 @@ use berth_proto::error::Cannot;
 use berth_proto::{Error, Result, files};
 
 use super::service::definition::Definition;
-use super::service::{Script, Service};
+use super::service::{ManagerTask, UserService};
 use super::{Daemon, lifecycle};
 use crate::term::output;
 
@@ -17,8 +17,12 @@ const UNCHANGED: &str =
 type Contents = Vec<(&'static str, Vec<u8>)>;
 
 /// Writes and loads the service, which takes over from any running daemon.
-pub async fn install(service: &Service, mut definition: Definition, daemon: &Daemon) -> Result<()> {
-    let installed = Service::installed(&daemon.paths);
+pub async fn install(
+    service: &UserService,
+    mut definition: Definition,
+    daemon: &Daemon,
+) -> Result<()> {
+    let installed = UserService::installed(&daemon.paths);
     if let Some(other) =
         installed.filter(|it| it.manager != service.manager || !it.serves(&daemon.paths))
     {
@@ -29,7 +33,7 @@ pub async fn install(service: &Service, mut definition: Definition, daemon: &Dae
         ))
         .hint("There is one service for each user. `berth service uninstall` removes that one."));
     }
-    service.run(Script::Probe).map_err(|error| error.hint(UNCHANGED))?;
+    service.run(ManagerTask::Probe).map_err(|error| error.hint(UNCHANGED))?;
     let before = read(service)?;
     let was_loaded = !before.is_empty() && service.is_loaded();
 
@@ -37,11 +41,11 @@ pub async fn install(service: &Service, mut definition: Definition, daemon: &Dae
     let inherit = daemon.stop().await?.map(|stopping| stopping.inherit).unwrap_or_default();
     let loaded = definition.inherit(&inherit).and_then(|()| {
         if was_loaded {
-            service.run(Script::Unload)?;
+            service.run(ManagerTask::Unload)?;
         }
         let rendered = service.render(&definition).into_iter();
         write(service, &rendered.map(|(name, text)| (name, text.into())).collect())?;
-        service.run(Script::Load)
+        service.run(ManagerTask::Load)
     });
     if let Err(error) = loaded {
         let restored = restore(service, &before, was_loaded);
@@ -55,30 +59,30 @@ pub async fn install(service: &Service, mut definition: Definition, daemon: &Dae
 }
 
 /// Unloads the service, which stops its daemon, and removes its files.
-pub fn uninstall(service: &Service) -> Result<()> {
+pub fn uninstall(service: &UserService) -> Result<()> {
     // Unloading fails if the manager had not loaded the service, and then the failure is harmless.
-    if let Err(error) = service.run(Script::Unload)
+    if let Err(error) = service.run(ManagerTask::Unload)
         && service.is_loaded()
     {
         return Err(error.hint("The service's files were left in place."));
     }
     write(service, &Contents::new())?;
-    service.run(Script::Forget).unwrap_or_else(|error| output::warn(&error.message));
+    service.run(ManagerTask::Forget).unwrap_or_else(|error| output::warn(&error.message));
     Ok(())
 }
 
-fn restore(service: &Service, before: &Contents, was_loaded: bool) -> Result<()> {
+fn restore(service: &UserService, before: &Contents, was_loaded: bool) -> Result<()> {
     // The new service may be loaded only in part, or not at all, and the manager may still be
     // refusing commands. So failing to unload it must not keep the old files from coming back.
     if !service.files().is_empty() {
-        let _ = service.run(Script::Unload);
+        let _ = service.run(ManagerTask::Unload);
     }
     write(service, before)?;
-    let _ = service.run(Script::Forget);
-    if was_loaded { service.run(Script::Load) } else { Ok(()) }
+    let _ = service.run(ManagerTask::Forget);
+    if was_loaded { service.run(ManagerTask::Load) } else { Ok(()) }
 }
 
-fn read(service: &Service) -> Result<Contents> {
+fn read(service: &UserService) -> Result<Contents> {
     let read = |name| {
         let path = service.directory.join(name);
         Ok((name, files::read_limited(&path).cannot(format_args!("read {}", path.display()))?))
@@ -87,7 +91,7 @@ fn read(service: &Service) -> Result<Contents> {
 }
 
 /// Writes `contents`, and removes each file of the service that is not among them.
-fn write(service: &Service, contents: &Contents) -> Result<()> {
+fn write(service: &UserService, contents: &Contents) -> Result<()> {
     for name in service.names() {
         let path = service.directory.join(name);
         match contents.iter().find(|(it, _)| it == name) {

@@ -11,7 +11,7 @@ use berth_proto::rail::Evidence;
 use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};
 
-use super::service::{Manager, Script, Service};
+use super::service::{Manager, ManagerTask, UserService};
 use super::{berthd, caller};
 use crate::term::output;
 
@@ -47,11 +47,11 @@ pub async fn start(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> R
     if settles_as_running(paths).await? {
         return Ok(());
     }
-    let Some(service) = Service::serving(paths) else {
+    let Some(service) = UserService::serving(paths) else {
         return spawn(paths, evidence, inherit).await;
     };
     let asked = service.clone();
-    let started = tokio::task::spawn_blocking(move || asked.run(Script::Start)).await;
+    let started = tokio::task::spawn_blocking(move || asked.run(ManagerTask::Start)).await;
     let started = started.cannot("wait for the service manager")?;
     await_or_spawn(&service, started, paths, evidence, inherit).await
 }
@@ -60,7 +60,7 @@ pub async fn start(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> R
 /// manager refused or its daemon does not answer, this starts the daemon directly. That keeps berth
 /// working, and finds the real reason if no daemon can start. The caller holds the [`Turn`].
 pub async fn await_or_spawn(
-    service: &Service,
+    service: &UserService,
     started: Result<()>,
     paths: &Paths,
     evidence: &Evidence,
@@ -76,7 +76,7 @@ pub async fn await_or_spawn(
 }
 
 /// Waits for the daemon that a service manager has agreed to start.
-async fn await_service(service: &Service, paths: &Paths) -> Result<()> {
+async fn await_service(service: &UserService, paths: &Paths) -> Result<()> {
     let started = Instant::now();
     while !settles_as_running(paths).await? {
         if service.manager == Manager::Systemd || started.elapsed() > LAUNCHD_PATIENCE {
@@ -154,7 +154,7 @@ pub fn living_daemon(paths: &Paths) -> Option<u32> {
 
 /// The release of the `berthd` that would be started.
 pub fn installed_version(paths: &Paths) -> Option<String> {
-    let service = Service::serving(paths);
+    let service = UserService::serving(paths);
     let lasting = service.and_then(|service| service.program()).filter(|path| path.is_file());
     berthd::version_of(&lasting.unwrap_or_else(berthd::path))
 }

@@ -29,14 +29,14 @@ use crate::daemon::Daemon;
 const RECENT_EVENTS: usize = 200;
 
 #[derive(Clone)]
-struct Source {
+struct Relay {
     daemon: Daemon,
     home: Option<String>,
 }
 
 /// Everything that the page draws, except for the drawer with one port's detail.
 #[derive(Serialize)]
-struct Snapshot {
+struct PageData {
     report: Report,
     policy: PolicyView,
     worktrees: Vec<Worktree>,
@@ -52,15 +52,15 @@ struct Detail {
 }
 
 /// An error that is sent to the page with the status and JSON that the daemon would use.
-struct Failure(Error);
+struct ErrorResponse(Error);
 
-impl From<Error> for Failure {
+impl From<Error> for ErrorResponse {
     fn from(error: Error) -> Self {
         Self(error)
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ErrorResponse {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.0.code.http_status());
         (status.unwrap_or(StatusCode::BAD_GATEWAY), Json(ErrorBody { error: self.0 }))
@@ -80,14 +80,14 @@ pub fn router(address: Address, cx: &Context) -> Router {
         .route("/{token}/ports/{port}", get(detail))
         .route("/{token}/events", get(events))
         .merge(assets::routes("/{token}"))
-        .fallback(|| async { Failure(Error::not_found("the dashboard has no such page")) })
+        .fallback(|| async { ErrorResponse(Error::not_found("the dashboard has no such page")) })
         .layer(middleware::from_fn_with_state(address, guard::guard))
-        .with_state(Source { daemon, home })
+        .with_state(Relay { daemon, home })
 }
 
-async fn snapshot(State(source): State<Source>) -> Result<Json<Snapshot>, Failure> {
-    let Source { daemon, home } = source;
-    Ok(Json(Snapshot {
+async fn snapshot(State(relay): State<Relay>) -> Result<Json<PageData>, ErrorResponse> {
+    let Relay { daemon, home } = relay;
+    Ok(Json(PageData {
         report: daemon.call(&Check::default()).await?,
         policy: daemon.call(&ShowPolicy {}).await?,
         worktrees: daemon.call(&WorktreesList::default()).await?,
@@ -97,9 +97,9 @@ async fn snapshot(State(source): State<Source>) -> Result<Json<Snapshot>, Failur
 }
 
 async fn detail(
-    State(Source { daemon, .. }): State<Source>,
+    State(Relay { daemon, .. }): State<Relay>,
     extract::Path((_, port)): extract::Path<(String, String)>,
-) -> Result<Json<Detail>, Failure> {
+) -> Result<Json<Detail>, ErrorResponse> {
     let port = port.parse()?;
     Ok(Json(Detail {
         record: daemon.call(&Who { port }).await?,
@@ -109,8 +109,8 @@ async fn detail(
 
 /// Relays the daemon's events. The stream ends when the daemon stops, which is how the page learns
 /// that it has.
-async fn events(State(source): State<Source>) -> Result<impl IntoResponse, Failure> {
-    let events = stream::unfold(source.daemon.events().await?, |mut events| async {
+async fn events(State(relay): State<Relay>) -> Result<impl IntoResponse, ErrorResponse> {
+    let events = stream::unfold(relay.daemon.events().await?, |mut events| async {
         Some((sse::Event::default().json_data(events.next().await?), events))
     });
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))

@@ -9,7 +9,7 @@ use berth_proto::{Result, files, wire};
 
 use super::finding::{Check, Finding};
 use crate::daemon::berthd;
-use crate::daemon::service::Service;
+use crate::daemon::service::UserService;
 
 const DAEMON: Check = Check("daemon");
 const VERSIONS: Check = Check("versions");
@@ -52,7 +52,7 @@ pub fn versions(
 }
 
 pub fn service(paths: &Paths) -> Finding {
-    let Some(service) = Service::serving(paths) else {
+    let Some(service) = UserService::serving(paths) else {
         return SERVICE.info("none; any command starts the daemon");
     };
     let fix = "A person should run `berth service install` again, or `berth service uninstall`.";
@@ -83,8 +83,11 @@ pub fn reports(
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     if !files::is_same(status.policy.as_ref(), &paths.policy) {
-        let command =
-            if Service::serving(paths).is_some() { "service install" } else { "daemon restart" };
+        let command = if UserService::serving(paths).is_some() {
+            "service install"
+        } else {
+            "daemon restart"
+        };
         findings.push(DAEMON.warn(
             format!(
                 "it uses the policy {}, not {}",

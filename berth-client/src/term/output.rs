@@ -45,25 +45,25 @@ impl Output {
 
 /// Whether anyone still reads stdout.
 #[derive(PartialEq)]
-pub enum Reader {
-    Present,
-    Gone,
+pub enum Stdout {
+    Open,
+    Closed,
 }
 
 /// Writes to stdout exactly as given, for other programs to read.
-pub fn raw(bytes: impl AsRef<[u8]>) -> Result<Reader> {
+pub fn raw(bytes: impl AsRef<[u8]>) -> Result<Stdout> {
     write(io::stdout().lock(), bytes.as_ref())
 }
 
 /// Writes to stdout, without colour unless it is a terminal that wants it.
-pub fn styled(text: &str) -> Result<Reader> {
+pub fn styled(text: &str) -> Result<Stdout> {
     write(anstream::stdout().lock(), text.as_bytes())
 }
 
-fn write(mut stream: impl Write, bytes: &[u8]) -> Result<Reader> {
+fn write(mut stream: impl Write, bytes: &[u8]) -> Result<Stdout> {
     match stream.write_all(bytes).and_then(|()| stream.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
-        written => written.map(|()| Reader::Present).cannot("write to stdout"),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Stdout::Closed),
+        written => written.map(|()| Stdout::Open).cannot("write to stdout"),
     }
 }
 

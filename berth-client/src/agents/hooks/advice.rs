@@ -20,7 +20,7 @@ const COMPOSE: &str = "`eval \"$(berth env --compose-override)\"` moves Compose'
     to this checkout's own.";
 
 /// The command that met the failure.
-pub struct Attempt<'a> {
+pub struct ShellCommand<'a> {
     pub command: &'a str,
     pub directory: Option<&'a Path>,
     pub session: Option<&'a str>,
@@ -31,7 +31,7 @@ pub struct Attempt<'a> {
 
 pub async fn after(
     failure: BindFailure,
-    attempt: &Attempt<'_>,
+    attempt: &ShellCommand<'_>,
     daemon: &Daemon,
 ) -> Result<Option<String>> {
     let exported = match daemon.call(&Exports {}).await {

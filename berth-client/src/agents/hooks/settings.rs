@@ -8,10 +8,10 @@ use berth_proto::text::split_mark;
 use berth_proto::{Error, Result, files};
 use serde_json::{Value, json};
 
-use super::splice::{self, Step};
+use super::splice::{self, Segment};
 use super::table::{HOOKS, Hook, entry_point, items};
 
-const EVENTS: Step = Step::Key("hooks");
+const EVENTS: Segment = Segment::Key("hooks");
 
 /// The user's own Claude Code settings.
 pub fn default_path(paths: &Paths) -> Result<PathBuf> {
@@ -100,7 +100,7 @@ impl Settings {
             None => (vec![], Some("hooks"), json!({ event: [group] })),
             Some(Value::Object(events)) => match events.get(event) {
                 None => (vec![EVENTS], Some(event), json!([group])),
-                Some(Value::Array(_)) => (vec![EVENTS, Step::Key(event)], None, group),
+                Some(Value::Array(_)) => (vec![EVENTS, Segment::Key(event)], None, group),
                 Some(_) => return Err(Error::invalid(format!("`hooks.{event}` is not a list"))),
             },
             Some(_) => return Err(Error::invalid("`hooks` is not an object")),
@@ -117,7 +117,7 @@ impl Settings {
 
     /// The path of the next thing to remove. That is one of berth's handlers or, if the handler is
     /// alone in its group, the outermost list or object that would be left empty.
-    fn next_removal(&self) -> Option<Vec<Step<'_>>> {
+    fn next_removal(&self) -> Option<Vec<Segment<'_>>> {
         let events = self.value["hooks"].as_object()?;
         events.iter().find_map(|(event, groups)| {
             items(groups).iter().enumerate().find_map(|(index, group)| {
@@ -129,8 +129,9 @@ impl Settings {
                     (_, _, 1) => 3,
                     _ => 5,
                 };
-                let group = [EVENTS, Step::Key(event), Step::Index(index)];
-                let path = group.into_iter().chain([Step::Key("hooks"), Step::Index(handler)]);
+                let group = [EVENTS, Segment::Key(event), Segment::Index(index)];
+                let path =
+                    group.into_iter().chain([Segment::Key("hooks"), Segment::Index(handler)]);
                 Some(path.take(depth).collect())
             })
         })

@@ -10,9 +10,9 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
 
-/// One step down from a container to a member.
+/// One segment of a path into JSON, which leads from a container to one of its members.
 #[derive(Clone, Copy)]
-pub enum Step<'a> {
+pub enum Segment<'a> {
     Key(&'a str),
     Index(usize),
 }
@@ -25,7 +25,7 @@ struct Container {
 }
 
 /// `text` with `value` as the last member of the container at `path`. An object needs a `key`.
-pub fn append(text: &str, path: &[Step], key: Option<&str>, value: &Value) -> Option<String> {
+pub fn append(text: &str, path: &[Segment], key: Option<&str>, value: &Value) -> Option<String> {
     let Container { inside, members } = locate(text, path)?;
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let unit = text.lines().map(indentation).find(|it| !it.is_empty()).unwrap_or("  ");
@@ -43,12 +43,12 @@ pub fn append(text: &str, path: &[Step], key: Option<&str>, value: &Value) -> Op
 }
 
 /// `text` without the member at `path`.
-pub fn remove(text: &str, path: &[Step]) -> Option<String> {
+pub fn remove(text: &str, path: &[Segment]) -> Option<String> {
     let (last, parent) = path.split_last()?;
     let Container { inside, members } = locate(text, parent)?;
     let index = match *last {
-        Step::Index(index) => index,
-        Step::Key(key) => members.iter().rposition(|(name, _)| name.as_deref() == Some(key))?,
+        Segment::Index(index) => index,
+        Segment::Key(key) => members.iter().rposition(|(name, _)| name.as_deref() == Some(key))?,
     };
     let span = |index: usize| members.get(index).map(|(_, span)| span);
     let cut = match (index.checked_sub(1).and_then(span), span(index)?, span(index + 1)) {
@@ -59,12 +59,12 @@ pub fn remove(text: &str, path: &[Step]) -> Option<String> {
     Some(replace(text, cut, ""))
 }
 
-fn locate(text: &str, path: &[Step]) -> Option<Container> {
+fn locate(text: &str, path: &[Segment]) -> Option<Container> {
     let root = parse_to_ast(text, &Default::default(), &Default::default()).ok()?.value?;
-    let node = path.iter().try_fold(&root, |node, step| match *step {
-        Step::Index(index) => node.as_array()?.elements.get(index),
+    let node = path.iter().try_fold(&root, |node, segment| match *segment {
+        Segment::Index(index) => node.as_array()?.elements.get(index),
         // Of two equal keys, the last one counts.
-        Step::Key(key) => {
+        Segment::Key(key) => {
             Some(&node.as_object()?.properties.iter().rfind(|it| it.name.as_str() == key)?.value)
         }
     })?;

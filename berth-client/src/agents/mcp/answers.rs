@@ -5,19 +5,19 @@ use berth_proto::records::{PortRecord, Report};
 use berth_proto::{Error, Result};
 use serde_json::{Value, json};
 
-use super::tools::Call;
+use super::tools::ToolCall;
 use crate::daemon::Daemon;
 
 const MOST_ROWS: usize = 100;
 const MOST_RECORDS: usize = 20;
 
 /// What a tool returns to the model. Its body is a JSON object without nulls.
-pub struct Answer {
+pub struct ToolResult {
     pub body: Value,
     pub failed: bool,
 }
 
-impl Answer {
+impl ToolResult {
     fn new(mut body: Value) -> Self {
         drop_nulls(&mut body);
         Self { body, failed: false }
@@ -30,7 +30,7 @@ impl Answer {
     }
 }
 
-impl From<Error> for Answer {
+impl From<Error> for ToolResult {
     fn from(error: Error) -> Self {
         Self { failed: true, ..Self::new(json!({ "error": error })) }
     }
@@ -38,31 +38,31 @@ impl From<Error> for Answer {
 
 /// Sends the request that `call` stands for. `checkout` is the root of the checkout that the call
 /// is about.
-pub async fn ask(call: Call, daemon: &Daemon, checkout: &str) -> Result<Answer> {
+pub async fn ask(call: ToolCall, daemon: &Daemon, checkout: &str) -> Result<ToolResult> {
     match call {
-        Call::Check {} => send(daemon, Check::default(), |it| report(it, checkout)).await,
-        Call::Who { port } => send(daemon, Who { port }, |it| Answer::new(json!(it))).await,
-        Call::Ls { project, all } => {
+        ToolCall::Check {} => send(daemon, Check::default(), |it| report(it, checkout)).await,
+        ToolCall::Who { port } => send(daemon, Who { port }, |it| ToolResult::new(json!(it))).await,
+        ToolCall::Ls { project, all } => {
             let request = Ls { project, all: all.unwrap_or_default(), ..Ls::default() };
             send(daemon, request, |it| listing(it, checkout)).await
         }
-        Call::Claim { role, extra, port, dynamic, note } => {
+        ToolCall::Claim { role, extra, port, dynamic, note } => {
             let dynamic = dynamic.map(Into::into);
             send(daemon, Claim { role, extra, port, dynamic, note, force: false }, claimed).await
         }
-        Call::Release { port, all } => {
+        ToolCall::Release { port, all } => {
             let request = Release { port, all: all.unwrap_or_default(), force: false };
             send(daemon, request, released).await
         }
-        Call::Env {} => send(daemon, Env {}, |it| Answer::new(json!(it))).await,
+        ToolCall::Env {} => send(daemon, Env {}, |it| ToolResult::new(json!(it))).await,
     }
 }
 
 async fn send<R: Operation>(
     daemon: &Daemon,
     request: R,
-    shape: impl FnOnce(R::Reply) -> Answer,
-) -> Result<Answer> {
+    shape: impl FnOnce(R::Reply) -> ToolResult,
+) -> Result<ToolResult> {
     let (reply, mut warnings) = daemon.call_with_warnings(&request).await?;
     let answer = shape(reply);
     let reported = answer.body["warnings"].as_array().into_iter().flatten();
@@ -74,7 +74,7 @@ async fn send<R: Operation>(
     Ok(if warnings.is_empty() { answer } else { answer.with("warnings", json!(warnings)) })
 }
 
-fn report(mut report: Report, checkout: &str) -> Answer {
+fn report(mut report: Report, checkout: &str) -> ToolResult {
     report.ports.retain(|record| record.attention);
     let omitted = keep_nearest(&mut report.ports, MOST_RECORDS, checkout);
     let detailed = |record: &PortRecord| {
@@ -83,7 +83,7 @@ fn report(mut report: Report, checkout: &str) -> Answer {
         row["advisory"] = json!(record.advisory);
         row
     };
-    Answer::new(json!({
+    ToolResult::new(json!({
         "summary": report.summary,
         "attention": report.ports.iter().map(detailed).collect::<Value>(),
         "omitted": omitted,
@@ -91,9 +91,11 @@ fn report(mut report: Report, checkout: &str) -> Answer {
     }))
 }
 
-fn listing(mut records: Vec<PortRecord>, checkout: &str) -> Answer {
+fn listing(mut records: Vec<PortRecord>, checkout: &str) -> ToolResult {
     let omitted = keep_nearest(&mut records, MOST_ROWS, checkout);
-    Answer::new(json!({ "ports": records.iter().map(row).collect::<Value>(), "omitted": omitted }))
+    ToolResult::new(
+        json!({ "ports": records.iter().map(row).collect::<Value>(), "omitted": omitted }),
+    )
 }
 
 /// Cuts `records` down to the `most` that concern the caller most. Returns how many were dropped,
@@ -121,15 +123,15 @@ fn row(record: &PortRecord) -> Value {
     })
 }
 
-fn claimed(reply: Claimed) -> Answer {
+fn claimed(reply: Claimed) -> ToolResult {
     let leases = reply.claimed.iter().map(|it| {
         json!({ "port": it.port, "role": it.role, "kind": it.kind, "owner": it.owner, "expires": it.expires })
     });
-    Answer::new(json!({ "claimed": leases.collect::<Value>() }))
+    ToolResult::new(json!({ "claimed": leases.collect::<Value>() }))
 }
 
-fn released(reply: Released) -> Answer {
-    Answer { failed: !reply.refused.is_empty(), ..Answer::new(json!(reply)) }
+fn released(reply: Released) -> ToolResult {
+    ToolResult { failed: !reply.refused.is_empty(), ..ToolResult::new(json!(reply)) }
 }
 
 fn drop_nulls(value: &mut Value) {

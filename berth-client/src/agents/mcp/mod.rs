@@ -23,8 +23,8 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use self::answers::Answer;
-use self::tools::Call;
+use self::answers::ToolResult;
+use self::tools::ToolCall;
 pub use self::tools::is_tool;
 use crate::context::Context;
 use crate::daemon::Daemon;
@@ -37,7 +37,7 @@ const INSTRUCTIONS: &str = "berth gives each checkout its own ports and knows wh
 /// agent's host cannot start its session until then.
 const LISTING_WAIT: Duration = Duration::from_secs(2);
 
-struct Server {
+struct McpServer {
     daemon: Daemon,
     /// The directory that a call without `cwd` is about. It is `None` if it was deleted.
     directory: Option<PathBuf>,
@@ -48,7 +48,7 @@ struct Server {
 /// Serves until stdin ends.
 pub async fn serve(cx: &Context) -> Result<()> {
     let daemon = cx.daemon.clone().quiet().bridging(Bridge::default());
-    let server = Server {
+    let server = McpServer {
         gives_instructions: !is_chat_driven(&daemon) || is_permitted(&daemon).await,
         directory: cx.directory().ok().map(Into::into),
         home: cx.paths.home.clone(),
@@ -75,7 +75,7 @@ async fn is_permitted(daemon: &Daemon) -> bool {
     }
 }
 
-impl Server {
+impl McpServer {
     /// Takes `cwd`, which every tool has, out of the arguments.
     fn directory(&self, arguments: &mut JsonObject) -> Result<PathBuf> {
         let given = match arguments.remove("cwd") {
@@ -90,7 +90,7 @@ impl Server {
         })
     }
 
-    async fn answer(&self, tool: &str, mut arguments: JsonObject, bridge: Bridge) -> Answer {
+    async fn answer(&self, tool: &str, mut arguments: JsonObject, bridge: Bridge) -> ToolResult {
         let directory = match self.directory(&mut arguments) {
             Ok(directory) => directory,
             Err(error) => return error.into(),
@@ -98,12 +98,13 @@ impl Server {
         let daemon = self.daemon.clone().bridging(bridge).about(&directory);
         let root = GitCheckout::around(&directory).map_or(directory, |checkout| checkout.root);
         let root = root.to_string_lossy();
-        let answer = async { answers::ask(Call::parse(tool, arguments)?, &daemon, &root).await };
-        answer.await.unwrap_or_else(Answer::from).with("forCheckout", json!(root))
+        let answer =
+            async { answers::ask(ToolCall::parse(tool, arguments)?, &daemon, &root).await };
+        answer.await.unwrap_or_else(ToolResult::from).with("forCheckout", json!(root))
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("berth", wire::version()));

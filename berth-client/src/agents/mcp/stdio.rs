@@ -15,7 +15,7 @@ use rmcp::transport::Transport;
 use serde_json::{Value, json};
 
 use crate::pattern::regex;
-use crate::term::output::{self, Reader};
+use crate::term::output::{self, Stdout};
 
 /// How much of each end of an unreadable message is searched for its id.
 const EDGE_BYTES: usize = 512;
@@ -63,16 +63,16 @@ impl Transport<RoleServer> for Stdio {
 impl Exchange {
     fn converse(&self) {
         let mut stdin = io::stdin().lock();
-        while let Ok(Some(line)) = Line::read(&mut stdin) {
+        while let Ok(Some(line)) = InputLine::read(&mut stdin) {
             if let Some(reply) = self.reply_to_line(&line)
-                && !matches!(output::raw(format!("{reply}\n")), Ok(Reader::Present))
+                && !matches!(output::raw(format!("{reply}\n")), Ok(Stdout::Open))
             {
                 return;
             }
         }
     }
 
-    fn reply_to_line(&self, line: &Line) -> Option<Value> {
+    fn reply_to_line(&self, line: &InputLine) -> Option<Value> {
         if line.oversized {
             let why = "the message is larger than the 1 MiB limit";
             return Some(refusal(line.id(), ErrorCode::INVALID_REQUEST, why));
@@ -117,13 +117,13 @@ fn refusal(id: Option<Value>, code: ErrorCode, message: &str) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
 }
 
-struct Line {
+struct InputLine {
     /// The line's bytes. If the line is oversized, only its two ends are kept.
     bytes: Vec<u8>,
     oversized: bool,
 }
 
-impl Line {
+impl InputLine {
     fn read(input: &mut impl BufRead) -> io::Result<Option<Self>> {
         let mut line = Self { bytes: Vec::new(), oversized: false };
         let most = MESSAGE_BYTES + 1;
@@ -171,10 +171,10 @@ mod tests {
             let frame = format!(r#"{{"method":"m",{},"jsonrpc":"2.0"}}"#, members.join(","));
             let text = frame.replace('@', &"x".repeat(length + 1 - frame.len())) + "\nnext";
             let mut input = text.as_bytes();
-            let line = Line::read(&mut input).unwrap().unwrap();
+            let line = InputLine::read(&mut input).unwrap().unwrap();
             prop_assert_eq!((line.oversized, line.id()), (length > MESSAGE_BYTES, Some(id)));
             prop_assert!(line.bytes.len() <= MESSAGE_BYTES + 1 + 2 * EDGE_BYTES);
-            prop_assert_eq!(Line::read(&mut input).unwrap().unwrap().bytes, b"next");
+            prop_assert_eq!(InputLine::read(&mut input).unwrap().unwrap().bytes, b"next");
         }
     }
 }

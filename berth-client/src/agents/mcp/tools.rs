@@ -16,7 +16,7 @@ const COMPLAINT_CHARS: usize = 300;
 /// session.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub enum Call {
+pub enum ToolCall {
     #[serde(rename = "berth_check")]
     Check {},
     #[serde(rename = "berth_who")]
@@ -37,7 +37,7 @@ pub enum Call {
     Env {},
 }
 
-impl Call {
+impl ToolCall {
     pub fn parse(tool: &str, arguments: JsonObject) -> Result<Self> {
         serde_path_to_error::deserialize(json!({ tool: arguments })).map_err(|cause| {
             Error::invalid(shorten(&cause.to_string(), COMPLAINT_CHARS))
@@ -157,7 +157,7 @@ mod tests {
                     };
                     (name.clone(), sample)
                 });
-            assert_eq!(Call::parse(&tool.name, arguments.collect()).err(), None);
+            assert_eq!(ToolCall::parse(&tool.name, arguments.collect()).err(), None);
         }
     }
 }

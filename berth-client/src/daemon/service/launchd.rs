@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::definition::Definition;
-use super::manager::{Script, Step};
+use super::manager::{ManagerCommand, ManagerTask};
 
 pub const DIRECTORY: &str = "Library/LaunchAgents";
 pub const PLIST: &str = "local.berth.berthd.plist";
@@ -38,20 +38,20 @@ fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-pub fn steps(script: Script, directory: &Path) -> Vec<Step> {
+pub fn commands(task: ManagerTask, directory: &Path) -> Vec<ManagerCommand> {
     let domain = format!("gui/{}", nix::unistd::getuid());
     let service = format!("{domain}/{LABEL}");
-    let launchctl = |arguments: &[&str]| Step::new("launchctl", arguments);
-    match script {
-        Script::Probe => vec![launchctl(&["print", &domain])],
-        Script::Load => vec![
+    let launchctl = |arguments: &[&str]| ManagerCommand::new("launchctl", arguments);
+    match task {
+        ManagerTask::Probe => vec![launchctl(&["print", &domain])],
+        ManagerTask::Load => vec![
             // An agent that was once disabled cannot be bootstrapped.
             launchctl(&["enable", &service]).optional(),
             launchctl(&["bootstrap", &domain]).arg(directory.join(PLIST)),
         ],
-        Script::Start => vec![launchctl(&["kickstart", &service])],
-        Script::Unload => vec![launchctl(&["bootout", &service])],
-        Script::Forget => Vec::new(),
-        Script::IsLoaded => vec![launchctl(&["print", &service])],
+        ManagerTask::Start => vec![launchctl(&["kickstart", &service])],
+        ManagerTask::Unload => vec![launchctl(&["bootout", &service])],
+        ManagerTask::Forget => Vec::new(),
+        ManagerTask::IsLoaded => vec![launchctl(&["print", &service])],
     }
 }

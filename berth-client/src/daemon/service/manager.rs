@@ -33,7 +33,7 @@ impl fmt::Display for Manager {
 
 /// What a manager can be asked to do.
 #[derive(Clone, Copy)]
-pub enum Script {
+pub enum ManagerTask {
     /// Succeed if the manager is running and can be asked.
     Probe,
     /// Load newly written files, and start the daemon now and at each login.
@@ -49,13 +49,13 @@ pub enum Script {
 
 /// One run of `systemctl` or `launchctl`.
 #[derive(Clone)]
-pub struct Step {
+pub struct ManagerCommand {
     program: &'static str,
     arguments: Vec<OsString>,
     may_fail: bool,
 }
 
-impl Step {
+impl ManagerCommand {
     pub fn new(program: &'static str, arguments: &[&str]) -> Self {
         Self { program, arguments: arguments.iter().map(Into::into).collect(), may_fail: false }
     }

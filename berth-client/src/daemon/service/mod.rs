@@ -15,15 +15,15 @@ use berth_proto::{Error, Result};
 use clap::ValueEnum;
 
 use self::definition::{Definition, POLICY, STATE_DIR};
-pub use self::manager::{Manager, Script};
+pub use self::manager::{Manager, ManagerTask};
 
 #[derive(Clone)]
-pub struct Service {
+pub struct UserService {
     pub manager: Manager,
     pub(super) directory: PathBuf,
 }
 
-impl Service {
+impl UserService {
     /// The service as it would be under `manager`, whether or not it is installed.
     pub fn new(manager: Manager, paths: &Paths) -> Result<Self> {
         let home = paths.home.as_ref();
@@ -69,16 +69,16 @@ impl Service {
         self.present().iter().map(|name| self.directory.join(name)).collect()
     }
 
-    pub fn run(&self, script: Script) -> Result<()> {
-        let steps = match self.manager {
-            Manager::Systemd => systemd::steps(script, &self.present()),
-            Manager::Launchd => launchd::steps(script, &self.directory),
+    pub fn run(&self, task: ManagerTask) -> Result<()> {
+        let commands = match self.manager {
+            Manager::Systemd => systemd::commands(task, &self.present()),
+            Manager::Launchd => launchd::commands(task, &self.directory),
         };
-        steps.iter().try_for_each(manager::Step::run)
+        commands.iter().try_for_each(manager::ManagerCommand::run)
     }
 
     pub fn is_loaded(&self) -> bool {
-        self.run(Script::IsLoaded).is_ok()
+        self.run(ManagerTask::IsLoaded).is_ok()
     }
 
     /// Where the daemon's log is when this service runs it.

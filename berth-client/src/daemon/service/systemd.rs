@@ -1,7 +1,7 @@
 //! systemd's user units, and how they are loaded.
 
 use super::definition::Definition;
-use super::manager::{Script, Step};
+use super::manager::{ManagerCommand, ManagerTask};
 
 pub const DIRECTORY: &str = ".config/systemd/user";
 pub const SERVICE: &str = "berthd.service";
@@ -56,21 +56,22 @@ fn quoted(word: &str) -> String {
 }
 
 /// The `systemctl` commands that carry out `task`. `units` names the units whose files exist.
-pub fn steps(script: Script, units: &[&str]) -> Vec<Step> {
-    let systemctl =
-        |verb: &str, units: &[&str]| Step::new("systemctl", &[&["--user", verb], units].concat());
-    match script {
-        Script::Probe | Script::Forget => vec![systemctl("daemon-reload", &[])],
-        Script::Load => {
+pub fn commands(task: ManagerTask, units: &[&str]) -> Vec<ManagerCommand> {
+    let systemctl = |verb: &str, units: &[&str]| {
+        ManagerCommand::new("systemctl", &[&["--user", verb], units].concat())
+    };
+    match task {
+        ManagerTask::Probe | ManagerTask::Forget => vec![systemctl("daemon-reload", &[])],
+        ManagerTask::Load => {
             let enable = vec![systemctl("daemon-reload", &[]), systemctl("enable", units)];
-            [enable, steps(Script::Start, units)].concat()
+            [enable, commands(ManagerTask::Start, units)].concat()
         }
         // Restarting the socket puts its file back, should that have been deleted.
-        Script::Start => {
+        ManagerTask::Start => {
             vec![systemctl("reset-failed", units).optional(), systemctl("restart", units)]
         }
-        Script::Unload => vec![systemctl("disable", &[&["--now"], units].concat())],
-        Script::IsLoaded => vec![systemctl("is-active", units)],
+        ManagerTask::Unload => vec![systemctl("disable", &[&["--now"], units].concat())],
+        ManagerTask::IsLoaded => vec![systemctl("is-active", units)],
     }
 }
 

@@ -17,7 +17,7 @@ use berth_proto::{Error, Port, Result};
 
 use self::advice::Clients;
 use self::plan::Plan;
-use self::store::Record;
+use self::store::OverrideRecord;
 pub use self::store::Store;
 use crate::context::Context;
 pub use crate::repo::compose::FILE;
@@ -94,7 +94,7 @@ pub async fn write_override_for(cx: &Context, mut named: Named) -> Result<Overri
     let moved = cx.daemon.call(&request).await?;
 
     environment.retain(|name, _| VARIABLES.contains(&name.as_str()));
-    let record = Record {
+    let record = OverrideRecord {
         files: files.iter().map(|file| file.to_string_lossy().into()).collect(),
         project_name: project_name(&project, &variables, git.as_ref(), &checkout),
         replaced: environment,

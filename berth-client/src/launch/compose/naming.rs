@@ -1,8 +1,8 @@
 //! Compose project names. Two checkouts with one name would recreate each other's containers.
 
 use berth_proto::Name;
+use sha2::{Digest, Sha256};
 
-use super::store::digest;
 use crate::pattern::regex;
 
 /// The longest that each part of a name may be. This leaves room for the service in a container's
@@ -28,6 +28,11 @@ pub fn for_worktree(base: &str, project: &Name, worktree_id: &str) -> String {
 /// Whether [`for_worktree`] could have made `name`.
 pub fn is_for_worktree(name: &str) -> bool {
     regex!("(^|-)[0-9a-f]{6}$").is_match(name)
+}
+
+/// The first `bytes` bytes of a hash of `text`, in hex.
+pub fn digest(text: &str, bytes: usize) -> String {
+    Sha256::digest(text).iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::repo::compose::mapping::{Host, Mapping, write_range};
 use crate::repo::compose::project::Project;
 use crate::repo::compose::roles::{Published, movable};
-use crate::repo::compose::service::{Entry, Service};
+use crate::repo::compose::service::{PortEntry, Service};
 
 const HEADER: &str = "# Written by `berth env --compose-override`, which replaces it each time.\n";
 
@@ -52,7 +52,12 @@ impl Plan {
 
     /// The override's lines for `entry`. Each value is written as JSON, which is valid YAML and
     /// quotes any text safely.
-    fn rewrite(&self, entry: &Entry, service: &Service, checkout: &CheckoutPorts) -> Vec<String> {
+    fn rewrite(
+        &self,
+        entry: &PortEntry,
+        service: &Service,
+        checkout: &CheckoutPorts,
+    ) -> Vec<String> {
         let line = |value: Value, comment: &str| format!("      - {value}{comment}\n");
         let Ok(mapping) = &entry.mapping else { return vec![line(entry.written.clone(), "")] };
         let parts = movable(mapping, service);
@@ -76,7 +81,7 @@ impl Plan {
 
 /// Writes `mapping` in the same syntax as `entry`, short or long, and keeps the entry's other
 /// attributes.
-fn restate(entry: &Entry, service: &Service, mapping: &Mapping) -> Value {
+fn restate(entry: &PortEntry, service: &Service, mapping: &Mapping) -> Value {
     let ports = write_range(&mapping.container);
     let container = match service.followed_variable(entry) {
         Some(name) => format!("${{{name}:-{ports}}}"),

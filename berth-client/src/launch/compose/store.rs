@@ -12,14 +12,14 @@ use berth_proto::files::{read_limited, replace};
 use berth_proto::paths::Paths;
 use berth_proto::records::Variables;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
+use super::naming::{self, digest};
 use super::{FILE, PROJECT_NAME, VARIABLES};
 
 const SUFFIX: &str = ".berth.yaml";
 
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct OverrideRecord {
     /// The files that the override is laid over.
     pub files: Vec<String>,
     pub project_name: String,
@@ -39,7 +39,7 @@ impl Store<'_> {
     }
 
     /// Writes the override unless it is there already, and returns its path.
-    pub fn save(&self, record: &Record, text: &str) -> Result<PathBuf> {
+    pub fn save(&self, record: &OverrideRecord, text: &str) -> Result<PathBuf> {
         let json = serde_json::to_string(record).cannot("write JSON")?;
         let name = format!("{}.{}{SUFFIX}", record.project_name, digest(&json, 6));
         let file = self.directory().join(name);
@@ -75,7 +75,7 @@ impl Store<'_> {
             Some(record) => drop(restore(FILE, record.replaced.get(FILE).cloned())),
             None => VARIABLES.into_iter().for_each(|name| drop(restore(name, None))),
         }
-        if let Some(Record { project_name, replaced, .. }) = record
+        if let Some(OverrideRecord { project_name, replaced, .. }) = record
             && environment.get(PROJECT_NAME) == Some(&project_name)
         {
             environment.remove(PROJECT_NAME);
@@ -84,13 +84,13 @@ impl Store<'_> {
     }
 
     /// The record of an override that gave a worktree the project name `name`.
-    fn find(&self, name: &str) -> Option<Record> {
+    fn find(&self, name: &str) -> Option<OverrideRecord> {
         let files = fs::read_dir(self.directory()).ok()?.flatten().map(|entry| entry.path());
         let is_named =
             |file: &PathBuf| is_override(file) && file.file_prefix() == Some(name.as_ref());
         // Only a worktree's name is berth's to undo. The main checkout's name is the one that the
         // user would have anyway.
-        let file = files.filter(is_named).min().filter(|_| super::naming::is_for_worktree(name))?;
+        let file = files.filter(is_named).min().filter(|_| naming::is_for_worktree(name))?;
         read(&file)
     }
 }
@@ -100,11 +100,6 @@ pub fn is_override(file: &Path) -> bool {
         && file.parent().is_some_and(|directory| directory.ends_with("compose"))
 }
 
-fn read(file: &Path) -> Option<Record> {
+fn read(file: &Path) -> Option<OverrideRecord> {
     serde_json::from_slice(&read_limited(&file.with_extension("json")).ok()?).ok()
-}
-
-/// The first `bytes` bytes of a hash of `text`, in hex.
-pub fn digest(text: &str, bytes: usize) -> String {
-    Sha256::digest(text).iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
 }

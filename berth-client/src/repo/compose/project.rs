@@ -8,7 +8,7 @@ use berth_proto::text::excerpt;
 use indexmap::IndexMap;
 
 use super::discovery::add_env_file;
-use super::service::{Service, Source};
+use super::service::{ComposeFile, Service};
 use crate::pattern::regex;
 use crate::repo::findings::{Place, Problem};
 use crate::repo::syntax::{Fault, Merge, Node, read_text, yaml};
@@ -115,13 +115,13 @@ impl Loader {
         from: Option<&Place>,
     ) {
         let Some((file, documents)) = self.read(file, from) else { return };
-        let source = Source { file: file.clone(), variables };
+        let source = ComposeFile { file: file.clone(), variables };
         self.enter((file, None), from, |loader| {
             documents.iter().for_each(|document| loader.document(project, document, &source));
         });
     }
 
-    fn document(&mut self, project: &mut Project, document: &Node, source: &Source<'_>) {
+    fn document(&mut self, project: &mut Project, document: &Node, source: &ComposeFile<'_>) {
         for item in document.items_at("include") {
             self.include(project, item, source);
         }
@@ -145,7 +145,7 @@ impl Loader {
     }
 
     /// Loads one item of `include`. An included project has its own directory and `.env`.
-    fn include(&mut self, project: &mut Project, item: &Node, source: &Source<'_>) {
+    fn include(&mut self, project: &mut Project, item: &Node, source: &ComposeFile<'_>) {
         let place = source.place(item);
         let resolve = |node: &Node| project.directory.join(source.text(node));
         let paths = item.get("path").unwrap_or(item).items();
@@ -179,7 +179,7 @@ impl Loader {
         service: &mut Service,
         definition: &Node,
         document: &Node,
-        source: &Source<'_>,
+        source: &ComposeFile<'_>,
         directory: &Path,
     ) {
         if let Some(extends) = definition.get("extends") {
@@ -193,7 +193,7 @@ impl Loader {
         service: &mut Service,
         extends: &Node,
         document: &Node,
-        source: &Source<'_>,
+        source: &ComposeFile<'_>,
         directory: &Path,
     ) {
         let place = source.place(extends);
@@ -214,7 +214,7 @@ impl Loader {
             return self.errors.push(Problem::at(&place, why));
         };
         let directory = other.as_deref().and_then(Path::parent).unwrap_or(directory);
-        let source = Source { file: file.clone(), variables: source.variables };
+        let source = ComposeFile { file: file.clone(), variables: source.variables };
         self.enter((file, Some(name)), Some(&place), |loader| {
             loader.define(service, base, document, &source, directory);
         });

@@ -164,12 +164,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::repo::compose::service::Source;
+    use crate::repo::compose::service::ComposeFile;
     use crate::repo::syntax::yaml;
     use crate::testing::seeded;
 
     fn names(services: &str) -> IndexMap<Published, Name> {
-        let source = Source { file: "compose.yaml".into(), variables: &Variables::new() };
+        let source = ComposeFile { file: "compose.yaml".into(), variables: &Variables::new() };
         let document = yaml::parse(services).unwrap().remove(0);
         let services = document.entries().map(|(name, definition)| {
             let mut service = Service::named(name);

@@ -17,7 +17,7 @@ use crate::repo::syntax::{Merge, Node};
 pub struct Service {
     pub name: String,
     pub image: String,
-    pub ports: Vec<Entry>,
+    pub ports: Vec<PortEntry>,
     /// Whether the service starts only when one of its profiles is asked for.
     pub optional: bool,
     /// Whether the service has several replicas.
@@ -34,7 +34,7 @@ pub struct Service {
 
 /// An item of `ports`.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct PortEntry {
     pub place: Place,
     pub written: serde_json::Value,
     /// The mapping that the entry gives, or the reason why it cannot be read.
@@ -44,12 +44,12 @@ pub struct Entry {
 }
 
 /// A Compose file, with the variables that are expanded in it.
-pub struct Source<'a> {
+pub struct ComposeFile<'a> {
     pub file: PathBuf,
     pub variables: &'a Variables,
 }
 
-impl Source<'_> {
+impl ComposeFile<'_> {
     pub fn place(&self, node: &Node) -> Place {
         Place { file: self.file.clone(), line: node.line }
     }
@@ -71,7 +71,7 @@ impl Service {
     }
 
     /// Lays `definition` over this service, by Compose's rules for merging.
-    pub fn apply(&mut self, definition: &Node, source: &Source<'_>) {
+    pub fn apply(&mut self, definition: &Node, source: &ComposeFile<'_>) {
         for (key, node) in definition.entries() {
             let is_set = node.merge != Merge::Remove;
             if key != "ports" {
@@ -96,16 +96,16 @@ impl Service {
         }
     }
 
-    fn apply_ports(&mut self, ports: &Node, source: &Source<'_>) {
+    fn apply_ports(&mut self, ports: &Node, source: &ComposeFile<'_>) {
         if ports.merge != Merge::Combine {
             self.ports.clear();
         }
         if ports.merge != Merge::Remove {
-            self.ports.extend(ports.items().iter().map(|item| Entry::read(item, source)));
+            self.ports.extend(ports.items().iter().map(|item| PortEntry::read(item, source)));
         }
     }
 
-    fn apply_environment(&mut self, environment: &Node, source: &Source<'_>) {
+    fn apply_environment(&mut self, environment: &Node, source: &ComposeFile<'_>) {
         if environment.merge != Merge::Combine {
             self.environment.clear();
         }
@@ -122,14 +122,14 @@ impl Service {
         }
     }
 
-    pub fn mappings(&self) -> impl Iterator<Item = (&Entry, &Mapping)> {
+    pub fn mappings(&self) -> impl Iterator<Item = (&PortEntry, &Mapping)> {
         self.ports.iter().filter_map(|entry| Some((entry, entry.mapping.as_ref().ok()?)))
     }
 
     /// The variable that `entry`'s container port follows. With `${PORT}:${PORT}`, the server in
     /// the container moves only if the shell's value reaches it. A server that gets the variable
     /// from an `env_file` stays where it is.
-    pub fn followed_variable<'a>(&self, entry: &'a Entry) -> Option<&'a str> {
+    pub fn followed_variable<'a>(&self, entry: &'a PortEntry) -> Option<&'a str> {
         entry.container_variable.as_deref().filter(|name| self.shell_variables.contains(*name))
     }
 
@@ -160,8 +160,8 @@ impl Service {
     }
 }
 
-impl Entry {
-    fn read(item: &Node, source: &Source<'_>) -> Self {
+impl PortEntry {
+    fn read(item: &Node, source: &ComposeFile<'_>) -> Self {
         let field = |key: &str| item.get(key).map(|node| source.text(node)).unwrap_or_default();
         let mapping = match item.text() {
             Some(_) => Mapping::parse(&source.text(item)),
@@ -215,7 +215,11 @@ pub fn unknown_because_unset(variable: &str) -> String {
     format!("the port is unknown, because {variable} is not set in .env and has no default")
 }
 
-fn container_variable(written: &str, mapping: &Mapping, source: &Source<'_>) -> Option<String> {
+fn container_variable(
+    written: &str,
+    mapping: &Mapping,
+    source: &ComposeFile<'_>,
+) -> Option<String> {
     let last = regex!(r"(\$\{(\w+)[^{}]*\}|\$(\w+))(?:/\w+)?\s*$").captures(written)?;
     let gives = parse_range(&expand(&last[1], source.variables).text)?;
     let name = last.get(2).or(last.get(3))?.as_str();
