@@ -3,8 +3,7 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     if std::env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) {
-        // Relocating the program and loading libgcc_s each cost a twentieth of a call's time.
-        println!("cargo::rustc-link-arg-bins=-no-pie");
+        // The unwinder is linked in, because loading libgcc_s costs a twentieth of a call's time.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     }
 }
