@@ -1,1 +1,24 @@
 //! The table of tools: all that berth knows about each program that people start.
+//!
+//! Everything here is data or a pure function. To add a tool, add a row in `table/`.
+
+pub mod arguments;
+mod call;
+mod process;
+mod row;
+mod server;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tool;
+
+pub use crate::arguments::Names;
+pub use crate::call::{Call, Inner, find, is_assignment, named, program, resolve};
+pub use crate::process::{Remedy, process_name, remedy};
+pub use crate::server::{
+    Argument, Config, Given, Second, Server, Variable, fill, host_in, port_in,
+};
+pub use crate::table::{PROCFILE_BASE, PROCFILE_STEP, START_SCRIPTS, all, bind_messages};
+pub use crate::tool::{
+    Client, Environment, Evidence, Interpreter, Kind, Runtime, Tasks, Tool, Verbs, Wrapper,
+};
