@@ -1,7 +1,8 @@
 //! Finding the checkout around a directory from git's files alone.
 //!
 //! git is never run: that would cost more than a whole request, and obey a `GIT_DIR` that a
-//! git hook left in the environment.
+//! git hook left in the environment. Jujutsu keeps its commits in a git repository, so each of
+//! its workspaces counts as a checkout of that repository.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -9,6 +10,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::files::read_limited;
+
+/// The directory that Jujutsu keeps at the root of each workspace.
+const JUJUTSU: &str = ".jj";
 
 /// A working tree. All paths are real: no symlinks remain.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +32,10 @@ impl GitCheckout {
 
     /// The checkout whose root is exactly `root`, which must be a real path.
     pub fn at(root: &Path) -> Option<Self> {
+        Self::of_git(root).or_else(|| Self::of_jujutsu(root))
+    }
+
+    fn of_git(root: &Path) -> Option<Self> {
         let dot_git = root.join(".git");
         let entry = fs::symlink_metadata(&dot_git).ok()?;
         let git_dir = if entry.is_dir() {
@@ -45,13 +53,39 @@ impl GitCheckout {
         Some(Self { root: root.into(), common_dir: common_dir.unwrap_or(git_dir.clone()), git_dir })
     }
 
+    fn of_jujutsu(root: &Path) -> Option<Self> {
+        let own = root.join(JUJUTSU);
+        // `repo` is a directory in the first workspace, and names that directory in the others.
+        let repo = own.join("repo");
+        let repo = if repo.is_dir() { repo } else { follow_pointer(&repo, "")? };
+        let store = follow_pointer(&repo.join("store/git_target"), "")?;
+        let common_dir = follow_pointer(&store.join("commondir"), "").unwrap_or(store);
+        let git_dir = if common_dir.starts_with(&own) { common_dir.clone() } else { own };
+        Some(Self { root: root.into(), git_dir, common_dir })
+    }
+
+    /// A name that no other linked checkout of the repository has, and that survives a move.
+    pub fn name(&self) -> String {
+        if !self.git_dir.ends_with(JUJUTSU) {
+            return self.git_dir.file_name().unwrap_or_default().to_string_lossy().into();
+        }
+        let state = read_limited(&self.git_dir.join("working_copy/checkout")).unwrap_or_default();
+        let name = workspace_name(&state).unwrap_or(self.root.as_os_str().as_bytes());
+        String::from_utf8_lossy(name).into()
+    }
+
+    /// The Jujutsu workspace that keeps the git repository inside its `.jj`, if one does.
+    fn jujutsu_home(&self) -> Option<&Path> {
+        self.common_dir.ancestors().find(|it| it.ends_with(JUJUTSU))?.parent()
+    }
+
     pub fn is_linked(&self) -> bool {
         self.git_dir != self.common_dir
     }
 
     /// Whether the repository has no main checkout.
     pub fn is_bare(&self) -> bool {
-        self.config("bare").is_some_and(|value| value == "true")
+        self.config("bare").is_some_and(|value| value == "true") && self.jujutsu_home().is_none()
     }
 
     /// The directory that stands for the whole repository: its main checkout, the directory
@@ -61,7 +95,8 @@ impl GitCheckout {
             return self.root.clone();
         }
         let configured = self.config("worktree").map(|path| self.common_dir.join(path));
-        let candidates = [self.common_dir.parent().map(Path::to_owned), configured];
+        let around = self.jujutsu_home().or(self.common_dir.parent());
+        let candidates = [around.map(Path::to_owned), configured];
         let main = candidates.into_iter().flatten().find_map(|candidate| {
             Self::at(&fs::canonicalize(candidate).ok()?).filter(|it| it.git_dir == self.common_dir)
         });
@@ -74,6 +109,16 @@ impl GitCheckout {
             let (name, value) = line.split_once('=')?;
             (name.trim() == key).then(|| value.trim().to_owned())
         })
+    }
+}
+
+/// The name in a Jujutsu workspace's state, a protocol buffer with an operation's id in field 2
+/// and the name in field 3.
+fn workspace_name(state: &[u8]) -> Option<&[u8]> {
+    let [0x12, id_length, rest @ ..] = state else { return None };
+    match rest.get(usize::from(*id_length)..)? {
+        [0x1a, length @ 1..0x80, name @ ..] => name.get(..usize::from(*length)),
+        _ => None,
     }
 }
 

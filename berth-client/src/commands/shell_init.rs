@@ -12,7 +12,7 @@ use super::{Access, Command};
 use crate::context::Context;
 use crate::launch::run::inherited;
 use crate::launch::shell_init::Shell;
-use crate::launch::shell_init::transition::{self, Step};
+use crate::launch::shell_init::transition::{self, Changes, Step};
 use crate::programs;
 use crate::term::output;
 
@@ -33,45 +33,61 @@ pub struct Args {
     /// Print what the hook runs after a change of checkout
     #[arg(long, hide = true)]
     transition: bool,
+
+    /// Print what the hook runs when it starts in a shell
+    #[arg(long, hide = true, conflicts_with = "transition")]
+    first_transition: bool,
+}
+
+impl Args {
+    /// None if the hook itself is wanted, and not a transition.
+    fn changes(&self) -> Option<Changes> {
+        let first = self.first_transition.then_some(Changes::Keep);
+        first.or(self.transition.then_some(Changes::Discard))
+    }
 }
 
 impl Command for Args {
     fn access(&self) -> Access {
-        if self.transition { Access::Request(Tier::Open) } else { Access::Local(Tier::Open) }
+        match self.changes() {
+            Some(_) => Access::Request(Tier::Open),
+            None => Access::Local(Tier::Open),
+        }
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let code = if self.transition {
-            transition(self.shell, cx).await
-        } else {
-            self.shell.hook(&program())
+        let code = match self.changes() {
+            Some(changes) => transition(self.shell, changes, cx).await,
+            None => self.shell.hook(&program()),
         };
         output::raw(code)?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// The bare name where it works, because it survives an upgrade.
+/// How the hook calls berth. The bare name survives an upgrade, so it is used if `PATH` has it.
 fn program() -> String {
     let own = env::current_exe().ok().filter(|_| programs::find("berth").is_none());
     own.map_or("berth".into(), |own| own.to_string_lossy().into())
 }
 
-/// Without an answer from the daemon, the last checkout's variables still go.
-async fn transition(shell: Shell, cx: &Context) -> String {
+/// The code for a change of checkout. It removes the last checkout's variables even if the daemon
+/// does not answer.
+async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
     let answer = tokio::time::timeout(PATIENCE, ask(cx)).await;
     let warning = answer.is_err().then(|| shell.warning(NO_ANSWER));
     let (wanted, plain) = answer.ok().and_then(Result::ok).unzip();
     let environment = env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-    let mut steps = transition::steps(&environment.collect(), &wanted.unwrap_or_default());
+    let wanted = wanted.unwrap_or_default();
+    let mut steps = transition::steps(&environment.collect(), &wanted, changes);
     steps.extend(inherited::compose_variables(cx).into_iter().map(
         |(name, earlier)| match earlier {
             Some(value) => Step::Export(name, value),
             None => Step::Unset(name),
         },
     ));
-    let lines = steps.iter().map(|step| shell.line(step));
+    let lines = steps.iter().map(|step| shell.line(step)).chain([shell.lift_and_lower(&wanted)]);
     lines.chain(plain.map(|plain| shell.plain_directories(&plain))).chain(warning).collect()
 }
 

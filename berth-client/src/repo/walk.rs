@@ -33,7 +33,7 @@ const FOREIGN: [&str; 16] = [
 const OWN_HIDDEN: [&str; 6] = [".compose", ".config", ".dev", ".devcontainer", ".docker", ".mise"];
 
 /// A directory that holds one of these is another checkout, a Python environment or a cache.
-const FOREIGN_MARKS: [&str; 3] = [".git", "pyvenv.cfg", "CACHEDIR.TAG"];
+const FOREIGN_MARKS: [&str; 4] = [".git", ".jj", "pyvenv.cfg", "CACHEDIR.TAG"];
 
 /// Directories whose contents illustrate or test the project instead of making it up.
 const ASIDES: [&str; 14] = [

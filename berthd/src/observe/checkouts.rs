@@ -98,11 +98,20 @@ fn marks(checkout: &GitCheckout, registry: &Registry, marking: Marking) -> Optio
     };
     let repository_nonce =
         nonce_in(common_dir).filter(|it| !is_copy(it)).or_else(|| mark(common_dir))?;
+    // A copy of a Jujutsu workspace has a copy of its administrative directory, nonce and all.
+    let is_copied_workspace = |nonce: &String| {
+        let mut known = registry.seats.iter().filter_map(|seat| seat.site.git.as_ref());
+        known.find(|git| git.checkout_nonce == *nonce).is_some_and(|original| {
+            git_dir.starts_with(root)
+                && *original.git_dir != **git_dir
+                && has_nonce(&original.git_dir, nonce)
+        })
+    };
     let checkout_nonce = match linked_root(git_dir) {
         _ if !checkout.is_linked() => repository_nonce.clone(),
         // A copy of a worktree's directory points at the original's administrative one.
         Some(original) if original != *root => return None,
-        _ => nonce_in(git_dir).or_else(|| mark(git_dir))?,
+        _ => nonce_in(git_dir).filter(|it| !is_copied_workspace(it)).or_else(|| mark(git_dir))?,
     };
     let (common_dir, git_dir) = (common_dir.as_path().into(), git_dir.as_path().into());
     Some(GitMarks { common_dir, repository_nonce, git_dir, checkout_nonce })
@@ -131,6 +140,8 @@ pub fn presence(site: &Site) -> Presence {
         None => where_it_was(),
         Some(git) if !has_nonce(&git.common_dir, &git.repository_nonce) => None,
         Some(git) if git.git_dir == git.common_dir => where_it_was(),
+        // A Jujutsu workspace keeps its nonce inside itself, so it may be on an unmounted disk.
+        Some(git) if git.git_dir.ends_with(".jj") && !site.root.exists() => None,
         Some(git) if !has_nonce(&git.git_dir, &git.checkout_nonce) => return Presence::Dropped,
         Some(git) => linked_root(&git.git_dir).or_else(where_it_was),
     };

@@ -2,7 +2,7 @@
 function _berth_locate
     set -l here (builtin pwd -P 2>/dev/null)
     while string match -q '/?*' -- "$here"
-        if test -e "$here/.git"; or contains -- "$here" $_berth_plain
+        if test -e "$here/.git"; or test -e "$here/.jj"; or contains -- "$here" $_berth_plain
             printf '%s\n' "$here"
             return
         end
@@ -11,13 +11,86 @@ function _berth_locate
     echo /
 end
 
-function _berth_hook --on-variable PWD
+# Sets the variables anew if the checkout has changed, or if direnv or mise has changed its own.
+function _berth_follow
     set -l here (_berth_locate)
-    if test "$here" != "$_berth_root"
-        command @BERTH@ shell-init @SHELL@ --transition 2>/dev/null </dev/null | source
+    if test "$here" != "$_berth_root"; or test "$DIRENV_DIFF" != "$_berth_direnv"
+        or test "$__MISE_DIFF" != "$_berth_mise"
+        set -l flag --transition
+        test -n "$_berth_root"; or set flag --first-transition
+        command @BERTH@ shell-init fish $flag 2>/dev/null </dev/null | source
         set -g _berth_root (_berth_locate)
+        set -g _berth_direnv "$DIRENV_DIFF"
+        set -g _berth_mise "$__MISE_DIFF"
     end
 end
 
+# direnv and mise remember the values that they replace, and put them back later. Their hooks
+# run through this function, so that they never see one of berth's.
+function _berth_beneath
+    _berth_lift
+    $argv
+    _berth_lower
+    # Both tools define these anew at each prompt.
+    _berth_wrap __direnv_cd_hook __mise_cd_hook
+    _berth_follow
+end
+
+# Wraps those of the named functions that exist and are not wrapped yet, and fails if none is.
+function _berth_wrap
+    set -l result 1
+    for name in $argv
+        functions -q $name; or continue
+        set -l code (functions $name)
+        string match -q '*_berth_beneath*' -- $code; and continue
+        functions -e _berth_wrapped$name
+        functions -c $name _berth_wrapped$name
+        # The first line of the definition names the function's events, which a copy lacks.
+        set -l header (string match 'function *' -- $code)[1]
+        printf '%s\n' $header "_berth_beneath _berth_wrapped$name" end | source
+        set result 0
+    end
+    return $result
+end
+
+function _berth_hook --on-variable PWD --on-event fish_prompt
+    # Ctrl-C may have ended another tool's hook while the variables were lifted.
+    _berth_lower
+    # A function that is wrapped during an event misses that event, so it is called below.
+    _berth_wrap __direnv_export_eval __direnv_export_eval_2 __direnv_cd_hook \
+        __mise_env_eval __mise_env_eval_2 __mise_cd_hook
+    and set -g _berth_root ''
+
+    # direnv or mise may have run over berth's variables before its hook was wrapped. Unloading
+    # it and loading it again makes it forget them.
+    if set -q _BERTH_APPLIED
+        if set -q DIRENV_DIFF; and test "$DIRENV_DIFF" != "$_berth_direnv"
+            and functions -q __direnv_export_eval
+            command sh -c 'cd / && exec direnv export fish' 2>/dev/null | source
+            set -g _berth_root ''
+        end
+        if set -q __MISE_DIFF; and test "$__MISE_DIFF" != "$_berth_mise"
+            and functions -q __mise_env_eval
+            mise --cd / hook-env --shell fish 2>/dev/null | source
+            set -g _berth_root ''
+        end
+    end
+
+    set -l earlier_root "$_berth_root"
+    _berth_follow
+    if test -z "$earlier_root"
+        functions -q __mise_env_eval; and __mise_env_eval
+        functions -q __direnv_export_eval; and __direnv_export_eval
+    end
+    return 0
+end
+
+# Each transition defines these two anew.
+if not functions -q _berth_lower
+    function _berth_lift; end
+    function _berth_lower; end
+end
 set -g _berth_root ''
+# A new shell has inherited what direnv loaded, but mise may have run in it already.
+set -g _berth_direnv "$DIRENV_DIFF"
 _berth_hook

@@ -2,6 +2,7 @@
 
 pub mod transition;
 
+use berth_proto::records::Variables;
 use berth_proto::text::shell_word;
 
 use self::transition::Step;
@@ -34,7 +35,28 @@ impl Shell {
         }
     }
 
-    /// Tells the person, who is shown nothing of the hook's own stderr.
+    /// Defines the two functions that the hook calls around direnv's and mise's hooks. Calling
+    /// either twice in a row does no harm.
+    pub fn lift_and_lower(self, applied: &Variables) -> String {
+        let lines = |steps: Vec<Step>| steps.iter().map(|it| self.line(it)).collect::<String>();
+        let (lift, lower) = (lines(transition::lift(applied)), lines(transition::lower(applied)));
+        match self {
+            Self::Fish => format!(
+                "function _berth_lift\nset -q _berth_lifted; and return\n\
+                 {lift}set -g _berth_lifted yes\nend\n\
+                 function _berth_lower\nset -q _berth_lifted; or return\n\
+                 {lower}set -eg _berth_lifted\nend\n"
+            ),
+            Self::Bash | Self::Zsh => format!(
+                "_berth_lift() {{\n[[ -z $_berth_lifted ]] || return 0\n\
+                 {lift}_berth_lifted=yes\n}}\n\
+                 _berth_lower() {{\n[[ -n $_berth_lifted ]] || return 0\n\
+                 {lower}_berth_lifted=\n}}\n"
+            ),
+        }
+    }
+
+    /// Prints `text` for the person. The hook discards what `berth` itself writes to stderr.
     pub fn warning(self, text: &str) -> String {
         format!("echo {} >&2\n", self.word(text))
     }

@@ -12,6 +12,9 @@ use crate::term::shell;
 /// Lists what the hook has set. `eval "$(berth env)"` overwrites [`shell::EXPORTS`], but not this.
 const APPLIED: &str = "_BERTH_APPLIED";
 
+/// Holds the values that the hook has set, as JSON.
+const VALUES: &str = "_BERTH_VALUES";
+
 #[derive(Debug, PartialEq)]
 pub enum Step {
     Export(String, String),
@@ -24,6 +27,15 @@ pub enum Step {
     },
 }
 
+/// What becomes of a value that has replaced one of berth's since the last transition.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Changes {
+    /// The person set it inside the checkout, so it goes with the checkout's variables.
+    Discard,
+    /// The shell's startup files set it, so it is the value to come back to.
+    Keep,
+}
+
 fn exported_copy(name: &str) -> String {
     format!("_BERTH_WAS_{name}")
 }
@@ -32,28 +44,66 @@ fn private_copy(name: &str) -> String {
     format!("_berth_was_{name}")
 }
 
+fn lifted_copy(name: &str) -> String {
+    format!("_berth_lifted_{name}")
+}
+
+fn moving(from: impl Into<String>, to: impl Into<String>, export: bool) -> Step {
+    Step::Move { from: from.into(), to: to.into(), export }
+}
+
 /// The steps from a shell's `environment` to `wanted`.
-pub fn steps(environment: &Variables, wanted: &Variables) -> Vec<Step> {
+pub fn steps(environment: &Variables, wanted: &Variables, changes: Changes) -> Vec<Step> {
     let lists = [APPLIED, shell::EXPORTS].map(|list| environment.get(list));
     let mut applied: BTreeSet<&str> =
         lists.into_iter().flatten().flat_map(|list| shell::listed_names(list)).collect();
-    applied.extend([APPLIED, shell::EXPORTS]);
+    applied.extend([APPLIED, VALUES, shell::EXPORTS]);
+    let values = environment.get(VALUES).and_then(|json| serde_json::from_str(json).ok());
+    let values: Variables = values.unwrap_or_default();
+    let is_kept = |name: &str| {
+        changes == Changes::Keep
+            && values.get(name).is_some_and(|value| environment.get(name) != Some(value))
+    };
 
     let mut steps = Vec::new();
-    for name in &applied {
-        steps.push(Step::Unset((*name).into()));
-        let export = environment.contains_key(&exported_copy(name));
-        let from = if export { exported_copy(name) } else { private_copy(name) };
-        steps.push(Step::Move { from, to: (*name).into(), export });
+    for &name in &applied {
+        if is_kept(name) {
+            steps.extend([Step::Unset(private_copy(name)), Step::Unset(exported_copy(name))]);
+        } else {
+            steps.push(Step::Unset(name.into()));
+            steps.push(moving(private_copy(name), name, false));
+            steps.push(moving(exported_copy(name), name, true));
+        }
     }
     for name in wanted.keys() {
-        let earlier = if applied.contains(&**name) { exported_copy(name) } else { name.clone() };
+        let was_put_back = applied.contains(&**name) && !is_kept(name);
+        let earlier = if was_put_back { exported_copy(name) } else { name.clone() };
         let export = environment.contains_key(&earlier);
-        let to = if export { exported_copy(name) } else { private_copy(name) };
-        steps.push(Step::Move { from: name.clone(), to, export });
+        let copy = if export { exported_copy(name) } else { private_copy(name) };
+        steps.push(moving(name, copy, export));
     }
-    let wanted = shell::with_manifest(wanted.clone());
-    steps.extend(wanted.get(shell::EXPORTS).map(|it| Step::Export(APPLIED.into(), it.clone())));
-    steps.extend(wanted.into_iter().map(|(name, value)| Step::Export(name, value)));
+    let listed = shell::with_manifest(wanted.clone());
+    if let Some(names) = listed.get(shell::EXPORTS) {
+        steps.push(Step::Export(APPLIED.into(), names.clone()));
+        steps.push(Step::Export(VALUES.into(), serde_json::json!(wanted).to_string()));
+    }
+    steps.extend(listed.into_iter().map(|(name, value)| Step::Export(name, value)));
     steps
+}
+
+/// The steps that set berth's variables aside, so that another tool sees the earlier values.
+pub fn lift(applied: &Variables) -> Vec<Step> {
+    let names = applied.keys().map(String::as_str).chain([shell::EXPORTS]);
+    let steps =
+        |name| [moving(name, lifted_copy(name), false), moving(exported_copy(name), name, true)];
+    names.flat_map(steps).collect()
+}
+
+/// The steps that undo [`lift`]. What the other tool has left becomes the earlier values.
+pub fn lower(applied: &Variables) -> Vec<Step> {
+    let kept = applied.keys().map(|name| moving(name, exported_copy(name), true));
+    // An `.envrc` may run `berth env`. direnv removes those variables itself, so they need no list.
+    let unlisted = Step::Unset(shell::EXPORTS.into());
+    let names = applied.keys().map(String::as_str).chain([shell::EXPORTS]);
+    kept.chain([unlisted]).chain(names.map(|name| moving(lifted_copy(name), name, true))).collect()
 }

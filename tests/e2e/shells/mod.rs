@@ -1,13 +1,23 @@
 //! Ports follow `cd` in the real shells.
 
+mod jujutsu;
+mod neighbours;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use berth_tests::{Machine, assert_contains, bin_dir, read, write};
+use berth_tests::{Machine, assert_contains, bin_dir, read, workspace, write};
 use nix::sys::signal::{Signal, kill};
 
 /// Text that any shell would mangle if it were quoted wrongly.
 const AWKWARD: &str = r#"it's \\ "$(id)" `id` %self"#;
+
+/// Puts a program that `.ci/programs/shells` installed on the machine's `PATH`.
+fn provide(machine: &Machine, program: &str) {
+    let installed = workspace().join("target/tools/shells/bin").join(program);
+    assert!(installed.exists(), "run .ci/programs/shells first");
+    symlink(installed, machine.bin().join(program)).unwrap();
+}
 
 /// Runs `lines` in a shell that has loaded the hook. `show` prints what a command would get.
 fn session(machine: &Machine, shell: &str, lines: &str) -> Vec<String> {
