@@ -7,8 +7,8 @@ use berth_tests::{Actor, Machine, assert_contains, bin_dir, node_modules, read, 
 use serde_json::{Value, json};
 
 /// Each name's port and status.
-fn listed(actor: &Actor, directory: &Path) -> BTreeMap<String, Value> {
-    let entries = actor.berth(directory, "names list").json();
+fn listed(actor: &Actor, directory: &Path, flags: &str) -> BTreeMap<String, Value> {
+    let entries = actor.berth(directory, &format!("names list {flags}")).json();
     let entry =
         |it: &Value| (it["name"].as_str().unwrap().into(), json!([it["port"], it["status"]]));
     entries.as_array().unwrap().iter().map(entry).collect()
@@ -26,7 +26,7 @@ fn every_http_role_of_every_checkout_has_a_name_of_its_own() {
     let foreign = json!([{"hostname": "my-shop-docs.localhost", "port": 1, "pid": 0}]);
     write(machine.home.join(".portless/routes.json"), foreign.to_string());
 
-    let names = listed(&human, &shop);
+    let names = listed(&human, &shop, "--all");
     for (name, port, status) in [
         ("my-shop", machine.port(1, 0, 0), "missing"),
         ("my-shop-api", machine.port(2, 0, 0), "missing"),
@@ -38,6 +38,20 @@ fn every_http_role_of_every_checkout_has_a_name_of_its_own() {
         assert_eq!(names.get(name), Some(&json!([port, status])), "{name} in {names:?}");
     }
     assert!(!names.contains_key("my-shop-db"));
+}
+
+#[test]
+fn only_web_and_the_roles_in_use_are_named_unless_all_are_asked_for() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    machine.configure("projects.shop", "extras = { admin = 10, search = 11 }");
+    let login = machine.worktree(&shop, "login");
+    human.berth(&login, "claim --role api").ok();
+    human.serve(&shop, machine.port(1, 0, 10));
+
+    let names: Vec<_> = listed(&human, &shop, "").into_keys().collect();
+    assert_eq!(names, ["login.shop", "login.shop-api", "shop", "shop-admin"]);
+    assert_eq!(listed(&human, &shop, "--all").len(), 14);
 }
 
 #[test]
@@ -80,10 +94,11 @@ fn sync_touches_only_the_aliases_that_berth_made() {
     agent.command(&shop, &portless).args("alias shop-docs 1234").ok();
     agent.berth(&shop, "names sync --dry-run").ok();
     assert_eq!(route("shop"), None);
-    assert_eq!(agent.berth(&shop, "names sync").json()["skipped"][0]["name"], "shop-docs");
+    assert_eq!(agent.berth(&shop, "names sync").json()["added"].as_array().unwrap().len(), 2);
+    assert_eq!(agent.berth(&shop, "names sync --all").json()["skipped"][0]["name"], "shop-docs");
     let ports = [machine.port(1, 0, 0), machine.port(1, 0, 1), machine.port(1, 1, 0), 1234];
     assert_eq!(["shop", "shop-api", "log-in.shop", "shop-docs"].map(route), ports.map(Some));
-    assert_eq!(agent.berth(&shop, "names sync").json()["added"], json!([]));
+    assert_eq!(agent.berth(&shop, "names sync").ok(), "Nothing to change.\n");
 
     agent.command(&shop, &portless).args("alias log-in.shop-api 4321").ok();
     machine.git(&shop, "worktree remove ../Log_in");

@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use berth_proto::ops::{NamesProvider, ShowPolicy, WorktreesList};
+use berth_proto::ops::{Ls, NamesProvider, ShowPolicy, WorktreesList};
 use berth_proto::paths::Paths;
 use berth_proto::rail::Tier;
 use berth_proto::{Code, Error, Result};
@@ -8,10 +8,11 @@ use serde::Serialize;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::launch::names::Made;
 use crate::launch::names::ledger::Ledger;
 use crate::launch::names::plan::{self, Entry, Status};
 use crate::launch::names::portless::Portless;
-use crate::launch::names::{Made, wanted};
+use crate::launch::names::wanted::{self, Roles};
 use crate::term::output;
 use crate::term::render::style::{DIM, GOOD, WARN};
 use crate::term::render::table::{Table, cell, optional, plain};
@@ -22,6 +23,10 @@ use crate::term::render::table::{Table, cell, optional, plain};
 pub struct Args {
     #[command(subcommand)]
     action: Action,
+
+    /// Name every HTTP role, and not only web and those that are in use
+    #[arg(long, global = true)]
+    all: bool,
 }
 
 #[derive(clap::Subcommand, Clone, Copy, PartialEq)]
@@ -73,11 +78,12 @@ impl Command for Args {
             output::note("names are off: the policy has provider = \"none\" under [names]");
         }
 
+        let roles = if self.all { Roles::All } else { roles_in_use(cx).await? };
         let portless = Portless::locate(&cx.paths)?;
         let mut ledger = Ledger::open(&cx.paths, &portless.directory)?;
         let routes = portless.routes()?;
         let ours = plan::still_ours(ledger.made(), &routes);
-        let entries = plan::compare(wanted::names(&worktrees, &ours), &ours, &routes);
+        let entries = plan::compare(wanted::names(&worktrees, &roles, &ours), &ours, &routes);
         let Action::Sync { dry_run } = self.action else {
             return cx.out.result(&entries, |entries| listing(entries, &cx.paths));
         };
@@ -91,7 +97,13 @@ impl Command for Args {
     }
 }
 
-/// Each change is recorded as it is made, so that a failure half-way loses track of nothing.
+async fn roles_in_use(cx: &Context) -> Result<Roles> {
+    let records = cx.daemon.call(&Ls::default()).await?.into_iter();
+    let listening = records.filter(|record| record.live.is_some()).map(|record| record.port);
+    Ok(Roles::InUse { listening: listening.collect() })
+}
+
+/// Makes the changes. Each is recorded as it is made, so that a failure half-way loses track of nothing.
 fn apply(
     entries: &[Entry],
     mut ours: Made,

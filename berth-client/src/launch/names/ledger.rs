@@ -16,7 +16,7 @@ pub struct Ledger {
     /// The state directory of the portless in use.
     key: String,
     by_portless: BTreeMap<String, Made>,
-    /// Two syncs at once would forget each other's aliases.
+    /// Without this lock, two syncs at once would forget each other's aliases.
     _lock: File,
 }
 

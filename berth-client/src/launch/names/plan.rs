@@ -28,12 +28,12 @@ pub struct Entry {
     pub url: String,
     pub status: Status,
     pub port: Port,
-    /// None if it is obsolete.
+    /// An obsolete alias has no target.
     #[serde(flatten)]
     pub target: Option<Target>,
 }
 
-/// What berth made, less what has since been removed or pointed elsewhere by someone else.
+/// The aliases that berth made, and that nobody else has since removed or pointed elsewhere.
 pub fn still_ours(mut made: Made, routes: &Routes) -> Made {
     made.retain(|name, port| {
         let routes = routes.named(name);

@@ -111,7 +111,7 @@ impl Portless {
         Ok(Routes { routes, domains, proxy: port.map(|port| (port, text("proxy.tls").is_some())) })
     }
 
-    /// Overwrites any alias of that name.
+    /// Points `name` at `port`, overwriting any alias of that name.
     pub fn point(&self, name: &str, port: Port) -> Result<()> {
         self.alias([name, &port.to_string()])
     }
@@ -122,7 +122,7 @@ impl Portless {
 
     fn alias(&self, arguments: [&str; 2]) -> Result<()> {
         let mut portless = Command::new(PROGRAM);
-        // It must change the routes that berth has read, and not look for others.
+        // portless must change the routes that berth has read, and not look for others.
         portless.arg("alias").args(arguments).env(STATE_DIR, &self.directory);
         let output = portless.stdin(Stdio::null()).output().cannot("run portless")?;
         if output.status.success() {

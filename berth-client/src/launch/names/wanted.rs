@@ -22,9 +22,30 @@ pub struct Target {
     pub checkout: String,
 }
 
-/// A different name for each HTTP role of each checkout that exists. A name that berth has
-/// `made` for a port stays with that port, so a new worktree never takes over an older one's.
-pub fn names(worktrees: &[Worktree], made: &Made) -> Vec<(String, Port, Target)> {
+/// Which of a checkout's HTTP roles get a name. portless is started once for each alias, so naming
+/// every role of every worktree takes long.
+pub enum Roles {
+    All,
+    /// Web, the roles that the checkout uses, and those with one of these listening ports.
+    InUse {
+        listening: BTreeSet<Port>,
+    },
+}
+
+impl Roles {
+    fn include(&self, worktree: &Worktree, entry: &RolePort) -> bool {
+        let Self::InUse { listening } = self else { return true };
+        entry.role == Name::web()
+            || worktree.in_use.contains(&entry.role)
+            || listening.contains(&entry.port)
+    }
+}
+
+/// A different name for each of `roles` in each checkout that exists.
+///
+/// A name that berth has `made` for a port stays with that port. So a new worktree never takes
+/// over an older one's name, and a name outlasts a restart of its server.
+pub fn names(worktrees: &[Worktree], roles: &Roles, made: &Made) -> Vec<(String, Port, Target)> {
     let live = worktrees
         .iter()
         .filter(|it| matches!(it.status, WorktreeStatus::Active | WorktreeStatus::Overflow));
@@ -48,7 +69,11 @@ pub fn names(worktrees: &[Worktree], made: &Made) -> Vec<(String, Port, Target)>
         let (port, role) = (entry.port, entry.role.clone());
         let mut wishes =
             kept(worktree, entry).into_iter().chain(candidates(worktree, role.clone()));
+        // An unused role also takes its name, so that no name depends on which roles are in use.
         let name = wishes.find(|name| taken.insert(name.clone()))?;
+        if !roles.include(worktree, entry) && !made.contains_key(&name) {
+            return None;
+        }
         let (project, checkout) = (&worktree.checkout.project, &worktree.checkout.worktree);
         let target = Target { project: project.clone(), role, checkout: checkout.clone() };
         Some((order, (name, port, target)))
@@ -58,15 +83,15 @@ pub fn names(worktrees: &[Worktree], made: &Made) -> Vec<(String, Port, Target)>
     named.into_iter().map(|(_, named)| named).collect()
 }
 
-/// The plain name, then ever more numbered ones.
+/// The names that a role could have: the plain one first, and then numbered ones without end.
 fn candidates(worktree: &Worktree, role: Name) -> impl Iterator<Item = String> {
     let project = &worktree.checkout.project;
-    let site = if role == Name::web() { project.to_string() } else { format!("{project}-{role}") };
-    let site = label(&site, "project");
+    let host = if role == Name::web() { project.to_string() } else { format!("{project}-{role}") };
+    let host = label(&host, "project");
     let (first, rest) = if worktree.main || worktree.checkout.slot == Some(0) {
-        (site, String::new())
+        (host, String::new())
     } else {
-        (label(&name_of(Path::new(&worktree.checkout.worktree)), "worktree"), format!(".{site}"))
+        (label(&name_of(Path::new(&worktree.checkout.worktree)), "worktree"), format!(".{host}"))
     };
     (1..).map(move |n| if n == 1 { format!("{first}{rest}") } else { format!("{first}-{n}{rest}") })
 }
