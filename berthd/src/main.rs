@@ -7,6 +7,7 @@ mod engine;
 mod lifecycle;
 mod observe;
 mod store;
+mod switchboard;
 
 use std::io;
 use std::process::ExitCode;
@@ -33,6 +34,10 @@ struct Args {
     /// Be the process that --detach starts
     #[arg(long, hide = true)]
     detached: bool,
+
+    /// Be the switchboard, which the daemon starts for isolated projects
+    #[arg(long, hide = true)]
+    switchboard: bool,
 
     /// Print facts about the policy, the store and the scanner as JSON, and change nothing
     #[arg(long)]
@@ -63,6 +68,9 @@ fn run(args: &Args) -> Result<()> {
     let paths = Paths::from_env()?;
     if args.detached {
         return lifecycle::run(paths, Mode::Detached);
+    }
+    if args.switchboard {
+        return switchboard::run(&paths);
     }
     if args.diagnose {
         let diagnosis = diagnose::run(&paths)?;

@@ -3,6 +3,7 @@
 
 pub mod agents;
 pub mod audit;
+pub mod details;
 pub mod diagnosis;
 pub mod error;
 pub mod events;

@@ -11,11 +11,13 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::error::Cannot;
-use crate::{Error, Result};
+use crate::{Error, Name, Result};
 
 const SOCKET: &str = "berthd.sock";
+/// Where, under the home directory, browser profiles are kept.
+const PROFILES: &str = ".local/share/berth/profiles/";
 /// What fits in a socket address on every supported system.
-const SOCKET_ADDRESS_BYTES: usize = 103;
+pub const SOCKET_ADDRESS_BYTES: usize = 103;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Paths {
@@ -69,16 +71,26 @@ impl Paths {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.state)
     }
 
+    /// The directory of a browser profile, if there is a home directory.
+    pub fn profile(&self, name: &str) -> Option<PathBuf> {
+        Some(self.home.as_ref()?.join(PROFILES).join(name))
+    }
+
     /// A path to the socket that fits in a socket address.
     pub fn socket_address(&self) -> io::Result<SocketAddress> {
-        let path = self.socket();
+        self.address_of(SOCKET)
+    }
+
+    /// A path to this socket in the state directory that fits in a socket address.
+    pub fn address_of(&self, socket: &str) -> io::Result<SocketAddress> {
+        let path = self.state.join(socket);
         if path.as_os_str().len() <= SOCKET_ADDRESS_BYTES {
             return Ok(SocketAddress { path, _shortcut: None });
         }
         let shortcut = tempfile::Builder::new().prefix("berth-").tempdir_in("/tmp")?;
         let link = shortcut.path().join("state");
         symlink(&self.state, &link)?;
-        Ok(SocketAddress { path: link.join(SOCKET), _shortcut: Some(shortcut) })
+        Ok(SocketAddress { path: link.join(socket), _shortcut: Some(shortcut) })
     }
 
     /// `path` with `~` for the home directory.
@@ -91,6 +103,16 @@ impl Paths {
 pub struct SocketAddress {
     pub path: PathBuf,
     _shortcut: Option<TempDir>,
+}
+
+/// The name of a checkout's browser profile.
+pub fn profile_name(project: &Name, checkout: &str) -> String {
+    format!("{project}-{checkout}")
+}
+
+/// The name of the profile of berth's that a browser's command line mentions.
+pub fn profile_in(command_line: &str) -> Option<&str> {
+    command_line.split_once(PROFILES)?.1.split([' ', '/']).next()
 }
 
 /// Options that create a file which only its owner can read.

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::http::header::ETAG;
 use axum::response::{IntoResponse, Response};
+use berth_proto::details::ReportDetail;
 use berth_proto::ops::Check;
-use berth_proto::records::Report;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
@@ -63,7 +63,7 @@ impl Tags {
     }
 }
 
-fn tag_of(report: &mut Report) -> String {
+fn tag_of(report: &mut ReportDetail) -> String {
     let generated_at = std::mem::replace(&mut report.generated_at, Timestamp::UNIX_EPOCH);
     let digest = Sha256::digest(serde_json::to_vec(report).unwrap_or_default());
     report.generated_at = generated_at;

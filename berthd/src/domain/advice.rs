@@ -1,5 +1,6 @@
 //! What to do about a port that needs attention, in terms of what this caller may do.
 
+use berth_proto::Port;
 use berth_proto::records::Advisory;
 
 use super::facts::{Listener, Source};
@@ -19,16 +20,49 @@ impl World<'_> {
     pub(super) fn advice(&self, caller: &Caller, it: &Situation, finding: &Finding) -> Advisory {
         let port = it.port;
         match (finding, it.lease, it.listeners.first()) {
-            (Finding::Strayed { port: stray, name }, Some(lease), _) => {
+            (Finding::Strayed { port: stray, server }, Some(lease), _) => {
                 if !self.owns_lease(caller, lease) {
                     let text = format!("Its server is on {stray}, not {port}: look for it there.");
                     return advise(text, format!("berth who {stray}"));
                 }
                 let text = format!(
-                    "You claimed {port}, but your {name} is on {stray}. Restart it with `berth run \
-                     -- COMMAND`, or keep it there and lease that port."
+                    "You claimed {port}, but your {} is on {stray}. {} Or keep it there, and lease \
+                     that port.",
+                    server.title().unwrap_or("server"),
+                    self.way_to_move(caller, server, port),
                 );
                 advise(text, format!("berth adopt {stray} --owner {}", adopter(caller)))
+            }
+            (Finding::NotIsolated { project }, _, Some(listener)) => {
+                let role = self.policy.spare_role(project);
+                let mend = format!(
+                    "To isolate it, add `{port} = \"{role}\"` to `usual` under [projects.{}] in the \
+                     policy, and restart it.",
+                    project.name
+                );
+                match caller.is_human() || self.owns_listener(caller, listener, None) {
+                    true => advise(
+                        format!("{mend} Or lease the port, and it stays where it is."),
+                        format!("berth adopt {port} --owner {}", adopter(caller)),
+                    ),
+                    false => advise(
+                        format!("It is not yours, so ask a human. {mend}"),
+                        "berth focus --show",
+                    ),
+                }
+            }
+            (Finding::OnUsualPort | Finding::Shadowing, _, Some(listener)) => {
+                let cause = match finding {
+                    Finding::OnUsualPort => {
+                        "It started with no preload, or is a program that no preload moves: `berth run` says which."
+                    }
+                    _ => "The switchboard takes the number over as soon as it is free.",
+                };
+                let advice = match caller.is_human() {
+                    true => self.for_human(it, listener),
+                    false => self.for_agent(caller, it, finding),
+                };
+                Advisory { text: format!("{cause} {}", advice.text), ..advice }
             }
             (Finding::Misfit, Some(lease), _) => self.about_misfit(caller, lease),
             (Finding::PartlyUp { stack }, ..) => advise(
@@ -59,6 +93,27 @@ impl World<'_> {
         }
     }
 
+    /// How a server that ignored its claim gets to `port`. It may have been started by `berth run`
+    /// already, so that alone is no answer.
+    fn way_to_move(&self, caller: &Caller, server: &Listener, port: Port) -> String {
+        let remedy = server.source.process().and_then(|(process, name)| {
+            berth_tools::remedy(name, &self.probe.arguments(process), port.get())
+        });
+        let remedy = remedy.map_or("make it listen on $PORT".into(), |it| it.to_string());
+        let is_isolated =
+            server.place.site.as_ref().is_some_and(|it| self.isolated_project(it).is_some());
+        let otherwise = match (is_isolated, caller.is_human()) {
+            (true, _) => "",
+            (false, true) => {
+                " With no edit, `berth project add --isolate` moves a Node, Python or Ruby server."
+            }
+            (false, false) => {
+                " With no edit, a human can run `berth project add --isolate`, which moves a Node, Python or Ruby server."
+            }
+        };
+        format!("To move it, {remedy}.{otherwise}")
+    }
+
     fn about_misfit(&self, caller: &Caller, lease: &Lease) -> Advisory {
         let release = format!("berth release --port {}", lease.port);
         if self.registry.same_owner(&caller.owner, &lease.owner) {
@@ -76,6 +131,10 @@ impl World<'_> {
             Source::Container(container) => {
                 advise("Stop the container if it is not needed.", container.stop_command())
             }
+            Source::Switchboard { .. } => advise(
+                "Make the switchboard let go of its project's numbers.",
+                "berth focus --none",
+            ),
             Source::Forwarder { .. } => advise("Find the container, and stop it.", "docker ps"),
             Source::Foreign { .. } => advise(
                 "berth cannot stop it. Reserve the port in the policy, or use another.",

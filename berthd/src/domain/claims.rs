@@ -90,7 +90,7 @@ impl World<'_> {
     }
 
     /// Stale leases are taken over only when nothing else is left.
-    fn dynamic_ports(&self, number: usize) -> Result<Vec<Port>> {
+    pub(super) fn dynamic_ports(&self, number: usize) -> Result<Vec<Port>> {
         let pool = || self.unclaimed_in(self.policy.dynamic);
         let unleased = pool().filter(|port| self.lease(*port).is_none());
         let stale = pool().filter(|port| self.lease(*port).is_some_and(|it| !self.blocks(it)));
@@ -141,7 +141,7 @@ impl World<'_> {
         format!("{port} {verdict}{}", purpose.map(|it| format!(": {it}")).unwrap_or_default())
     }
 
-    fn new_lease(&self, caller: &Caller, seat: Option<&Seat>, port: Port) -> Lease {
+    pub(super) fn new_lease(&self, caller: &Caller, seat: Option<&Seat>, port: Port) -> Lease {
         let (kind, now) = (self.kind_for(seat, port), self.probe.now());
         Lease {
             port,
@@ -155,6 +155,8 @@ impl World<'_> {
             expires: now.checked_add(self.policy.ttl).ok().filter(|_| kind == Some(Kind::Dynamic)),
             note: None,
             process: None,
+            guests: Vec::new(),
+            moved_from: None,
         }
     }
 
@@ -215,7 +217,14 @@ impl Draft<'_> {
                     && own.role.is_none()
                 {
                     true => Lease { note, expires: fresh.expires, ..own },
-                    false => Lease { created: own.created, since: own.since, note, ..fresh },
+                    false => Lease {
+                        created: own.created,
+                        since: own.since,
+                        note,
+                        guests: own.commands().collect(),
+                        moved_from: own.moved_from,
+                        ..fresh
+                    },
                 };
                 self.registry.leases.put(renewed.clone());
                 return Ok(renewed);
@@ -227,7 +236,7 @@ impl Draft<'_> {
         Ok(lease)
     }
 
-    fn replace_lease(&mut self, lease: Lease, kind: EventKind) {
+    pub(super) fn replace_lease(&mut self, lease: Lease, kind: EventKind) {
         if let Some(old) = self.registry.leases.get(&lease.port).cloned() {
             let how = if self.world().has_run_out(&old) {
                 "ended with its command"
@@ -282,21 +291,22 @@ impl Draft<'_> {
         }
         let fresh = world.new_lease(caller, seat, port);
         // An earlier claim stays. So does an agent's whose server a person is restarting.
-        let stays = world.lease(port).is_some_and(|lease| {
+        let staying = world.lease(port).filter(|lease| {
             world.blocks(lease)
                 && lease.checkout == fresh.checkout
                 && (caller.is_human() || self.registry.same_owner(&lease.owner, &caller.owner))
         });
-        if !stays {
-            if let Some(error) = world.obstacle(caller, port, way_forward) {
-                return Err(error);
-            }
-            let since = caller.process.map_or(fresh.since, |process| process.started);
-            self.replace_lease(
-                Lease { process: caller.process, since, ..fresh },
-                EventKind::Claimed,
-            );
+        if let Some(lease) = staying {
+            let running = lease.guests.iter().copied().filter(|it| self.probe.is_running(*it));
+            let guests = running.chain(caller.process).collect();
+            self.registry.leases.put(Lease { guests, moved_from: None, ..lease.clone() });
+            return Ok(());
         }
+        if let Some(error) = world.obstacle(caller, port, way_forward) {
+            return Err(error);
+        }
+        let since = caller.process.map_or(fresh.since, |process| process.started);
+        self.replace_lease(Lease { process: caller.process, since, ..fresh }, EventKind::Claimed);
         Ok(())
     }
 
@@ -307,6 +317,9 @@ impl Draft<'_> {
             return Err(Error::not_found(format!("nothing listens on {port}"))
                 .hint("`berth claim` leases a port before its server starts."));
         };
+        if listener.is_switchboard() {
+            return Err(world.switchboard_refusal(port, "it is nobody's server to adopt"));
+        }
         if let Some(lease) = world.lease(port) {
             return Err(Error::conflict(format!("{port} is already {}", world.leasing(lease))));
         }

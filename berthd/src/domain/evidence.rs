@@ -21,6 +21,7 @@ impl World<'_> {
         }
         lines.extend(it.lease.map(|lease| self.leasing(lease)));
         lines.extend(self.purpose(it));
+        lines.extend(self.route_evidence(it.port));
         lines.extend(self.reason(it, finding));
         lines
     }
@@ -35,7 +36,7 @@ impl World<'_> {
         let (who, on) = (self.holder(listener).process(), list(&listener.addresses));
         match &listener.source {
             _ if is_dashboard(listener) => format!("berth's dashboard, {who}, listens on {on}"),
-            Source::Process { .. } => format!("{who} listens on {on}"),
+            Source::Process { .. } | Source::Switchboard { .. } => format!("{who} listens on {on}"),
             Source::Container(_) => format!("{who} publishes it on {on}"),
             Source::Forwarder { .. } => format!("{who} forwards {on} to an unknown container"),
             Source::Foreign { uid: Some(uid), process: Some(_) } => {
@@ -117,8 +118,18 @@ impl World<'_> {
             Finding::OrphanLease => "the lease's checkout was deleted".into(),
             Finding::Squatter => "the listener runs in another checkout".into(),
             Finding::Overstay | Finding::Stale => format!("the lease ran out at {:.0}", expires?),
-            Finding::Strayed { port, name } => {
-                format!("{} was claimed, but the lessee's {name} is on {port}", it.port)
+            Finding::Strayed { port, server } => {
+                let (owner, name) = (it.lease?.owner.record(), server.title()?);
+                format!("{owner} claimed {}, but its {name} is on {port}", it.port)
+            }
+            Finding::OnUsualPort => {
+                "it was not moved, so every checkout reaches this one server".into()
+            }
+            Finding::Shadowing => {
+                "browsers and programs with no preload reach this listener instead".into()
+            }
+            Finding::NotIsolated { .. } => {
+                "it is not isolated: every checkout reaches this one server".into()
             }
             Finding::Misfit => "the policy no longer gives this port to that lease".into(),
             Finding::PartlyUp { stack } => format!("other services of {stack} are up"),

@@ -12,6 +12,29 @@ use jiff::Timestamp;
 
 use super::registry::{ProcessId, Site, Uptime};
 
+/// Programs that hold a port only on a container's behalf, by the start of their name.
+const FORWARDERS: [&str; 15] = [
+    "docker-proxy",
+    "dockerd",
+    "com.docker.",
+    "vpnkit",
+    "rootlesskit",
+    "rootlessport",
+    "slirp4netns",
+    "pasta",
+    "passt",
+    "gvproxy",
+    "conmon",
+    "limactl",
+    "OrbStack",
+    "containerd",
+    "wslrelay",
+];
+
+pub fn is_container_forwarder(name: &str) -> bool {
+    FORWARDERS.iter().any(|forwarder| name.starts_with(forwarder))
+}
+
 /// Answers about the machine. Each is looked up when first asked for, and holds for the
 /// rest of one request, so that a question about one port does not pay for them all.
 pub trait Probe {
@@ -30,6 +53,12 @@ pub trait Probe {
     fn survey(&self);
     fn is_running(&self, process: ProcessId) -> bool;
     fn presence(&self, site: &Site) -> Presence;
+    /// Where a process runs.
+    fn place(&self, process: ProcessId) -> Place;
+    /// A process's command line. It may hold secrets, so it is never kept or published.
+    fn arguments(&self, process: ProcessId) -> Vec<String>;
+    /// The innermost checkout around a real path.
+    fn site(&self, directory: &Path) -> Option<Site>;
     /// A path as a message should show it.
     fn show(&self, path: &Path) -> String;
 }
@@ -59,11 +88,28 @@ pub struct Listener {
     pub place: Place,
 }
 
+impl Listener {
+    /// The name that people know its process by.
+    pub fn title(&self) -> Option<&str> {
+        match &self.source {
+            Source::Process { title, .. } => Some(title),
+            other => other.process().map(|(_, name)| name),
+        }
+    }
+
+    pub fn is_switchboard(&self) -> bool {
+        matches!(self.source, Source::Switchboard { .. })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Source {
     Process {
         id: ProcessId,
+        /// The kernel's name for it.
         name: String,
+        /// The name that people know it by, such as `vite` or `server.js`.
+        title: String,
         lineage: Arc<Lineage>,
     },
     /// A container engine's proxy, for a container that no engine has told of.
@@ -72,6 +118,10 @@ pub enum Source {
         name: String,
     },
     Container(Arc<Container>),
+    /// berth's own process that answers for moved numbers.
+    Switchboard {
+        id: ProcessId,
+    },
     /// Its process belongs to this other user, or cannot be read.
     Foreign {
         uid: Option<u32>,
@@ -85,6 +135,7 @@ impl Source {
             Self::Process { id, name, .. }
             | Self::Forwarder { id, name }
             | Self::Foreign { process: Some((id, name)), .. } => Some((*id, name)),
+            Self::Switchboard { id } => Some((*id, "berth's switchboard")),
             Self::Container(_) | Self::Foreign { process: None, .. } => None,
         }
     }

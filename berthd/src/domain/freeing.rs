@@ -24,6 +24,9 @@ impl World<'_> {
         let listeners = self.probe.listeners(port);
         for listener in listeners.iter() {
             let (why, hint) = match &listener.source {
+                Source::Switchboard { .. } => {
+                    return Err(self.switchboard_refusal(port, "berth never signals that"));
+                }
                 Source::Container(container) => (
                     "berth never signals a container's forwarder",
                     format!("Stop the container: {}", container.stop_command()),

@@ -5,13 +5,16 @@
 pub mod admission;
 mod advice;
 pub mod assignment;
+mod checkout_name;
 pub mod claims;
 pub mod draft;
 mod evidence;
 pub mod facts;
 pub mod freeing;
+mod hosts;
 pub mod housekeeping;
 pub mod identity;
+pub mod isolation;
 mod ownership;
 pub mod policy;
 pub mod projects;

@@ -81,6 +81,18 @@ impl Probe for Machine {
         }
     }
 
+    fn place(&self, _: ProcessId) -> Place {
+        Place::default()
+    }
+
+    fn arguments(&self, _: ProcessId) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn site(&self, _: &Path) -> Option<Site> {
+        None
+    }
+
     fn show(&self, path: &Path) -> String {
         path.display().to_string()
     }
@@ -190,7 +202,10 @@ fn check(before: &World, after: &World, caller: &Caller, granted: &[Lease]) {
     }
     for old in before.leases().filter(|it| it.owner != caller.owner) {
         if !before.is_stale(old) && !before.is_orphaned(old) {
-            assert_eq!(after.registry.leases.get(&old.port), Some(old), "a live lease was taken");
+            // A person's `run` is noted on an agent's lease, which stays the agent's.
+            let now = after.registry.leases.get(&old.port).cloned();
+            let now = now.map(|it| Lease { guests: old.guests.clone(), ..it });
+            assert_eq!(now.as_ref(), Some(old), "a live lease was taken");
         }
     }
     let mut seated = HashMap::new();

@@ -54,10 +54,22 @@ impl<'a> World<'a> {
                 }
                 None => (Some(&first.name), None, None),
             },
-            _ => (None, None, None),
+            _ => {
+                let mut isolated = self.isolated_projects();
+                (
+                    isolated
+                        .find(|project| project.usual.contains_key(&it.port))
+                        .map(|it| &it.name),
+                    None,
+                    None,
+                )
+            }
         };
-        let role = it.assignment.role().or_else(|| it.lease?.role.as_ref());
-        let is_server = it.lease.is_some() || bound_from.is_some();
+        let usual = || self.isolated_projects().find_map(|project| project.usual.get(&it.port));
+        let role = it.assignment.role().or_else(|| it.lease?.role.as_ref()).or_else(usual);
+        let is_server = it.lease.is_some()
+            || bound_from.is_some()
+            || live.is_some_and(Listener::is_switchboard);
         let has_url = role.map_or(is_server && !live.is_some_and(is_dashboard), speaks_http);
         let kind = it.assignment.kind();
         let mut holders = it.listeners.iter().map(|listener| self.holder(listener));
@@ -114,7 +126,7 @@ impl<'a> World<'a> {
         let owner = self.starter(listener).map(|owner| owner.record());
         let site = listener.place.site.as_ref();
         Holder {
-            holder: container.clone().or(process.map(|(_, name)| name.into())),
+            holder: container.clone().or(listener.title().map(Into::into)),
             pid: process.map(|(id, _)| id.pid),
             addresses: listener.addresses.clone(),
             cwd: listener.place.cwd.as_deref().map(text),

@@ -157,6 +157,27 @@ pub struct Seat {
     /// The roles that a Compose override moves.
     pub moved: BTreeSet<Name>,
     pub missing_since: Option<Timestamp>,
+    /// Set on at most one checkout of an isolated project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub focus: Option<Focus>,
+}
+
+/// A project's focus, as it is recorded on one of its checkouts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Focus {
+    pub kind: FocusKind,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FocusKind {
+    /// Nobody chose this checkout: it served while no other was in focus.
+    FirstToServe,
+    /// A person chose this checkout, with `berth focus` or by starting a server in it.
+    Chosen,
+    /// A person asked that no checkout of the project be in focus.
+    Suspended,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -185,6 +206,19 @@ pub struct Lease {
     pub note: Option<Note>,
     /// The command that `berth run` became. The lease ends with it.
     pub process: Option<ProcessId>,
+    /// The commands that `berth run` started while this lease stood. It does not end with them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guests: Vec<ProcessId>,
+    /// The number that a server asked for when it was given this port.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<Port>,
+}
+
+impl Lease {
+    /// Every command that was started on this lease. Some may have ended.
+    pub fn commands(&self) -> impl Iterator<Item = ProcessId> {
+        self.process.iter().chain(&self.guests).copied()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -59,6 +59,18 @@ impl<'a> World<'a> {
         roles
     }
 
+    pub fn has_every_port(&self, seat: &Seat) -> bool {
+        self.roles_at(seat).into_iter().all(|(role, _)| self.port_of(seat, role).is_some())
+    }
+
+    /// The port of one of the checkout's roles.
+    pub fn port_of(&self, seat: &Seat, role: &Name) -> Option<Port> {
+        let extra = || self.project_of(&seat.site)?.extras.get(role);
+        let offset = self.policy.roles.get(role).or_else(extra);
+        let computed = offset.and_then(|offset| self.computed_port(seat, *offset));
+        computed.or_else(|| seat.overflow.get(role).copied())
+    }
+
     pub fn ports(&self, seat: &Seat) -> CheckoutPorts {
         let project = self.project_of(&seat.site);
         let slot = self.slot(seat);
@@ -188,6 +200,7 @@ impl Draft<'_> {
             overflow: known.map_or_else(BTreeMap::new, |seat| seat.overflow.clone()),
             moved: known.map_or_else(BTreeSet::new, |seat| seat.moved.clone()),
             missing_since: None,
+            focus: known.and_then(|seat| seat.focus),
         }
     }
 

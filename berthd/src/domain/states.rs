@@ -8,6 +8,7 @@ use berth_proto::{Name, Port};
 use super::assignment::Assignment;
 use super::facts::{Listener, Source};
 use super::ownership::is_from;
+use super::policy::Project;
 use super::registry::{Lease, Owner};
 use super::world::World;
 
@@ -30,7 +31,15 @@ pub enum Finding<'a> {
     /// The lessee's server listens on another port.
     Strayed {
         port: Port,
-        name: String,
+        server: Box<Listener>,
+    },
+    /// A server of an isolated project sits on one of the project's usual ports itself.
+    OnUsualPort,
+    /// The listener holds a number that the switchboard should answer for.
+    Shadowing,
+    /// A server of an isolated project has stayed on a fixed port that is not a usual one.
+    NotIsolated {
+        project: &'a Project,
     },
     Misfit,
     PartlyUp {
@@ -46,11 +55,15 @@ pub enum Finding<'a> {
 impl Finding<'_> {
     pub fn state(&self) -> State {
         match self {
-            Self::Crowded | Self::TakenFromLessee => State::Conflict,
+            Self::Crowded | Self::TakenFromLessee | Self::Shadowing => State::Conflict,
             Self::OrphanListener | Self::OrphanLease => State::Orphan,
             Self::Squatter => State::Squatter,
             Self::Overstay => State::Overstay,
-            Self::Strayed { .. } | Self::Misfit | Self::PartlyUp { .. } => State::Drift,
+            Self::Strayed { .. }
+            | Self::OnUsualPort
+            | Self::NotIsolated { .. }
+            | Self::Misfit
+            | Self::PartlyUp { .. } => State::Drift,
             Self::Stale => State::Stale,
             Self::Ok => State::Ok,
             Self::Idle => State::Idle,
@@ -67,6 +80,14 @@ impl<'a> World<'a> {
     }
 
     pub fn finding(&self, it: &Situation<'a>) -> Finding<'a> {
+        if let [listener] = &it.listeners[..] {
+            let isolation = || self.isolation_finding(it, listener);
+            if let Some(finding) =
+                listener.is_switchboard().then_some(Finding::Ok).or_else(isolation)
+            {
+                return finding;
+            }
+        }
         match (&it.listeners[..], it.lease) {
             ([_, _, ..], _) => Finding::Crowded,
             ([listener], Some(lease)) => self.leased_and_bound(lease, listener),
@@ -131,8 +152,8 @@ impl<'a> World<'a> {
     fn leased(&self, lease: &Lease) -> Finding<'a> {
         if self.is_orphaned(lease) {
             Finding::OrphanLease
-        } else if let Some((port, name)) = self.stray_server(lease) {
-            Finding::Strayed { port, name }
+        } else if let Some((port, server)) = self.stray_server(lease) {
+            Finding::Strayed { port, server: server.into() }
         } else if !self.fits(lease) {
             Finding::Misfit
         } else if self.is_stale(lease) {
@@ -215,8 +236,8 @@ impl<'a> World<'a> {
     }
 
     /// A server that the lessee started after claiming, on a port that berth did not give it.
-    fn stray_server(&self, lease: &Lease) -> Option<(Port, String)> {
-        lease.checkout.as_ref()?;
+    fn stray_server(&self, lease: &Lease) -> Option<(Port, Listener)> {
+        lease.checkout.as_ref().filter(|_| lease.moved_from.is_none())?;
         self.probe.survey();
         let unallocated = |port: &&Port| {
             !self.policy.ephemeral.contains(**port)
@@ -234,14 +255,14 @@ impl<'a> World<'a> {
         };
         self.probe.bound().iter().filter(unallocated).find_map(|port| {
             self.probe.listeners(*port).iter().find_map(|listener| {
-                let (process, name) = listener.source.process()?;
+                let (process, _) = listener.source.process()?;
                 let is_stray = is_from(listener, lease.checkout.as_ref()) == Some(true)
                     && process.started.follows(lease.since)
                     && !is_dashboard(listener)
                     && !self.is_ignored(listener)
                     && self.registry.same_owner(&self.starter(listener)?, &lease.owner)
                     && !is_placed(process);
-                is_stray.then(|| (*port, name.to_owned()))
+                is_stray.then(|| (*port, listener.clone()))
             })
         })
     }
@@ -251,9 +272,9 @@ impl<'a> World<'a> {
         let matches = |ignored: &String, name: &str| {
             ignored == name || (name.len() == 15 && ignored.starts_with(name))
         };
-        listener.source.process().is_some_and(|(_, name)| {
-            self.policy.ignore_processes.iter().any(|ignored| matches(ignored, name))
-        })
+        let mut names =
+            listener.source.process().map(|(_, name)| name).into_iter().chain(listener.title());
+        names.any(|name| self.policy.ignore_processes.iter().any(|ignored| matches(ignored, name)))
     }
 }
 

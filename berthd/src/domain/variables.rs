@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use berth_proto::ops::{Environment, Exported};
+use berth_proto::ops::{CHECKOUT, Environment, Exported, ISOLATED};
 use berth_proto::records::{CheckoutPorts, Variables};
 use berth_proto::{Name, roles};
 
+use super::checkout_name::checkout_name;
 use super::identity::Caller;
 use super::policy::template;
 use super::registry::Seat;
@@ -25,7 +26,15 @@ impl World<'_> {
         let variables = match seat.zip(checkout.as_ref()) {
             Some((seat, checkout)) => {
                 let in_use = self.roles_in_use(seat);
-                self.variables(seat, checkout, |role| *role == Name::web() || in_use.contains(role))
+                // A command that starts several servers would put each of them on `PORT`.
+                let isolated = project.filter(|project| project.isolate);
+                let is_moved = |role: &Name| {
+                    isolated.is_some_and(|it| it.usual.values().any(|usual| usual == role))
+                };
+                self.variables(seat, checkout, |role| match *role == Name::web() {
+                    true => !is_moved(role),
+                    false => in_use.contains(role),
+                })
             }
             None => self.shared_variables(),
         };
@@ -46,7 +55,8 @@ impl World<'_> {
         let mut roles: BTreeSet<Name> = leased.chain(seat.moved.iter().cloned()).collect();
         if let Some(project) = self.project_of(&seat.site) {
             roles.extend(project.apps.values().cloned());
-            roles.extend(project.env.values().flat_map(|text| template::roles(text)));
+            let named = project.env.values().flat_map(|text| template::roles(text));
+            roles.extend(named.filter(|role| self.policy.has_role(Some(project), role)));
         }
         roles
     }
@@ -69,11 +79,14 @@ impl World<'_> {
     ) -> Variables {
         let mut variables = self.shared_variables();
         variables.insert("BERTH_PROJECT".into(), checkout.project.to_string());
+        let own_name = checkout_name(&seat.site);
+        variables.insert(CHECKOUT.into(), own_name.clone());
+        variables.extend(self.isolated_project(&seat.site).map(|_| (ISOLATED.into(), "1".into())));
         variables.extend(checkout.block.map(|block| ("BERTH_BLOCK".into(), block.to_string())));
         let ports = checkout.ports.iter().filter(|entry| wanted(&entry.role));
         variables.extend(ports.map(|entry| (entry.env.clone(), entry.port.to_string())));
         for (name, text) in self.project_of(&seat.site).iter().flat_map(|project| &project.env) {
-            let filled = template::fill(text, |role| checkout.port(role.as_str()));
+            let filled = template::fill(text, &own_name, |role| checkout.port(role.as_str()));
             variables.extend(filled.map(|value| (name.clone(), value)));
         }
         variables

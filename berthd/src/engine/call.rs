@@ -14,7 +14,7 @@ use super::{Engine, lock};
 use crate::domain::draft::Draft;
 use crate::domain::facts::Lineage;
 use crate::domain::identity::Caller;
-use crate::domain::registry::{CheckoutId, Owner, Registry};
+use crate::domain::registry::{CheckoutId, Owner, Registry, Site};
 use crate::domain::seats::Need;
 use crate::domain::world::World;
 use crate::observe::checkouts::{self, Marking};
@@ -76,9 +76,10 @@ impl<'a> Call<'a> {
         notice.into_iter().chain(policy).chain(self.warnings.into_inner()).collect()
     }
 
-    /// What is wrong with the store or the policy, however long ago it happened.
+    /// What is wrong with the store, the policy or the switchboard, however long ago it happened.
     pub(super) fn standing_warnings(&self) -> Vec<String> {
-        self.engine.notice.iter().cloned().chain(self.policy_warnings()).collect()
+        let notice = self.engine.notice.iter().cloned();
+        notice.chain(self.policy_warnings()).chain(self.engine.router.troubles()).collect()
     }
 
     fn policy_warnings(&self) -> Vec<String> {
@@ -99,6 +100,30 @@ impl<'a> Call<'a> {
         let snapshot = self.engine.snapshot(&self.loaded.policy, &self.registry);
         let answer = answer(&World::new(&self.loaded.policy, &self.registry, &snapshot));
         snapshot.verify().and(answer)
+    }
+
+    /// Like [`Call::read`], once the switchboard has caught up with the servers. Whoever is told
+    /// that a server is up may connect to its number at once.
+    pub(super) fn read_routed<T>(&self, answer: impl FnOnce(&World) -> Result<T>) -> Result<T> {
+        if !self.loaded.policy.projects.iter().any(|project| project.isolate) {
+            return self.read(answer);
+        }
+        self.engine.reroute();
+        self.engine.view(answer).flatten()
+    }
+
+    /// The same caller, asking about a checkout that its directory need not be in.
+    pub(super) fn within(&self, site: Site) -> Self {
+        let directory = Some(site.root.0.clone());
+        Self {
+            caller: Caller { directory, site: Some(site), ..self.caller.clone() },
+            lineage: self.lineage.clone(),
+            loaded: self.loaded.clone(),
+            registry: self.registry.clone(),
+            digest: None,
+            warnings: RefCell::default(),
+            ..*self
+        }
     }
 
     /// Notes that a known session is still at work. A read is answered even if that fails.

@@ -6,6 +6,7 @@ mod checkout;
 mod feed;
 mod free;
 mod handlers;
+mod router;
 mod watcher;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,6 +20,7 @@ use tokio::sync::watch;
 pub use self::call::{Call, Viewer};
 use self::feed::Feed;
 pub use self::handlers::Handle;
+use self::router::Router;
 use self::watcher::Watcher;
 use crate::domain::draft::Draft;
 use crate::domain::facts::Container;
@@ -43,6 +45,7 @@ pub struct Engine {
     /// The last committed registry, for readers, who never wait for a write.
     committed: Mutex<Registry>,
     watcher: Mutex<Watcher>,
+    router: Router,
     /// What the user should hear about the store.
     notice: Option<String>,
     started: Timestamp,
@@ -67,6 +70,7 @@ impl Engine {
             committed: Mutex::new(store.registry().clone()),
             store: Mutex::new(store),
             watcher: Mutex::default(),
+            router: Router::new()?,
             started: berth_proto::now(),
             stopping: watch::Sender::new(false),
             paths,
@@ -107,7 +111,15 @@ impl Engine {
         registry: &Registry,
         containers: Vec<Arc<Container>>,
     ) -> Snapshot<'_> {
-        Snapshot::new(&self.scanner, &self.paths, policy.clone(), registry.clone(), containers)
+        let switchboard = self.router.switchboard_pid();
+        Snapshot::new(
+            &self.scanner,
+            &self.paths,
+            policy.clone(),
+            registry.clone(),
+            containers,
+            switchboard,
+        )
     }
 
     /// Makes a draft the truth: on disk, then in memory, then to subscribers.

@@ -108,6 +108,7 @@ impl Engine {
             self.scanner.retain(&sockets.iter().map(|(_, id)| *id).collect());
             (watcher.sockets, watcher.containers) = (Some(sockets), containers);
             self.publish_changes(&mut watcher, &ports, is_first);
+            self.router.wake();
         }
         drop(watcher);
         let has_ended = |process| !self.scanner.host.is_running(process);
@@ -206,7 +207,7 @@ impl Engine {
     }
 
     /// A write that no caller asked for.
-    fn maintain<T>(&self, decide: impl FnOnce(&mut Draft) -> T) -> Result<T> {
+    pub(super) fn maintain<T>(&self, decide: impl FnOnce(&mut Draft) -> T) -> Result<T> {
         let mut store = lock(&self.store);
         let policy = self.policy.current().policy;
         let snapshot = self.snapshot(&policy, store.registry());

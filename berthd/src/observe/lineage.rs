@@ -1,6 +1,6 @@
 //! Reading a process and its ancestors.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use berth_proto::agents::{AGENTS, Agent, Markers};
 
@@ -31,7 +31,8 @@ pub fn describe(host: &Host, process: Process) -> Ancestor {
     let markers = host.environment(pid).map(|environment| environment.markers);
     Ancestor {
         id: process.id,
-        program: Agent::of_executable(&process.name).or_else(|| agent_program(&host.program(pid))),
+        program: Agent::of_executable(&process.name)
+            .or_else(|| agent_program(&host.arguments(pid))),
         named: markers
             .as_ref()
             .map_or_else(Vec::new, |markers| named_agents(host, &process, markers)),
@@ -40,8 +41,8 @@ pub fn describe(host: &Host, process: Process) -> Ancestor {
     }
 }
 
-fn agent_program(words: &[PathBuf]) -> Option<&'static Agent> {
-    let mut names = words.iter().map(|word| word.file_name()?.to_str());
+fn agent_program(words: &[String]) -> Option<&'static Agent> {
+    let mut names = words.iter().map(|word| Path::new(word).file_name()?.to_str());
     match names.next()?? {
         name if INTERPRETERS.contains(&name) => Agent::of_executable(names.next()??),
         name => Agent::of_executable(name),
@@ -65,7 +66,7 @@ mod tests {
     #[test]
     fn an_agent_is_known_by_its_program_or_its_script() {
         let tool = |line: &str| {
-            agent_program(&line.split(' ').map(PathBuf::from).collect::<Vec<_>>()).map(|it| it.tool)
+            agent_program(&line.split(' ').map(String::from).collect::<Vec<_>>()).map(|it| it.tool)
         };
         assert_eq!(tool("/opt/bin/claude --continue"), Some("claude-code"));
         assert_eq!(tool("/usr/bin/node /usr/lib/bin/codex.js"), Some("codex"));

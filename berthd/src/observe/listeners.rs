@@ -7,26 +7,7 @@ use berth_proto::Port;
 use nix::unistd::geteuid;
 
 use super::scanner::{Held, Holding};
-use crate::domain::facts::{Container, Listener, Place, Source};
-
-/// Programs that hold a port only on a container's behalf, by the start of their name.
-const FORWARDERS: [&str; 15] = [
-    "docker-proxy",
-    "dockerd",
-    "com.docker.",
-    "vpnkit",
-    "rootlesskit",
-    "rootlessport",
-    "slirp4netns",
-    "pasta",
-    "passt",
-    "gvproxy",
-    "conmon",
-    "limactl",
-    "OrbStack",
-    "containerd",
-    "wslrelay",
-];
+use crate::domain::facts::{Container, Listener, Place, Source, is_container_forwarder};
 
 /// Sockets that one process, or one family of workers, holds.
 struct Group {
@@ -45,15 +26,14 @@ impl Group {
     }
 
     fn is_forwarder(&self) -> bool {
-        self.holdings
-            .first()
-            .is_some_and(|holding| FORWARDERS.iter().any(|name| holding.name.starts_with(name)))
+        self.holdings.first().is_some_and(|holding| is_container_forwarder(&holding.name))
     }
 }
 
 pub trait Surroundings {
     fn place_of_process(&self, holding: &Holding, pid: u32) -> Place;
     fn place_of_container(&self, container: &Container) -> Place;
+    fn is_switchboard(&self, pid: u32) -> bool;
 }
 
 pub fn assemble(
@@ -127,13 +107,20 @@ fn listener(group: Group, surroundings: &impl Surroundings) -> Listener {
         Some(parent) => (parent.id, parent.name.clone()),
         None => (first.sighting.process, first.name.clone()),
     };
-    let (source, place) = if is_forwarder {
+    let (source, place) = if surroundings.is_switchboard(id.pid) {
+        (Source::Switchboard { id }, Place::default())
+    } else if is_forwarder {
         (Source::Forwarder { id, name }, Place::default())
     } else if sighting.uid.is_some_and(|uid| uid != geteuid().as_raw()) {
         let source = Source::Foreign { uid: sighting.uid, process: Some((id, name)) };
         (source, surroundings.place_of_process(first, id.pid))
     } else {
-        let source = Source::Process { id, name, lineage: sighting.lineage.clone() };
+        let source = Source::Process {
+            id,
+            name,
+            title: first.title.clone(),
+            lineage: sighting.lineage.clone(),
+        };
         (source, surroundings.place_of_process(first, id.pid))
     };
     Listener { addresses, source, place }

@@ -1,6 +1,7 @@
 //! Looking at the machine: sockets, processes, checkouts and containers. Nothing here decides.
 
 pub mod checkouts;
+pub mod clients;
 pub mod containers;
 pub mod lineage;
 #[cfg(target_os = "linux")]

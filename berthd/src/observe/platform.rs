@@ -16,10 +16,13 @@ use crate::domain::policy::defaults::System;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{ProcessId, Uptime};
 
+/// How many processes [`Platform::newest_tasks`] gives.
+pub const NEWEST_TASKS: u32 = 48;
+
 /// Tells one socket from all others while it is open, as an inode does.
 pub type SocketId = u64;
 
-/// A listening TCP socket.
+/// A TCP socket, with its own address.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Socket {
     pub id: SocketId,
@@ -71,6 +74,10 @@ pub trait Platform: Default + Send + Sync + 'static {
     fn uptime(&self) -> Uptime;
     /// Every user's listening sockets on these ports.
     fn sockets(&self, ports: Range) -> io::Result<Vec<Socket>>;
+    /// The open socket on this machine that is connected from `from` to `to`.
+    fn connected_socket(&self, from: SocketAddr, to: SocketAddr) -> Option<Socket>;
+    /// The last few processes to start, found without listing all. Some may be threads.
+    fn newest_tasks(&self) -> Vec<u32>;
     /// Every process, newest first.
     fn pids(&self) -> Vec<u32>;
     fn process(&self, pid: u32) -> Option<Process>;
@@ -79,8 +86,8 @@ pub trait Platform: Default + Send + Sync + 'static {
     fn holds(&self, pid: u32, descriptor: Descriptor) -> bool;
     /// None also when the process has erased its environment.
     fn environment(&self, pid: u32) -> Option<Environment>;
-    /// The program and its first argument. No more of a command line is ever read.
-    fn program(&self, pid: u32) -> Vec<PathBuf>;
+    /// The start of a command line. It may hold secrets, so it is never kept or published.
+    fn arguments(&self, pid: u32) -> Vec<String>;
     fn executable(&self, pid: u32) -> Option<PathBuf>;
     fn directory(&self, pid: u32) -> Option<Directory>;
     fn is_terminal(&self, pid: u32, fd: u32) -> bool;
@@ -89,6 +96,11 @@ pub trait Platform: Default + Send + Sync + 'static {
     fn credentials(&self, connection: BorrowedFd) -> io::Result<Credentials>;
     /// Signals this very process, never a later one with its pid. One that is gone is no error.
     fn signal(&self, process: ProcessId, signal: Signal) -> io::Result<()>;
+
+    /// The process that one of [`Platform::newest_tasks`] is, or is a thread of.
+    fn process_of_thread(&self, task: u32) -> Option<u32> {
+        Some(task)
+    }
 
     /// A process's name, where that is cheaper to read than the rest of it.
     fn name(&self, pid: u32) -> Option<String> {

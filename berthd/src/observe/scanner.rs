@@ -31,6 +31,8 @@ pub struct Sighting {
     descriptor: Descriptor,
     pub process: ProcessId,
     pub uid: Option<u32>,
+    /// The kernel's name for the process then, and the name that people know it by.
+    names: (String, String),
     /// Kept from then, since a server's ancestors leave before it does.
     pub lineage: Arc<Lineage>,
     /// The process that this one is a fork of, at any remove, or itself.
@@ -42,6 +44,7 @@ pub struct Sighting {
 /// A socket's holder, as it is now.
 pub struct Holding {
     pub name: String,
+    pub title: String,
     pub sighting: Arc<Sighting>,
 }
 
@@ -92,7 +95,15 @@ impl Scanner {
     fn confirm(&self, sighting: Arc<Sighting>) -> Option<Holding> {
         let pid = sighting.process.pid;
         let name = self.host.holds(pid, sighting.descriptor).then(|| self.host.name(pid))??;
-        Some(Holding { name, sighting })
+        let title = match &sighting.names {
+            (known, title) if *known == name => title.clone(),
+            _ => self.title(pid, &name),
+        };
+        Some(Holding { name, title, sighting })
+    }
+
+    fn title(&self, pid: u32, name: &str) -> String {
+        berth_tools::process_name(name, &self.host.arguments(pid))
     }
 
     fn search(
@@ -135,7 +146,9 @@ impl Scanner {
             (process, descriptor) = (parent, inherited);
         }
         let pid = process.id.pid;
+        let title = self.title(pid, &process.name);
         let sighting = Sighting {
+            names: (process.name.clone(), title.clone()),
             descriptor,
             process: process.id,
             uid: self.host.uid(pid),
@@ -143,7 +156,7 @@ impl Scanner {
             family: self.family(&process),
             last_checkout: Mutex::default(),
         };
-        Some(Holding { name: process.name, sighting: Arc::new(sighting) })
+        Some(Holding { name: process.name, title, sighting: Arc::new(sighting) })
     }
 
     fn descriptor_in(&self, pid: u32, like: Descriptor) -> Option<Descriptor> {

@@ -26,6 +26,7 @@ pub struct Snapshot<'a> {
     policy: Arc<Policy>,
     registry: Registry,
     containers: Vec<Arc<Container>>,
+    switchboard: Option<u32>,
     now: Timestamp,
     sockets: OnceCell<Vec<Socket>>,
     bound: OnceCell<BTreeSet<Port>>,
@@ -63,6 +64,7 @@ impl<'a> Snapshot<'a> {
         policy: Arc<Policy>,
         registry: Registry,
         containers: Vec<Arc<Container>>,
+        switchboard: Option<u32>,
     ) -> Self {
         Self {
             scanner,
@@ -70,6 +72,7 @@ impl<'a> Snapshot<'a> {
             policy,
             registry,
             containers,
+            switchboard,
             now: berth_proto::now(),
             sockets: OnceCell::new(),
             bound: OnceCell::new(),
@@ -82,7 +85,8 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    /// Fails if the sockets could not be read. Whatever was decided then took ports for free.
+    /// Fails if the sockets could not be read. A decision then saw every port as free, so it must
+    /// not be committed.
     pub fn verify(&self) -> Result<()> {
         match self.failure.get() {
             Some(cause) => {
@@ -90,13 +94,6 @@ impl<'a> Snapshot<'a> {
             }
             None => Ok(()),
         }
-    }
-
-    /// The checkout around a real path.
-    fn site(&self, directory: &Path) -> Option<Site> {
-        self.sites.get(directory.into(), || {
-            checkouts::locate(directory, &self.policy, &self.registry, Marking::ReadOnly)
-        })
     }
 
     fn dump(&self, ports: Range) -> Vec<Socket> {
@@ -167,6 +164,10 @@ impl Surroundings for Snapshot<'_> {
         Place { cwd: Some(path), site, deleted: false }
     }
 
+    fn is_switchboard(&self, pid: u32) -> bool {
+        self.switchboard == Some(pid)
+    }
+
     fn place_of_container(&self, container: &Container) -> Place {
         let Some(directory) = &container.working_dir else { return Place::default() };
         match directory.canonicalize() {
@@ -226,6 +227,26 @@ impl Probe for Snapshot<'_> {
 
     fn presence(&self, site: &Site) -> Presence {
         self.presences.get((site.id.clone(), site.root.0.clone()), || checkouts::presence(site))
+    }
+
+    fn site(&self, directory: &Path) -> Option<Site> {
+        self.sites.get(directory.into(), || {
+            checkouts::locate(directory, &self.policy, &self.registry, Marking::ReadOnly)
+        })
+    }
+
+    fn arguments(&self, process: ProcessId) -> Vec<String> {
+        self.scanner.host.arguments(process.pid)
+    }
+
+    fn place(&self, process: ProcessId) -> Place {
+        match self.scanner.host.directory(process.pid) {
+            Some(Directory { path, deleted: true }) => self.deleted_place(path, None),
+            Some(Directory { path, .. }) => {
+                Place { site: self.site(&path), cwd: Some(path), deleted: false }
+            }
+            None => Place::default(),
+        }
     }
 
     fn show(&self, path: &Path) -> String {

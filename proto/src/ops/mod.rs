@@ -1,6 +1,8 @@
 //! The operation table. Each operation is `POST /v1/<name>`, and none exists without a tier.
 
+mod answers;
 mod daemon;
+mod isolation;
 mod leases;
 mod projects;
 mod reads;
@@ -9,7 +11,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::answers::Answered;
 pub use self::daemon::*;
+pub use self::isolation::*;
 pub use self::leases::*;
 pub use self::projects::*;
 pub use self::reads::*;
@@ -69,6 +73,13 @@ macro_rules! operations {
             "move-roles" MoveRoles => Environment, |_| Tier::OwnRepository;
             "worktrees-list" WorktreesList => Vec<Worktree>, |_| Tier::Open;
             "worktrees-prune" WorktreesPrune => Pruned, |_| Tier::HumanOnly;
+
+            "project-isolate" ProjectIsolate => Isolated, |_| Tier::HumanOnly;
+            "bind" Bind => Redirect, |_| Tier::Open;
+            "connect" Connect => Redirect, |_| Tier::Open;
+            "routes" Routes => Vec<Routing>, |_| Tier::Open;
+            "focus" Focus => Routing, |_| Tier::HumanOnly;
+            "vacate" Vacate => Done, |_| Tier::Open;
         }
     };
 }

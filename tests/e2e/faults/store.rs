@@ -155,13 +155,15 @@ fn memory_and_disk_stay_bounded_over_many_claims() {
     assert!(history.map(|file| file.metadata().unwrap().len()).sum::<u64>() < 5 << 20);
 }
 
-/// Each directory under `tests/fixtures` is a state directory that a release left behind, with
+/// Each `tests/fixtures/format-N` is a state directory that a release left behind, with
 /// its policy and the answers that it gave. Never change one: add another.
 #[test]
 fn what_every_release_stored_opens_whole() {
-    let releases: Vec<_> = fs::read_dir(workspace().join("tests/fixtures")).unwrap().collect();
+    let fixtures = fs::read_dir(workspace().join("tests/fixtures")).unwrap().map(Result::unwrap);
+    let releases: Vec<_> =
+        fixtures.filter(|it| it.file_name().to_string_lossy().starts_with("format-")).collect();
     assert!(!releases.is_empty());
-    for release in releases.into_iter().map(|entry| entry.unwrap().path()) {
+    for release in releases.into_iter().map(|entry| entry.path()) {
         let machine = Machine::without_policy();
         for file in files_under(&release.join("state")) {
             write(

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use berth_proto::Name;
-use berth_proto::text::{excerpt, is_variable_name};
+use berth_proto::text::{excerpt, is_variable_name, list};
+use berth_proto::{Name, Port};
 
 use super::parse::Source;
 use super::range::Range;
-use super::{Policy, Problem, template};
+use super::{FIRST_UNPRIVILEGED, Policy, Problem, Project, template};
 
 impl Policy {
     /// Refuses what would give two things one port, or one variable.
@@ -37,6 +37,11 @@ impl Policy {
             }
             check_roles(&self.roles, &project.extras)
                 .map_err(|(role, why)| problem(&["extras", role.as_str()], why))?;
+            for (number, role) in &project.usual {
+                if let Some(why) = self.usual_fault(project, *number, role) {
+                    return Err(problem(&["usual", &number.to_string()], why));
+                }
+            }
             for (variable, value) in &project.env {
                 if !is_variable_name(variable) || value.contains('\0') {
                     let message =
@@ -46,6 +51,25 @@ impl Policy {
             }
         }
         Ok(())
+    }
+
+    fn usual_fault(&self, project: &Project, number: Port, role: &Name) -> Option<String> {
+        let twin = project.usual.iter().find(|(other, it)| **other < number && *it == role);
+        if number.get() < FIRST_UNPRIVILEGED {
+            Some(format!(
+                "{number} cannot be a usual port: only root may listen below {FIRST_UNPRIVILEGED}"
+            ))
+        } else if !self.has_role(Some(project), role) {
+            let roles = list(self.roles_of(Some(project)).into_iter().map(|(name, _)| name));
+            Some(format!(
+                "`{role}` is no role or extra of {}: add it to `extras`, or use one of {roles}",
+                project.name
+            ))
+        } else {
+            twin.map(|(other, _)| {
+                format!("{other} and {number} both have the role {role}, which is one port: give each its own")
+            })
+        }
     }
 
     /// What is obeyed or skipped, but is probably not what was meant.
@@ -74,7 +98,9 @@ impl Policy {
                 doubt(&["apps", directory], format!("`{role}` is no role or extra of {name}"));
             }
             for (variable, text) in &project.env {
-                let roles: BTreeSet<_> = template::roles(text).filter(unknown).collect();
+                let roles: BTreeSet<_> = template::roles(text)
+                    .filter(|it| unknown(it) && it.as_str() != template::CHECKOUT)
+                    .collect();
                 for role in roles {
                     let why =
                         format!("{variable} is not set: `{role}` is no role or extra of {name}");

@@ -15,6 +15,8 @@ pub struct Addition {
     pub declared: Vec<Port>,
     pub extras: Vec<(Name, u8)>,
     pub apps: Vec<(String, Name)>,
+    pub isolate: Option<bool>,
+    pub usual: Vec<(Port, Name)>,
     pub note: Option<String>,
 }
 
@@ -111,6 +113,12 @@ fn fill(table: &mut dyn TableLike, addition: &Addition) -> Result<()> {
     }
     for (directory, role) in &addition.apps {
         append(table, "apps", directory, role.as_str().into())?;
+    }
+    if let Some(isolate) = addition.isolate {
+        set(table, "isolate", isolate.into());
+    }
+    for (number, role) in &addition.usual {
+        append(table, "usual", &number.to_string(), role.as_str().into())?;
     }
     if let Some(note) = &addition.note {
         set(table, "note", one_line(note));

@@ -24,6 +24,7 @@ use jiff::SignedDuration;
 pub use self::parse::Problem;
 use self::range::Range;
 
+pub const FIRST_UNPRIVILEGED: u16 = 1024;
 pub const EXTRA_OFFSETS: std::ops::RangeInclusive<u8> = 10..=99;
 
 /// Ports above 1023 that the Fetch standard tells browsers to refuse.
@@ -77,6 +78,9 @@ pub struct Project {
     pub extras: BTreeMap<Name, u8>,
     pub apps: BTreeMap<String, Name>,
     pub env: Variables,
+    pub isolate: bool,
+    /// The role of each number that the repository serves without berth.
+    pub usual: BTreeMap<Port, Name>,
     pub note: Option<String>,
 }
 
@@ -125,6 +129,15 @@ impl Policy {
 
     pub fn has_role(&self, project: Option<&Project>, role: &Name) -> bool {
         self.roles.contains_key(role) || project.is_some_and(|it| it.extras.contains_key(role))
+    }
+
+    /// The first of the project's roles that could take another usual port.
+    pub fn spare_role(&self, project: &Project) -> Name {
+        let is_spare = |role: &&Name| project.usual.values().all(|usual| usual != *role);
+        let roles = self.roles_of(Some(project)).into_iter().map(|(role, _)| role);
+        let mut roles: Vec<&Name> = roles.filter(is_spare).collect();
+        roles.sort_by_key(|role| !berth_proto::roles::speaks_http(role));
+        roles.first().map_or_else(Name::web, |role| (*role).clone())
     }
 
     pub fn require_role(&self, project: Option<&Project>, role: &Name) -> Result<()> {

@@ -133,7 +133,10 @@ impl Policy {
             names_provider: names.provider,
             actors,
             shared,
-            projects: projects.into_iter().map(|(name, table)| project(name, table)).collect(),
+            projects: projects
+                .into_iter()
+                .map(|(name, table)| project(name, table, source))
+                .collect::<Result<_, _>>()?,
             ephemeral: system.ephemeral,
             warnings: Vec::new(),
         })
@@ -155,11 +158,36 @@ fn in_plain_words(message: &str, line: &str) -> String {
     }
 }
 
-fn project(name: Name, table: file::Project) -> Project {
-    let file::Project { number, path, declared, extras, apps, env, note } = table;
+fn project(name: Name, table: file::Project, source: &Source) -> Result<Project, Problem> {
+    let file::Project { number, path, declared, extras, apps, env, isolate, usual, note } = table;
     let apps = apps.into_iter().map(|(directory, role)| (tidy_directory(&directory), role));
-    let apps = apps.collect();
-    Project { name, number, path, root: None, exists: false, declared, extras, apps, env, note }
+    let usual = usual.into_iter().map(|(key, role)| {
+        // `03000` would be a second spelling of a key, which TOML could not call a duplicate.
+        let port = key.parse().ok().and_then(Port::new).filter(|port| port.to_string() == key);
+        port.map(|port| (port, role)).ok_or_else(|| {
+            let why = format!(
+                "`{}` in `usual` is not a port: write the number first, as in 3000 = \"web\"",
+                excerpt(&key)
+            );
+            source.problem(&["projects", name.as_str(), "usual", &key], why)
+        })
+    });
+    let (apps, usual) = (apps.collect(), usual.collect::<Result<_, _>>()?);
+    let (root, exists) = (None, false);
+    Ok(Project {
+        name,
+        number,
+        path,
+        root,
+        exists,
+        declared,
+        extras,
+        apps,
+        env,
+        isolate,
+        usual,
+        note,
+    })
 }
 
 /// `./apps/web/` as `apps/web`.

@@ -1,6 +1,10 @@
-//! `env` templates: text in which `{role}` stands for that role's port.
+//! `env` templates: text in which `{role}` stands for that role's port, and `{checkout}` for
+//! the checkout's name.
 
 use berth_proto::{Name, Port};
+
+/// In a project that has an extra of this name, it stands for that extra's port.
+pub const CHECKOUT: &str = "checkout";
 
 enum Piece<'a> {
     Text(&'a str),
@@ -33,10 +37,17 @@ pub fn roles(template: &str) -> impl Iterator<Item = Name> {
 }
 
 /// The template with its ports, or none if it names a role that has no port.
-pub fn fill(template: &str, port_of: impl Fn(&Name) -> Option<Port>) -> Option<String> {
+pub fn fill(
+    template: &str,
+    checkout: &str,
+    port_of: impl Fn(&Name) -> Option<Port>,
+) -> Option<String> {
     let filled = pieces(template).into_iter().map(|piece| match piece {
         Piece::Text(text) => Some(text.to_owned()),
-        Piece::Role(role) => port_of(&role).map(|port| port.to_string()),
+        Piece::Role(role) => {
+            let name = (role.as_str() == CHECKOUT).then(|| checkout.to_owned());
+            port_of(&role).map(|port| port.to_string()).or(name)
+        }
     });
     filled.collect()
 }
@@ -54,9 +65,9 @@ mod tests {
 
     #[test]
     fn only_roles_are_filled() {
-        let filled = fill(r#"{"url":"http://${HOST}:{api}"}"#, api_only);
+        let filled = fill(r#"{"url":"http://${HOST}:{api}"}"#, "main", api_only);
         assert_eq!(filled.unwrap(), r#"{"url":"http://${HOST}:11001"}"#);
-        assert_eq!(fill("{apy}", api_only), None);
+        assert_eq!(fill("{apy}", "main", api_only), None);
     }
 
     proptest! {
@@ -64,7 +75,7 @@ mod tests {
 
         #[test]
         fn text_around_a_role_is_kept(before in "[{ '\n$é]*[ {]", after in "[{} $é]*") {
-            let filled = fill(&format!("{before}{{api}}{after}"), api_only);
+            let filled = fill(&format!("{before}{{api}}{after}"), "main", api_only);
             prop_assert_eq!(filled, Some(format!("{before}11001{after}")));
         }
     }

@@ -1,17 +1,18 @@
 //! What each operation does. None checks who may: the gate has done so.
 
 mod daemon;
+mod isolation;
 mod leases;
 mod projects;
 mod reads;
 
 use berth_proto::Result;
-use berth_proto::ops::Operation;
+use berth_proto::ops::Answered;
 
 use super::Call;
 
-pub trait Handle: Operation {
-    fn handle(self, call: &Call) -> Result<Self::Reply>;
+pub trait Handle: Answered {
+    fn handle(self, call: &Call) -> Result<Self::Answer>;
 
     /// For an operation of the own-repository tier: whether this request would write to the
     /// project's table. One that would not is open from anywhere.

@@ -1,10 +1,11 @@
 //! The policy, projects and worktree slots.
 
+use berth_proto::details::ProjectDetail;
 use berth_proto::ops::{
     Environment, Init, Initialised, MoveRoles, ProjectAdd, ProjectDeclare, ProjectList, Proposal,
     Pruned, Registered, WorktreesList, WorktreesPrune,
 };
-use berth_proto::records::{Project, Worktree, WorktreeStatus};
+use berth_proto::records::{Worktree, WorktreeStatus};
 use berth_proto::{Code, Error, Name, Result, files, git};
 
 use super::Handle;
@@ -49,18 +50,24 @@ impl Handle for Init {
 impl Handle for ProjectAdd {
     fn handle(self, call: &Call) -> Result<Registered> {
         call.write_once(Some(Need::Slot), |it| {
-            let site = site_to_register(it, self.allow_non_git)?;
-            let path = call.engine.policy.spell(&site.repository)?;
-            let created = it.draft.world().project_of(&site).is_none();
-            let (name, addition) = it.draft.world().registration(&site, path, &self)?;
-            it.add_to_policy(&name, &addition)?;
-            // The main checkout's seat is what finds the project again after a move.
-            let (policy, registry) = (&it.draft.policy, &it.draft.registry);
-            it.caller.site = checkouts::locate(&site.repository, policy, registry, Marking::Mark);
-            it.draft.seat(&it.caller, Need::Slot)?;
+            let (name, created) = register(call, it, &self)?;
             registered(it, &name, created)
         })
     }
+}
+
+/// Registers the caller's repository. Returns the project's name, and whether it is new.
+pub(super) fn register(call: &Call, it: &mut Change, request: &ProjectAdd) -> Result<(Name, bool)> {
+    let site = site_to_register(it, request.allow_non_git)?;
+    let path = call.engine.policy.spell(&site.repository)?;
+    let created = it.draft.world().project_of(&site).is_none();
+    let (name, addition) = it.draft.world().registration(&site, path, request)?;
+    it.add_to_policy(&name, &addition)?;
+    // The main checkout's seat is what finds the project again after a move.
+    let (policy, registry) = (&it.draft.policy, &it.draft.registry);
+    it.caller.site = checkouts::locate(&site.repository, policy, registry, Marking::Mark);
+    it.draft.seat(&it.caller, Need::Slot)?;
+    Ok((name, created))
 }
 
 fn site_to_register(change: &Change, allow_non_git: bool) -> Result<Site> {
@@ -79,7 +86,7 @@ fn site_to_register(change: &Change, allow_non_git: bool) -> Result<Site> {
     }
 }
 
-fn registered(change: &Change, name: &Name, created: bool) -> Result<Registered> {
+pub(super) fn registered(change: &Change, name: &Name, created: bool) -> Result<Registered> {
     let policy = &change.draft.policy;
     let project = policy
         .project(name)
@@ -129,8 +136,9 @@ impl Handle for ProjectDeclare {
 }
 
 impl Handle for ProjectList {
-    fn handle(self, call: &Call) -> Result<Vec<Project>> {
-        Ok(call.engine.policy.refreshed().policy.project_records())
+    fn handle(self, call: &Call) -> Result<Vec<ProjectDetail>> {
+        let policy = call.engine.policy.refreshed().policy;
+        Ok(policy.project_records().into_iter().map(|it| policy.project_detail(it)).collect())
     }
 }
 

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 
 use berth_proto::Result;
 use berth_proto::audit::{self, AuditEntry};
+use berth_proto::details::{PortDetail, ReportDetail};
 use berth_proto::events::Event;
 use berth_proto::ops::{
     Audit, Check, Env, Environment, Exported, Exports, History, Ls, PolicyView, ShowPolicy, Who,
 };
-use berth_proto::records::{Containers, PortRecord, Report};
+use berth_proto::records::Containers;
 
 use super::Handle;
 use crate::domain::seats::Need;
@@ -16,7 +17,7 @@ use crate::domain::world::World;
 use crate::engine::Call;
 
 impl Handle for Check {
-    fn handle(self, call: &Call) -> Result<Report> {
+    fn handle(self, call: &Call) -> Result<ReportDetail> {
         let (engine, policy) = (call.engine, &call.loaded.policy);
         let mut warnings = call.standing_warnings();
         let (containers, status) = if self.no_docker {
@@ -30,21 +31,31 @@ impl Handle for Check {
             (facts.containers, facts.status)
         };
         let snapshot = engine.snapshot_with(policy, &call.registry, containers);
-        let report =
-            World::new(policy, &call.registry, &snapshot).report(&call.caller, warnings, status);
+        let world = World::new(policy, &call.registry, &snapshot);
+        let report = world.report(&call.caller, warnings, status);
+        let report = ReportDetail::new(report, |record| world.detail(&call.caller, record));
         snapshot.verify().map(|()| report)
     }
 }
 
 impl Handle for Ls {
-    fn handle(self, call: &Call) -> Result<Vec<PortRecord>> {
-        call.read(|world| world.list(&call.caller, &self))
+    fn handle(self, call: &Call) -> Result<Vec<PortDetail>> {
+        call.read(|world| {
+            let records = world.list(&call.caller, &self)?;
+            Ok(records.into_iter().map(|record| world.detail(&call.caller, record)).collect())
+        })
     }
 }
 
 impl Handle for Who {
-    fn handle(self, call: &Call) -> Result<PortRecord> {
-        call.read(|world| Ok(world.record(&call.caller, self.port)))
+    fn handle(self, call: &Call) -> Result<PortDetail> {
+        let answer =
+            |world: &World| Ok(world.detail(&call.caller, world.record(&call.caller, self.port)));
+        let detail = call.read(answer)?;
+        // `wait` asks this, and its caller goes on to connect to the number.
+        let is_served =
+            !detail.routes.is_empty() || (detail.moved_from.is_some() && detail.live.is_some());
+        if is_served { call.read_routed(answer) } else { Ok(detail) }
     }
 }
 

@@ -5,6 +5,7 @@ mod sockets;
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -20,7 +21,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal};
 
 use super::platform::{
-    Credentials, Descriptor, Directory, Environment, Platform, Process, Socket, SocketId,
+    Credentials, Descriptor, Directory, Environment, NEWEST_TASKS, Platform, Process, Socket,
+    SocketId,
 };
 use crate::domain::policy::defaults::System;
 use crate::domain::policy::range::Range;
@@ -78,6 +80,11 @@ fn numbered<T>(path: &str, mut each: impl FnMut(BorrowedFd, &CStr, u32) -> Optio
     found
 }
 
+/// The last number that was given to a process or a thread.
+fn last_pid() -> Option<u32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().nth(4)?.parse().ok()
+}
+
 impl Platform for Linux {
     fn method(&self) -> &'static str {
         if self.has_sock_diag { "sock_diag" } else { "/proc/net" }
@@ -106,10 +113,29 @@ impl Platform for Linux {
         }
     }
 
+    fn connected_socket(&self, from: SocketAddr, to: SocketAddr) -> Option<Socket> {
+        let found = match self.has_sock_diag {
+            true => sockets::connected_from_sock_diag(from, to),
+            false => sockets::connected_from_proc_net(from, to),
+        };
+        // A socket that its process has closed stays in the table for a while, with no inode.
+        found.ok()?.filter(|socket| socket.id != 0)
+    }
+
+    fn newest_tasks(&self) -> Vec<u32> {
+        let last = last_pid().unwrap_or_default();
+        (last.saturating_sub(NEWEST_TASKS) + 1..=last).rev().collect()
+    }
+
+    fn process_of_thread(&self, task: u32) -> Option<u32> {
+        let mut buffer = [0; 256];
+        let status = String::from_utf8_lossy(read_start(task, "status", &mut buffer)?);
+        status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()
+    }
+
     fn pids(&self) -> Vec<u32> {
         let mut pids = numbered("/proc", |_, _, pid| Some(pid));
-        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
-        let last = load.split_whitespace().nth(4).and_then(|pid| pid.parse().ok());
+        let last = last_pid();
         // Pids wrap around, so the newest are those just below the last one given out.
         pids.sort_unstable_by_key(|pid| last.unwrap_or(u32::MAX).wrapping_sub(*pid));
         pids
@@ -155,10 +181,11 @@ impl Platform for Linux {
         Environment::parse(entries.split(|byte| *byte == 0))
     }
 
-    fn program(&self, pid: u32) -> Vec<PathBuf> {
-        let mut buffer = [0; 1024];
+    fn arguments(&self, pid: u32) -> Vec<String> {
+        let mut buffer = [0; 8 << 10];
         let line = read_start(pid, "cmdline", &mut buffer).unwrap_or_default();
-        line.split(|byte| *byte == 0).take(2).map(|word| OsStr::from_bytes(word).into()).collect()
+        let words = line.split(|byte| *byte == 0).filter(|word| !word.is_empty());
+        words.map(|word| String::from_utf8_lossy(word).into()).collect()
     }
 
     fn executable(&self, pid: u32) -> Option<PathBuf> {

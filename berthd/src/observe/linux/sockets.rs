@@ -1,4 +1,4 @@
-//! Listening sockets, from netlink `sock_diag` or, on kernels without it, `/proc/net`.
+//! TCP sockets, from netlink `sock_diag` or, on kernels without it, `/proc/net`.
 
 use std::io;
 use std::net::SocketAddr;
@@ -8,7 +8,7 @@ use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP};
 use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
-use procfs::net::TcpState;
+use procfs::net::{TcpNetEntry, TcpState};
 
 use crate::domain::policy::range::Range;
 use crate::observe::platform::Socket;
@@ -21,7 +21,8 @@ pub fn from_sock_diag(ports: Range) -> io::Result<Vec<Socket>> {
     let mut buffer = Vec::with_capacity(DATAGRAM_BYTES);
     let mut sockets = Vec::new();
     for (family, socket_id) in [(AF_INET, SocketId::new_v4()), (AF_INET6, SocketId::new_v6())] {
-        netlink.send(&request(family, socket_id, ports), 0)?;
+        let flags = NLM_F_REQUEST | NLM_F_DUMP;
+        netlink.send(&message(family, socket_id, StateFlags::LISTEN, flags, &filter(ports)), 0)?;
         loop {
             buffer.clear();
             netlink.recv(&mut buffer, 0)?;
@@ -30,23 +31,50 @@ pub fn from_sock_diag(ports: Range) -> io::Result<Vec<Socket>> {
             }
         }
     }
-    Ok(sockets)
+    Ok(sockets.into_iter().map(|(socket, _)| socket).collect())
 }
 
-fn request(family: u8, socket_id: SocketId, ports: Range) -> Vec<u8> {
+/// Looks up one connection by its two ends, which costs far less than a dump.
+pub fn connected_from_sock_diag(from: SocketAddr, to: SocketAddr) -> io::Result<Option<Socket>> {
+    const ANY_COOKIE: [u8; 8] = [0xff; 8];
+    let socket_id = SocketId {
+        source_address: from.ip(),
+        source_port: from.port(),
+        destination_address: to.ip(),
+        destination_port: to.port(),
+        interface_id: 0,
+        cookie: ANY_COOKIE,
+    };
+    let family = if from.is_ipv4() { AF_INET } else { AF_INET6 };
+    let netlink = netlink_sys::Socket::new(NETLINK_SOCK_DIAG)?;
+    netlink.send(&message(family, socket_id, StateFlags::all(), NLM_F_REQUEST, &[]), 0)?;
+    let (mut buffer, mut sockets) = (Vec::with_capacity(1 << 10), Vec::new());
+    netlink.recv(&mut buffer, 0)?;
+    read_datagram(&buffer, &mut sockets)?;
+    // Failing a connection, the kernel answers with whatever listens on the same port.
+    Ok(sockets.pop().filter(|(_, peer_port)| *peer_port == to.port()).map(|(socket, _)| socket))
+}
+
+fn message(
+    family: u8,
+    socket_id: SocketId,
+    states: StateFlags,
+    flags: u16,
+    attribute: &[u8],
+) -> Vec<u8> {
     let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(InetRequest {
         family,
         protocol: IPPROTO_TCP,
         extensions: ExtensionFlags::empty(),
-        states: StateFlags::LISTEN,
+        states,
         socket_id,
     }));
-    message.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
+    message.header.flags = flags;
     message.finalize();
     let mut bytes = vec![0; message.buffer_len()];
     message.serialize(&mut bytes);
     // The crate knows no attribute of a request, so the header is written again to include it.
-    bytes.extend(filter(ports));
+    bytes.extend(attribute);
     message.header.length = bytes.len() as u32;
     message.header.emit(&mut bytes);
     bytes
@@ -73,19 +101,23 @@ enum Dump {
     Continues,
 }
 
-fn read_datagram(mut bytes: &[u8], sockets: &mut Vec<Socket>) -> io::Result<Dump> {
+/// Adds each socket with its peer's port.
+fn read_datagram(mut bytes: &[u8], sockets: &mut Vec<(Socket, u16)>) -> io::Result<Dump> {
     while !bytes.is_empty() {
         let message =
             NetlinkMessage::<SockDiagMessage>::deserialize(bytes).map_err(io::Error::other)?;
         match message.payload {
             NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
                 let (header, id) = (&response.header, &response.header.socket_id);
-                sockets.push(Socket {
-                    id: header.inode.into(),
-                    address: SocketAddr::new(id.source_address, id.source_port),
-                    uid: Some(header.uid),
-                    pid: None,
-                });
+                sockets.push((
+                    Socket {
+                        id: header.inode.into(),
+                        address: SocketAddr::new(id.source_address, id.source_port),
+                        uid: Some(header.uid),
+                        pid: None,
+                    },
+                    id.destination_port,
+                ));
             }
             NetlinkPayload::Done(done) if done.code < 0 => {
                 return Err(io::Error::from_raw_os_error(-done.code));
@@ -101,17 +133,28 @@ fn read_datagram(mut bytes: &[u8], sockets: &mut Vec<Socket>) -> io::Result<Dump
 }
 
 pub fn from_proc_net(ports: Range) -> io::Result<Vec<Socket>> {
+    let mut sockets = in_proc_net(|entry| entry.state == TcpState::Listen)?;
+    sockets.retain(|socket| socket.is_in(ports));
+    Ok(sockets)
+}
+
+pub fn connected_from_proc_net(from: SocketAddr, to: SocketAddr) -> io::Result<Option<Socket>> {
+    // A socket of IPv6 may be connected to an address of IPv4.
+    let is = |a: SocketAddr, b: SocketAddr| (a.ip().to_canonical(), a.port()) == (b.ip(), b.port());
+    Ok(in_proc_net(|it| is(it.local_address, from) && is(it.remote_address, to))?.pop())
+}
+
+fn in_proc_net(wanted: impl Fn(&TcpNetEntry) -> bool) -> io::Result<Vec<Socket>> {
     let mut entries = procfs::net::tcp().map_err(io::Error::other)?;
     // There is no such file when IPv6 is switched off.
     entries.extend(procfs::net::tcp6().unwrap_or_default());
-    let listening = entries.into_iter().filter(|entry| entry.state == TcpState::Listen);
-    let sockets = listening.map(|entry| Socket {
+    let sockets = entries.into_iter().filter(wanted).map(|entry| Socket {
         id: entry.inode,
         address: entry.local_address,
         uid: Some(entry.uid),
         pid: None,
     });
-    Ok(sockets.filter(|socket| socket.is_in(ports)).collect())
+    Ok(sockets.collect())
 }
 
 #[cfg(test)]

@@ -1,11 +1,7 @@
-//! A process's program and environment, from `KERN_PROCARGS2`.
+//! A process's command line and environment, from `KERN_PROCARGS2`.
 //!
 //! The bytes are the number of arguments, the executable's path, padding, the arguments, the
 //! environment, padding, and the loader's own strings. Each string ends in a zero.
-
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use crate::observe::platform::Environment;
 
@@ -16,10 +12,9 @@ fn strings(area: &[u8]) -> Option<(usize, impl Iterator<Item = &[u8]> + Clone)> 
     Some((u32::from_ne_bytes(*count) as usize, strings))
 }
 
-/// The program and its first argument.
-pub fn program(area: &[u8]) -> Vec<PathBuf> {
-    let words = strings(area).into_iter().flat_map(|(count, strings)| strings.take(count.min(2)));
-    words.map(|word| OsStr::from_bytes(word).into()).collect()
+pub fn command_line(area: &[u8]) -> Vec<String> {
+    let words = strings(area).into_iter().flat_map(|(count, strings)| strings.take(count));
+    words.map(|word| String::from_utf8_lossy(word).into()).collect()
 }
 
 /// None if macOS withholds it, as it does for its own programs.
@@ -44,9 +39,9 @@ mod tests {
     #[test]
     fn a_withheld_environment_is_unknown_and_not_empty() {
         let zsh = area(2, "/bin/zsh\0\0\0\0-zsh\0CLAUDECODE=1\0");
-        assert_eq!(program(&zsh), ["-zsh", "CLAUDECODE=1"].map(PathBuf::from));
+        assert_eq!(command_line(&zsh), ["-zsh", "CLAUDECODE=1"].map(String::from));
         assert!(environment(&zsh).is_none());
-        assert!(environment(&[1]).is_none() && program(&[]).is_empty());
+        assert!(environment(&[1]).is_none() && command_line(&[]).is_empty());
     }
 
     #[test]
@@ -70,8 +65,7 @@ mod tests {
                 words.join("\0"),
                 u8::from(overridden),
             ));
-            let first_two: Vec<_> = words.iter().take(2).map(PathBuf::from).collect();
-            prop_assert_eq!(program(&area), first_two);
+            prop_assert_eq!(command_line(&area), words);
             let environment = environment(&area).unwrap();
             prop_assert_eq!(environment.overridden, overridden);
             prop_assert_eq!(environment.markers.marker(), None);

@@ -1,6 +1,7 @@
 //! [`Platform`] on macOS.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -21,7 +22,7 @@ use crate::domain::policy::defaults::System;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{ProcessId, Uptime};
 use crate::observe::platform::{
-    Credentials, Descriptor, Directory, Environment, Platform, Process, Socket,
+    Credentials, Descriptor, Directory, Environment, NEWEST_TASKS, Platform, Process, Socket,
 };
 
 const USUAL_ARGMAX: usize = 1 << 20;
@@ -59,6 +60,15 @@ impl Platform for MacOs {
 
     fn sockets(&self, ports: Range) -> io::Result<Vec<Socket>> {
         sockets::listening(&kernel::tcp_table()?, ports)
+    }
+
+    fn connected_socket(&self, from: SocketAddr, to: SocketAddr) -> Option<Socket> {
+        let ends = sockets::Ends { local: from.port(), foreign: to.port() };
+        sockets::connected(&kernel::tcp_table().ok()?, ends)
+    }
+
+    fn newest_tasks(&self) -> Vec<u32> {
+        self.pids().into_iter().take(NEWEST_TASKS as usize).collect()
     }
 
     /// The kernel keeps its list newest first.
@@ -110,8 +120,10 @@ impl Platform for MacOs {
         arguments::environment(&kernel::arguments(pid.cast_signed(), self.argmax)?)
     }
 
-    fn program(&self, pid: u32) -> Vec<PathBuf> {
-        arguments::program(&kernel::arguments(pid.cast_signed(), self.argmax).unwrap_or_default())
+    fn arguments(&self, pid: u32) -> Vec<String> {
+        arguments::command_line(
+            &kernel::arguments(pid.cast_signed(), self.argmax).unwrap_or_default(),
+        )
     }
 
     fn executable(&self, pid: u32) -> Option<PathBuf> {

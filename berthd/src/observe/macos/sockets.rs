@@ -1,4 +1,4 @@
-//! Listening sockets, from the table that `netstat` reads: `net.inet.tcp.pcblist_n`.
+//! TCP sockets, from the table that `netstat` reads: `net.inet.tcp.pcblist_n`.
 //!
 //! Unlike libproc it shows every user's sockets without root. Between a header and a trailer,
 //! each socket is a run of records that start with their length and kind. Releases add fields
@@ -40,13 +40,28 @@ mod xsocket {
 
 /// A table that cannot be read whole is an error: a listener left out would look free.
 pub fn listening(table: &[u8], ports: Range) -> io::Result<Vec<Socket>> {
-    let mut sockets = read(table)
+    let is_listener = |ends: Ends, accepts: bool| accepts && ends.foreign == 0;
+    let mut sockets = read(table, is_listener)
         .ok_or_else(|| io::Error::other("net.inet.tcp.pcblist_n has an unknown layout"))?;
     sockets.retain(|socket| socket.is_in(ports));
     Ok(sockets)
 }
 
-fn read(table: &[u8]) -> Option<Vec<Socket>> {
+/// The socket that is connected between these two ports. The caller's is one of the system's
+/// ephemeral ports, which no other connection to the same port has at the same time.
+pub fn connected(table: &[u8], wanted: Ends) -> Option<Socket> {
+    read(table, |ends, _| ends == wanted)?.pop()
+}
+
+/// A socket's two ports.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Ends {
+    pub local: u16,
+    pub foreign: u16,
+}
+
+/// `wanted` is given each socket's ports, and whether it accepts connections.
+fn read(table: &[u8], wanted: impl Fn(Ends, bool) -> bool) -> Option<Vec<Socket>> {
     let mut rest = table.get(HEADER_BYTES..)?;
     let (mut sockets, mut opened) = (Vec::new(), None);
     while !rest.is_empty() {
@@ -60,8 +75,11 @@ fn read(table: &[u8]) -> Option<Vec<Socket>> {
             xsocket::KIND => {
                 let pcb = opened.take()?;
                 let accepts = number(record, xsocket::OPTIONS)? & xsocket::SO_ACCEPTCONN != 0;
-                if accepts && field(pcb, inpcb::FOREIGN_PORT)? == [0, 0] {
-                    sockets.push(listener(pcb, record)?);
+                let port = |offset| field(pcb, offset).map(u16::from_be_bytes);
+                let ends =
+                    Ends { local: port(inpcb::LOCAL_PORT)?, foreign: port(inpcb::FOREIGN_PORT)? };
+                if wanted(ends, accepts) {
+                    sockets.push(described(pcb, record)?);
                 }
             }
             _ => {}
@@ -72,7 +90,7 @@ fn read(table: &[u8]) -> Option<Vec<Socket>> {
     (table.len() == HEADER_BYTES).then_some(sockets)
 }
 
-fn listener(pcb: &[u8], socket: &[u8]) -> Option<Socket> {
+fn described(pcb: &[u8], socket: &[u8]) -> Option<Socket> {
     // A socket on `[::]` that takes IPv4 too has both flags.
     let ip = match pcb.get(inpcb::VERSIONS)? & inpcb::INP_IPV6 {
         0 => IpAddr::from(field::<4>(pcb, inpcb::LOCAL_IPV4)?),
@@ -152,6 +170,20 @@ mod tests {
         assert_eq!(listening(&table(&runs), Range::ALL).unwrap(), listeners);
         assert_eq!(listening(&table(&runs), Range::new(3000, 3000)).unwrap(), listeners[..2]);
         assert_eq!(listening(&record(0, 24, &[]), Range::ALL).unwrap(), []);
+    }
+
+    #[test]
+    fn a_caller_is_told_from_the_servers_end_of_its_connection() {
+        let (caller, accepted) = (
+            socket(1, "127.0.0.1:50000", 501, Some(70)),
+            socket(2, "127.0.0.1:3000", 501, Some(80)),
+        );
+        let table = table(&[
+            run(&accepted, NOT_LISTENING, 50000, 28),
+            run(&caller, NOT_LISTENING, 3000, 28),
+        ]);
+        assert_eq!(connected(&table, Ends { local: 50000, foreign: 3000 }), Some(caller));
+        assert_eq!(connected(&table, Ends { local: 50001, foreign: 3000 }), None);
     }
 
     proptest! {

@@ -1,0 +1,102 @@
+//! Focus: the one checkout of a project that browsers reach.
+
+use std::cmp::Reverse;
+
+use berth_proto::{Error, Result};
+
+use super::Served;
+use crate::domain::draft::Draft;
+use crate::domain::facts::Source;
+use crate::domain::identity::Caller;
+use crate::domain::policy::Project;
+use crate::domain::registry::{CheckoutId, Focus, FocusKind, Seat};
+use crate::domain::seats::Need;
+use crate::domain::world::World;
+
+impl<'a> World<'a> {
+    fn focus_record(&self, project: &Project) -> Option<(&'a Seat, Focus)> {
+        let recorded = self.seats_of(project).filter_map(|seat| Some((seat, seat.focus?)));
+        recorded.max_by_key(|(_, focus)| focus.since)
+    }
+
+    pub fn is_suspended(&self, project: &Project) -> bool {
+        self.focus_record(project).is_some_and(|(_, focus)| focus.kind == FocusKind::Suspended)
+    }
+
+    /// The project's checkout in focus. A removed one has lost it.
+    pub fn focused(&self, project: &Project) -> Option<(&'a Seat, Focus)> {
+        self.focus_record(project).filter(|(seat, focus)| {
+            focus.kind != FocusKind::Suspended && !self.probe.presence(&seat.site).is_gone()
+        })
+    }
+
+    /// The checkout that browsers reach on a number which these projects share. A person's latest
+    /// choice wins. Failing that the first to serve does, so that no agent moves a browser.
+    pub fn focus_among(&self, projects: impl Iterator<Item = &'a Project>) -> Option<&'a Seat> {
+        let rank = |(_, focus): &(&Seat, Focus)| {
+            ((focus.kind == FocusKind::Chosen).then_some(focus.since), Reverse(focus.since))
+        };
+        projects.filter_map(|project| self.focused(project)).max_by_key(rank).map(|(seat, _)| seat)
+    }
+
+    /// Where the project's focus goes now, if it moves. `started` are the servers that came up
+    /// since the last look, and `rested` tells a checkout that has not served for a while.
+    pub(super) fn focus_shift(
+        &self,
+        project: &Project,
+        served: &[Served],
+        started: &[&Served],
+        rested: impl Fn(&CheckoutId) -> bool,
+    ) -> Option<(CheckoutId, FocusKind)> {
+        let is_of_project = |it: &&Served| it.project.name == project.name;
+        let is_present = |it: &&Served| !self.probe.presence(&it.seat.site).is_gone();
+        let mut started = started.iter().copied().filter(is_of_project).filter(is_present);
+        let by_person = started.find(|it| self.is_persons(it)).map(|it| &it.seat.site.id);
+        let chosen = by_person.map(|id| (id.clone(), FocusKind::Chosen));
+        match self.focused(project) {
+            None if self.is_suspended(project) => None,
+            None => chosen.or_else(|| {
+                let serving = served.iter().filter(is_of_project).filter(is_present);
+                let first = serving.min_by_key(|it| self.start_time(&it.server))?;
+                Some((first.seat.site.id.clone(), FocusKind::FirstToServe))
+            }),
+            // Choosing it anew takes the shared numbers from other projects, which a mere
+            // reload must not do.
+            Some((seat, _)) if by_person == Some(&seat.site.id) => {
+                chosen.filter(|_| rested(&seat.site.id))
+            }
+            Some((seat, _)) => {
+                chosen.filter(|_| served.iter().all(|it| it.seat.site.id != seat.site.id))
+            }
+        }
+    }
+
+    fn is_persons(&self, served: &Served) -> bool {
+        matches!(&served.server.source, Source::Process { lineage, .. }
+            if lineage.agent(self.registry).is_none())
+    }
+}
+
+impl Draft<'_> {
+    /// Does what `berth focus` asks.
+    pub fn focus(&mut self, caller: &Caller, kind: FocusKind) -> Result<()> {
+        let seat = self.require_seat(caller, Need::PortsIfKnown)?;
+        if self.world().isolated_project(&seat.site).is_none() {
+            let why = format!("{} is not isolated, so it has no focus", seat.project);
+            return Err(Error::invalid(why).hint("`berth project add --isolate` isolates it."));
+        }
+        self.set_focus(&seat.site.id, kind);
+        Ok(())
+    }
+
+    pub fn set_focus(&mut self, checkout: &CheckoutId, kind: FocusKind) {
+        let world = self.world();
+        let project = self.registry.seats.get(checkout).and_then(|it| world.project_of(&it.site));
+        let seats: Vec<Seat> = project.iter().flat_map(|it| world.seats_of(it)).cloned().collect();
+        let focus = Focus { kind, since: self.probe.now() };
+        for seat in seats {
+            let focus = (seat.site.id == *checkout).then_some(focus);
+            self.registry.seats.put(Seat { focus, ..seat });
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Isolation: which port a bind gets, and which checkout a connection reaches.
+//!
+//! A *number* is a port as a repository writes it, such as 3000. A *move* gives a number a real
+//! port in one checkout. A move is *served* while that checkout's server listens there.
+
+mod binds;
+mod board;
+pub mod connections;
+mod focus;
+mod learning;
+mod moves;
+mod proposal;
+mod views;
+mod whereabouts;
+
+pub use self::binds::Placement;
+pub use self::board::{Board, Lines};
+pub use self::learning::Lesson;
+pub use self::moves::Served;

@@ -1,0 +1,132 @@
+//! What berth says about moved numbers, and what it finds wrong with them.
+
+use std::collections::BTreeSet;
+
+use berth_proto::details::{PortDetail, Route};
+use berth_proto::ops::{MovedNumber, Routing};
+use berth_proto::records::PortRecord;
+use berth_proto::text::list;
+use berth_proto::{Error, Port};
+use jiff::SignedDuration;
+
+use super::Served;
+use crate::domain::facts::{Listener, Source};
+use crate::domain::identity::Caller;
+use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
+use crate::domain::records::text;
+use crate::domain::states::{Finding, Situation, is_dashboard};
+use crate::domain::world::World;
+
+/// A login callback or a test's server is gone sooner than this.
+const SETTLED_AFTER: SignedDuration = SignedDuration::from_mins(1);
+
+impl<'a> World<'a> {
+    pub fn detail(&self, caller: &Caller, record: PortRecord) -> PortDetail {
+        let (port, mut detail) = (record.port, PortDetail::from(record));
+        detail.switchboard = detail.live.is_some() && self.switchboard_holds(port);
+        if self.isolated_projects().next().is_some() {
+            let seat = caller.site.as_ref().and_then(|site| self.registry.seats.get(&site.id));
+            detail.moved_to = seat.and_then(|seat| self.moved_to(seat, port));
+            detail.moved_from = self.moved_from(port);
+            detail.routes = self.routes(&self.served(Some(port)));
+        }
+        detail
+    }
+
+    /// `served` are the servers behind one number.
+    fn routes(&self, served: &[Served<'a>]) -> Vec<Route> {
+        let focus = self.focus_among(served.iter().map(|it| it.project));
+        let route = |it: &Served| {
+            let is_focus = focus.is_some_and(|focus| focus.site.id == it.seat.site.id);
+            Route::new(text(&it.seat.site.root), it.port, is_focus)
+        };
+        let mut routes: Vec<Route> = served.iter().map(route).collect();
+        routes.sort_by_key(|route| route.port);
+        routes
+    }
+
+    pub fn routing(&self, caller: &Caller, project: &Project) -> Routing {
+        let here = caller.site.as_ref().filter(|site| self.is_in(project, site));
+        let seat = here.and_then(|site| self.registry.seats.get(&site.id));
+        let moved = self.seats_of(project).flat_map(|seat| self.moves(seat)).map(|(it, _)| it);
+        let numbers: BTreeSet<Port> = project.usual.keys().copied().chain(moved).collect();
+        let describe = |number| {
+            let mut it = MovedNumber::new(number);
+            let served = self.served(Some(number));
+            let is_own = |route: &Route| {
+                served.iter().any(|it| it.port == route.port && it.project.name == project.name)
+            };
+            it.role = project.usual.get(&number).cloned();
+            it.moved_to = seat.and_then(|seat| self.moved_to(seat, number));
+            it.routes = self.routes(&served).into_iter().filter(is_own).collect();
+            it.switchboard = self.switchboard_holds(number);
+            it.held_by = self.occupant(number).map(|listener| self.describe(&listener));
+            it
+        };
+        let mut routing = Routing::new(project.name.clone());
+        routing.here = here.is_some();
+        routing.focus = self.focused(project).map(|(seat, _)| text(&seat.site.root));
+        routing.suspended = self.is_suspended(project);
+        routing.numbers = numbers.into_iter().map(describe).collect();
+        routing
+    }
+
+    /// The lines of evidence that say what a port has to do with isolation.
+    pub fn route_evidence(&self, number: Port) -> Vec<String> {
+        let moved =
+            self.moved_from(number).map(|from| format!("it stands for {from} in that checkout"));
+        let routes = self.routes(&self.served(Some(number))).into_iter().map(|route| {
+            let checkout = self.probe.show(route.checkout.as_ref());
+            let focus = if route.focus { ", which is in focus" } else { "" };
+            format!("{number} is moved to {} in {checkout}{focus}", route.port)
+        });
+        moved.into_iter().chain(routes).collect()
+    }
+
+    /// Refuses to treat the switchboard as a server, and names the real ports behind it.
+    pub fn switchboard_refusal(&self, number: Port, why: &str) -> Error {
+        let real = self.served(Some(number));
+        let real =
+            real.iter().map(|it| format!("{} in {}", it.port, self.probe.show(&it.seat.site.root)));
+        let hint = match list(real) {
+            real if real.is_empty() => {
+                "No server is behind it, so it lets go within 30 seconds.".into()
+            }
+            real => format!("The servers behind it are on {real}."),
+        };
+        Error::conflict(format!("{number} is held by berth's switchboard, and {why}"))
+            .hint(format!("{hint} `berth focus --none` makes it let go of a project's numbers."))
+    }
+
+    /// How a listener breaks an isolated project's promise, if it does.
+    pub fn isolation_finding(&self, it: &Situation, listener: &Listener) -> Option<Finding<'a>> {
+        self.isolated_projects().next()?;
+        if self.is_allocatable(it.port) || self.is_shared(it.port) || listener.place.deleted {
+            return None;
+        }
+        let project = listener.place.site.as_ref().and_then(|site| self.isolated_project(site));
+        let is_shadowing =
+            || self.served(Some(it.port)).iter().any(|it| !self.is_suspended(it.project));
+        match project {
+            Some(project) if project.usual.contains_key(&it.port) => Some(Finding::OnUsualPort),
+            _ if is_shadowing() => Some(Finding::Shadowing),
+            Some(project) if it.lease.is_none() && self.has_settled(it.port, listener) => {
+                Some(Finding::NotIsolated { project })
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether this is one of the repository's servers, and has been on a fixed port for a while.
+    fn has_settled(&self, port: Port, listener: &Listener) -> bool {
+        let Source::Process { lineage, .. } = &listener.source else { return false };
+        let is_tooling =
+            lineage.0.first().is_some_and(|it| it.program.is_some() || it.is_shared_host());
+        !is_tooling
+            && !is_dashboard(listener)
+            && !self.is_ignored(listener)
+            && !self.policy.ephemeral.contains(port)
+            && port.get() >= FIRST_UNPRIVILEGED
+            && self.age(self.start_time(listener)) >= SETTLED_AFTER
+    }
+}

@@ -1,0 +1,40 @@
+//! The whole answer to each operation, which may hold more than its released reply.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::*;
+use crate::details::{PortDetail, ProjectDetail, ReportDetail};
+
+/// An operation, and all that today's daemon answers to it. The JSON of an answer is that of
+/// [`Operation::Reply`] with more keys, so either type reads it.
+///
+/// A later release may change an answer from the reply itself to a type that wraps it.
+pub trait Answered: Operation {
+    type Answer: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
+}
+
+macro_rules! answers {
+    ($($request:ident => $answer:ty,)* ; $($unchanged:ident),* $(,)?) => {
+        $(impl Answered for $request {
+            type Answer = $answer;
+        })*
+        $(impl Answered for $unchanged {
+            type Answer = <Self as Operation>::Reply;
+        })*
+    };
+}
+
+answers! {
+    Check => ReportDetail,
+    Ls => Vec<PortDetail>,
+    Who => PortDetail,
+    ProjectList => Vec<ProjectDetail>,
+    ;
+    Hello, Status, Stop, Authorize, Compact, SessionStart, SessionEnd,
+    Env, Exports, ShowPolicy, History, Audit,
+    Claim, Release, Adopt, Run, Free, Tidy,
+    Init, ProjectAdd, ProjectDeclare, MoveRoles, WorktreesList, WorktreesPrune,
+    ProjectIsolate, Bind, Connect, Routes, Focus, Vacate,
+}
