@@ -30,7 +30,7 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let report = cx.daemon.call(&self.request()).await?;
+        let report = cx.daemon.call_in_full(&self.request()).await?;
         report.warnings.iter().for_each(|warning| cx.daemon.warn(warning));
         cx.out.result(&report, |report| render::ports::report(report, &cx.paths))
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use berth_proto::Result;
 use berth_proto::error::Cannot;
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{Ls, SessionStart, Started};
+use berth_proto::ops::{Ls, Routes, SessionStart, Started};
 use berth_proto::records::Variables;
 use nix::fcntl::OFlag;
 
@@ -15,6 +15,7 @@ use super::{Access, Command};
 use crate::agents::hooks::input::Input;
 use crate::agents::hooks::{self, briefing};
 use crate::context::Context;
+use crate::launch::preloads;
 use crate::term::output;
 use crate::term::shell;
 
@@ -49,7 +50,7 @@ async fn start_session(cx: &Context) -> Option<String> {
     let start = SessionStart { session_id: input.session_id.clone() };
     let (Started { exported, busy }, warnings) =
         hooks::within(time_left(), daemon.call_with_warnings(&start)).await?;
-    if let Err(error) = export(exported.variables.clone()) {
+    if let Err(error) = export(exported.variables.clone(), cx) {
         output::warn(&error.message);
     }
 
@@ -61,20 +62,27 @@ async fn start_session(cx: &Context) -> Option<String> {
     };
     let here = Ls { here: true, ..Ls::default() };
     let held = if busy { hooks::within(time_left(), daemon.call(&here)).await } else { None };
-    Some(briefing::session(&exported, checkout, held.unwrap_or_default()))
+    let routes = match preloads::are_wanted(&exported.variables) {
+        true => hooks::within(time_left(), daemon.call(&Routes::default())).await,
+        false => None,
+    };
+    let routing = routes.into_iter().flatten().find(|project| project.here);
+    Some(briefing::session(&exported, checkout, routing.as_ref(), held.unwrap_or_default()))
 }
 
 /// Appends the variables to `CLAUDE_ENV_FILE`, which Claude Code runs before each of the session's
 /// shell commands.
-fn export(variables: Variables) -> Result<()> {
+fn export(variables: Variables, cx: &Context) -> Result<()> {
     let Some(path) = std::env::var_os("CLAUDE_ENV_FILE").filter(|path| !path.is_empty()) else {
         return Ok(());
     };
+    let preloads = preloads::install_for(&cx.paths, &variables);
     let (variables, inherited) = (shell::with_manifest(variables), shell::inherited_exports());
     let manifest = (!inherited.is_empty()).then_some(shell::EXPORTS);
     let names = inherited.iter().map(String::as_str).chain(manifest);
     let script = shell::unsets(names.filter(|name| !variables.contains_key(*name)))
-        + &shell::exports(&variables);
+        + &shell::exports(&variables)
+        + &preloads.as_ref().map(preloads::script).unwrap_or_default();
     if script.is_empty() {
         return Ok(());
     }

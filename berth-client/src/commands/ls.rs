@@ -1,7 +1,8 @@
 use berth_proto::Name;
+use berth_proto::details::PortDetail;
 use berth_proto::ops::Ls;
 use berth_proto::paths::Paths;
-use berth_proto::records::{PortRecord, State};
+use berth_proto::records::State;
 
 use super::OneRequest;
 use crate::term::render;
@@ -30,7 +31,7 @@ impl OneRequest for Args {
         Ls { project: self.project.clone(), state: self.state, all: self.all, here: false }
     }
 
-    fn render(&self, records: &Vec<PortRecord>, paths: &Paths) -> String {
+    fn render(&self, records: &Vec<PortDetail>, paths: &Paths) -> String {
         match (records.is_empty(), self.all) {
             (false, _) => render::ports::grouped(records, paths),
             (true, false) => "No ports to show. --all includes the hidden ones.\n".into(),

@@ -11,6 +11,7 @@ mod context;
 mod daemon;
 mod doctor;
 mod env;
+mod focus;
 mod free;
 #[cfg(test)]
 mod help_tests;
@@ -22,6 +23,7 @@ mod ls;
 mod man;
 mod mcp;
 mod names;
+mod open;
 mod project;
 pub mod rail;
 mod release;
@@ -34,6 +36,7 @@ mod shell_init;
 mod tidy;
 mod tool_hook;
 mod ui;
+mod url;
 mod version;
 mod wait;
 mod watch;
@@ -113,6 +116,9 @@ commands! {
     Env env,
     Run run,
     Wait wait,
+    Url url,
+    Open open,
+    Focus focus,
     Claim claim,
     Release release,
     Adopt adopt,

@@ -2,11 +2,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{Operation, ProjectAdd, ProjectList, Proposal};
+use berth_proto::ops::{Operation, ProjectAdd, ProjectIsolate, ProjectList, Proposal};
 use berth_proto::{Name, Note, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::launch::shell_init::stamp;
 use crate::repo::scan;
 use crate::term::output;
 use crate::term::render::projects;
@@ -24,7 +25,9 @@ enum Action {
     /// Give a repository its permanent block of ports (human-only from outside it)
     ///
     /// Running it again only adds to the project's table.
-    #[command(after_help = "Example:\n  berth project add --name shop")]
+    #[command(
+        after_help = "Example:\n  berth project add --name shop\n  berth project add --isolate"
+    )]
     Add(Add),
     /// List the registered projects
     #[command(after_help = "Example:\n  berth project list")]
@@ -52,6 +55,14 @@ struct Add {
     #[arg(long)]
     allow_non_git: bool,
 
+    /// Move the repository's hardcoded ports in every checkout, and answer for them (human-only)
+    #[arg(long, conflicts_with = "no_isolate")]
+    isolate: bool,
+
+    /// Turn isolation off again (human-only)
+    #[arg(long)]
+    no_isolate: bool,
+
     /// What the project is
     #[arg(long, value_name = "TEXT")]
     note: Option<Note>,
@@ -59,7 +70,8 @@ struct Add {
 
 impl Command for Args {
     fn access(&self) -> Access {
-        Access::Request(match self.action {
+        Access::Request(match &self.action {
+            Action::Add(add) if add.isolate || add.no_isolate => ProjectIsolate::default().tier(),
             Action::Add(_) => ProjectAdd::default().tier(),
             Action::List => ProjectList {}.tier(),
         })
@@ -73,9 +85,18 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let Action::Add(Add { name, number, no_scan, allow_non_git, note, .. }) = self.action
+        let Action::Add(Add {
+            name,
+            number,
+            no_scan,
+            allow_non_git,
+            isolate,
+            no_isolate,
+            note,
+            ..
+        }) = self.action
         else {
-            let all = cx.daemon.call(&ProjectList {}).await?;
+            let all = cx.daemon.call_in_full(&ProjectList {}).await?;
             return cx.out.result(&all, |all| projects::table(all, &cx.paths));
         };
         let directory = cx.directory()?;
@@ -86,8 +107,13 @@ impl Command for Args {
             None => (Proposal::default(), Vec::new()),
         };
         warnings.iter().for_each(|warning| output::warn(warning));
-        let added =
-            cx.daemon.call(&ProjectAdd { name, number, allow_non_git, note, found }).await?;
-        cx.out.result(&added, |added| projects::registered(added, &cx.paths))
+        let request = ProjectAdd { name, number, allow_non_git, note, found };
+        if !isolate && !no_isolate {
+            let added = cx.daemon.call(&request).await?;
+            return cx.out.result(&added, |added| projects::registered(added, &cx.paths));
+        }
+        let isolated = cx.daemon.call(&ProjectIsolate::new(request, isolate, Vec::new())).await?;
+        stamp::renew(&cx.paths).unwrap_or_else(|error| output::warn(&error.message));
+        cx.out.result(&isolated, |it| projects::registered(&it.registered, &cx.paths))
     }
 }

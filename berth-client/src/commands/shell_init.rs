@@ -10,9 +10,10 @@ use berth_proto::records::Variables;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::launch::preloads;
 use crate::launch::run::inherited;
-use crate::launch::shell_init::Shell;
 use crate::launch::shell_init::transition::{self, Changes, Step};
+use crate::launch::shell_init::{Shell, stamp};
 use crate::programs;
 use crate::term::output;
 
@@ -58,7 +59,7 @@ impl Command for Args {
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let code = match self.changes() {
             Some(changes) => transition(self.shell, changes, cx).await,
-            None => self.shell.hook(&program()),
+            None => self.shell.hook(&program(), &stamp::path(&cx.paths).to_string_lossy()),
         };
         output::raw(code)?;
         Ok(ExitCode::SUCCESS)
@@ -79,9 +80,12 @@ async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
     let (wanted, plain) = answer.ok().and_then(Result::ok).unzip();
     let environment = env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-    let wanted = wanted.unwrap_or_default();
-    let mut steps = transition::steps(&environment.collect(), &wanted, changes);
-    steps.extend(inherited::compose_variables(cx).into_iter().map(
+    let (environment, wanted): (Variables, _) = (environment.collect(), wanted.unwrap_or_default());
+    let mut steps = transition::steps(&environment, &wanted, changes);
+    let after = |name: &str| transition::value_after(&environment, &wanted, name);
+    let preloads = preloads::changes(preloads::install_for(&cx.paths, &wanted).as_ref(), after);
+    let preloads = preloads.into_iter().map(|(name, value)| (name.to_owned(), value));
+    steps.extend(inherited::compose_variables(cx).into_iter().chain(preloads).map(
         |(name, earlier)| match earlier {
             Some(value) => Step::Export(name, value),
             None => Step::Unset(name),

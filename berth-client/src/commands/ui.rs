@@ -1,6 +1,5 @@
 use std::net::Ipv4Addr;
-use std::os::unix::process::CommandExt;
-use std::process::{self, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use berth_proto::error::Cannot;
 use berth_proto::ops::{ShowPolicy, Who};
@@ -14,9 +13,9 @@ use tokio::net::TcpListener;
 use super::{Access, Command};
 use crate::context::Context;
 use crate::dashboard::{self, Address};
+use crate::launch::browser;
 use crate::term::output;
 
-const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 const ANOTHER_PORT: &str = "Choose another port with `berth ui --port N`.";
 
 /// Serve a live, read-only dashboard on 127.0.0.1, until interrupted
@@ -88,18 +87,11 @@ fn busy(record: &PortRecord) -> Error {
     }
 }
 
-/// Opens `url` from a thread and a process group of its own. The opener may run for as long as the
-/// browser does, and Ctrl-C in this terminal must not end the browser.
+/// Opens `url` from a thread of its own, so that the page is served meanwhile.
 fn open_in_browser(url: String) {
     std::thread::spawn(move || {
-        let mut opener = process::Command::new(OPENER);
-        opener.arg(url).process_group(0);
-        opener.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let cause = match opener.status() {
-            Ok(status) if status.success() => return,
-            Ok(status) => status.to_string(),
-            Err(cause) => cause.to_string(),
-        };
-        output::warn(&format!("cannot open a browser ({OPENER}: {cause}); open the URL yourself"));
+        if let Err(error) = browser::open(&url) {
+            output::warn(&format!("{error}; open the URL yourself"));
+        }
     });
 }

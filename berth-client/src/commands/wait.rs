@@ -2,15 +2,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use berth_proto::details::PortDetail;
 use berth_proto::git::GitCheckout;
 use berth_proto::ops::{Env, Exports, Who};
 use berth_proto::rail::Tier;
 use berth_proto::records::{Holder, Kind, PortRecord, State};
-use berth_proto::text::list;
 use berth_proto::{Code, Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::launch::address;
 use crate::term::render::style::{GOOD, PLAIN, paint};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -24,6 +25,7 @@ const RUN_LAG: Duration = Duration::from_secs(2);
 /// Wait until this checkout's server listens
 ///
 /// Exits 1 at once if someone else's server is on the port, so that nobody tests it by mistake.
+/// In an isolated project, a usual port stands for this checkout's own.
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("target").required(true),
@@ -64,19 +66,20 @@ impl Command for Args {
         let root = root(cx).await?;
         let (mut first_heard, mut was_up) = (None, false);
         loop {
-            let record = cx.daemon.call(&Who { port }).await?;
-            let is_up = record.live.is_some();
+            let record = own_side_of(port, &root, cx).await?;
+            // The switchboard's number is open for other checkouts, and this one may join them.
+            let is_up = record.live.is_some() && !record.switchboard;
             let is_late = started.elapsed() >= self.timeout;
-            match record.holders().find(|holder| !is_ours(holder, &record, &root)) {
+            match record.holders().find(|holder| is_up && !is_ours(holder, &record, &root)) {
                 // Vite and others listen for an instant first, to see whether the port is free.
-                None if is_up && was_up => return cx.out.result(&record, ready),
+                None if is_up && was_up => return cx.out.result(&record, |it| ready(it)),
                 None if is_late && !is_up => return Err(timed_out(&record, self.timeout)),
                 None => first_heard = None,
                 Some(stranger) => {
                     let is_placed = stranger.checkout.is_some() || stranger.container.is_some();
                     let heard = first_heard.get_or_insert_with(Instant::now);
                     if is_placed || is_late || heard.elapsed() >= ENGINE_LAG {
-                        return Err(taken(port, stranger, cx));
+                        return Err(taken(record.port, stranger, cx));
                     }
                 }
             }
@@ -98,12 +101,7 @@ impl Args {
                 answer => break answer?.checkout,
             }
         };
-        let role = self.role.clone().unwrap_or_else(Name::web);
-        checkout.port(role.as_str()).ok_or_else(|| {
-            let roles = list(checkout.ports.iter().map(|entry| &entry.role));
-            Error::invalid(format!("{} has no role {role}", checkout.project))
-                .hint(format!("Its roles are {roles}."))
-        })
+        address::role_port(&checkout, &self.role.clone().unwrap_or_else(Name::web))
     }
 }
 
@@ -115,6 +113,17 @@ async fn root(cx: &Context) -> Result<PathBuf> {
     }
     let plain = cx.daemon.call(&Exports {}).await?.checkout;
     Ok(plain.map_or_else(|| here.into(), |checkout| checkout.worktree.into()))
+}
+
+/// The port that stands for `port` in this checkout. A server of its own that was not moved is
+/// on the number itself.
+async fn own_side_of(port: Port, root: &Path, cx: &Context) -> Result<PortDetail> {
+    let asked = cx.daemon.call_in_full(&Who { port }).await?;
+    let is_served_there = !asked.switchboard && asked.holders().any(|it| is_ours(it, &asked, root));
+    match asked.moved_to.filter(|_| !is_served_there) {
+        Some(port) => cx.daemon.call_in_full(&Who { port }).await,
+        None => Ok(asked),
+    }
 }
 
 fn is_ours(holder: &Holder, record: &PortRecord, root: &Path) -> bool {

@@ -14,13 +14,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use berth_proto::error::Cannot;
-use berth_proto::ops::{Greeting, Hello, Operation, Stop, Stopping};
+use berth_proto::ops::{Answered, Greeting, Hello, Operation, Stop, Stopping};
 use berth_proto::paths::Paths;
 use berth_proto::rail::{Bridge, Evidence, Tier};
 use berth_proto::records::Variables;
 use berth_proto::wire::{self, Envelope};
 use berth_proto::{Code, Error, RawPath, Result, files};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use self::transport::{Answer, Failure, Skew, Transport};
 use crate::term::output;
@@ -100,13 +101,25 @@ impl Daemon {
     }
 
     pub async fn call<R: Operation>(&self, request: &R) -> Result<R::Reply> {
-        self.call_with_warnings(request).await.map(|(reply, _)| reply)
+        self.exchange(request).await.map(|(reply, _)| reply)
     }
 
-    pub async fn call_with_warnings<R: Operation>(
+    /// Like [`Daemon::call`], with the keys that were added to the reply after its release.
+    pub async fn call_in_full<R: Answered>(&self, request: &R) -> Result<R::Answer> {
+        self.call_with_warnings(request).await.map(|(answer, _)| answer)
+    }
+
+    pub async fn call_with_warnings<R: Answered>(
         &self,
         request: &R,
-    ) -> Result<(R::Reply, Vec<String>)> {
+    ) -> Result<(R::Answer, Vec<String>)> {
+        self.exchange(request).await
+    }
+
+    async fn exchange<R: Operation, T: DeserializeOwned>(
+        &self,
+        request: &R,
+    ) -> Result<(T, Vec<String>)> {
         let body = self.body(request)?;
         let mut skew = if self.may_start { Skew::Report } else { Skew::Tolerate };
         let mut attempts = 1..ATTEMPTS;
@@ -217,7 +230,7 @@ impl Daemon {
         serde_json::to_vec(&Body { request, envelope }).cannot("encode the request")
     }
 
-    fn accept<T: serde::de::DeserializeOwned>(&self, answer: Answer) -> Result<(T, Vec<String>)> {
+    fn accept<T: DeserializeOwned>(&self, answer: Answer) -> Result<(T, Vec<String>)> {
         let Answer { reply, policy, mut warnings, version } = answer;
         if let Some(policy) = policy.filter(|policy| !files::is_same(policy, &self.paths.policy)) {
             warnings.push(format!(

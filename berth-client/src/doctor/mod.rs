@@ -5,6 +5,7 @@ mod daemon;
 mod facts;
 mod files;
 mod finding;
+mod isolation;
 mod tools;
 
 use std::time::Duration;
@@ -34,6 +35,9 @@ pub async fn examine(cx: &Context) -> Checkup {
     findings.extend(permissions);
     findings.extend(known.into_iter().flat_map(|diagnosis| facts::check(diagnosis, &cx.paths)));
     findings.extend(running.into_iter().flat_map(|it| daemon::reports(it, known, &cx.paths)));
+    if running.is_some() {
+        findings.extend(isolation::check(cx).await);
+    }
     findings.push(tools::compose().await);
     findings.extend(policy.map(|policy| tools::portless(policy.names_provider)));
     findings.extend(agents::check(cx, running.is_some()));

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use berth_proto::details::PortDetail;
 use berth_proto::ops::{Exported, Exports, Who};
 use berth_proto::records::{PortRecord, RolePort, State};
-use berth_proto::text::{list, printable, shorten};
+use berth_proto::text::{count, list, printable, shorten};
 use berth_proto::{Code, Name, Port, Result, roles};
 
 use super::bind_failure::BindFailure;
@@ -48,7 +49,16 @@ pub async fn after(
     };
     let mut held = Vec::new();
     for &port in &ports {
-        held.extend(Some(daemon.call(&Who { port }).await?).filter(|it| it.live.is_some()));
+        let mut asked = daemon.call_in_full(&Who { port }).await?;
+        // A server that was moved may report the number that it asked for.
+        if let Some(port) = asked.moved_to {
+            let own = daemon.call_in_full(&Who { port }).await?;
+            asked = if own.live.is_some() { own } else { asked };
+        }
+        if asked.switchboard {
+            return Ok(Some(switchboard(&asked)));
+        }
+        held.extend(Some(asked.record).filter(|it| it.live.is_some()));
     }
     let Some(first) = held.first() else {
         return Ok(attempt
@@ -67,6 +77,23 @@ pub async fn after(
     }
     lines.push(instead(own.zip(own_record.as_ref()), exported.as_ref(), attempt.command));
     Ok(Some(format!("berth: {}", lines.join("\n"))))
+}
+
+fn switchboard(record: &PortDetail) -> String {
+    let way_forward = match record.moved_to {
+        Some(own) => format!(
+            "This server was not moved to this checkout's port, {own}: start it with `berth run -- \
+             COMMAND`, which moves it or says why it cannot."
+        ),
+        None => "Start this server with `berth run -- COMMAND`, which gives it a port of its own."
+            .into(),
+    };
+    format!(
+        "berth: port {} is held by berth's switchboard, which answers for {} of an isolated \
+         project. Do not kill it: berth starts it again. {way_forward}",
+        record.port,
+        count(record.routes.len(), "checkout"),
+    )
 }
 
 fn vacant(ports: &[Port]) -> String {

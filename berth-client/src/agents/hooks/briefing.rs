@@ -1,6 +1,6 @@
 //! What a model is told about its checkout.
 
-use berth_proto::ops::Exported;
+use berth_proto::ops::{Exported, Routing};
 use berth_proto::records::{CheckoutPorts, Holder, PortRecord, State};
 use berth_proto::text::{excerpt, list, printable, shorten};
 
@@ -18,14 +18,20 @@ pub const UNREGISTERED: &str = "berth: this repository has no ports of its own y
 
 /// The briefing at the start of a session. It lists the checkout's ports and then what holds them,
 /// with the ports in trouble first, for as long as there is room.
-pub fn session(exported: &Exported, checkout: &CheckoutPorts, mut held: Vec<PortRecord>) -> String {
+pub fn session(
+    exported: &Exported,
+    checkout: &CheckoutPorts,
+    routing: Option<&Routing>,
+    mut held: Vec<PortRecord>,
+) -> String {
     let roles = checkout.ports.iter().map(|it| format!("{} {}", it.role, it.port));
     let mut text = format!(
         "berth: this checkout ({}) has its own ports: {}.\n\
-         Start servers with `berth run [--role ROLE] -- COMMAND`, which sets $PORT. Never kill a \
+         Start servers with `berth run [--role ROLE] -- COMMAND`{}. Never kill a \
          process to get a port: `berth who PORT` says whose it is.",
         name(checkout),
         fitting(roles),
+        routing.map_or(", which sets $PORT".into(), isolation),
     );
     if !exported.registered {
         text += " `berth project add` makes these ports permanent.";
@@ -68,6 +74,21 @@ pub fn holder(holder: &Holder) -> String {
         Some(owner) => format!("{process} of {}", printable(&owner)),
         None => process,
     }
+}
+
+/// Completes the sentence about starting servers.
+fn isolation(routing: &Routing) -> String {
+    let moves =
+        routing.numbers.iter().filter_map(|it| Some(format!("{}→{}", it.number, it.moved_to?)));
+    let moves = match fitting(moves) {
+        moves if moves.is_empty() => moves,
+        moves => format!(" ({moves})"),
+    };
+    format!(
+        ". The project is isolated: leave its hardcoded ports as they are. berth moves each server \
+         to this checkout's port{moves}, and from this checkout localhost on the old number \
+         reaches it. `berth wait NUMBER` waits for it"
+    )
 }
 
 fn name(checkout: &CheckoutPorts) -> String {

@@ -1,7 +1,9 @@
 //! Each tool's request, and its reply cut down to what a model needs.
 
-use berth_proto::ops::{Check, Claim, Claimed, Env, Ls, Operation, Release, Released, Who};
-use berth_proto::records::{PortRecord, Report};
+use berth_proto::details::{PortDetail, ReportDetail};
+use berth_proto::ops::{
+    Answered, Check, Claim, Claimed, Env, ISOLATED, Ls, Release, Released, Routes, Who,
+};
 use berth_proto::{Error, Result};
 use serde_json::{Value, json};
 
@@ -54,14 +56,25 @@ pub async fn ask(call: ToolCall, daemon: &Daemon, checkout: &str) -> Result<Tool
             let request = Release { port, all: all.unwrap_or_default(), force: false };
             send(daemon, request, released).await
         }
-        ToolCall::Env {} => send(daemon, Env {}, |it| ToolResult::new(json!(it))).await,
+        ToolCall::Env {} => environment(daemon).await,
     }
 }
 
-async fn send<R: Operation>(
+/// In an isolated checkout, it also says which port each of the repository's numbers is moved to.
+async fn environment(daemon: &Daemon) -> Result<ToolResult> {
+    let result = send(daemon, Env {}, |it| ToolResult::new(json!(it))).await?;
+    if result.body["variables"].get(ISOLATED).is_none() {
+        return Ok(result);
+    }
+    let numbers = daemon.call(&Routes::default()).await?.into_iter().flat_map(|it| it.numbers);
+    let moved = numbers.filter_map(|it| Some((it.number.to_string(), json!(it.moved_to?))));
+    Ok(result.with("moved", Value::Object(moved.collect())))
+}
+
+async fn send<R: Answered>(
     daemon: &Daemon,
     request: R,
-    shape: impl FnOnce(R::Reply) -> ToolResult,
+    shape: impl FnOnce(R::Answer) -> ToolResult,
 ) -> Result<ToolResult> {
     let (reply, mut warnings) = daemon.call_with_warnings(&request).await?;
     let answer = shape(reply);
@@ -74,10 +87,10 @@ async fn send<R: Operation>(
     Ok(if warnings.is_empty() { answer } else { answer.with("warnings", json!(warnings)) })
 }
 
-fn report(mut report: Report, checkout: &str) -> ToolResult {
+fn report(mut report: ReportDetail, checkout: &str) -> ToolResult {
     report.ports.retain(|record| record.attention);
     let omitted = keep_nearest(&mut report.ports, MOST_RECORDS, checkout);
-    let detailed = |record: &PortRecord| {
+    let detailed = |record: &PortDetail| {
         let mut row = row(record);
         row["evidence"] = json!(record.evidence);
         row["advisory"] = json!(record.advisory);
@@ -91,7 +104,7 @@ fn report(mut report: Report, checkout: &str) -> ToolResult {
     }))
 }
 
-fn listing(mut records: Vec<PortRecord>, checkout: &str) -> ToolResult {
+fn listing(mut records: Vec<PortDetail>, checkout: &str) -> ToolResult {
     let omitted = keep_nearest(&mut records, MOST_ROWS, checkout);
     ToolResult::new(
         json!({ "ports": records.iter().map(row).collect::<Value>(), "omitted": omitted }),
@@ -100,14 +113,14 @@ fn listing(mut records: Vec<PortRecord>, checkout: &str) -> ToolResult {
 
 /// Cuts `records` down to the `most` that concern the caller most. Returns how many were dropped,
 /// if any were.
-fn keep_nearest(records: &mut Vec<PortRecord>, most: usize, checkout: &str) -> Option<usize> {
+fn keep_nearest(records: &mut Vec<PortDetail>, most: usize, checkout: &str) -> Option<usize> {
     let omitted = records.len().checked_sub(most).filter(|omitted| *omitted > 0)?;
     records.sort_by_key(|it| (!it.attention, !it.mine, it.checkout.as_deref() != Some(checkout)));
     records.truncate(most);
     Some(omitted)
 }
 
-fn row(record: &PortRecord) -> Value {
+fn row(record: &PortDetail) -> Value {
     let live = record.live.as_ref();
     json!({
         "port": record.port,
@@ -119,6 +132,8 @@ fn row(record: &PortRecord) -> Value {
         "stack": record.stack,
         "holder": live.map(|it| it.process()),
         "startedBy": live.and_then(|it| it.started_by()),
+        "movedFrom": record.moved_from,
+        "routes": (!record.routes.is_empty()).then_some(&record.routes),
         "leasedBy": record.lease.as_ref().map(|it| it.owner.to_string()),
     })
 }

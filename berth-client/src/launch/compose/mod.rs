@@ -162,11 +162,7 @@ fn project_name(
         Some(git) => {
             let default =
                 if project.directory == git.root { checkout.project.as_str() } else { &directory };
-            naming::for_worktree(
-                chosen.unwrap_or(default),
-                &checkout.project,
-                &name_of(&git.git_dir),
-            )
+            naming::for_worktree(chosen.unwrap_or(default), &checkout.project, &git.name())
         }
         None => Some(naming::normalise(chosen.unwrap_or(&directory)))
             .filter(|name| !name.is_empty())

@@ -11,11 +11,15 @@ function _berth_locate
     echo /
 end
 
-# Sets the variables anew if the checkout has changed, or if direnv or mise has changed its own.
+# Sets the variables anew if the checkout has changed, or its isolation, or if direnv or mise has
+# changed its own.
 function _berth_follow
+    set -l stamp ''
+    test -r @STAMP@; and read stamp <@STAMP@
     set -l here (_berth_locate)
     if test "$here" != "$_berth_root"; or test "$DIRENV_DIFF" != "$_berth_direnv"
-        or test "$__MISE_DIFF" != "$_berth_mise"
+        or test "$__MISE_DIFF" != "$_berth_mise"; or test "$stamp" != "$_berth_stamp"
+        set -g _berth_stamp "$stamp"
         set -l flag --transition
         test -n "$_berth_root"; or set flag --first-transition
         command @BERTH@ shell-init fish $flag 2>/dev/null </dev/null | source

@@ -15,11 +15,15 @@ _berth_locate() {
   _berth_here=/
 }
 
-# Sets the variables anew if the checkout has changed, or if direnv or mise has changed its own.
+# Sets the variables anew if the checkout has changed, or its isolation, or if direnv or mise has
+# changed its own.
 _berth_follow() {
+  local stamp=''
+  [[ ! -r @STAMP@ ]] || read -r stamp <@STAMP@ || :
   _berth_locate
   if [[ ! $_berth_here -ef $_berth_root || ${DIRENV_DIFF-} != "$_berth_direnv" ||
-    ${__MISE_DIFF-} != "$_berth_mise" ]]; then
+    ${__MISE_DIFF-} != "$_berth_mise" || $stamp != "${_berth_stamp-}" ]]; then
+    _berth_stamp=$stamp
     local flag=--transition
     [[ -n $_berth_root ]] || flag=--first-transition
     eval "$(command @BERTH@ shell-init @SHELL@ $flag 2>/dev/null </dev/null)"

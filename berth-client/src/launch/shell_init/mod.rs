@@ -1,5 +1,6 @@
 //! The code that makes a shell's variables follow its directory.
 
+pub mod stamp;
 pub mod transition;
 
 use berth_proto::records::Variables;
@@ -15,14 +16,16 @@ pub enum Shell {
 }
 
 impl Shell {
-    /// The hook, which runs `berth` each time that the checkout changes.
-    pub fn hook(self, berth: &str) -> String {
+    /// The hook, which runs `berth` each time that the checkout or the file `stamp` changes.
+    pub fn hook(self, berth: &str, stamp: &str) -> String {
         let (name, code) = match self {
             Self::Bash => ("bash", concat!(include_str!("hook.sh"), include_str!("hook.bash"))),
             Self::Zsh => ("zsh", concat!(include_str!("hook.sh"), include_str!("hook.zsh"))),
             Self::Fish => ("fish", include_str!("hook.fish")),
         };
-        code.replace("@SHELL@", name).replace("@BERTH@", &self.word(berth))
+        code.replace("@SHELL@", name)
+            .replace("@BERTH@", &self.word(berth))
+            .replace("@STAMP@", &self.word(stamp))
     }
 
     /// Tells the hook which directories are projects although they have no `.git`.

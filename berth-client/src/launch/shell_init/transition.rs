@@ -91,6 +91,14 @@ pub fn steps(environment: &Variables, wanted: &Variables, changes: Changes) -> V
     steps
 }
 
+/// The exported value that a variable has once [`steps`] have run.
+pub fn value_after(environment: &Variables, wanted: &Variables, name: &str) -> Option<String> {
+    let was_applied =
+        environment.get(APPLIED).is_some_and(|it| shell::listed_names(it).any(|it| it == name));
+    let earlier = if was_applied { exported_copy(name) } else { name.into() };
+    wanted.get(name).or(environment.get(&earlier)).cloned()
+}
+
 /// The steps that set berth's variables aside, so that another tool sees the earlier values.
 pub fn lift(applied: &Variables) -> Vec<Step> {
     let names = applied.keys().map(String::as_str).chain([shell::EXPORTS]);

@@ -2,6 +2,7 @@
 
 pub mod ports;
 pub mod projects;
+pub mod routes;
 pub mod style;
 pub mod table;
 pub mod worktrees;

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use berth_proto::details::{PortDetail, ReportDetail};
 use berth_proto::paths::Paths;
-use berth_proto::records::{Advisory, Kind, PortRecord, Report, State};
+use berth_proto::records::{Advisory, Kind, PortRecord, State};
 use berth_proto::text::{count, list, shorten};
 
 use super::style::{self, BOLD, COMMAND, DIM, PLAIN, paint};
@@ -58,7 +59,7 @@ pub fn detail(record: &PortRecord) -> String {
 }
 
 /// Lists records under their project and checkout. They must come in the daemon's order.
-pub fn grouped<'a>(records: impl IntoIterator<Item = &'a PortRecord>, paths: &Paths) -> String {
+pub fn grouped<'a>(records: impl IntoIterator<Item = &'a PortDetail>, paths: &Paths) -> String {
     let mut table = Table::indented(4);
     let mut current = None;
     for record in records {
@@ -90,6 +91,7 @@ fn headings(record: &PortRecord, paths: &Paths) -> (String, Option<String>) {
                     )
                 }
                 None if record.kind == Some(Kind::Declared) => "declared".into(),
+                None if record.worktree.is_none() => "usual".into(),
                 None => "unassigned".into(),
             };
             (paint(BOLD, project), Some(subgroup))
@@ -98,7 +100,7 @@ fn headings(record: &PortRecord, paths: &Paths) -> (String, Option<String>) {
     }
 }
 
-fn row(record: &PortRecord, paths: &Paths) -> [Cell; 7] {
+fn row(record: &PortDetail, paths: &Paths) -> [Cell; 7] {
     let role = match (&record.role, record.kind) {
         (Some(role), _) => role.as_str(),
         (None, Some(Kind::Dynamic)) => "dynamic",
@@ -115,13 +117,16 @@ fn row(record: &PortRecord, paths: &Paths) -> [Cell; 7] {
         record.checkout.is_none() || live.is_some_and(|live| live.checkout != record.checkout)
     });
     let note = record.lease.as_ref().and_then(|lease| lease.note.as_ref());
-    let remark = away.map(|cwd| paths.abbreviate(cwd));
+    let remark = away.map(|cwd| paths.abbreviate(cwd)).or_else(|| routing(record));
     let remark = remark.or_else(|| Some(shorten(note?.as_str(), 50).into_owned()));
     [
         cell(BOLD, record.port),
         plain(role),
         state(record),
-        plain(list(record.holders().map(|holder| holder.process()))),
+        plain(match record.switchboard {
+            true => "switchboard".into(),
+            false => list(record.holders().map(|holder| holder.process())),
+        }),
         plain(owner.unwrap_or_default()),
         mine(record),
         cell(DIM, remark.unwrap_or_default()),
@@ -131,6 +136,16 @@ fn row(record: &PortRecord, paths: &Paths) -> [Cell; 7] {
 /// Shortens a long session id. The start of a UUID is enough to tell sessions apart in a column.
 fn brief_id(id: &str) -> Cow<'_, str> {
     shorten(id, if id.len() < 32 { 32 } else { 14 })
+}
+
+/// What a port has to do with isolation, in a few words.
+fn routing(record: &PortDetail) -> Option<String> {
+    if !record.switchboard {
+        return record.moved_from.map(|number| format!("moved from {number}"));
+    }
+    let focus = record.routes.iter().find(|route| route.focus);
+    let focus = focus.map(|route| format!(", {} in focus", route.port)).unwrap_or_default();
+    Some(format!("{}{focus}", count(record.routes.len(), "checkout")))
 }
 
 fn state(record: &PortRecord) -> Cell {
@@ -143,7 +158,7 @@ fn mine(record: &PortRecord) -> Cell {
 }
 
 /// The summary, what needs attention, and listeners that berth knows nothing about.
-pub fn report(report: &Report, paths: &Paths) -> String {
+pub fn report(report: &ReportDetail, paths: &Paths) -> String {
     let summary = &report.summary;
     let states = summary.by_state.iter().filter(|(_, number)| **number > 0);
     let states =
@@ -165,7 +180,8 @@ pub fn report(report: &Report, paths: &Paths) -> String {
         text += &format!("\n{}", detail(record));
     }
     let mut unmanaged = Table::indented(2);
-    let strangers: Vec<_> = calm.into_iter().filter(|port| port.kind.is_none()).collect();
+    let strangers: Vec<_> =
+        calm.into_iter().filter(|port| port.kind.is_none() && !port.switchboard).collect();
     if !strangers.is_empty() {
         unmanaged.text(format!("\n{}", paint(BOLD, "Listening outside berth's ports")));
     }

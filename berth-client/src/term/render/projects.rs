@@ -1,5 +1,6 @@
 //! Projects as text.
 
+use berth_proto::details::ProjectDetail;
 use berth_proto::ops::Registered;
 use berth_proto::paths::Paths;
 use berth_proto::records::Project;
@@ -8,7 +9,7 @@ use berth_proto::text::{list, shorten};
 use super::style::{BAD, BOLD, COMMAND, DIM, paint};
 use super::table::{Table, cell, optional, plain};
 
-pub fn table(projects: &[Project], paths: &Paths) -> String {
+pub fn table(projects: &[ProjectDetail], paths: &Paths) -> String {
     if projects.is_empty() {
         let command = paint(COMMAND, "berth project add");
         return format!("No project is registered. In a repository, run {command}.\n");
@@ -20,7 +21,10 @@ pub fn table(projects: &[Project], paths: &Paths) -> String {
             optional(project.number),
             plain(ports(project)),
             optional(project.path.as_ref().map(|path| paths.abbreviate(path))),
-            cell(BAD, if project.exists { "" } else { "missing" }),
+            match (project.exists, project.isolate) {
+                (false, _) => cell(BAD, "missing"),
+                (true, isolate) => plain(if isolate { "isolated" } else { "" }),
+            },
             cell(DIM, shorten(project.note.as_deref().unwrap_or_default(), 50)),
         ]);
     }

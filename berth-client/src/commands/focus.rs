@@ -1,0 +1,55 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use berth_proto::Result;
+use berth_proto::ops::{Focus, Operation, Routes};
+
+use super::{Access, Command};
+use crate::context::Context;
+use crate::term::render::routes;
+
+/// Choose the checkout that browsers reach on an isolated project's usual ports (human-only,
+/// unless --show)
+///
+/// Programs that run in a checkout reach that checkout, whatever the focus is.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth focus\n  berth focus ../shop-b\n  berth focus --show")]
+pub struct Args {
+    /// Any directory in the checkout [default: the current one]
+    #[arg(value_name = "DIR")]
+    directory: Option<PathBuf>,
+
+    /// Only show where the usual ports lead, which agents may do too
+    #[arg(long, conflicts_with = "none")]
+    show: bool,
+
+    /// Let go of the project's usual ports, until the next `berth focus`
+    #[arg(long)]
+    none: bool,
+}
+
+impl Command for Args {
+    fn access(&self) -> Access {
+        Access::Request(if self.show {
+            Routes::default().tier()
+        } else {
+            Focus::new(self.none).tier()
+        })
+    }
+
+    fn target(&self) -> Option<&Path> {
+        self.directory.as_deref()
+    }
+
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        if !self.show {
+            let routing = cx.daemon.call(&Focus::new(self.none)).await?;
+            return cx.out.result(&routing, |routing| routes::project(routing, &cx.paths));
+        }
+        let mut projects = cx.daemon.call(&Routes::default()).await?;
+        if projects.iter().any(|project| project.here) {
+            projects.retain(|project| project.here);
+        }
+        cx.out.result(&projects, |projects| routes::projects(projects, &cx.paths))
+    }
+}

@@ -1,0 +1,65 @@
+//! Checks of isolated projects: their numbers, and the preloads of this shell.
+
+use berth_proto::ops::{Routes, Routing};
+use berth_proto::text::{count, list};
+
+use super::PATIENCE;
+use super::finding::{Check, Finding};
+use crate::context::Context;
+use crate::launch::preloads;
+
+const ISOLATION: Check = Check("isolation");
+
+pub async fn check(cx: &Context) -> Vec<Finding> {
+    let daemon = cx.daemon.clone().quiet().within(PATIENCE);
+    let projects = daemon.call(&Routes::default()).await.unwrap_or_default();
+    let is_loaded = |name: &&str| std::env::var(name).is_ok_and(|it| preloads::is_loaded(&it));
+    let (loaded, lacking): (Vec<&str>, Vec<&str>) =
+        preloads::VARIABLES.into_iter().partition(is_loaded);
+    let mut findings: Vec<Finding> = projects.iter().flat_map(numbers).collect();
+    if projects.iter().any(|project| project.here) && !lacking.is_empty() {
+        findings.push(ISOLATION.warn(
+            format!(
+                "this shell has no preload in {}, so a plain command is not moved",
+                list(lacking)
+            ),
+            "Start servers with `berth run -- COMMAND`, or set up `berth shell-init`.",
+        ));
+    }
+    if let Some(missing) =
+        preloads::directory(&cx.paths).filter(|it| !loaded.is_empty() && !it.is_dir())
+    {
+        findings.push(ISOLATION.warn(
+            format!(
+                "{} is gone, and `node` and `ruby` will not start without it",
+                cx.paths.abbreviate(missing)
+            ),
+            format!("Open a new shell, or run `unset {}`.", loaded.join(" ")),
+        ));
+    }
+    findings
+}
+
+fn numbers(routing: &Routing) -> Vec<Finding> {
+    let project = &routing.project;
+    if routing.suspended {
+        return vec![
+            ISOLATION
+                .info(format!("{project}'s usual ports are let go until the next `berth focus`")),
+        ];
+    }
+    let blocked = routing.numbers.iter().filter(|it| it.role.is_some()).filter_map(|it| {
+        Some(ISOLATION.warn(
+            format!("{project}'s usual port {} is held by {}", it.number, it.held_by.as_ref()?),
+            format!("Browsers reach that server. `berth who {}` says what to do.", it.number),
+        ))
+    });
+    let servers = routing.numbers.iter().map(|it| it.routes.len()).sum();
+    let usual = routing.numbers.iter().filter(|it| it.role.is_some()).count();
+    let summary = format!(
+        "{project} has {} and {}",
+        count(usual, "usual port"),
+        count(servers, "moved server")
+    );
+    [ISOLATION.ok(summary)].into_iter().chain(blocked).collect()
+}

@@ -1,0 +1,102 @@
+//! Opening a URL in the person's browser, or in a profile that is kept for one checkout.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use berth_proto::error::Cannot;
+use berth_proto::{Error, Result};
+
+use crate::programs;
+
+const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+/// The browsers that take a profile's directory, in order of preference.
+const BROWSERS: [&str; 12] = [
+    "google-chrome",
+    "google-chrome-stable",
+    "chromium",
+    "chromium-browser",
+    "brave-browser",
+    "microsoft-edge",
+    "firefox",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    "/Applications/Brave Browser.app/Contents/MacOS/Brave Browser",
+    "/Applications/Microsoft Edge.app/Contents/MacOS/Microsoft Edge",
+    "/Applications/Firefox.app/Contents/MacOS/firefox",
+];
+/// A browser that cannot start says so within this time. One that can may never exit.
+const FAILS_WITHIN: Duration = Duration::from_secs(1);
+
+/// Opens `url` with `$BROWSER`, else with the system's opener.
+pub fn open(url: &str) -> Result<()> {
+    let mut command = Command::new(chosen().unwrap_or_else(|| OPENER.into()));
+    start(command.arg(url))
+}
+
+/// Opens `url` in a browser that keeps its cookies and settings in `profile`.
+pub fn open_in_profile(url: &str, profile: &Path) -> Result<()> {
+    let installed = || BROWSERS.iter().find_map(|name| programs::find(name));
+    let browser = chosen().map(PathBuf::from).or_else(installed).ok_or_else(|| {
+        Error::not_found("no browser that takes a profile was found").hint(
+            "Install Chrome, Chromium, Brave, Edge or Firefox, or set BROWSER to its program.",
+        )
+    })?;
+    std::fs::create_dir_all(profile).cannot(format_args!("create {}", profile.display()))?;
+    let is_root = nix::unistd::geteuid().is_root();
+    start(Command::new(&browser).args(profile_flags(&browser, profile, is_root)).arg(url))
+}
+
+fn chosen() -> Option<OsString> {
+    std::env::var_os("BROWSER").filter(|browser| !browser.is_empty())
+}
+
+fn profile_flags(browser: &Path, profile: &Path, is_root: bool) -> Vec<OsString> {
+    if browser.file_name().is_some_and(|name| name.to_string_lossy().contains("firefox")) {
+        return vec!["--profile".into(), profile.into()];
+    }
+    let mut directory = OsString::from("--user-data-dir=");
+    directory.push(profile);
+    // Chromium refuses to start as root with its sandbox on.
+    let sandbox = is_root.then_some("--no-sandbox");
+    let flags = ["--no-first-run", "--no-default-browser-check"].into_iter().chain(sandbox);
+    flags.map(OsString::from).chain([directory]).collect()
+}
+
+/// Starts the program in a process group of its own, so that Ctrl-C here does not end the browser.
+fn start(command: &mut Command) -> Result<()> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let failed = |cause: String| {
+        Error::failed(format!("cannot open a browser ({program}: {cause})"))
+            .hint("Open the URL yourself, or set BROWSER to a browser's program.")
+    };
+    command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let (mut child, started) =
+        (command.spawn().map_err(|it| failed(it.to_string()))?, Instant::now());
+    while started.elapsed() < FAILS_WITHIN {
+        match child.try_wait() {
+            Ok(Some(status)) if status.success() => break,
+            Ok(Some(status)) => return Err(failed(status.to_string())),
+            _ => std::thread::sleep(Duration::from_millis(20)),
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_daemon_finds_the_profile_in_either_browsers_flags() {
+        let profile = Path::new("/home/a b/.local/share/berth/profiles/shop-main");
+        for browser in ["/usr/bin/chromium", "firefox-esr"] {
+            let line = profile_flags(browser.as_ref(), profile, false).join(" ".as_ref());
+            let line = format!("{} http://localhost:3000", line.display());
+            assert_eq!(berth_proto::paths::profile_in(&line), Some("shop-main"));
+            assert!(!line.contains("--no-sandbox"));
+        }
+    }
+}

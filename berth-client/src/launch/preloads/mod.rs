@@ -1,0 +1,24 @@
+//! The preloads, which move the servers of Node, Python and Ruby in an isolated project.
+
+mod files;
+mod variables;
+
+use berth_proto::ops::ISOLATED;
+use berth_proto::paths::Paths;
+use berth_proto::records::Variables;
+
+pub use self::files::{Installed, directory};
+pub use self::variables::{VARIABLES, changes, is_loaded, script};
+use crate::term::output;
+
+/// Whether these exports are those of an isolated checkout.
+pub fn are_wanted(exports: &Variables) -> bool {
+    exports.contains_key(ISOLATED)
+}
+
+/// Installs the preloads if the checkout with these exports wants them. A failure is a warning,
+/// because the command or the shell must go on.
+pub fn install_for(paths: &Paths, exports: &Variables) -> Option<Installed> {
+    let installed = are_wanted(exports).then(|| files::install(paths))?;
+    installed.inspect_err(|error| output::warn(&format!("{error}, so no server is moved"))).ok()
+}

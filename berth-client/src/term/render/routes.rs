@@ -1,0 +1,52 @@
+//! Where the numbers of isolated projects lead, as text.
+
+use berth_proto::ops::{MovedNumber, Routing};
+use berth_proto::paths::Paths;
+
+use super::style::{BOLD, COMMAND, DIM, GOOD, WARN, paint};
+use super::table::{Table, cell, plain};
+
+pub fn projects(projects: &[Routing], paths: &Paths) -> String {
+    if projects.is_empty() {
+        let command = paint(COMMAND, "berth project add --isolate");
+        return format!("No project is isolated. In a repository, a person can run {command}.\n");
+    }
+    projects.iter().map(|it| project(it, paths)).collect::<Vec<_>>().join("\n")
+}
+
+pub fn project(routing: &Routing, paths: &Paths) -> String {
+    let name = paint(BOLD, &routing.project);
+    let mut table = Table::indented(2);
+    table.text(match &routing.focus {
+        _ if routing.suspended => {
+            format!("{name}: the switchboard answers for none of its ports until the next `berth focus`.")
+        }
+        Some(root) => format!("{name}: browsers reach {}.", paint(BOLD, paths.abbreviate(root))),
+        None => format!("{name}: no checkout is in focus. The first to serve will be."),
+    });
+    for number in &routing.numbers {
+        rows(number, paths, &mut table);
+    }
+    table.render()
+}
+
+fn rows(it: &MovedNumber, paths: &Paths, table: &mut Table) {
+    let role = it.role.as_ref().map(ToString::to_string).unwrap_or_default();
+    let mut heading = Some([cell(BOLD, it.number), plain(role)]);
+    let mut start = || heading.take().unwrap_or_else(|| [plain(""), plain("")]).into_iter();
+    if it.routes.is_empty() && it.held_by.is_none() {
+        table.row(start().chain([cell(DIM, "-"), cell(DIM, "no server")]));
+    }
+    for route in &it.routes {
+        let focus = cell(GOOD, if route.focus { "in focus" } else { "" });
+        table.row(start().chain([
+            plain(route.port),
+            plain(paths.abbreviate(&route.checkout)),
+            focus,
+        ]));
+    }
+    if let Some(holder) = &it.held_by {
+        table.row(start().chain([cell(DIM, "-"), cell(WARN, "held by another server")]));
+        table.text(format!("    {}", paint(DIM, holder)));
+    }
+}
