@@ -161,13 +161,19 @@ impl Tool {
 impl Second {
     /// Whether a command with these arguments opens the port.
     pub fn is_opened<W: AsRef<str>>(&self, arguments: &[W]) -> bool {
-        let mut names = arguments.iter().filter_map(|word| word.as_ref().split('=').next());
+        // Port 0 asks the system for a free port, which cannot collide.
+        let fixed = arguments
+            .iter()
+            .map(AsRef::as_ref)
+            .filter(|it| !it.ends_with("=0") && !it.ends_with(":0"));
+        let mut names = fixed.filter_map(|word| word.split('=').next());
         self.opened_by == Names::NONE || names.any(|name| self.opened_by.contains(name))
     }
 
     /// Returns the number that the command gives it.
     pub fn given_port<'a, W: AsRef<str>>(&self, arguments: &'a [W]) -> Option<Given<'a>> {
-        let by_flag = self.flag.and_then(|flag| Given::by_flag(arguments, Names(flag)));
+        let option = self.variable.and_then(|variable| variable.form.split('=').next());
+        let by_flag = self.flag.or(option).and_then(|flag| Given::by_flag(arguments, Names(flag)));
         by_flag.or_else(|| Given::by_flag(arguments, self.opened_by))
     }
 }

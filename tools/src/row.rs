@@ -44,6 +44,7 @@ pub const fn server(
         host_argument: None,
         strict: None,
         last_flag_wins: false,
+        options_first: false,
         needs_port: false,
         variable: None,
         reads_port: false,
@@ -198,6 +199,11 @@ impl Tool {
 
     pub(crate) const fn last_flag_wins(mut self) -> Self {
         self.as_server().last_flag_wins = true;
+        self
+    }
+
+    pub(crate) const fn options_first(mut self) -> Self {
+        self.as_server().options_first = true;
         self
     }
 

@@ -16,6 +16,8 @@ pub struct Server {
     pub strict: Option<&'static str>,
     /// Of two port flags, it obeys the second.
     pub last_flag_wins: bool,
+    /// It reads no option after its first operand, so a flag cannot be added at the end.
+    pub options_first: bool,
     /// It cannot be started without a port, so a port that was typed is no choice to respect.
     pub needs_port: bool,
     /// The variable of its own that moves it.

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
@@ -5,17 +7,21 @@ use std::path::Path;
 use std::process::{self, ExitCode};
 
 use berth_proto::git::same_repository;
-use berth_proto::ops::{Exported, Launch, Run, RunPort};
+use berth_proto::ops::{Launch, Run, RunPort, Who};
 use berth_proto::rail::Tier;
 use berth_proto::records::{PortRecord, Variables};
 use berth_proto::text::excerpt;
-use berth_proto::{Error, Name, Port, Result};
+use berth_proto::{Error, Name, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::daemon::Daemon;
+use crate::launch::run::advice::{self, Advisor, Line};
+use crate::launch::run::changes::{self, Changes};
+use crate::launch::run::compose;
 use crate::launch::run::inherited::{self, Override, Undo};
-use crate::launch::run::trace::{Finding, Trace};
-use crate::launch::run::{advice, compose};
+use crate::repo::command::Analysis;
+use crate::repo::command::class::{Offer, classify};
 use crate::term::output;
 use crate::term::shell;
 
@@ -26,7 +32,8 @@ const NOT_FOUND: u8 = 127;
 /// Start a command on this checkout's port
 ///
 /// Leases the port, sets this checkout's variables and becomes the command. Servers that ignore
-/// PORT get their port flag, and Compose gets this checkout's override.
+/// PORT get their port flag, and Compose gets this checkout's override. For each server it says
+/// whether it is moved, will not move, or is unknown.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   berth run -- npm run dev
@@ -58,28 +65,40 @@ impl Command for Args {
 
     async fn run(mut self, cx: &Context) -> Result<ExitCode> {
         let here = cx.directory()?;
-        let trace = Trace::of(&self.command, here);
+        let analysis = Analysis::of(&self.command, here);
         let mut variables = Variables::new();
-        if let Finding::Compose(start) = trace.finding {
+        if let Some(start) = analysis.compose {
             // This gives an unregistered repository the ports that the override needs.
             cx.daemon.call(&Run { port: RunPort::NoClaim }).await?;
-            variables = compose::apply(cx, &mut self.command, start, &trace.directory).await?;
+            variables = compose::apply(cx, &mut self.command, start, &analysis.directory).await?;
         }
 
         // `npm run dev -w apps/admin` has the role of the directory that it serves from.
-        let home = trace.directory.canonicalize().ok().filter(|it| same_repository(it, here));
+        let home = analysis.directory.canonicalize().ok().filter(|it| same_repository(it, here));
         let daemon = cx.daemon.clone().about(home.as_deref().unwrap_or(here));
-        let choice = self.choice(&trace);
+        let choice = self.choice(&analysis);
         let claims = !matches!(choice, RunPort::NoClaim);
         let Launch { port, role, already_up, exported } =
             daemon.call(&Run { port: choice }).await?;
         if let Some(record) = already_up {
             return Err(already_running(&record));
         }
-        if let Some(port) = port.filter(|_| claims) {
-            self.place(port, role.as_ref(), &trace, &exported, here);
+        let mut changes = Changes::default();
+        if let Some(port) = port {
+            if claims {
+                let (role, records) = (role.as_ref(), BTreeMap::new());
+                let advisor = Advisor { port, role, exported: &exported, here, records };
+                move_servers(&daemon, &analysis, advisor, &mut changes).await?;
+            }
+            analysis.servers.iter().for_each(|server| changes.keep_private(server, port));
         }
-        if trace.hides_compose && Override::inherited(cx) != Override::Own {
+        changes.apply(&mut self.command);
+        variables.extend(changes.variables(|name| env::var(name).ok()));
+        let is_inherited = |name: &str| {
+            env::var_os(name).is_some() && !shell::inherited_exports().iter().any(|it| it == name)
+        };
+        tell(advice::unset_variables(&analysis.servers, &exported, here, is_inherited));
+        if analysis.hides_compose && Override::inherited(cx) != Override::Own {
             output::warn(
                 "a script starts Compose, whose ports stay where they are; to move them, first \
                  run eval \"$(berth env --compose-override)\"",
@@ -93,36 +112,13 @@ impl Command for Args {
 }
 
 impl Args {
-    fn choice(&self, trace: &Trace) -> RunPort {
+    fn choice(&self, analysis: &Analysis) -> RunPort {
         match &self.role {
             Some(role) => RunPort::Role(role.clone()),
             None if self.dynamic => RunPort::Dynamic,
-            None if self.no_claim || matches!(trace.finding, Finding::Compose(_)) => {
-                RunPort::NoClaim
-            }
+            None if self.no_claim || analysis.compose.is_some() => RunPort::NoClaim,
             None => RunPort::Default,
         }
-    }
-
-    /// Gives the command its port flag, or says why it gets none.
-    fn place(
-        &mut self,
-        port: Port,
-        role: Option<&Name>,
-        trace: &Trace,
-        exported: &Exported,
-        here: &Path,
-    ) {
-        if let Some(advice) = advice::about(trace, port, exported, here) {
-            output::warn(&advice.warning);
-            return advice.commands.iter().for_each(|line| output::note(&format!("  {line}")));
-        }
-        let mut told = format!("PORT={port}");
-        if let Finding::Server(placement) = &trace.finding {
-            placement.apply(&mut self.command, port);
-            told = format!("{told}, adding `{}`", placement.flags(port).join(" "));
-        }
-        output::note(&format!("{}: {told}", role.map_or("dynamic", Name::as_str)));
     }
 
     /// Returns only if the command cannot be started.
@@ -136,12 +132,54 @@ impl Args {
                 None => command.env_remove(name),
             };
         }
-        if !std::env::current_dir().is_ok_and(|current| current == here) {
+        if !env::current_dir().is_ok_and(|current| current == here) {
             command.current_dir(here).env("PWD", here);
         }
         let cause = command.envs(variables).exec();
         cx.out.error(&cannot_start(program, &cause, here));
         ExitCode::from(if cause.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
+    }
+}
+
+/// Works out how each server and each second port is moved, and says so.
+async fn move_servers(
+    daemon: &Daemon,
+    analysis: &Analysis,
+    mut advisor: Advisor<'_>,
+    changes: &mut Changes,
+) -> Result<()> {
+    let Advisor { port, role, exported, .. } = advisor;
+    let offer = Offer { port, role: role.map(Name::as_str), variables: &exported.variables };
+    let classes = classify(&analysis.servers, &offer);
+    for (server, class) in analysis.servers.iter().zip(&classes) {
+        changes.move_server(server, class);
+    }
+    for port in advice::stepped_ports(&analysis.servers, port) {
+        advisor.records.insert(port, daemon.call(&Who { port }).await?);
+    }
+    tell(advisor.about(analysis, &classes));
+
+    for (server, second, means) in changes::seconds(&analysis.servers) {
+        // A full pool must not keep the server from starting, so it only leads to a warning.
+        let lease = match means {
+            Some(_) => daemon.call(&Run { port: RunPort::Dynamic }).await.ok(),
+            None => None,
+        };
+        let moved = lease.and_then(|it| it.port).zip(means.as_ref());
+        if let Some((port, means)) = moved {
+            changes.move_second(means, port);
+        }
+        tell(advisor.second(server, second, moved));
+    }
+    Ok(())
+}
+
+fn tell(lines: impl IntoIterator<Item = Line>) {
+    for line in lines {
+        match line {
+            Line::Note(text) => output::note(&text),
+            Line::Warning(text) => output::warn(&text),
+        }
     }
 }
 

@@ -4,24 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use berth_proto::Name;
+pub use berth_tools::START_SCRIPTS as SCRIPTS;
+use berth_tools::Tool;
 
 use super::packages::Package;
 
-/// The scripts that start an app, best first.
-pub const SCRIPTS: [&str; 5] = ["dev", "start:dev", "develop", "serve", "start"];
-/// A file, and the command that an app which has it is usually started with.
-const CONVENTIONS: [(&str, &str); 4] = [
-    ("manage.py", "python3 manage.py runserver"),
-    ("bin/rails", "bin/rails server"),
-    ("Cargo.toml", "cargo run"),
-    ("go.mod", "go run ."),
-];
-
 pub struct App {
-    /// Relative to the checkout.
+    /// The path is relative to the checkout.
     pub directory: String,
     pub role: Name,
-    /// None if its files do not say.
+    /// There is none if the app's files do not say how it is started.
     pub command: Option<Vec<&'static str>>,
 }
 
@@ -30,7 +22,7 @@ impl App {
         Self { directory: directory.into(), role, command: command(&root.join(directory)) }
     }
 
-    /// One for each entry of a project's `apps`.
+    /// Returns an app for each entry of a project's `apps`.
     pub fn all(root: &Path, apps: &BTreeMap<String, Name>) -> Vec<Self> {
         apps.iter().map(|(directory, role)| Self::at(root, directory, role.clone())).collect()
     }
@@ -42,7 +34,10 @@ fn command(directory: &Path) -> Option<Vec<&'static str>> {
         Some(vec![package.manager(), "run", script])
     });
     by_script.or_else(|| {
-        let (_, command) = CONVENTIONS.iter().find(|(file, _)| directory.join(file).exists())?;
-        Some(command.split(' ').collect())
+        let is_marked = |tool: &&Tool| tool.marks.iter().any(|file| directory.join(file).exists());
+        // A repository's documentation is not its app, if it has anything else.
+        let is_docs = |tool: &&Tool| tool.server().is_some_and(|it| it.role == "docs");
+        let tool = berth_tools::all().filter(is_marked).min_by_key(is_docs)?;
+        Some(tool.start?.split(' ').collect())
     })
 }

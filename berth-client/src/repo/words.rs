@@ -1,17 +1,18 @@
-//! A command's words, each of which remembers where it was written.
+//! Cutting a shell script into commands, and a command into words.
 
 use std::ffi::OsString;
 
 use crate::pattern::regex;
 
+/// Where a word was written.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Origin {
-    /// This argument of the command that berth was given.
+    /// It is this argument of the command that berth was given.
     Argument(usize),
-    /// Inside such an argument, as in `sh -c '…'`.
+    /// It is inside such an argument, as in `sh -c '…'`.
     Quoted,
-    /// A package's script.
-    Script,
+    /// It is in a file, such as a package's script or a Makefile.
+    File,
 }
 
 #[derive(Clone, Debug)]
@@ -20,91 +21,124 @@ pub struct Word {
     pub origin: Origin,
 }
 
+impl AsRef<str> for Word {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
 impl Word {
     pub fn arguments(command: &[OsString]) -> Vec<Self> {
         let words = command.iter().map(|word| word.to_string_lossy().into()).enumerate();
         words.map(|(index, text)| Self { text, origin: Origin::Argument(index) }).collect()
     }
-
-    pub fn is_option(&self) -> bool {
-        self.text.starts_with('-')
-    }
-
-    pub fn is_separator(&self) -> bool {
-        self.text == "--"
-    }
-
-    pub fn is_assignment(&self) -> bool {
-        regex!(r"^[A-Za-z_]\w*=").is_match(&self.text)
-    }
-
-    /// `vite` for `./node_modules/vite/bin/vite.js` and for `vite@8`.
-    pub fn program(&self) -> &str {
-        let file = self.text.rsplit('/').next().unwrap_or_default();
-        let name = file.split('@').next().unwrap_or_default();
-        [".js", ".mjs", ".cjs"].iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name)
-    }
 }
 
-/// Whether `name` is in a list that spaces separate, as the tables write theirs.
-pub fn is_among(name: &str, list: &str) -> bool {
-    list.split_whitespace().any(|entry| entry == name)
+/// One command of a script, with no operator in it.
+#[derive(Debug, PartialEq)]
+pub struct SimpleCommand<'a> {
+    pub text: &'a str,
+    /// How many lines of the script come before it.
+    pub lines_before: usize,
+    /// The script goes on without waiting for it, because a `&` or a `|` follows it.
+    pub is_concurrent: bool,
+    /// Nothing follows it, so words that are added to the script become its arguments.
+    pub is_open: bool,
 }
 
-/// An option and its value, which is empty for a switch.
-pub type Setting<'a> = (&'a str, &'a str);
-
-/// The options that `words` start with, and what follows them. Those in `valued` take the next
-/// word unless they have an `=`. A `--` ends the options and stays in the rest.
-pub fn leading_options<'a>(mut words: &'a [Word], valued: &str) -> (Vec<Setting<'a>>, &'a [Word]) {
-    let mut options = Vec::new();
-    while let Some((first, rest)) = words.split_first()
-        && first.is_option()
-        && !first.is_separator()
-    {
-        let (option, rest) = match (first.text.split_once('='), rest) {
-            (Some(option), _) => (option, rest),
-            (None, [value, rest @ ..]) if is_among(&first.text, valued) => {
-                ((&*first.text, &*value.text), rest)
+impl SimpleCommand<'_> {
+    /// Returns its words, without any redirection. An unclosed quote leaves none.
+    pub fn words(&self, origin: Origin) -> Vec<Word> {
+        let mut split = shlex::split(self.text).unwrap_or_default().into_iter();
+        let mut words = Vec::new();
+        while let Some(text) = split.next() {
+            match regex!(r"^[\d&]?(?:>>?|<)(\S*)$").captures(&text) {
+                Some(redirection) if redirection[1].is_empty() => drop(split.next()),
+                Some(_) => {}
+                None => words.push(Word { text, origin }),
             }
-            (None, _) => ((&*first.text, ""), rest),
-        };
-        options.push(option);
-        words = rest;
-    }
-    (options, words)
-}
-
-/// The options and the other words before any `--`, in whatever order they come.
-pub fn partition<'a>(mut words: &'a [Word], valued: &str) -> (Vec<Setting<'a>>, Vec<&'a Word>) {
-    let (mut options, mut operands) = (Vec::new(), Vec::new());
-    loop {
-        let (more, rest) = leading_options(words, valued);
-        options.extend(more);
-        match rest.split_first() {
-            Some((operand, rest)) if !operand.is_separator() => {
-                operands.push(operand);
-                words = rest;
-            }
-            _ => return (options, operands),
         }
+        words
     }
 }
 
-/// The values of the options that `names` lists.
-pub fn values<'a>(options: &[Setting<'a>], names: &str) -> Vec<&'a str> {
-    options.iter().filter(|(name, _)| is_among(name, names)).map(|(_, value)| *value).collect()
+/// Cuts a script at each unquoted `;`, `&`, `|`, parenthesis and line end, and drops its comments.
+pub fn commands(script: &str) -> Vec<SimpleCommand<'_>> {
+    let bytes = script.as_bytes();
+    let (mut commands, mut start, mut index, mut lines) = (Vec::new(), 0, 0, 0);
+    let mut quote = None;
+    while index <= bytes.len() {
+        let before = index.checked_sub(1).filter(|it| *it >= start).map(|it| bytes[it]);
+        let after = bytes.get(index + 1).copied();
+        // The width of the operator or comment that ends a command here, if one does.
+        let width = match (bytes.get(index), quote) {
+            (None, _) => Some(1),
+            (Some(b'\\'), None | Some(b'"')) => {
+                index += usize::from(after.is_some());
+                None
+            }
+            (Some(&c @ (b'"' | b'\'' | b'`')), None) => quote.replace(c).and(None),
+            (Some(&c), Some(open)) if c == open => quote.take().and(None),
+            (_, Some(_)) => None,
+            // The `&` of a redirection ends no command.
+            (Some(b'&'), _) if before == Some(b'>') || after == Some(b'>') => None,
+            (Some(&c @ (b'&' | b'|')), _) if after == Some(c) => Some(2),
+            (Some(b';' | b'&' | b'|' | b'(' | b')' | b'\n'), _) => Some(1),
+            (Some(b'#'), _) if before.is_none_or(|it| it.is_ascii_whitespace()) => {
+                Some(script[index..].find('\n').unwrap_or(script.len() - index) + 1)
+            }
+            _ => None,
+        };
+        let Some(width) = width else {
+            index += 1;
+            continue;
+        };
+        let text = &script[start..index];
+        if !text.trim().is_empty() {
+            let is_concurrent = width == 1 && matches!(bytes.get(index), Some(b'&' | b'|'));
+            let is_open = index == bytes.len();
+            commands.push(SimpleCommand { text, lines_before: lines, is_concurrent, is_open });
+        }
+        index += width;
+        lines += bytes[start..index.min(bytes.len())].iter().filter(|it| **it == b'\n').count();
+        start = index;
+    }
+    commands
 }
 
-/// What follows the first `--`, if there is one.
-pub fn after_separator(words: &[Word]) -> Option<&[Word]> {
-    words.iter().position(Word::is_separator).map(|index| &words[index + 1..])
-}
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
 
-/// `words` without a `--` at their start.
-pub fn skip_separator(words: &[Word]) -> &[Word] {
-    match words {
-        [first, rest @ ..] if first.is_separator() => rest,
-        _ => words,
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn a_command_knows_its_line_and_what_follows_it() {
+        let found = commands("# it's\na \\\n b 2>&1 & c && d # e\nf > log");
+        let facts = found.iter().map(|it| {
+            let words = it.words(Origin::File).into_iter().map(|word| word.text);
+            (words.collect::<String>(), it.lines_before, it.is_concurrent, it.is_open)
+        });
+        let expected = [
+            ("ab".to_owned(), 1, true, false),
+            ("c".into(), 2, false, false),
+            ("d".into(), 2, false, false),
+            ("f".into(), 3, false, true),
+        ];
+        assert_eq!(facts.collect::<Vec<_>>(), expected);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn only_unquoted_operators_cut_a_script(word in "[a;&|()#`'\"\\\\ \né]*") {
+            commands(&word);
+            let quoted = shlex::try_quote(&word).unwrap();
+            let script = format!("a {quoted};b");
+            let texts: Vec<_> = commands(&script).iter().map(|it| it.text).collect();
+            prop_assert_eq!(texts, [&format!("a {quoted}"), "b"]);
+        }
     }
 }

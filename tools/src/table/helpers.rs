@@ -8,7 +8,7 @@ use crate::{Kind, Names, Second, Tasks, Tool};
 
 const INSPECT: &str = "--inspect --inspect-brk --inspect-wait";
 
-pub const NODE_INSPECTOR: Second =
+const NODE_INSPECTOR: Second =
     second("inspector", 9229).opened_by(INSPECT).variable("NODE_OPTIONS", "--inspect-port={port}");
 
 const NODE_VALUED: &str = "-r --require --import --loader --experimental-loader --env-file \
@@ -55,7 +55,7 @@ pub const ROWS: &[Tool] = &[
     wrapper("sudo doas").valued("-u --user -g --group -D --chdir").directory("-D --chdir")
         .environment(DroppedWithout(Names("-E --preserve-env"))),
     wrapper("cross-env exec time nohup nice setsid caffeinate").valued("-n"),
-    wrapper("command"),
+    wrapper("command").valued("-v -V"),
     wrapper("timeout").valued("-s --signal -k --kill-after").after_operands(1),
     wrapper("dotenv env-cmd").valued("-e -v -f --file").separated(),
     wrapper("dotenvx doppler infisical op").only(&["run"]).separated(),
@@ -90,9 +90,10 @@ pub const ROWS: &[Tool] = &[
     client("cypress vitest jest mocha pytest rspec", TestRunner),
     client("psql pg_dump pg_dumpall pg_restore createdb dropdb mysql mysqldump mysqladmin mariadb \
         mongo mongosh mongodump mongorestore mongoimport mongoexport redis-cli valkey-cli \
+        pgcli pgbench pg_basebackup mycli mysqlsh sqlcmd clickhouse-client cqlsh flyway liquibase \
         sequelize-auto typeorm-model-generator", Plain),
     client("curl wget ssh scp adb open open-cli xdg-open ngrok lt localtunnel cloudflared untun \
-        smee smee-client stripe wscat lighthouse autocannon", Plain),
+        smee smee-client stripe wscat lighthouse autocannon rsync sftp telnet", Plain),
     client("ps kill lsof fuser fkill kill-port killport", Plain),
     client("tsc tailwindcss postcss sass eslint prettier sidekiq celery", Plain),
     client("react-native", Plain).only(&["run-ios", "run-android"]),

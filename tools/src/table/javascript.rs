@@ -1,6 +1,5 @@
 //! Servers that run on Node, those of desktop and mobile apps included.
 
-use super::helpers::NODE_INSPECTOR;
 use crate::Runtime::{Native, Node};
 use crate::row::{config, second, server};
 use crate::{Config, Tool};
@@ -38,7 +37,7 @@ const fn wrangler(default_port: u16) -> Tool {
 
 #[rustfmt::skip]
 pub const ROWS: &[Tool] = &[
-    on_vite("vite", 4173, VITE_PREVIEW).only(&["preview"]).last_flag_wins().read(),
+    on_vite("vite", 4173, VITE_PREVIEW).only(&["preview"]).last_flag_wins().run(),
     on_vite("vite", 5173, VITE_DEV).unless("build optimize").last_flag_wins().run(),
     on_vite("react-router", 5173, VITE_DEV).only(&["dev"]).last_flag_wins().read(),
     on_vite("remix", 5173, VITE_DEV).only(&["vite:dev"]).last_flag_wins().read(),
@@ -46,13 +45,14 @@ pub const ROWS: &[Tool] = &[
     on_vite("vp", 4173, VITE_PREVIEW).only(&["preview"]).read(),
     front_end("vike", 3000).only(&["dev", "preview"]).read(),
     server("vitest", Node, "web", 51204).with_option("--ui").flag("--api.port --api")
-        .strict("--api.strictPort").read(),
+        .strict("--api.strictPort").run(),
     front_end("next", 3000).only(&["", "dev", "start"]).last_flag_wins().reads_port()
-        .seconds(&[NODE_INSPECTOR]).titled("next-server").read(),
+        .seconds(&[second("inspector", 9229).opened_by("--inspect").flag("--inspect")])
+        .titled("next-server").run(),
     front_end("nuxt nuxi", 3000).only(&["dev", "preview"]).reads_port()
         .configured(&[config("nuxt.config.*", "devServer.port")]).read(),
     front_end("astro", 4321).only(&["dev", "preview"])
-        .configured(&[config("astro.config.*", "server.port")]).read(),
+        .configured(&[config("astro.config.*", "server.port")]).run(),
     front_end("ng", 4200).only(&["serve", "s", "dev"])
         .configured(&[config("angular.json", "projects.*.architect.serve.options.port")]).read(),
     front_end("quasar", 9000).only(&["dev"])
@@ -65,38 +65,39 @@ pub const ROWS: &[Tool] = &[
     front_end("gatsby", 9000).only(&["serve"]).read(),
     front_end("parcel", 1234).unless("build watch help").reads_port().read(),
     front_end("rsbuild", 3000).unless("build inspect")
-        .configured(&[config("rsbuild.config.*", "server.port")]).read(),
+        .configured(&[config("rsbuild.config.*", "server.port")]).run(),
     front_end("rspack", 8080).only(&["serve", "server", "s", "dev", "preview"])
-        .configured(&[config("rspack.config.*", "devServer.port")]).read(),
+        .configured(&[config("rspack.config.*", "devServer.port")]).run(),
     front_end("webpack webpack-cli", 8080).only(&["serve", "server", "s"])
-        .configured(&[config("webpack.config.*", "devServer.port")]).read(),
+        .configured(&[config("webpack.config.*", "devServer.port")]).run(),
     front_end("webpack-dev-server", 8080)
-        .configured(&[config("webpack.config.*", "devServer.port")]).read(),
+        .configured(&[config("webpack.config.*", "devServer.port")]).run(),
     front_end("ember", 4200).only(&["serve", "server", "s"]),
     front_end("vinxi", 3000).only(&["dev", "start"]),
     front_end("svelte-kit", 3000).only(&["dev", "preview"]),
     front_end("netlify ntl", 8888).only(&["dev"])
         .configured(&[config("netlify.toml", "dev.port")]).read(),
     server("vercel vc", Node, "web", 3000).only(&["dev"]).flag("--listen -l"),
-    wrangler(8787).only(&["dev"]).read(),
-    wrangler(8788).only(&["pages dev"]).read(),
+    wrangler(8787).only(&["dev"]).run(),
+    wrangler(8788).only(&["pages dev"]).run(),
 
     // Static files and stand-ins for an API.
-    front_end("http-server", 8080).reads_port().read(),
-    server("serve", Node, "web", 3000).flag("--listen -l -p").reads_port().read(),
+    front_end("http-server", 8080).reads_port().run(),
+    server("serve", Node, "web", 3000).flag("--listen -l -p").reads_port().run(),
     front_end("browser-sync", 3000).unless("init reload recipe")
         .seconds(&[second("UI", 3001).flag("--ui-port")]).read(),
     server("json-server", Node, "api", 3000).flag("--port -p").read(),
+    server("nest", Node, "api", 0).only(&["start"]),
     server("strapi", Node, "api", 1337).only(&["develop", "dev", "start"]).reads_port(),
 
     // Documentation and component galleries.
-    docs("storybook", 0).only(&["dev"]).strict("--exact-port").last_flag_wins().read(),
+    docs("storybook", 0).only(&["dev"]).strict("--exact-port").last_flag_wins().run(),
     docs("start-storybook", 0).called("storybook").last_flag_wins().read(),
     docs("docusaurus", 3000).only(&["start", "serve"]).last_flag_wins().read(),
     docs("vitepress", 4173).only(&["preview", "serve"]).strict("--strictPort").read(),
     docs("vitepress", 5173).unless("build init").strict("--strictPort").read(),
     docs("slidev", 3030).unless("build export export-notes format theme").read(),
-    docs("eleventy", 8080).with_option("--serve").read(),
+    docs("eleventy", 8080).with_option("--serve").run(),
 
     // Mobile and desktop apps.
     front_end("expo", 8081).only(&["", "start"]).last_flag_wins().read(),

@@ -28,25 +28,26 @@ pub const ROWS: &[Tool] = &[
     server("puma", Ruby, "api", 9292).flag("--port -p")
         .or_with_host("--bind -b", "tcp://{host}:{port}").valued("-C")
         .configured(&[config("config/puma/development.rb config/puma.rb", "port bind")])
-        .titled("puma puma:").read(),
+        .titled("puma puma:").run(),
     server("rackup", Ruby, "api", 9292).flag("--port -p").last_flag_wins()
-        .marked_by("config.ru").started_with("rackup").read(),
+        .marked_by("config.ru").started_with("rackup").run(),
     server("jekyll", Ruby, "docs", 4000).only(&["serve", "server", "s"]).flag("--port -P")
         .last_flag_wins().configured(&[config("_config.yml", "port")])
         .seconds(&[second("LiveReload", 35729).opened_by("--livereload -l").flag("--livereload-port")])
-        .read(),
+        .run(),
 
-    back_end("php", 0).with_option("-S").address("-S", "{host}:{port}").needs_port().read(),
+    back_end("php", 0).with_option("-S").address("-S", "{host}:{port}").needs_port()
+        .options_first().run(),
     back_end("artisan", 8000).only(&["serve"]).flag("--port").variable("SERVER_PORT")
         .marked_by("artisan").started_with("php artisan serve").read(),
     back_end("symfony", 8000).only(&["serve", "server:start"]).flag("--port"),
 
     server("hugo", Native, "docs", 1313).only(&["server", "serve"]).valued("--source -s")
-        .flag("--port -p").last_flag_wins().read(),
+        .flag("--port -p").last_flag_wins().run(),
     server("mdbook", Native, "docs", 3000).only(&["serve"]).flag("--port -p"),
     server("zola", Native, "docs", 1111).only(&["serve"]).flag("--port -p"),
     server("caddy", Native, "web", 80).only(&["file-server"]).address("--listen", "{host}:{port}")
-        .host("").last_flag_wins().read(),
+        .host("").last_flag_wins().run(),
     server("trunk", Native, "web", 8080).only(&["serve"]).flag("--port"),
 
     spring("mvn mvnw").only(&["spring-boot:run"]),

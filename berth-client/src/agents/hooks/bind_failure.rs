@@ -1,34 +1,11 @@
 //! Finding, in a command's output, that a server could not have its port.
 
 use berth_proto::Port;
+use berth_tools::{bind_messages, resolve};
 
 use crate::pattern::regex;
+use crate::repo::words::{Origin, commands};
 
-/// What runtimes and tools say, in lower case.
-const PHRASES: [&str; 12] = [
-    "addrinuse",
-    "already in use",
-    "address in use",
-    "connection in use",
-    "is in use",
-    " in use?",
-    "is already used",
-    "is already being used",
-    "is already allocated",
-    "is already taken",
-    "already running on port",
-    "ports are not available",
-];
-/// Servers whose message names no port, and the one that they take unless told otherwise.
-const DEFAULTS: [(&str, u16); 7] = [
-    ("http.server", 8000),
-    ("runserver", 8000),
-    ("uvicorn", 8000),
-    ("fastapi", 8000),
-    ("mkdocs", 8000),
-    ("flask", 5000),
-    ("jekyll", 4000),
-];
 const LINE_BYTES: usize = 1000;
 /// Each port costs a request.
 const MOST_PORTS: usize = 3;
@@ -37,14 +14,14 @@ const MOST_PORTS: usize = 3;
 pub enum BindFailure {
     /// The output names these ports.
     Named(Vec<Port>),
-    /// It names none, as Python's does not. These are likely, best first.
+    /// The output names no port, as Python's does not. These ports are likely, best first.
     Unnamed(Vec<Port>),
 }
 
 impl BindFailure {
     pub fn find(command: &str, output: &str) -> Option<Self> {
         let output = output.to_ascii_lowercase();
-        if !PHRASES.iter().any(|phrase| output.contains(phrase)) {
+        if !bind_messages().any(|phrase| output.contains(phrase)) {
             return None;
         }
         let lines = output.lines().filter(|line| line.len() <= LINE_BYTES);
@@ -57,30 +34,35 @@ impl BindFailure {
         let sounds_real = |line: &str| regex!("err|exception|fail|bind").is_match(line);
         let (at, _) = complaints().find(|(_, line)| sounds_real(line))?;
         let nearby = lines[at.saturating_sub(3)..].iter().take(8).filter_map(|it| port_in(it));
-        let defaults = DEFAULTS.iter().filter(|(program, _)| command.contains(program));
-        let defaults = defaults.filter_map(|(_, port)| Port::new(*port));
         let mut likely = distinct(nearby.chain(numbers_in(command)));
         if likely.is_empty() && !command.contains("PORT") {
-            likely = distinct(defaults);
+            likely = distinct(default_ports(command));
         }
         Some(Self::Unnamed(likely))
     }
 }
 
-/// Names, files and Unix sockets can be in use too.
+/// Whether a line is about a TCP port, since names, files and Unix sockets can be in use too.
 fn is_complaint(line: &str) -> bool {
-    PHRASES.iter().any(|phrase| line.contains(phrase))
+    bind_messages().any(|phrase| line.contains(phrase))
         && regex!(r"addr|\bports?\b|connection in use|://").is_match(line)
         && !regex!(r"\.sock\b|\budp[46]?\b").is_match(line)
 }
 
-/// The first port after `port` or a host, which a time or a line number is not.
+/// Returns the first number that follows `port` or a host, so that no time or line number counts.
 fn port_in(line: &str) -> Option<Port> {
     let pattern = regex!(
         r#"(?:\bport\b[ :='"]+|(?:\d\.\d+\.\d+\.\d+|localhost|[\]* ]|::1?|//[\w.-]+):|\(['"][\w.:]*['"], ?)(\d{2,5})\b(\.\d)?"#
     );
     let whole_numbers = pattern.captures_iter(line).filter(|found| found.get(2).is_none());
     whole_numbers.filter_map(|found| found[1].parse().ok()).next()
+}
+
+/// Returns the ports that the command's servers take unless they are told otherwise.
+fn default_ports(command: &str) -> impl Iterator<Item = Port> {
+    commands(command).into_iter().filter_map(|command| {
+        Port::new(resolve(&command.words(Origin::Quoted))?.tool?.server()?.default_port?)
+    })
 }
 
 fn numbers_in(command: &str) -> impl Iterator<Item = Port> {
@@ -100,7 +82,7 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    /// Each complains about port 4321.
+    /// Each message complains about port 4321.
     const MESSAGES: [&str; 23] = [
         "Error: listen EADDRINUSE: address already in use :::4321",
         "Error: listen EADDRINUSE: address already in use ::1:4321",
@@ -155,6 +137,8 @@ mod tests {
         );
         assert_eq!(guesses("python3 -m http.server", python), ports(&[8000]));
         assert_eq!(guesses("python3 -m http.server $PORT", python), []);
+        assert_eq!(guesses("cd docs && uv run mkdocs serve 2>&1 | tail", python), ports(&[8000]));
+        assert_eq!(guesses("bundle exec puma", python), ports(&[9292]));
         let django = "Error: That port is already in use.";
         assert_eq!(guesses("./manage.py runserver 0.0.0.0:8001", django), ports(&[8001]));
         assert_eq!(guesses("postgres", postgres), ports(&[5433]));

@@ -17,7 +17,7 @@ const PROJECT: &str = "BERTH_PROJECT";
 /// Variables, each with the value to put back, or none to remove it.
 pub type Undo = Vec<(String, Option<String>)>;
 
-/// What must not reach a command which runs in the checkout `here`.
+/// Returns the inherited variables that must not reach a command in the checkout `here`.
 pub async fn stale(cx: &Context, here: Option<&CheckoutPorts>) -> Result<Undo> {
     let mut names = shell::inherited_exports();
     if names.is_empty()
@@ -29,7 +29,7 @@ pub async fn stale(cx: &Context, here: Option<&CheckoutPorts>) -> Result<Undo> {
     Ok(names.into_iter().map(|name| (name, None)).chain(compose_variables(cx)).collect())
 }
 
-/// Compose's variables as the user had them, if they now hold another checkout's override.
+/// Returns Compose's variables as the user had them, if they now hold another checkout's override.
 pub fn compose_variables(cx: &Context) -> Undo {
     let Override::Foreign(_) = Override::inherited(cx) else { return Undo::new() };
     let mut earlier = compose::before_override(&cx.paths);
@@ -66,7 +66,7 @@ async fn unlisted(
 pub enum Override {
     None,
     Own,
-    /// That of the Compose project in this directory of another checkout.
+    /// It is the override of the Compose project in this directory, in another checkout.
     Foreign(PathBuf),
 }
 

@@ -1,11 +1,9 @@
 //! Starting someone else's command on this checkout's ports.
 
 pub mod advice;
+pub mod changes;
 pub mod compose;
 pub mod inherited;
-mod managers;
-mod servers;
+mod separately;
 #[cfg(test)]
 mod tests;
-pub mod trace;
-mod wrappers;

@@ -3,11 +3,16 @@ use std::fs;
 use std::path::Path;
 
 use berth_proto::Port;
+use berth_proto::ops::Exported;
+use berth_proto::records::Variables;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::trace::{Finding, Trace};
+use super::advice::{Advisor, Line};
+use super::changes::Changes;
+use crate::repo::command::Analysis;
+use crate::repo::command::class::{Class, Offer, classify};
 use crate::testing::seeded;
 
 const VITE: &str = "--port 7 --strictPort";
@@ -31,17 +36,59 @@ fn words(line: &str) -> Vec<OsString> {
     shlex::split(line).unwrap().into_iter().map(Into::into).collect()
 }
 
-fn finding(dev: &str, line: &str) -> Finding {
-    Trace::of(&words(line), workspace(dev).path()).finding
+/// What `berth run` makes of a command on port 7.
+struct Outcome {
+    command: Vec<OsString>,
+    variables: Variables,
+    said: String,
 }
 
-/// The command as it is run on port 7.
-fn placed(dev: &str, line: &str) -> Vec<OsString> {
-    let mut command = words(line);
-    if let Finding::Server(placement) = finding(dev, line) {
-        placement.apply(&mut command, Port::new(7).unwrap());
+fn run_in(root: &Path, line: &str) -> Outcome {
+    let (mut command, port) = (words(line), Port::new(7).unwrap());
+    let analysis = Analysis::of(&command, root);
+    let variables = Variables::from([("PORT".into(), "7".into()), ("API_PORT".into(), "8".into())]);
+    let offer = Offer { port, role: Some("web"), variables: &variables };
+    let classes: Vec<Class> = classify(&analysis.servers, &offer);
+    let mut changes = Changes::default();
+    for (server, class) in analysis.servers.iter().zip(&classes) {
+        changes.move_server(server, class);
+        changes.keep_private(server, port);
     }
-    command
+    changes.apply(&mut command);
+
+    let exported = Exported { checkout: None, registered: false, apps: [].into(), variables };
+    let advisor = Advisor { port, role: None, exported: &exported, here: root, records: [].into() };
+    let lines = advisor.about(&analysis, &classes).into_iter().map(|line| match line {
+        Line::Note(text) => text,
+        Line::Warning(text) => format!("warning: {text}"),
+    });
+    let said = lines.collect::<Vec<_>>().join("\n");
+    Outcome { command, variables: changes.variables(|_| None), said }
+}
+
+/// Runs `line` in a workspace that also has `files`.
+fn run_with(files: &[(&str, &str)], dev: &str, line: &str) -> Outcome {
+    let root = workspace(dev);
+    for (path, text) in files {
+        fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
+        fs::write(root.path().join(path), text).unwrap();
+    }
+    run_in(root.path(), line)
+}
+
+fn placed(dev: &str, line: &str) -> Vec<OsString> {
+    run_with(&[], dev, line).command
+}
+
+#[track_caller]
+fn assert_says(files: &[(&str, &str)], dev: &str, line: &str, expected: &str) {
+    let said = run_with(files, dev, line).said;
+    assert!(said.contains(expected), "{line}, where dev is {dev}, says:\n{said}");
+    assert_eq!(
+        said.contains("warning"),
+        !expected.contains("is moved") && !expected.contains("unknown whether the"),
+        "{said}"
+    );
 }
 
 #[track_caller]
@@ -90,7 +137,7 @@ fn what_does_not_serve_or_reads_port_is_left_alone() {
         "echo vite",
         "next dev",
     ] {
-        assert_eq!(finding("", line), Finding::Nothing, "{line}");
+        assert_adds("", line, "");
     }
 }
 
@@ -158,9 +205,9 @@ fn a_workspace_member_is_found_by_path_or_name() {
         "yarn workspace @shop/admin dev",
         "bun run --cwd apps/admin dev",
     ] {
-        let trace = Trace::of(&words(line), root.path());
-        assert!(matches!(trace.finding, Finding::Server(_)), "{line}");
-        assert_eq!(trace.directory, root.path().join("apps/admin"), "{line}");
+        let analysis = Analysis::of(&words(line), root.path());
+        assert!(analysis.servers[0].reach.is_some(), "{line}");
+        assert_eq!(analysis.directory, root.path().join("apps/admin"), "{line}");
     }
 }
 
@@ -168,8 +215,8 @@ fn a_workspace_member_is_found_by_path_or_name() {
 fn pnpm_can_ask_for_the_workspaces_own_script() {
     let root = workspace("turbo dev");
     fs::write(root.path().join("pnpm-workspace.yaml"), "").unwrap();
-    let trace = Trace::of(&words("pnpm -w dev"), &root.path().join("apps/admin"));
-    assert_eq!(trace.finding, Finding::Runner("turbo".into()));
+    let analysis = Analysis::of(&words("pnpm -w dev"), &root.path().join("apps/admin"));
+    assert_eq!(analysis.unread_runner, Some("turbo"));
 }
 
 #[test]
@@ -186,8 +233,8 @@ fn a_typed_port_stays() {
         "python manage.py runserver 0.0.0.0:3000",
         "python -m http.server 3000",
     ] {
-        let found = finding("vite --port 4000", line);
-        assert!(matches!(&found, Finding::Typed(it) if it.port() == Port::new(3000)), "{line}");
+        assert_adds("vite --port 4000", line, "");
+        assert_says(&[], "vite --port 4000", line, "you typed, 3000; leave it out to get 7");
     }
 }
 
@@ -196,9 +243,15 @@ fn a_scripts_port_is_overruled_only_where_that_is_safe() {
     assert_adds("vite --port 3000", "pnpm dev", VITE);
     assert_adds("next dev -p 3000", "pnpm dev", "--port 7");
     assert_adds("PORT=3000 astro dev", "pnpm dev", "--port 7");
-    assert_eq!(finding("astro dev --port ${PORT:-3000}", "pnpm dev"), Finding::Nothing);
+    assert_adds("astro dev --port ${PORT:-3000}", "pnpm dev", "");
+    assert_says(
+        &[],
+        "astro dev --port ${PORT:-3000}",
+        "pnpm dev",
+        "is moved there as package.json:1",
+    );
     for dev in ["astro dev --port 3000", "cross-env PORT=3000 node .", "django runserver 3000"] {
-        assert_eq!(finding(dev, "pnpm dev"), Finding::Hardcoded(Port::new(3000).unwrap()), "{dev}");
+        assert_says(&[], dev, "pnpm dev", "written at package.json:1; write ${PORT:-3000} there");
     }
 }
 
@@ -206,31 +259,193 @@ fn a_scripts_port_is_overruled_only_where_that_is_safe() {
 fn what_no_flag_can_reach_is_named() {
     for dev in ["vite | tee log", "vite & node api", "(vite)", "vite # ui", "sh -c vite", "vite --"]
     {
-        assert!(matches!(finding(dev, "npm run dev"), Finding::OutOfReach(_)), "{dev}");
+        assert_adds(dev, "npm run dev", "");
+        assert_says(
+            &[],
+            dev,
+            "npm run dev",
+            "add `--port $PORT --strictPort` to it at package.json:1",
+        );
     }
     for (dev, runner) in [
         ("turbo run dev", "turbo"),
         ("npx nx serve shop", "nx"),
-        ("concurrently 'vite' 'node api'", "concurrently"),
         ("pnpm -r dev", "pnpm"),
         ("pnpm --filter './apps/*' dev", "pnpm"),
         ("npm run dev --workspaces", "npm"),
     ] {
-        assert_eq!(finding(dev, "npm run dev"), Finding::Runner(runner.into()), "{dev}");
+        assert_says(&[], dev, "npm run dev", &format!("cannot pass a port flag through {runner},"));
     }
 }
 
 #[test]
 fn compose_is_known_by_any_of_its_names() {
-    assert_eq!(finding("", "docker-compose up"), Finding::Compose(1));
-    assert_eq!(finding("", "env A=1 docker --context x compose up"), Finding::Compose(6));
-    assert_eq!(finding("", "podman compose"), Finding::Compose(2));
-    assert_eq!(finding("", "docker run compose"), Finding::Nothing);
+    let start = |line| Analysis::of(&words(line), Path::new("/")).compose;
+    assert_eq!(start("docker-compose up"), Some(1));
+    assert_eq!(start("env A=1 docker --context x compose up"), Some(6));
+    assert_eq!(start("podman compose"), Some(2));
+    assert_eq!(start("docker run compose"), None);
 }
 
 #[test]
 fn a_script_that_calls_itself_is_given_up_on() {
-    assert_eq!(finding("npm run dev; npm run dev", "npm run dev"), Finding::Nothing);
+    assert_says(&[], "npm run dev; npm run dev", "npm run dev", "unknown whether the command");
+}
+
+#[test]
+fn a_clients_port_is_not_taken_for_the_servers() {
+    let source = [("server.js", "app.listen(process.env.PORT ?? 3000)")];
+    for client in [
+        "psql -p 5432 -f seed.sql",
+        "pg_isready -p 5432",
+        "redis-cli -p 6379 ping",
+        "mysql --port 3306",
+        "ssh -p 2222 -fN db",
+        "docker run -d -p 5432 postgres",
+        "./unheard-of --port 5432",
+    ] {
+        let dev = format!("{client} && node server.js");
+        assert_says(
+            &source,
+            &dev,
+            "npm run dev",
+            "server.js is moved there as server.js:1 reads PORT",
+        );
+    }
+    assert_says(&[], "psql -p 5432", "npm run dev", "unknown whether the command");
+}
+
+#[test]
+fn a_move_keeps_the_host_that_the_server_had() {
+    let adds = |files: &[(&str, &str)], dev, line: &str, added: &str| {
+        assert_eq!(run_with(files, dev, line).command, words(&format!("{line} {added}")));
+    };
+    adds(&[], "", "gunicorn app:app", "--bind 127.0.0.1:7");
+    adds(&[("gunicorn.conf.py", "bind = '0.0.0.0:8000'")], "", "gunicorn a:b", "--bind 0.0.0.0:7");
+    adds(&[("g.py", "# x\r\nbind = ['[::1]:80']")], "", "gunicorn -c g.py a:b", "--bind [::1]:7");
+    adds(&[("gunicorn.conf.py", "bind = 'unix:a.sock'")], "", "gunicorn a:b", "");
+    adds(
+        &[("config/puma.rb", "bind 'tcp://127.0.0.1:9292'")],
+        "",
+        "puma",
+        "--bind tcp://127.0.0.1:7",
+    );
+    adds(&[("config/puma.rb", "port 3000")], "", "puma", "--port 7");
+    adds(&[("mkdocs.yml", "dev_addr: 0.0.0.0:8001")], "", "mkdocs serve", "--dev-addr 0.0.0.0:7");
+    adds(&[], "mkdocs serve -a localhost:1", "pnpm dev", "--dev-addr localhost:7");
+    assert_eq!(placed("", "php -S 0.0.0.0:8000 a.php"), words("php -S 0.0.0.0:7 a.php"));
+}
+
+#[test]
+fn a_variable_moves_a_server_that_no_flag_reaches() {
+    let makefile = [("Makefile", "RUN = uv run\ndev: deps\n\t@$(RUN) uvicorn a:b\ndeps:\n\t./x")];
+    assert_eq!(run_with(&makefile, "", "make dev").variables["UVICORN_PORT"], "7");
+    for dev in ["gunicorn a:b | tee log", "gunicorn a:b & vite"] {
+        let set = run_with(&[], dev, "npm run dev").variables;
+        assert_eq!(set["GUNICORN_CMD_ARGS"], "--bind=127.0.0.1:7", "{dev}");
+    }
+}
+
+#[test]
+fn a_makefiles_edit_is_written_for_make() {
+    for (makefile, expected) in [
+        ("dev:\n\thugo server", "1313, its default; add `--port $$PORT` to it at Makefile:2"),
+        ("dev:\n\thugo server \\\n -p 81", "Makefile:2; write $${PORT:-81} there"),
+        ("PORT := 81\ndev:\n\thugo server -p $(PORT)", "Makefile:1; assign it with `?=` there"),
+        ("PORT ?= 81\ndev:\n\thugo server -p $(PORT)", "is moved there as Makefile:3 reads PORT"),
+        ("dev:\n\t$(MAKE) up\nup:\n\thugo server -p $$PORT", "is moved there as Makefile:4"),
+        ("include other.mk", "cannot pass a port flag through make"),
+    ] {
+        assert_says(&[("Makefile", makefile)], "", "make dev", expected);
+    }
+}
+
+#[test]
+fn a_dropped_variable_moves_nothing_but_a_flag_still_does() {
+    let source = [("server.js", "const port = process.env.PORT || 3000;\napp.listen(port)")];
+    assert_says(&source, "", "sudo node server.js", "sudo drops PORT, so it stays on 3000; write");
+    assert_says(&source, "", "env -u PORT node server.js", "drops PORT");
+    assert_says(&source, "", "sudo --preserve-env=PORT node server.js", "is moved");
+    assert_says(&source, "sudo PORT=$PORT node server.js", "npm run dev", "is moved");
+    assert_says(&[], "sudo astro dev --port $PORT", "npm run dev", "is moved");
+    assert_adds("", "sudo next dev", "--port 7");
+}
+
+#[test]
+fn a_port_in_source_or_in_a_config_is_named_with_its_line() {
+    for (file, text, line, expected) in [
+        (
+            "a.js",
+            "// listen(1)\nx.listen(3000, f)",
+            "node a",
+            "3000, which is written at a.js:2; listen",
+        ),
+        (
+            "a.ts",
+            "const port: number = 81\nBun.serve({ port, f })",
+            "bun a.ts",
+            "81, which is written at a.ts:1",
+        ),
+        (
+            "a.py",
+            "app.run(debug=True, port=5001)",
+            "python3 a.py",
+            "5001, which is written at a.py:1",
+        ),
+        (
+            "main.go",
+            "http.ListenAndServe(\":8080\", nil)",
+            "go run .",
+            "listen on `os.Getenv(\"PORT\")`",
+        ),
+        ("a.py", "p = int(os.environ.get('PORT', 81))\nrun(a, port=p)", "python a.py", "is moved"),
+        (
+            "vite.config.ts",
+            "x({ a: {port: 1},\nserver: { port: 81 } })",
+            "sh -c '(vite)'",
+            "81, which is written at vite.config.ts:2",
+        ),
+        (
+            "firebase.json",
+            r#"{"emulators": {"auth": {"port": 9099}}}"#,
+            "firebase emulators:start",
+            "9099, which is written at firebase.json:1",
+        ),
+        (
+            "supabase/config.toml",
+            "[api]\nport = 54321",
+            "supabase start",
+            "written at supabase/config.toml:2",
+        ),
+    ] {
+        assert_says(&[(file, text)], "", line, expected);
+    }
+}
+
+#[test]
+fn what_berth_cannot_read_or_has_not_checked_is_unknown() {
+    let files =
+        [("a.js", "x.listen(settings.port)"), ("go", "#!/bin/sh\ncase $1 in\na) vite;;\nesac")];
+    for line in ["node a.js", "./go test", "mvn spring-boot:run", "dotnet run", "mystery"] {
+        let outcome = run_with(&files, "", line);
+        assert!(outcome.said.contains("it is unknown whether"), "{line}: {}", outcome.said);
+        assert_eq!((outcome.command, outcome.variables.len()), (words(line), 0));
+    }
+}
+
+#[test]
+fn several_servers_are_moved_only_if_each_has_a_port_of_its_own() {
+    let files = [("api.js", "x.listen(process.env.PORT ?? 3001)")];
+    let apart = "concurrently -n a,b 'vite --port $PORT' 'PORT=$API_PORT node api.js'";
+    assert_says(&files, apart, "npm run dev", "api.js (package.json:1) is moved to 8");
+    for dev in ["node api.js & vite", "run-p serve & node api.js", "next dev & node api.js"] {
+        assert_says(&files, dev, "npm run dev", "api.js:1 reads PORT, so it takes 7");
+    }
+    assert_adds("node api.js & vite", "pnpm dev", VITE);
+    assert_eq!(
+        run_with(&files, "node api.js & redis-server", "pnpm dev").command,
+        words("pnpm dev")
+    );
 }
 
 proptest! {

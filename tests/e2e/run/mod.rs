@@ -1,5 +1,10 @@
 //! `berth run` becomes its command, on this checkout's port and with its variables.
 
+mod classes;
+mod programs;
+mod real;
+mod runners;
+
 use std::collections::BTreeMap;
 use std::fs;
 
