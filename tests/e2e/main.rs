@@ -14,6 +14,7 @@ mod faults;
 mod free;
 mod hooks;
 mod hooks_settings;
+mod isolation;
 mod launch_json;
 mod leases;
 mod manual;

@@ -94,6 +94,15 @@ pub fn assert_current(path: &str, expected: &str) {
     assert!(actual == expected, "{path} is out of date: run the tests with BERTH_BLESS=1");
 }
 
+/// Moves this thread, and all that it starts from now on, to a network of its own. A test may
+/// then use ports such as 3000, whatever else runs on the machine. It needs root and Linux.
+pub fn private_network() {
+    #[cfg(target_os = "linux")]
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNET).expect("this test needs root");
+    let raised = std::process::Command::new("ip").args(["link", "set", "lo", "up"]).status();
+    assert!(raised.expect("this test needs iproute2").success());
+}
+
 /// Lets this process open as many files as the system allows.
 pub fn raise_descriptor_limit() {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();

@@ -1,6 +1,7 @@
 //! The processes that tests need: actors, servers and a bare HTTP client.
 
 mod act;
+mod dial;
 mod serve;
 
 use std::ffi::OsString;
@@ -22,6 +23,8 @@ enum Role {
     Act { socket: PathBuf },
     /// Listen on a port
     Serve(serve::Options),
+    /// Connect to a port, and print the first line from the server or how the connection failed
+    Dial(dial::Options),
     /// Send one request to a Unix socket, and print the response as it comes
     Request { socket: PathBuf, request: String, body: String },
 }
@@ -50,6 +53,7 @@ fn main() -> io::Result<()> {
         }
         Role::Act { socket } => act::act(&socket),
         Role::Serve(options) => serve::serve(&options),
+        Role::Dial(options) => dial::dial(&options),
         Role::Request { socket, request, body } => {
             let mut stream = UnixStream::connect(socket)?;
             berth_tests::http::send(&mut stream, &request, body.as_bytes())?;

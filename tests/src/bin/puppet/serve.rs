@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
@@ -26,6 +28,9 @@ pub struct Options {
     /// A second port
     #[arg(long)]
     also: Option<u16>,
+    /// Ask the daemon at this socket for the real port, as a preload does
+    #[arg(long)]
+    ask: Option<PathBuf>,
     #[arg(long)]
     reuse_port: bool,
     #[arg(long)]
@@ -35,6 +40,7 @@ pub struct Options {
 pub fn serve(options: &Options) -> io::Result<()> {
     let port = options.port.or_else(|| std::env::var("PORT").ok()?.parse().ok());
     let port = port.ok_or_else(|| io::Error::other("no port"))?;
+    let port = options.ask.as_ref().map_or(Ok(port), |socket| real_port(socket, port))?;
     if options.ignore_sigterm {
         SigSet::from(Signal::SIGTERM).thread_block()?;
     }
@@ -70,6 +76,13 @@ pub fn serve(options: &Options) -> io::Result<()> {
     }
     std::thread::sleep(LIFETIME);
     Ok(())
+}
+
+fn real_port(socket: &Path, port: u16) -> io::Result<u16> {
+    let body = serde_json::json!({ "port": port }).to_string();
+    let answer =
+        berth_tests::http::exchange(UnixStream::connect(socket)?, "POST /v1/bind", body.as_bytes());
+    Ok(serde_json::from_value(answer.json()["port"].take())?)
 }
 
 #[allow(unsafe_code, reason = "no crate offers a fork without an exec as a safe function")]

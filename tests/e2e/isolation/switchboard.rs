@@ -1,0 +1,119 @@
+//! The switchboard's life, beside a daemon that comes and goes.
+
+use berth_tests::assert_contains;
+use nix::sys::signal::{Signal, kill};
+
+use super::*;
+
+#[test]
+fn it_comes_back_when_it_is_killed() {
+    let shop = Shop::new();
+    let human = shop.machine.human();
+    let server = shop.serve(&human, &shop.main, shop.web);
+    let first = shop.switchboard(&human);
+    kill(first, Signal::SIGTERM).unwrap();
+    eventually("its end", || kill(first, None).is_err());
+    eventually("another", || shop.dial(&human, &shop.main, shop.web) == pid(&server));
+}
+
+#[test]
+fn open_connections_outlive_the_daemon_and_new_ones_are_reset_until_it_is_back() {
+    let shop = Shop::new();
+    let human = shop.machine.human();
+    let server = shop.serve(&human, &shop.main, shop.web);
+    let switchboard = shop.switchboard(&human);
+    let open =
+        shop.client(&human, "client", &shop.machine.home, &format!("{} --stay", shop.web)).spawn();
+    open.wait_for_output("\n");
+
+    kill(shop.machine.daemon_pid().unwrap(), Signal::SIGKILL).unwrap();
+    eventually("the daemon's end", || shop.machine.daemon_pid().is_none());
+    assert_eq!(shop.dial(&human, &shop.main, shop.web), "reset");
+    assert_eq!(shop.switchboard(&human), switchboard);
+    assert_eq!(shop.dial(&human, &shop.main, shop.web), pid(&server));
+    assert!(open.is_running());
+}
+
+#[test]
+fn a_hung_daemon_means_a_reset() {
+    let shop = Shop::new();
+    let human = shop.machine.human();
+    let server = shop.serve(&human, &shop.main, shop.web);
+    let daemon = shop.machine.daemon_pid().unwrap();
+    kill(daemon, Signal::SIGSTOP).unwrap();
+    assert_eq!(shop.dial(&human, &shop.main, shop.web), "reset");
+    kill(daemon, Signal::SIGCONT).unwrap();
+    assert_eq!(shop.dial(&human, &shop.main, shop.web), pid(&server));
+}
+
+#[test]
+fn it_keeps_a_number_across_a_restart_and_exits_once_it_holds_none() {
+    let shop = Shop::new();
+    let human = shop.machine.human();
+    let server = shop.serve(&human, &shop.main, shop.web);
+    let switchboard = shop.switchboard(&human);
+    let vacate = || human.http(&shop.main, "POST /v1/vacate", &json!({ "ports": [shop.web] }));
+    assert_eq!(vacate().status, 200);
+    assert_eq!(shop.dial(&human, &shop.main, shop.web), pid(&server));
+
+    shop.stop(&human, server, &shop.main);
+    assert_eq!(shop.dial(&human, &shop.main, shop.web), "reset");
+    vacate();
+    assert_eq!(shop.dial(&human, &shop.main, shop.web), "refused");
+    eventually("its exit", || kill(switchboard, None).is_err());
+}
+
+#[test]
+fn turning_isolation_off_lets_the_numbers_go_and_keeps_the_table() {
+    let shop = Shop::new();
+    let human = shop.machine.human();
+    let _server = shop.serve(&human, &shop.main, shop.web);
+    let answer = as_person(&human, &shop.main, "project add --no-isolate").json();
+    assert_eq!(
+        json!([answer["isolate"], answer["usual"][shop.web.to_string()]]),
+        json!([false, "web"])
+    );
+    assert_eq!(shop.dial(&human, &shop.main, shop.web), "refused");
+    assert_eq!(shop.machine.audit().len(), 1);
+}
+
+#[test]
+fn it_is_never_freed_or_adopted_and_a_bind_failure_against_it_is_explained() {
+    let shop = Shop::new();
+    let (human, agent) = (shop.machine.human(), shop.machine.agent("a"));
+    let _server = shop.serve(&human, &shop.main, shop.web);
+    let switchboard = shop.switchboard(&human);
+    for line in [format!("free {} --force", shop.web), format!("adopt {} --owner human", shop.web)]
+    {
+        let refusal = as_person(&human, &shop.main, &line).fails(1);
+        assert_contains(refusal, format!("{} in ~/shop", shop.machine.port(1, 0, 0)));
+    }
+    assert_eq!(shop.switchboard(&human), switchboard);
+
+    let error = format!("listen EADDRINUSE: address already in use :::{}", shop.web);
+    let input =
+        json!({"hook_event_name": "PostToolUseFailure", "cwd": shop.linked, "error": error});
+    // The hook gives up quickly on a loaded machine.
+    let advice = berth_tests::wait_for("advice", || {
+        Some(agent.berth(&shop.linked, "tool-hook").stdin(input.to_string()).ok())
+            .filter(|it| !it.is_empty())
+    });
+    assert_contains(&advice, "held by berth's switchboard");
+    assert_contains(&advice, shop.machine.port(1, 1, 0).to_string());
+}
+
+#[test]
+fn an_agent_is_briefed_on_the_moves_and_its_shell_gets_the_preloads_but_no_port() {
+    let shop = Shop::new();
+    let (agent, file) = (shop.machine.agent("a"), shop.machine.scratch("env"));
+    let start = || {
+        agent.berth(&shop.linked, "context").env("CLAUDE_ENV_FILE", file.display()).stdin("{}").ok()
+    };
+    assert_contains(start(), format!("{}→{}", shop.web, shop.machine.port(1, 1, 0)));
+    start();
+    let script = format!(". {}; echo \"${{PORT-unset}} $NODE_OPTIONS\"", file.display());
+    let shell = agent.sh(&shop.linked, &script).env("NODE_OPTIONS", "--no-warnings").ok();
+    let preload = shop.machine.home.join(".local/share/berth/berth-preload/berth.cjs");
+    assert_eq!(shell.trim(), format!("unset --require {} --no-warnings", preload.display()));
+    assert!(preload.is_file());
+}
