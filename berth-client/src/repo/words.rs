@@ -49,7 +49,9 @@ pub struct SimpleCommand<'a> {
 impl SimpleCommand<'_> {
     /// Returns its words, without any redirection. An unclosed quote leaves none.
     pub fn words(&self, origin: Origin) -> Vec<Word> {
-        let mut split = shlex::split(self.text).unwrap_or_default().into_iter();
+        // A command's output counts as one word, whose value is not known.
+        let text = regex!(r"\$\([^()]*\)").replace_all(self.text, "$$(…)");
+        let mut split = shlex::split(&text).unwrap_or_default().into_iter();
         let mut words = Vec::new();
         while let Some(text) = split.next() {
             match regex!(r"^[\d&]?(?:>>?|<)(\S*)$").captures(&text) {
@@ -80,6 +82,7 @@ pub fn commands(script: &str) -> Vec<SimpleCommand<'_>> {
             (Some(&c @ (b'"' | b'\'' | b'`')), None) => quote.replace(c).and(None),
             (Some(&c), Some(open)) if c == open => quote.take().and(None),
             (_, Some(_)) => None,
+            (Some(b'('), _) if before == Some(b'$') => quote.replace(b')').and(None),
             // The `&` of a redirection ends no command.
             (Some(b'&'), _) if before == Some(b'>') || after == Some(b'>') => None,
             (Some(&c @ (b'&' | b'|')), _) if after == Some(c) => Some(2),
@@ -115,13 +118,13 @@ mod tests {
 
     #[test]
     fn a_command_knows_its_line_and_what_follows_it() {
-        let found = commands("# it's\na \\\n b 2>&1 & c && d # e\nf > log");
+        let found = commands("# it's\na \\\n b $(x; y) 2>&1 & c && d # e\nf > log");
         let facts = found.iter().map(|it| {
             let words = it.words(Origin::File).into_iter().map(|word| word.text);
             (words.collect::<String>(), it.lines_before, it.is_concurrent, it.is_open)
         });
         let expected = [
-            ("ab".to_owned(), 1, true, false),
+            ("ab$(…)".to_owned(), 1, true, false),
             ("c".into(), 2, false, false),
             ("d".into(), 2, false, false),
             ("f".into(), 3, false, true),

@@ -32,7 +32,7 @@ fn no_known_server_stays_put_in_silence() {
         machine.install(command.split(' ').next().unwrap(), "");
         let said = human.berth(&shop, &format!("run -- {command}")).run().expect(0).stderr;
         assert_contains(&said, expected);
-        assert_eq!(said.lines().count(), 1, "{said}");
+        assert_eq!(said.lines().filter(|it| !it.contains("--isolate")).count(), 1, "{said}");
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::TcpStream;
 
 use berth_tests::{Machine, assert_contains, eventually, fill};
+use berth_tools::{Evidence, resolve};
 
 use super::programs::{self, bound_address, number_after};
 
@@ -12,6 +13,7 @@ type Files<'a> = &'a [(&'a str, &'a str)];
 /// Declares a test for each command, which is run in a repository that has the files.
 macro_rules! servers {
     ($($test:ident: $command:literal, $files:expr;)*) => {
+        const COMMANDS: &[&str] = &[$($command),*];
         $(
             #[test]
             #[ignore = "needs .ci/programs/servers"]
@@ -38,7 +40,7 @@ servers! {
     vite: "vite", &[("vite.config.mjs", "export default { server: { port: 5180 } }")];
     vite_preview: "vite preview", PAGE;
     vitest: "vitest --ui --watch --open=false", &[("a.test.js", "")];
-    next: "next dev", &[("pages/index.js", "export default () => null")];
+    next: "next dev --inspect", &[("pages/index.js", "export default () => null")];
     astro: "astro dev", &[("src/pages/index.astro", "")];
     rsbuild: "rsbuild dev", PAGE;
     rspack: "rspack preview", &[PAGE[1], ("rspack.config.js", "module.exports = {}")];
@@ -97,6 +99,19 @@ fn listens_on_the_claimed_port(command: &str, files: Files<'_>) {
 }
 
 #[test]
+fn a_row_says_that_it_was_run_exactly_if_it_has_a_test_here() {
+    let row = |command: &&str| {
+        let words: Vec<&str> = command.split(' ').collect();
+        format!("{:?}", resolve(&words).unwrap().tool.unwrap())
+    };
+    let tested: BTreeSet<String> = COMMANDS.iter().map(row).collect();
+    for tool in berth_tools::all() {
+        let is_tested = tested.contains(&format!("{tool:?}"));
+        assert_eq!(tool.evidence == Evidence::Run, is_tested, "{}", tool.name);
+    }
+}
+
+#[test]
 #[ignore = "needs .ci/programs/servers"]
 fn a_server_on_loopback_stays_there() {
     let machine = Machine::new();
@@ -136,12 +151,7 @@ fn two_checkouts_inspectors_do_not_collide() {
     programs::link_packages(&machine);
     let mut inspectors = BTreeSet::new();
     for (slot, checkout) in (0..).zip(programs::case(&machine, "concurrently")) {
-        fill(&checkout, &[("pages/index.js", "export default () => null")]);
-        let commands = [
-            ("api", 1, "npm run debug"),
-            ("worker", 7, "npm run worker"),
-            ("web", 0, "next dev --inspect"),
-        ];
+        let commands = [("api", 1, "npm run debug"), ("worker", 7, "npm run worker")];
         for (role, offset, command) in commands {
             let server = human.berth(&checkout, &format!("run --role {role} -- {command}")).spawn();
             let inspector = number_after(&server, "is moved to ");

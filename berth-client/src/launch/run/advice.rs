@@ -18,6 +18,9 @@ use crate::repo::command::server::{Barrier, SecondPort, Server};
 use crate::repo::command::value::{Value, Written, stepped};
 use crate::repo::findings::{Place, relative};
 
+const ISOLATION: &str = "or a human can run `berth project add --isolate`, which moves Node, \
+    Python and Ruby servers with no edit";
+
 #[derive(Debug, PartialEq)]
 pub enum Line {
     Note(String),
@@ -82,6 +85,9 @@ impl Advisor<'_> {
             lines.push(Line::Note("to give each server its own port, start it by itself:".into()));
             lines.extend(commands.iter().map(|command| Line::Note(format!("  {command}"))));
         }
+        if classed().any(|(server, class)| isolation_would_move(server, class)) {
+            lines.push(Line::Note(ISOLATION.into()));
+        }
         lines
     }
 
@@ -97,10 +103,10 @@ impl Advisor<'_> {
             }
             Means::Set(variable) => format!("by {}", assignment(*variable, server, &number)),
             Means::Reads(variable) => match server.port().and_then(Value::place) {
-                Some(place) => format!("as {} reads {variable}", self.at(place)),
-                None => format!("as it reads {variable}"),
+                Some(place) => format!("because {} reads {variable}", self.at(place)),
+                None => format!("because it reads {variable}"),
             },
-            Means::AlreadyThere => "as that is the port that it names".into(),
+            Means::AlreadyThere => "because that is the port that it names".into(),
         };
         let target = if port == self.port { "there".into() } else { format!("to {port}") };
         format!("{}; {} is moved {target} {how}", self.claim(), self.name(server))
@@ -138,7 +144,7 @@ impl Advisor<'_> {
         let variable = value.and_then(|it| it.variable.as_deref()).unwrap_or("PORT");
         let usual = value.and_then(|it| it.number);
         let stays =
-            usual.map_or("its port stays as it is".into(), |it| format!("it stays on {it}"));
+            usual.map_or("it takes no port from berth".into(), |it| format!("it stays on {it}"));
         let why = match (cause, value.map(|it| &it.written)) {
             (Cause::Stepped(taken), _) => format!(
                 "{runner} adds {PROCFILE_STEP} to PORT for each process, so it takes {taken}, {}",
@@ -164,7 +170,11 @@ impl Advisor<'_> {
             },
         };
         if starts_separately(server, cause, is_one_of_several) {
-            return format!("{name} will not move to a port of its own: {why}");
+            // Starting it by itself does not help a server whose source names its port.
+            let is_in_source = value.is_some_and(|it| matches!(it.written, Written::Source(_)));
+            let edit = (is_in_source && *cause == Cause::Fixed).then(|| self.edit(server, cause));
+            let edit = edit.map(|it| format!("; {it}")).unwrap_or_default();
+            return format!("{name} will not move to a port of its own: {why}{edit}");
         }
         format!("{name} will not move to {port}: {why}; {}", self.edit(server, cause))
     }
@@ -219,7 +229,7 @@ impl Advisor<'_> {
         by_flag.or_else(|| Some(assignment(row.variable?, server, port))).or_else(|| {
             let config = row.configs.first()?;
             let (file, keys) = (config.files.first()?, list(config.keys.iter()));
-            Some(format!("this checkout's ports, which `berth env` lists, as {keys} in {file}"))
+            Some(format!("ports from `berth env`, under {keys} in {file}"))
         })
     }
 
@@ -333,6 +343,11 @@ fn starts_separately(server: &Server, cause: &Cause, is_one_of_several: bool) ->
     is_one_of_several
         || matches!(cause, Cause::Stepped(_))
         || server.barrier("PORT") == Some(Barrier::DroppedBy("turbo"))
+}
+
+fn isolation_would_move(server: &Server, class: &Class) -> bool {
+    let is_typed = server.port().is_some_and(|it| it.written == Written::Typed);
+    matches!(class, Class::WillNotMove(_)) && !is_typed && server.preload_obstacle().is_none()
 }
 
 fn assignment(variable: Variable, server: &Server, port: &str) -> String {

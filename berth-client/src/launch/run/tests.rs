@@ -173,6 +173,7 @@ fn each_package_manager_gets_the_separators_that_it_swallows() {
         ("vite", "yarn dev", ""),
         ("vite", "bun run dev", ""),
         ("FOO=1 vite", "npm run dev", "--"),
+        ("FOO=$(git describe --tags) vite", "npm run dev", "--"),
         ("echo 'a; b' && vite build && vite preview > log 2>&1", "npm run dev", "--"),
         ("turbo build && wait-port -p 5432 && vite", "npm run dev", "--"),
         ("npm run serve", "npm run dev", "-- --"),
@@ -248,7 +249,7 @@ fn a_scripts_port_is_overruled_only_where_that_is_safe() {
         &[],
         "astro dev --port ${PORT:-3000}",
         "pnpm dev",
-        "is moved there as package.json:1",
+        "is moved there because package.json:1",
     );
     for dev in ["astro dev --port 3000", "cross-env PORT=3000 node .", "django runserver 3000"] {
         assert_says(&[], dev, "pnpm dev", "written at package.json:1; write ${PORT:-3000} there");
@@ -309,7 +310,7 @@ fn a_clients_port_is_not_taken_for_the_servers() {
             &source,
             &dev,
             "npm run dev",
-            "server.js is moved there as server.js:1 reads PORT",
+            "server.js is moved there because server.js:1 reads PORT",
         );
     }
     assert_says(&[], "psql -p 5432", "npm run dev", "unknown whether the command");
@@ -352,8 +353,11 @@ fn a_makefiles_edit_is_written_for_make() {
         ("dev:\n\thugo server", "1313, its default; add `--port $$PORT` to it at Makefile:2"),
         ("dev:\n\thugo server \\\n -p 81", "Makefile:2; write $${PORT:-81} there"),
         ("PORT := 81\ndev:\n\thugo server -p $(PORT)", "Makefile:1; assign it with `?=` there"),
-        ("PORT ?= 81\ndev:\n\thugo server -p $(PORT)", "is moved there as Makefile:3 reads PORT"),
-        ("dev:\n\t$(MAKE) up\nup:\n\thugo server -p $$PORT", "is moved there as Makefile:4"),
+        (
+            "PORT ?= 81\ndev:\n\thugo server -p $(PORT)",
+            "is moved there because Makefile:3 reads PORT",
+        ),
+        ("dev:\n\t$(MAKE) up\nup:\n\thugo server -p $$PORT", "is moved there because Makefile:4"),
         ("include other.mk", "cannot pass a port flag through make"),
     ] {
         assert_says(&[("Makefile", makefile)], "", "make dev", expected);
@@ -430,6 +434,28 @@ fn what_berth_cannot_read_or_has_not_checked_is_unknown() {
         let outcome = run_with(&files, "", line);
         assert!(outcome.said.contains("it is unknown whether"), "{line}: {}", outcome.said);
         assert_eq!((outcome.command, outcome.variables.len()), (words(line), 0));
+    }
+}
+
+#[test]
+fn a_command_for_one_server_leaves_out_the_port_that_would_keep_it_put() {
+    let procfile =
+        "a: bin/rails server -p 3000 -e dev\nb: django-admin runserver 8001\nc: node a.js";
+    let files = [("Procfile", procfile), ("a.js", "x.listen(81)")];
+    for expected in
+        ["-- bin/rails server -e dev\n", "-- django-admin runserver\n", "a.js:1; listen on"]
+    {
+        assert_says(&files, "", "foreman start", expected);
+    }
+}
+
+#[test]
+fn isolation_is_offered_only_where_it_would_help() {
+    let files = [("a.js", "x.listen(81)"), ("main.go", "ListenAndServe(\":81\", nil)")];
+    let offers = |line| run_with(&files, "", line).said.contains("--isolate");
+    assert!(offers("node a.js"));
+    for line in ["go run .", "bun a.js", "sudo node a.js", "vite", "vite --port 81", "mystery"] {
+        assert!(!offers(line), "{line}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use berth_proto::Port;
 use berth_proto::records::Variables;
-use berth_tools::{Second, Tool, port_in};
+use berth_tools::{Given, Second, Tool, port_in};
 
 use super::value::{Value, Written};
 use crate::pattern::regex;
@@ -57,6 +57,19 @@ pub struct Scope {
     pub filter: Option<Filter>,
     /// The filter that the innermost shell was behind. A shell fills in `$PORT` before `sudo` runs.
     pub shell_filter: Option<Filter>,
+}
+
+impl Alone {
+    /// Takes a port out of the command, where `berth run` would respect it as a typed one.
+    pub(super) fn leave_out(&mut self, arguments: &[Word], given: Given<'_>) {
+        let word = &arguments[given.index].text;
+        let flag = given.index.checked_sub(1).map(|index| &arguments[index].text);
+        let words = match flag.filter(|flag| flag.starts_with('-') && word == given.value) {
+            Some(flag) => format!(" {flag} {word}"),
+            None => format!(" {word}"),
+        };
+        self.command = self.command.replacen(&words, "", 1);
+    }
 }
 
 impl Filter {

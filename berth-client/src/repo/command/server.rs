@@ -127,11 +127,21 @@ impl Server {
             alone: scope.alone.clone().unwrap_or_else(|| alone(words, &scope)),
             scope,
         };
+        if let Some(given) = given.filter(|_| server.can_do_without_argument()) {
+            server.alone.leave_out(arguments, given);
+        }
         match tool {
             Some(tool) => server.read_tool(tool, arguments),
             None => server.read_source(&first.text),
         }
         Some(server)
+    }
+
+    /// Whether its arguments name a fixed port that berth could give it if they did not.
+    fn can_do_without_argument(&self) -> bool {
+        self.checked_row().is_some_and(|row| !row.needs_port)
+            && self.host.is_none()
+            && self.argument.as_ref().is_some_and(|it| it.variable.is_none() && it.number.is_some())
     }
 
     fn read_tool(&mut self, tool: &'static Tool, arguments: &[Word]) {
@@ -220,7 +230,7 @@ impl Server {
         overwritten.or(self.scope.drops(variable).map(Barrier::DroppedBy))
     }
 
-    #[cfg_attr(not(test), expect(dead_code, reason = "nothing sets a preload yet"))]
+    /// Returns what would keep a preload from moving it, if anything would.
     pub fn preload_obstacle(&self) -> Option<PreloadObstacle<'_>> {
         let Some(variable) = self.runtime.and_then(Runtime::preload_variable) else {
             return Some(PreloadObstacle::Runtime(self.runtime));
