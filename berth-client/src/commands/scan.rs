@@ -6,17 +6,18 @@ use berth_proto::ops::{ProjectDeclare, ProjectList};
 use berth_proto::rail::Tier;
 use berth_proto::records::Project;
 use berth_proto::text::{count, list};
-use berth_proto::{Code, Error, Name, Result};
+use berth_proto::{Code, Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::commands::rail;
 use crate::context::Context;
-use crate::repo::scan::{self, Found, Scan};
+use crate::repo::scan::served::Origin;
+use crate::repo::scan::{self, Found, Line, Scan};
 use crate::term::output;
 use crate::term::render::style::{BOLD, COMMAND, DIM, GOOD, paint};
 use crate::term::render::table::{Table, cell, plain};
 
-/// List the host ports that this repository's configs hardcode
+/// List the host ports that this repository hardcodes, for its servers and for their clients
 ///
 /// Nothing from the repository is executed, and it need not be registered.
 #[derive(clap::Args)]
@@ -62,14 +63,23 @@ impl Command for Args {
             scan.warnings.iter().for_each(|warning| output::warn(warning));
         }
         let added = declared.iter().filter(|port| !before.contains(port)).count();
-        cx.out.result(&scan, |scan| table(scan) + &self.summary(scan, project.as_ref(), added))
+        cx.out.result(&scan, |scan| {
+            let summary = self.summary(scan, project.as_ref(), added);
+            [found_table(scan), summary, served_table(scan), clients_table(scan)].concat()
+        })
     }
 }
 
 impl Args {
     fn summary(&self, scan: &Scan, project: Option<&Project>, added: usize) -> String {
         if scan.found.is_empty() {
-            return "No hardcoded port was found.\n".into();
+            let is_all = scan.served.is_empty() && scan.clients.is_empty();
+            let said = if is_all {
+                "No hardcoded port was found"
+            } else {
+                "No config names a port to listen on"
+            };
+            return format!("{said}.\n");
         }
         let ports = count(scan.ports().len(), "port");
         let all_declared = scan.found.iter().all(|found| found.declared);
@@ -84,7 +94,7 @@ impl Args {
     }
 }
 
-/// None if its directory is gone.
+/// The project's directory, or none if it is gone.
 fn path_of(project: &Project) -> Option<PathBuf> {
     project.path.as_ref().filter(|_| project.exists).map(Into::into)
 }
@@ -133,7 +143,34 @@ async fn named(name: &Name, cx: &Context) -> Result<(PathBuf, Option<Project>)> 
     Ok((root, Some(project.clone())))
 }
 
-fn table(scan: &Scan) -> String {
+/// The served ports that no config names, such as a tool's default or a number in the source.
+fn served_table(scan: &Scan) -> String {
+    let found = scan.ports();
+    let served =
+        scan.served.iter().filter(|it| it.origin != Origin::Second && !found.contains(&it.port));
+    let rows = served.map(|it| (it.port, it.reason.as_str(), &it.at));
+    section("Served by default, or by a number in the source:", rows)
+}
+
+fn clients_table(scan: &Scan) -> String {
+    let rows =
+        scan.clients.iter().map(|it| (it.port, it.variable.as_deref().unwrap_or_default(), &it.at));
+    section("Settings that connect to a fixed port:", rows)
+}
+
+fn section<'a>(heading: &str, rows: impl Iterator<Item = (Port, &'a str, &'a Line)>) -> String {
+    let mut rows = rows.peekable();
+    if rows.peek().is_none() {
+        return String::new();
+    }
+    let mut table = Table::default();
+    for (port, remark, line) in rows {
+        table.row([cell(BOLD, port), cell(DIM, line), plain(remark)]);
+    }
+    format!("\n{heading}\n{}", table.render())
+}
+
+fn found_table(scan: &Scan) -> String {
     if scan.found.is_empty() {
         return String::new();
     }

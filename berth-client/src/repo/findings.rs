@@ -1,9 +1,11 @@
 //! What reading a repository's files turns up.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use berth_proto::Port;
+use berth_tools::{Runtime, Tool};
 
 use super::syntax::{Fault, Node};
 use crate::pattern::regex;
@@ -56,9 +58,58 @@ pub struct Setting {
     pub place: Place,
 }
 
+/// A command in a file that may start a server.
+#[derive(Debug)]
+pub struct Start {
+    pub place: Place,
+    /// The name of its script, task, target or process.
+    pub label: String,
+    pub directory: PathBuf,
+    /// The row of its program, if the table has one.
+    pub tool: Option<&'static Tool>,
+    pub runtime: Option<Runtime>,
+    pub port: StartPort,
+    /// The ports that it opens besides its main one, each with what it is for.
+    pub seconds: Vec<(&'static str, Port)>,
+}
+
+/// What a command says about its server's main port.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StartPort {
+    Number(Port),
+    /// It passes on a variable that has no value here, as in `--port $PORT`.
+    Variable,
+    Unnamed,
+}
+
+/// A port that a server's source listens on.
+#[derive(Debug)]
+pub struct Literal {
+    pub port: Port,
+    pub place: Place,
+    pub runtime: Runtime,
+    /// The variable that overrides the number, if one does.
+    pub variable: Option<String>,
+}
+
+/// A command that asks whether a port on this machine is open.
+#[derive(Debug)]
+pub struct Probe {
+    pub port: Port,
+    pub place: Place,
+    pub program: String,
+}
+
 #[derive(Default)]
 pub struct Findings {
     pub listeners: Vec<Listener>,
+    pub starts: Vec<Start>,
+    pub literals: Vec<Literal>,
+    pub probes: Vec<Probe>,
+    /// The lines that read `PORT` and give it no default.
+    pub port_reads: Vec<Place>,
+    /// The variables such as `API_PORT` that any script, config or source reads.
+    pub read_variables: BTreeSet<String>,
     pub settings: Vec<Setting>,
     pub problems: Vec<Problem>,
 }
@@ -70,7 +121,7 @@ pub struct Notes<'a> {
 }
 
 impl Notes<'_> {
-    fn place(&self, line: usize) -> Place {
+    pub fn place(&self, line: usize) -> Place {
         Place { file: self.file.into(), line }
     }
 
@@ -98,10 +149,40 @@ impl Notes<'_> {
         }
     }
 
+    /// Notes the port variables that `code` reads.
+    pub fn reads_variables_in(&mut self, code: &str) {
+        let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        for (offset, found) in code.match_indices("_PORT") {
+            let (start, end) =
+                (code[..offset].trim_end_matches(is_in_name).len(), offset + found.len());
+            if !code[end..].starts_with(is_in_name) {
+                self.findings.read_variables.insert(code[start..end].into());
+            }
+        }
+    }
+
     pub fn setting(&mut self, variable: Option<&str>, value: &str, line: usize) {
         let (variable, place) = (variable.map(Into::into), self.place(line));
         self.findings.settings.push(Setting { variable, value: value.into(), place });
     }
+}
+
+/// The ports of this machine that `text` names in a URL, an address or a connection string.
+pub fn local_ports(text: &str) -> impl Iterator<Item = Port> {
+    let local = regex!(
+        r"(?ix) (?: (?: \b(?:localhost | 127\.0\.0\.1 | host\.docker\.internal | 10\.0\.2\.2)
+                      | //0\.0\.0\.0 | \[::1\] )
+                    (?: [:,] | [;\ ]\ *port\ *=\ * ) ) (\d+) \b"
+    );
+    let found = Some(text).filter(|it| may_name_local_port(it)).into_iter();
+    found.flat_map(|text| local.captures_iter(text)).filter_map(|parts| number(&parts[1]))
+}
+
+/// A quick test that saves most text from the slow pattern of [`local_ports`].
+pub fn may_name_local_port(text: &str) -> bool {
+    ["ocalhost", "127.0.0.1", "//0.0.0.0", "[::1]", "docker.internal", "10.0.2.2"]
+        .iter()
+        .any(|it| text.contains(it))
 }
 
 /// A port written as digits alone.

@@ -1,18 +1,19 @@
 //! Which directories of a monorepo run a server, and the role that each should have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use berth_proto::Name;
+use berth_tools::{Runtime, START_SCRIPTS, Tool};
 
 use crate::pattern::regex;
-use crate::repo::apps::SCRIPTS;
 use crate::repo::compose::roles::{Taken, synonym};
-use crate::repo::findings::relative;
+use crate::repo::findings::{Start, relative};
 use crate::repo::syntax::{json, read_text};
 use crate::repo::walk::{is_aside, is_under, name_of};
 
-/// Leaves most of a project's 90 extras to people.
+/// This limit leaves most of a project's 90 extras to people.
 const MOST_APPS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,76 +22,109 @@ enum Kind {
     Backend,
 }
 
-/// Directory to role. Empty unless the checkout has several apps.
-pub fn propose(root: &Path, files: &[PathBuf]) -> BTreeMap<String, Name> {
-    let own = files.iter().filter(|file| !is_aside(file, root));
+/// The role of each app's directory. It is empty unless the checkout has several apps.
+pub fn propose(root: &Path, files: &[PathBuf], starts: &[Start]) -> BTreeMap<String, Name> {
+    let mut scripts: HashMap<&Path, Vec<&Start>> = HashMap::new();
+    for start in starts.iter().filter(|start| START_SCRIPTS.contains(&&*start.label)) {
+        scripts.entry(&start.place.file).or_default().push(start);
+    }
     let mut apps = BTreeMap::new();
-    for (directory, kind) in own.filter_map(|file| app_of(file, root)) {
-        apps.entry(relative(directory, root)).or_insert(kind);
+    for file in files.iter().filter(|file| !is_aside(file, root)) {
+        let starts = scripts.get(file.as_path()).map_or(&[][..], Vec::as_slice);
+        if let Some((directory, kind)) = app_of(file, root, starts) {
+            apps.entry(relative(directory, root)).or_insert(kind);
+        }
     }
     if apps.len() < 2 { BTreeMap::new() } else { name(apps) }
 }
 
-/// The app that `file` shows to be there.
-fn app_of<'a>(file: &'a Path, root: &Path) -> Option<(&'a Path, Kind)> {
+/// The tool whose app `file` shows to be there, and that app's directory.
+pub fn marked(file: &Path) -> Option<(&'static Tool, &Path)> {
+    static MARKS: LazyLock<Vec<(&str, &Tool)>> = LazyLock::new(|| {
+        berth_tools::all().flat_map(|tool| tool.marks.iter().map(move |it| (it, tool))).collect()
+    });
+    let bytes = file.as_os_str().as_encoded_bytes();
+    let (mark, tool) =
+        MARKS.iter().find(|(mark, _)| bytes.ends_with(mark.as_bytes()) && file.ends_with(mark))?;
+    Some((tool, file.ancestors().nth(mark.split('/').count())?))
+}
+
+/// The app that `file` shows to be there. `starts` are the commands of its start scripts.
+fn app_of<'a>(file: &'a Path, root: &Path, starts: &[&Start]) -> Option<(&'a Path, Kind)> {
     let directory = file.parent()?;
     let above = |levels: &str| {
         let found = directory.ancestors().find(|it| it.ends_with(levels))?;
         found.ancestors().nth(levels.split('/').count()).filter(|it| it.starts_with(root))
     };
-    // A manifest alone may be a library's.
-    let is_placed_as_app = is_under(directory, root, &["apps", "services"])
-        || directory != root && synonym(&name_of(directory)).is_some();
-    let mentions =
-        |pattern: &regex_lite::Regex| read_text(file).is_ok_and(|it| pattern.is_match(&it));
+    // A manifest alone may be a library's, so where it lies counts too.
+    let is_placed_as_app = || {
+        is_under(directory, root, &["apps", "services"])
+            || directory != root && synonym(&name_of(directory)).is_some()
+    };
+    let depends_on = |packages: &[&str]| {
+        let text = read_text(file).unwrap_or_default().to_lowercase();
+        packages.iter().any(|name| has_word(&text, name))
+    };
     let backend = match &*name_of(file) {
-        "package.json" => return Some((directory, package_kind(file, is_placed_as_app)?)),
-        "manage.py" | "config.ru" | "artisan" => Some(directory),
-        "go.mod" | "main.go" => Some(directory).filter(|_| is_placed_as_app),
-        "pyproject.toml" | "requirements.txt" => Some(directory)
-            .filter(|_| mentions(regex!(r"(?i)\b(fastapi|flask|uvicorn|gunicorn|litestar)\b"))),
-        "Cargo.toml" => Some(directory)
-            .filter(|_| is_placed_as_app && mentions(regex!(r"\b(axum|actix-web|rocket|warp)\b"))),
+        "package.json" => {
+            return Some((directory, package_kind(file, starts, is_placed_as_app())?));
+        }
+        "main.go" => Some(directory).filter(|_| is_placed_as_app()),
+        "pyproject.toml" | "requirements.txt" => {
+            Some(directory).filter(|_| depends_on(&frameworks(Runtime::Python)))
+        }
         "launchSettings.json" => above("Properties"),
         "application.yml" | "application.yaml" | "application.properties" => {
             above("src/main/resources")
         }
-        _ => None,
+        _ => marked(file).and_then(|(tool, directory)| {
+            let packages: Vec<&str> = tool.packages.iter().collect();
+            let is_app = match tool.server() {
+                // A repository's documentation usually lies at its root, beside its real app.
+                Some(server) => server.role != "docs",
+                None => is_placed_as_app() && (packages.is_empty() || depends_on(&packages)),
+            };
+            is_app.then_some(directory)
+        }),
     };
     Some((backend?, Kind::Backend))
 }
 
-fn package_kind(file: &Path, is_placed_as_app: bool) -> Option<Kind> {
+/// The dependencies that show that a program of this runtime is a server.
+fn frameworks(runtime: Runtime) -> Vec<&'static str> {
+    let tools = berth_tools::all().filter(|tool| tool.runtime == runtime);
+    tools.flat_map(|tool| tool.packages.iter()).collect()
+}
+
+fn has_word(text: &str, word: &str) -> bool {
+    text.match_indices(word).any(|(start, _)| {
+        !text[..start].ends_with(char::is_alphanumeric)
+            && !text[start + word.len()..].starts_with(char::is_alphanumeric)
+    })
+}
+
+fn package_kind(file: &Path, starts: &[&Start], is_placed_as_app: bool) -> Option<Kind> {
+    starts.first()?;
     let package = json::parse(&read_text(file).ok()?).ok()?;
-    let scripts = SCRIPTS.iter().filter_map(|name| package.get("scripts")?.text_at(name));
-    let scripts = scripts.collect::<Vec<_>>().join(" ; ");
-    let serving = regex!(r"\S+ build\b").replace_all(&scripts, "");
-    let frontend = regex!(
-        r#"(?x) (^|[\s"']) (
-            vite | next | astro | nuxt | nuxi | remix | react-router | react-scripts | craco | ng
-          | vue-cli-service | rsbuild | rspack | webpack(-dev-server|\ serve) | parcel | gatsby | expo
-          | docusaurus | vitepress | storybook | svelte-kit | vinxi | quasar | ember | eleventy
-        ) ([\s"']|$)"#
-    );
-    let backend = regex!(
-        r#"(?x) (^|[\s"']) (node | nodemon | tsx | ts-node(-dev)? | bun | deno | uvicorn | fastify)
-        ([\s"']|$)"#
-    );
-    let frameworks =
-        ["express", "fastify", "koa", "hono", "elysia", "@hapi/hapi", "@apollo/server"];
-    let has_framework = package.entries_at("dependencies").any(|(it, _)| frameworks.contains(&it));
+    let plays = |start: &Start, roles: &[&str]| {
+        start.tool.and_then(Tool::server).is_some_and(|server| roles.contains(&server.role))
+    };
     if package.get("workspaces").is_some() || file.with_file_name("pnpm-workspace.yaml").exists() {
-        // A workspace's root starts its members, unless it is plainly an app itself.
-        return regex!(r"^(vite|next|astro|nuxt)( dev)?( -[^;]*)?( ;|$)")
-            .is_match(&scripts)
-            .then_some(Kind::Frontend);
+        // A workspace's root only starts its members, unless its main script is a front end.
+        let main = START_SCRIPTS.iter().find_map(|name| package.get("scripts")?.text_at(name))?;
+        let words = shlex::split(main)?;
+        let server = berth_tools::resolve(&words)?.tool?.server()?;
+        return (server.role == "web").then_some(Kind::Frontend);
     }
-    if frontend.is_match(&serving) {
+    if starts.iter().any(|start| plays(start, &["web", "docs"])) {
         return Some(Kind::Frontend);
     }
-    let is_server = regex!(r"\b(nest start|wrangler|strapi)\b").is_match(&serving)
-        || backend.is_match(&serving) && (is_placed_as_app || has_framework);
-    is_server.then_some(Kind::Backend)
+    let frameworks = frameworks(Runtime::Node);
+    let has_framework = package.entries_at("dependencies").any(|(it, _)| frameworks.contains(&it));
+    let is_server = |start: &&Start| {
+        plays(start, &["api"]) || has_framework || is_placed_as_app && start.runtime.is_some()
+    };
+    starts.iter().any(is_server).then_some(Kind::Backend)
 }
 
 fn name(mut apps: BTreeMap<String, Kind>) -> BTreeMap<String, Name> {

@@ -1,29 +1,47 @@
-//! Finding the ports that a repository hardcodes. Nothing from the repository is executed.
+//! Finding the ports that a repository serves and connects to. Nothing from it is executed.
 
 mod apps;
-pub mod formats;
+pub mod clients;
+mod formats;
+pub mod served;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use berth_proto::Port;
 use berth_proto::ops::Proposal;
 use serde::Serialize;
 
-use crate::repo::compose::roles;
-use crate::repo::compose::survey::Survey;
-use crate::repo::findings::{Findings, Listener, Problem, relative};
-use crate::repo::walk;
+use self::clients::Client;
+use self::formats::source::SourceFile;
+use self::served::Served;
+use super::compose::roles;
+use super::compose::survey::Survey;
+use super::findings::{Findings, Listener, Place, Problem, relative};
+use super::syntax::read_text;
+use super::walk::{self, is_aside, name_of};
 
 /// A wider range is a media relay's, and declaring it would take whole blocks from others.
 const WIDEST_RANGE: usize = 1024;
 const MOST_FOUND: usize = 1 << 16;
-/// Leaves most of a project's 90 extras to people. An override adds any more that it needs.
+/// This limit leaves most of a project's 90 extras to people. An override adds more if it must.
 const MOST_EXTRAS: usize = 30;
 
+/// A quick reading stops at this many directories, and at this many source files.
+const NEAREST_DIRECTORIES: usize = 150;
+const NEAREST_SOURCES: usize = 150;
+
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Scan {
+    /// The ports that configs and scripts tell something to listen on.
     pub found: Vec<Found>,
+    pub served: Vec<Served>,
+    pub clients: Vec<Client>,
+    pub probes: Vec<Probe>,
+    /// The lines that read `PORT` and give it no default.
+    pub port_reads: Vec<Line>,
     pub warnings: Vec<String>,
 }
 
@@ -31,12 +49,40 @@ pub struct Scan {
 pub struct Found {
     pub port: Port,
     pub protocol: String,
-    /// Relative to the checkout.
+    /// The path is relative to the checkout.
     pub file: String,
     pub line: usize,
     pub service: String,
-    /// The project's table lists it.
+    /// The project's table lists the port.
     pub declared: bool,
+}
+
+/// A [`Place`] as people are shown it, with a path that is relative to the checkout.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Line {
+    pub file: String,
+    pub line: usize,
+}
+
+/// A command such as `nc -z` that asks whether a port of this machine is open.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Probe {
+    pub port: Port,
+    #[serde(flatten)]
+    pub at: Line,
+    pub program: String,
+}
+
+impl Line {
+    fn of(place: &Place, root: &Path) -> Self {
+        Self { file: relative(&place.file, root), line: place.line }
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
 }
 
 impl Scan {
@@ -46,39 +92,155 @@ impl Scan {
     }
 }
 
-/// Everything that a checkout's files say.
+/// What a checkout's files say.
 pub struct Reading {
+    root: PathBuf,
     files: Vec<PathBuf>,
     pub compose: Survey,
     pub findings: Findings,
+    /// This many of the listeners, from the first on, are ports that Compose publishes.
+    published: usize,
+    /// A variable beside a Compose file was taken to be for containers alone.
+    has_dropped_variable: bool,
 }
 
 impl Reading {
+    /// Reads every config and script, but no source.
     pub fn of(root: &Path) -> Self {
+        Self::read(root, |problems| walk::files(root, problems), 0)
+    }
+
+    fn with_source(root: &Path) -> Self {
+        Self::read(root, |problems| walk::files(root, problems), usize::MAX)
+    }
+
+    /// Reads the files nearest to `here`, so that it takes little time in a repository of any size.
+    pub fn near(root: &Path, here: &Path) -> Self {
+        let files = |problems: &mut _| walk::files_near(root, here, NEAREST_DIRECTORIES, problems);
+        Self::read(root, files, NEAREST_SOURCES)
+    }
+
+    fn read(
+        root: &Path,
+        list: impl FnOnce(&mut Vec<Problem>) -> Vec<PathBuf>,
+        most_sources: usize,
+    ) -> Self {
         let mut findings = Findings::default();
-        let files = walk::files(root, &mut findings.problems);
+        let files = list(&mut findings.problems);
         let compose = Survey::of(root, &files, &mut findings);
-        files.iter().for_each(|file| formats::read(file, &mut findings));
-        findings.listeners.retain(|listener| !compose.is_inside_container(listener));
-        Self { files, compose, findings }
+        let published = findings.listeners.len();
+        let others: Vec<_> =
+            files.iter().filter(|file| !formats::read(file, &mut findings)).collect();
+        let sources = others.into_iter().filter_map(|file| SourceFile::at(file, root));
+        sources.take(most_sources).for_each(|source| source.read(&mut findings));
+
+        let mut reading = Self {
+            root: root.into(),
+            files,
+            compose,
+            findings,
+            published,
+            has_dropped_variable: false,
+        };
+        let by_scripts = reading.findings.listeners.split_off(published);
+        let count = by_scripts.len();
+        let on_host: Vec<_> = by_scripts.into_iter().filter(|it| reading.is_on_host(it)).collect();
+        reading.has_dropped_variable = on_host.len() < count;
+        reading.findings.listeners.extend(on_host);
+        reading
+    }
+
+    /// A `.env` beside a Compose file often configures only containers. Its variable names a host
+    /// port if that port is published, or if a program outside Compose may read the variable.
+    fn is_on_host(&self, listener: &Listener) -> bool {
+        let Listener { place, service: variable, ports, .. } = listener;
+        let name = name_of(&place.file);
+        let is_dotenv = name == ".env" || name.starts_with(".env.");
+        let Some(directory) = place.file.parent().filter(|_| is_dotenv) else { return true };
+        let beside = self.compose.entry_files.iter().filter(|it| it.parent() == Some(directory));
+        let compose_files: Vec<_> = beside.filter_map(|file| read_text(file).ok()).collect();
+        if compose_files.is_empty() {
+            return true;
+        }
+        if self.compose.is_inside_container(listener) {
+            return false;
+        }
+        let is_published =
+            self.findings.listeners.iter().any(|it| it.ports.contains(ports.start()))
+                || self.compose.services().iter().any(|it| it.service.host_network.is_some());
+        let mut starts = self.findings.starts.iter().filter(|it| it.runtime.is_some());
+        let has_app = starts.any(|start| start.directory.starts_with(directory))
+            || self
+                .files
+                .iter()
+                .filter_map(|it| apps::marked(it))
+                .any(|it| it.1.starts_with(directory));
+        let is_for_containers =
+            compose_files.iter().any(|text| text.contains("env_file") || text.contains(variable));
+        // Most servers read `PORT` in their framework's code, where berth does not see it.
+        let may_read = !is_for_containers || variable == "PORT";
+        is_published || has_app && (may_read || self.findings.read_variables.contains(variable))
+    }
+
+    pub fn served(&self) -> Vec<Served> {
+        served::of(self)
+    }
+
+    pub fn clients(&self) -> Vec<Client> {
+        clients::of(&self.findings, &self.root)
     }
 }
 
-/// The host ports that the checkout at `root` hardcodes, none yet marked as declared.
+/// Whether a file's name says that it configures production, or only shows what could be set.
+pub fn is_for_other_machines(file: &Path) -> bool {
+    let name = name_of(file).to_lowercase();
+    let parts: HashSet<&str> = name.split(['.', '-', '_']).collect();
+    ["prod", "production", "staging", "ci", "example", "sample", "template", "dist"]
+        .iter()
+        .any(|word| parts.contains(word))
+}
+
+/// Everything that the checkout at `root` says about ports. No port is marked as declared yet.
 pub fn scan(root: &Path) -> Scan {
-    summarise(Reading::of(root).findings, root)
+    let reading = Reading::with_source(root);
+    let (served, clients) = (reading.served(), reading.clients());
+    let probes =
+        reading.findings.probes.iter().filter(|it| !walk::is_example(&it.place.file, root));
+    let probes: BTreeSet<_> = probes
+        .map(|it| Probe {
+            port: it.port,
+            at: Line::of(&it.place, root),
+            program: it.program.clone(),
+        })
+        .collect();
+    let reads = reading.findings.port_reads.iter().filter(|it| !is_aside(&it.file, root));
+    let reads: BTreeSet<_> = reads.map(|place| Line::of(place, root)).collect();
+    let (found, warnings) = summarise(reading.findings, root);
+    let (probes, port_reads) = (probes.into_iter().collect(), reads.into_iter().collect());
+    Scan { found, served, clients, probes, port_reads, warnings }
 }
 
 /// What `project add` should register for the checkout at `root`, and warnings about files.
 pub fn propose(root: &Path) -> (Proposal, Vec<String>) {
-    let Reading { files, compose, findings } = Reading::of(root);
-    let scan = summarise(findings, root);
+    let mut reading = Reading::of(root);
+    // Source takes the longest to read, and matters here only if it may vouch for a variable.
+    if reading.has_dropped_variable {
+        reading = Reading::with_source(root);
+    }
+    let Reading { files, compose, findings, .. } = reading;
+    let apps = apps::propose(root, &files, &findings.starts);
+    let (found, warnings) = summarise(findings, root);
+    let declared: BTreeSet<Port> = found.iter().map(|found| found.port).collect();
     let names = roles::assign(&compose.services()).into_values();
     let extras = names.filter(|name| !roles::is_standard(name)).take(MOST_EXTRAS).collect();
-    (Proposal { declared: scan.ports(), extras, apps: apps::propose(root, &files) }, scan.warnings)
+    (Proposal { declared: declared.into_iter().collect(), extras, apps }, warnings)
 }
 
-fn summarise(Findings { listeners, mut problems, .. }: Findings, root: &Path) -> Scan {
+/// Returns each hardcoded port, and the warnings about files.
+fn summarise(
+    Findings { listeners, mut problems, .. }: Findings,
+    root: &Path,
+) -> (Vec<Found>, Vec<String>) {
     let mut found = BTreeSet::new();
     for Listener { ports, protocol, place, service } in listeners {
         if found.len() > MOST_FOUND {
@@ -101,5 +263,5 @@ fn summarise(Findings { listeners, mut problems, .. }: Findings, root: &Path) ->
         }));
     }
     let warnings: BTreeSet<String> = problems.iter().map(|it| it.describe(root)).collect();
-    Scan { found: found.into_iter().collect(), warnings: warnings.into_iter().collect() }
+    (found.into_iter().collect(), warnings.into_iter().collect())
 }

@@ -15,7 +15,7 @@ use berth_proto::files::read_limited;
 
 pub use self::tree::{Merge, Node, Value};
 
-/// Deeper nesting than any config has, and shallow enough to recurse over.
+/// The limit on nesting. No real config is this deep, and recursion this deep is safe.
 const NESTING: usize = 64;
 
 /// Why a file cannot be read.
@@ -30,7 +30,7 @@ impl Fault {
         Self { line: Some(line), message: message.to_string() }
     }
 
-    /// A parser's complaint about `text`, and the cause if it is one that nobody can see.
+    /// A parser's complaint about `text`. It also names a no-break space, which nobody can see.
     fn of_syntax(text: &str, line: usize, message: &str) -> Self {
         let mut near = (1..).zip(text.lines()).skip(line.saturating_sub(2)).take(2);
         match near.find(|(_, text)| text.contains('\u{a0}')) {
@@ -51,6 +51,21 @@ pub fn read_text(path: &Path) -> Result<String, Fault> {
     let bytes =
         read_limited(path).map_err(|cause| Fault { line: None, message: cause.to_string() })?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Each line with its number, joined to the next wherever it ends in a backslash.
+pub fn continued_lines(text: &str, first: usize) -> Vec<(usize, String)> {
+    let mut joined: Vec<(usize, String)> = Vec::new();
+    for (number, line) in (first..).zip(text.lines()) {
+        match joined.last_mut() {
+            Some((_, open)) if open.ends_with('\\') => {
+                open.pop();
+                *open += line;
+            }
+            _ => joined.push((number, line.into())),
+        }
+    }
+    joined
 }
 
 /// Turns byte offsets into line numbers.

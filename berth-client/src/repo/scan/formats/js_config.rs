@@ -1,21 +1,22 @@
-//! The dev server's port in a Vite, Astro, Next or similar config.
+//! The ports in a JavaScript or TypeScript config: its dev server's, and those that it dials.
 //!
 //! A config is a program, so this follows only what can be seen without running it: literals,
 //! constants, fallbacks and both arms of a condition.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use berth_proto::Port;
 
+use crate::pattern::regex;
 use crate::repo::findings::{Notes, number};
 use crate::repo::syntax::Fault;
 use crate::repo::syntax::javascript::Kind::{Group, Sign, Text, Word};
 use crate::repo::syntax::javascript::{self, Kind, Token};
 use crate::repo::walk::name_of;
 
-/// The tools whose `TOOL.config.*` is read.
-pub const TOOLS: [&str; 9] =
-    ["vite", "astro", "next", "nuxt", "rsbuild", "rspack", "webpack", "vue", "quasar"];
+/// The objects and properties in which a bare number tells a client its server's port.
+const CLIENT_PORTS: [(&str, &str); 4] =
+    [("webServer", "port"), ("hmr", "clientPort"), ("webSocketURL", "port"), ("target", "port")];
 
 /// Calls that leave a port's value as it is.
 const CONVERSIONS: [&str; 4] = ["Number", "parseInt", "parseFloat", "String"];
@@ -23,7 +24,7 @@ const CONVERSIONS: [&str; 4] = ["Number", "parseInt", "parseFloat", "String"];
 /// A lookup follows this many names at most, so that it ends even if they form a circle.
 const MOST_NAMES: usize = 32;
 
-/// More variants of one setting than any config has.
+/// One setting is followed through this many variants at most.
 const MOST_VALUES: usize = 16;
 
 type Expression<'a> = &'a [Token<'a>];
@@ -32,37 +33,100 @@ pub fn read(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     let tokens = javascript::parse(text)?;
     let mut constants = Constants::default();
     constants.collect(&tokens);
+    note_listeners(&tokens, &constants, notes);
+    note_settings(&tokens, &constants, notes);
+    notes.reads_variables_in(text);
+    Ok(())
+}
+
+/// Notes the ports under the keys that the table of tools lists for such a file.
+fn note_listeners<'a>(tokens: Expression<'a>, constants: &Constants<'a>, notes: &mut Notes<'_>) {
     let name = name_of(notes.file).into_owned();
     let tool = name.split('.').next().unwrap_or_default();
+    // `vite.admin.config.ts` has the keys of `vite.config.ts`.
+    let (usual_name, rows) = (format!("{tool}.config.js"), berth_tools::all());
+    if !rows.flat_map(|row| row.configs()).any(|config| config.is_for(&usual_name)) {
+        return;
+    }
+    // These tools wrap one another, so each config may hold the keys of any of them.
+    let configs = berth_tools::all().flat_map(|row| row.configs());
+    let keys = configs.filter(|it| it.files.0.contains(".config.")).flat_map(|it| it.keys.iter());
+    let objects: BTreeSet<&str> = keys.filter_map(|key| key.strip_suffix(".port")).collect();
 
     let find = |within: &[_], key: &str| -> Vec<_> {
         let values = within.iter().flat_map(|it| constants.lookup().properties(&[*it], key));
         values.take(MOST_VALUES).collect()
     };
-    let configs = [vec![&tokens[..]], find(&[&tokens[..]], "vite")].concat();
-    let servers = ["server", "preview", "devServer"].map(|key| find(&configs, key)).concat();
+    let configs = [vec![tokens], find(&[tokens], "vite")].concat();
+    let servers = objects.iter().flat_map(|key| find(&configs, key)).collect::<Vec<_>>();
     let servers = [find(&servers, "hmr"), servers].concat();
     let assigned = constants.assigned_ports.iter().copied().take(MOST_VALUES);
     for value in find(&servers, "port").into_iter().chain(assigned) {
         let ports = constants.lookup().ports(value);
         ports.into_iter().for_each(|(port, line)| notes.listens(port, line, tool));
     }
-    note_settings(&tokens, notes);
-    Ok(())
 }
 
 /// Any string may be a proxy's target. `env.NAME || "…"` also says what overrides it.
-fn note_settings(tokens: Expression<'_>, notes: &mut Notes<'_>) {
+fn note_settings<'a>(tokens: Expression<'a>, constants: &Constants<'a>, notes: &mut Notes<'_>) {
     for (index, token) in tokens.iter().enumerate() {
         match (&token.kind, &kinds(&tokens[index.saturating_sub(4)..index])[..]) {
             (Text(text), [Word("env"), Sign("." | "?."), Word(name), Sign("||" | "??")]) => {
                 notes.setting(Some(name), text, token.line);
             }
-            (Text(text), _) if text.contains(':') => notes.setting(None, text, token.line),
-            (Group(_, inner), _) => note_settings(inner, notes),
+            (Text(text), _) if text.contains(':') => {
+                notes.setting(None, text, token.line);
+                let template = regex!(r"(?:localhost|127\.0\.0\.1):\$\{\s*([^{}]*)\}");
+                let inner = text.contains("${").then(|| template.captures(text)).flatten();
+                if let Some(inner) =
+                    inner.and_then(|it| javascript::parse(it.get(1)?.as_str()).ok())
+                {
+                    note_dialled(&inner, token.line, constants, notes);
+                }
+            }
+            (Group(_, inner), before) => {
+                let object = match before {
+                    [.., Word(name) | Text(name), Sign(":")] => name,
+                    _ => "",
+                };
+                for (_, key) in CLIENT_PORTS.iter().filter(|(name, _)| *name == object) {
+                    for value in constants.lookup().properties(&[&tokens[index..=index]], key) {
+                        let line = value.first().map_or(token.line, |first| first.line);
+                        note_dialled(value, line, constants, notes);
+                    }
+                }
+                note_settings(inner, constants, notes);
+            }
             _ => {}
         }
     }
+}
+
+/// Notes each port that `value` can come to as a setting for a client.
+fn note_dialled<'a>(
+    value: Expression<'a>,
+    line: usize,
+    constants: &Constants<'a>,
+    notes: &mut Notes<'_>,
+) {
+    let definition = match kinds(value)[..] {
+        [Word(name)] => constants.lookup().follow(name),
+        _ => value,
+    };
+    for (port, _) in constants.lookup().ports(value) {
+        notes.setting(variable_in(definition), &format!("localhost:{port}"), line);
+    }
+}
+
+/// The first environment variable that `expression` reads.
+fn variable_in<'a>(expression: Expression<'a>) -> Option<&'a str> {
+    (0..expression.len()).find_map(|index| {
+        match kinds(&expression[index..expression.len().min(index + 3)])[..] {
+            [Word("env"), Sign("." | "?."), Word(name)] => Some(*name),
+            [Group(_, inner), ..] => variable_in(inner),
+            _ => None,
+        }
+    })
 }
 
 fn kinds<'a>(tokens: Expression<'a>) -> Vec<&'a Kind<'a>> {

@@ -1,11 +1,14 @@
-//! Where each kind of config keeps its ports.
+//! The reader for each kind of file.
 
-pub mod command;
+mod addresses;
+mod command;
 mod dotnet;
 mod environment;
 mod js_config;
 mod puma;
+pub mod source;
 mod spring;
+pub mod tabled;
 mod tools;
 
 use std::path::Path;
@@ -16,13 +19,16 @@ use crate::repo::walk::name_of;
 
 type Reader = fn(&str, &mut Notes<'_>) -> Result<(), Fault>;
 
-/// Notes what `file` says, if it is a config that berth knows.
-pub fn read(file: &Path, findings: &mut Findings) {
-    let Some(reader) = reader_for(file) else { return };
+/// Notes what `file` says, and returns whether it is a config that berth knows.
+pub fn read(file: &Path, findings: &mut Findings) -> bool {
+    let Some(reader) = reader_for(file) else { return false };
     let read = read_text(file).and_then(|text| reader(&text, &mut Notes { file, findings }));
     findings.problems.extend(read.err().map(|fault| Problem { file: file.into(), fault }));
+    true
 }
 
+/// A format has a reader of its own where the keys in the table of tools cannot say enough: it
+/// holds commands, variables, profiles or switches.
 fn reader_for(file: &Path) -> Option<Reader> {
     let (name, directory) = (name_of(file), name_of(file.parent()?));
     let parts: Vec<&str> = name.split('.').collect();
@@ -36,6 +42,9 @@ fn reader_for(file: &Path) -> Option<Reader> {
         }
         (_, ["package", "json"]) => tools::package,
         (_, ["Procfile", ..]) => tools::procfile,
+        (_, ["Makefile" | "makefile" | "GNUmakefile"] | [_, "mk"]) => tools::makefile,
+        ("bin", ["dev"]) => tools::dev_script,
+        (_, [_, .., "sh" | "bash"]) => tools::shell_script,
         (_, ["angular", "json"]) => tools::angular,
         (_, ["devcontainer", "json"] | ["", "devcontainer", "json"]) => tools::devcontainer,
         (_, ["launchSettings" | "launchsettings", "json"]) => dotnet::launch_settings,
@@ -47,11 +56,13 @@ fn reader_for(file: &Path) -> Option<Reader> {
         (_, ["puma", .., "rb"]) | ("puma", [.., "rb"]) => puma::read,
         (_, [stem, "properties"]) if is_spring(stem) => spring::properties,
         (_, [stem, "yml" | "yaml"]) if is_spring(stem) => spring::yaml,
-        (_, [tool, middle @ .., "js" | "mjs" | "cjs" | "ts" | "mts" | "cts"])
-            if js_config::TOOLS.contains(tool) && middle.contains(&"config") =>
+        (_, [_, middle @ .., "js" | "mjs" | "cjs" | "ts" | "mts" | "cts"])
+            if middle.contains(&"config") || middle.contains(&"conf") =>
         {
             js_config::read
         }
+        _ if tabled::is_known(file) => tabled::read,
+        _ if addresses::is_for(&name) => addresses::read,
         _ => return None,
     })
 }

@@ -50,6 +50,12 @@ fn commands_give_the_ports_of_servers() {
         ("redis-server --port 6380", &[6380]),
         ("rails s -p $PORT # was -p 3000", &[]),
         ("npx kill-port --port 3000; psql -p 5432; redis-cli -p 6379; mkdir -p 2024", &[]),
+        ("sudo -u postgres psql -p 5432; timeout 5 ssh -p 2222 a; pnpm exec psql -p 5432", &[]),
+        ("until pg_isready -p 5432; do sleep 1; done; node . --port 3010", &[3010]),
+        (
+            "coverage run manage.py runserver 3011; yarn docker run -p 3012:80 a -p 81",
+            &[3011, 3012],
+        ),
         ("docker compose -p 2024 exec web rails s -p 3000", &[]),
         ("cli --db-port 5432 --report 2024 --viewport 1280 --port 70000 -p 4", &[]),
     ];

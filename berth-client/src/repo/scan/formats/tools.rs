@@ -2,12 +2,12 @@
 
 use berth_proto::records::Variables;
 
-use super::{command, environment};
+use super::{addresses, command, environment};
 use crate::pattern::regex;
 use crate::repo::compose::mapping::Mapping;
-use crate::repo::findings::{Notes, address, number};
+use crate::repo::findings::{Findings, Notes, address, number};
 use crate::repo::syntax::dotenv::Assignment;
-use crate::repo::syntax::{Fault, Node, json, toml};
+use crate::repo::syntax::{Fault, Node, continued_lines, json, toml};
 
 pub fn package(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     let package = json::parse(text)?;
@@ -16,7 +16,14 @@ pub fn package(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     });
     let variables: Variables = config.collect();
     for (name, script) in package.entries_at("scripts") {
-        command::read(script.text().unwrap_or_default(), &variables, script.line, name, notes);
+        // The script is on one line of the file, whatever line ends it holds.
+        let text = script.text().unwrap_or_default().replace('\n', " ; ");
+        command::read(&text, &variables, script.line, name, notes);
+    }
+    // Create React App and Preact take their proxy's target from here.
+    let proxies = package.entries_at("proxy").filter_map(|(_, route)| route.get("target"));
+    for proxy in proxies.chain(package.get("proxy")) {
+        notes.setting(None, proxy.text().unwrap_or_default(), proxy.line);
     }
     Ok(())
 }
@@ -27,6 +34,55 @@ pub fn procfile(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
             command::read(&parts[2], &Variables::new(), line, &parts[1], notes);
         }
     }
+    // The Procfile's runner gives each process a `PORT`.
+    notes.findings.port_reads.retain(|place| place.file != notes.file);
+    Ok(())
+}
+
+/// Reads each recipe, with the plain variables filled in. make's functions are not evaluated.
+pub fn makefile(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
+    let for_shell = |text: &str| regex!(r"\$\((\w+)\)").replace_all(text, "$${$1}").into_owned();
+    let assignment = regex!(r"^\s*(?:(?:export|override)\s+)*(\w+)\s*[:?]*=([^#]*)");
+    let (mut assignments, mut recipes, mut target) = (Vec::new(), Vec::new(), String::new());
+    for (line, text) in continued_lines(text, 1) {
+        if let Some(recipe) = text.strip_prefix('\t').filter(|_| !target.is_empty()) {
+            let recipe = for_shell(recipe.trim_start_matches(['@', '-', '+', ' ', '\t']));
+            recipes.push((line, target.clone(), recipe.replace("$$", "$")));
+        } else if let Some(parts) = assignment.captures(&text) {
+            let (name, written) = (parts[1].into(), for_shell(parts[2].trim()));
+            assignments.push(Assignment { name, written, literal: false, line });
+        } else if let Some(parts) = regex!(r"^([^\s#:=]+)[^#:=]*:").captures(&text) {
+            target = parts[1].into();
+        }
+    }
+    let variables = environment::note_all(&assignments, notes);
+    for (line, target, recipe) in recipes {
+        command::read(&recipe, &variables, line, &target, notes);
+    }
+    Ok(())
+}
+
+/// Reads the script that starts a project for development.
+pub fn dev_script(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
+    if regex!(r"^#!.*\b(ba|z|da)?sh\b").is_match(text) {
+        command::read(text, &Variables::new(), 1, "dev", notes);
+    }
+    Ok(())
+}
+
+/// Reads only what a shell script connects to, since many such scripts run inside a container.
+pub fn shell_script(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
+    let mut own = Findings::default();
+    command::read(
+        text,
+        &Variables::new(),
+        1,
+        "",
+        &mut Notes { file: notes.file, findings: &mut own },
+    );
+    notes.findings.probes.append(&mut own.probes);
+    notes.findings.settings.append(&mut own.settings);
+    notes.findings.read_variables.append(&mut own.read_variables);
     Ok(())
 }
 
@@ -39,13 +95,7 @@ pub fn mise(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     for (name, task) in config.entries_at("tasks") {
         environment::note_all(&mise_variables(task), notes);
         for script in task.get("run").unwrap_or(task).items() {
-            let mut lines = (script.line..).zip(script.text().unwrap_or_default().lines());
-            while let Some((line, first)) = lines.next() {
-                let mut joined = first.to_owned();
-                while joined.ends_with('\\') {
-                    joined.pop();
-                    joined.extend(lines.next().map(|(_, next)| next));
-                }
+            for (line, joined) in continued_lines(script.text().unwrap_or_default(), script.line) {
                 let joined = regex!(r"\{\{ *vars\.(\w+) *\}\}").replace_all(&joined, "$${$1}");
                 command::read(&joined, &vars, line, name, notes);
             }
@@ -67,11 +117,13 @@ fn mise_variables(owner: &Node) -> Vec<Assignment> {
 }
 
 pub fn wrangler_toml(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
-    toml::parse(text).map(|config| wrangler(&config, notes))
+    wrangler(&toml::parse(text)?, notes);
+    addresses::read(text, notes)
 }
 
 pub fn wrangler_json(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
-    json::parse(text).map(|config| wrangler(&config, notes))
+    wrangler(&json::parse(text)?, notes);
+    addresses::read(text, notes)
 }
 
 fn wrangler(config: &Node, notes: &mut Notes<'_>) {
@@ -93,7 +145,7 @@ pub fn supabase(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
             ports.for_each(|(_, port)| notes.listens_at(Some(port), name));
         }
     }
-    Ok(())
+    addresses::read(text, notes)
 }
 
 pub fn angular(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
@@ -112,7 +164,7 @@ pub fn devcontainer(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
     const SERVICE: &str = "devcontainer";
     let config = json::parse(text)?;
     for forward in config.items_at("forwardPorts") {
-        // `db:5432` is forwarded to the same number here.
+        // A service's port, such as `db:5432`, is forwarded to the same number on the host.
         let port = forward.text().and_then(address);
         port.into_iter().for_each(|port| notes.listens(port, forward.line, SERVICE));
     }

@@ -1,12 +1,45 @@
 //! `scan` finds what a repository hardcodes, and `project add` registers it.
 
-use berth_tests::{Machine, assert_contains, fill, read, write};
+mod clients;
+mod served;
+
+use std::path::PathBuf;
+
+use berth_tests::{Machine, assert_contains, files_under, fill, read, workspace, write};
 use serde_json::{Value, json};
 
 const VITE_APP: &str = r#"{"scripts": {"dev": "vite"}}"#;
 
 fn publishing(port: u16) -> String {
     format!("services:\n  db:\n    ports: ['{port}:5432']\n")
+}
+
+/// A repository with a copy of one of `tests/fixtures/cases`, in which `edit` has changed each file.
+fn case(machine: &Machine, name: &str, edit: impl Fn(String) -> String) -> PathBuf {
+    let (case, repo) = (workspace().join("tests/fixtures/cases").join(name), machine.repo("shop"));
+    for file in files_under(&case) {
+        write(repo.join(file.strip_prefix(&case).unwrap()), edit(read(&file)));
+    }
+    machine.commit(&repo);
+    repo
+}
+
+/// The scan of a directory that holds `files`.
+fn scan_of(files: &[(&str, &str)]) -> Value {
+    let machine = Machine::without_policy();
+    let repo = machine.repo("shop");
+    fill(&repo, files);
+    machine.human().berth(&repo, "scan").json()
+}
+
+/// Each entry of a list as its `keys`, less those that are null, and then `FILE:LINE`.
+fn rows(list: &Value, keys: &[&str]) -> Vec<String> {
+    let row = |it: &Value| {
+        let values = keys.iter().map(|key| &it[key]).filter(|value| !value.is_null());
+        let values: String = values.map(|value| format!("{value} ")).collect();
+        format!("{values}{}:{}", it["file"], it["line"]).replace('"', "")
+    };
+    list.as_array().unwrap().iter().map(row).collect()
 }
 
 /// Each find as `PORT/PROTOCOL SERVICE FILE:LINE`.
@@ -243,5 +276,52 @@ fn variables_for_the_inside_of_a_container_are_no_host_ports() {
     write(shop.join("app/.env"), "JAIL_PORT=3002");
     let found = human.berth(&shop, "scan").json()["found"].take();
     let ports: Vec<_> = found.as_array().unwrap().iter().map(|it| &it["port"]).collect();
-    assert_eq!(ports, [3000, 3000, 3001, 3002, 8080]);
+    assert_eq!(ports, [3000, 3000, 3002, 8080]);
+}
+
+#[test]
+fn a_variable_beside_a_compose_file_counts_if_it_is_published_or_read_on_the_host() {
+    let scan = scan_of(&[
+        ("compose.yaml", "services: {app: {env_file: .env, ports: ['${SITE_PORT}:80']}}"),
+        (".env", "SITE_PORT=8080\nMETRICS_PORT=9100\nADMIN_PORT=3005\nPORT=3000"),
+        ("package.json", r#"{"scripts": {"admin": "vite --port $ADMIN_PORT"}}"#),
+        ("stack/compose.yaml", "services: {app: {env_file: .env}}"),
+        ("stack/.env", "PORT=3001"),
+    ]);
+    let expected = ["3000 .env:4", "3005 .env:3", "8080 .env:1", "8080 compose.yaml:1"];
+    assert_eq!(rows(&scan["found"], &["port"]), expected);
+}
+
+#[test]
+fn makefiles_and_the_configs_in_the_table_of_tools_are_read() {
+    let makefile = "DOCS := 8001\nPORT ?= 8002\n\ndocs: deps\n\t@mkdocs serve \\\n\t  -a localhost:$(DOCS)\n\
+                    db:\n\tpsql -p 5432 -f seed.sql\n\tdocker run -p $${PG:-5433}:5432 postgres\n";
+    let firebase = "{\"emulators\": {\n\"auth\": {\"port\": 9099},\n\"ui\": {\"port\": 4000}}}";
+    let scan = scan_of(&[
+        ("Makefile", makefile),
+        (
+            "mkdocs.yml",
+            "site_name: a\ndev_addr: '127.0.0.1:8003'\nx: !!python/name:a.b\ny: !ENV [A, b]",
+        ),
+        ("gunicorn.conf.py", "# bind = ':1'\nworkers = 4\nbind = \"127.0.0.1:8004\""),
+        ("redis.conf", "# port 6379\nport 6380\ntcp-backlog 511"),
+        ("firebase.json", firebase),
+        ("odd/firebase.json", r#"{"emulators": {"auth": {"port": "soon"}}}"#),
+        ("broken/firebase.json", "{\n\"emulators\" 1}"),
+    ]);
+    let expected = [
+        "4000 firebase firebase.json:3",
+        "5433 db Makefile:9",
+        "6380 redis-server redis.conf:2",
+        "8001 docs Makefile:5",
+        "8002 PORT Makefile:2",
+        "8003 mkdocs mkdocs.yml:2",
+        "8004 gunicorn gunicorn.conf.py:3",
+        "9099 firebase firebase.json:2",
+    ];
+    assert_eq!(rows(&scan["found"], &["port", "service"]), expected);
+    assert_eq!(rows(&scan["clients"], &["port"]), ["5432 Makefile:8"]);
+    assert_eq!(scan["warnings"].as_array().unwrap().len(), 2, "{}", scan["warnings"]);
+    assert_contains(scan["warnings"][0].as_str().unwrap(), "broken/firebase.json:2");
+    assert_eq!(scan["warnings"][1], "odd/firebase.json:1: berth cannot read firebase's port here");
 }
