@@ -13,6 +13,7 @@ pub mod http;
 mod machine;
 mod ports;
 pub mod puppet;
+pub mod servers;
 mod terminal;
 
 use std::path::{Path, PathBuf};

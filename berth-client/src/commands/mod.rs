@@ -18,6 +18,7 @@ mod help_tests;
 mod history;
 mod hooks;
 mod init;
+mod isolate;
 mod launch_json;
 mod ls;
 mod man;

@@ -3,14 +3,15 @@ use std::process::ExitCode;
 
 use berth_proto::git::GitCheckout;
 use berth_proto::ops::{Operation, ProjectAdd, ProjectIsolate, ProjectList, Proposal};
-use berth_proto::{Name, Note, Result};
+use berth_proto::{Name, Note, Port, Result};
 
-use super::{Access, Command};
+use super::{Access, Command, isolate};
 use crate::context::Context;
-use crate::launch::shell_init::stamp;
+use crate::launch::offer;
 use crate::repo::scan;
 use crate::term::output;
 use crate::term::render::projects;
+use crate::term::render::style::{COMMAND, paint};
 
 /// Register repositories, and list them
 #[derive(clap::Args)]
@@ -102,18 +103,36 @@ impl Command for Args {
         let directory = cx.directory()?;
         let root = GitCheckout::around(directory).map(|checkout| checkout.root);
         let root = root.or_else(|| allow_non_git.then(|| directory.to_owned()));
-        let (found, warnings) = match root.filter(|_| !no_scan) {
-            Some(root) => scan::propose(&root),
+        let root = root.filter(|_| !no_scan);
+        let (found, warnings) = match root.as_ref() {
+            Some(root) => scan::propose(root),
             None => (Proposal::default(), Vec::new()),
         };
         warnings.iter().for_each(|warning| output::warn(warning));
         let request = ProjectAdd { name, number, allow_non_git, note, found };
-        if !isolate && !no_isolate {
-            let added = cx.daemon.call(&request).await?;
-            return cx.out.result(&added, |added| projects::registered(added, &cx.paths));
+        if isolate || no_isolate {
+            let scan = root.filter(|_| isolate).map(|root| scan::scan(&root));
+            return isolate::set(request, isolate, scan, cx).await;
         }
-        let isolated = cx.daemon.call(&ProjectIsolate::new(request, isolate, Vec::new())).await?;
-        stamp::renew(&cx.paths).unwrap_or_else(|error| output::warn(&error.message));
-        cx.out.result(&isolated, |it| projects::registered(&it.registered, &cx.paths))
+        let added = cx.daemon.call(&request).await?;
+        let exit = cx.out.result(&added, |added| {
+            let command = paint(COMMAND, "berth run -- COMMAND");
+            let next = added.created.then(|| format!("Start a server with {command}.\n"));
+            projects::registered(added, &cx.paths) + &next.unwrap_or_default()
+        });
+        if let Some(port) = root.and_then(|root| offer::immovable_port(&root)) {
+            offer_isolation(port, &added.project.name, cx).await;
+        }
+        exit
+    }
+}
+
+async fn offer_isolation(port: Port, project: &Name, cx: &Context) {
+    let projects = cx.daemon.call_in_full(&ProjectList {}).await.unwrap_or_default();
+    if projects.iter().any(|it| it.name == *project && !it.isolate) {
+        output::note(&format!(
+            "this repository hardcodes {port} where no flag reaches it, so its checkouts would \
+             share that port; a human can run `berth project add --isolate`, which needs no edit"
+        ));
     }
 }

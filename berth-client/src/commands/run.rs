@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
@@ -7,21 +6,23 @@ use std::path::Path;
 use std::process::{self, ExitCode};
 
 use berth_proto::git::same_repository;
-use berth_proto::ops::{Launch, Run, RunPort, Who};
+use berth_proto::ops::{Launch, Routes, Routing, Run, RunPort};
 use berth_proto::rail::Tier;
 use berth_proto::records::{PortRecord, Variables};
 use berth_proto::text::excerpt;
-use berth_proto::{Error, Name, Result};
+use berth_proto::{Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
 use crate::daemon::Daemon;
-use crate::launch::run::advice::{self, Advisor, Line};
-use crate::launch::run::changes::{self, Changes};
+use crate::launch::run::advice;
+use crate::launch::run::changes::Changes;
 use crate::launch::run::compose;
 use crate::launch::run::inherited::{self, Override, Undo};
+use crate::launch::run::isolated::{self, Start};
+use crate::launch::run::placing::{Placing, make_way, tell};
+use crate::launch::{crossed, preloads};
 use crate::repo::command::Analysis;
-use crate::repo::command::class::{Offer, classify};
 use crate::term::output;
 use crate::term::shell;
 
@@ -33,7 +34,8 @@ const NOT_FOUND: u8 = 127;
 ///
 /// Leases the port, sets this checkout's variables and becomes the command. Servers that ignore
 /// PORT get their port flag, and Compose gets this checkout's override. For each server it says
-/// whether it is moved, will not move, or is unknown.
+/// whether it is moved, will not move, or is unknown. In an isolated project, a preload moves the
+/// servers of Node, Python and Ruby instead.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   berth run -- npm run dev
@@ -76,28 +78,67 @@ impl Command for Args {
         // `npm run dev -w apps/admin` has the role of the directory that it serves from.
         let home = analysis.directory.canonicalize().ok().filter(|it| same_repository(it, here));
         let daemon = cx.daemon.clone().about(home.as_deref().unwrap_or(here));
-        let choice = self.choice(&analysis);
-        let claims = !matches!(choice, RunPort::NoClaim);
-        let Launch { port, role, already_up, exported } =
-            daemon.call(&Run { port: choice }).await?;
-        if let Some(record) = already_up {
-            return Err(already_running(&record));
-        }
+        let isolated = daemon.call(&Routes::default()).await?;
+        let routing = isolated.iter().find(|project| project.here);
+        let (Launch { port, role, mut exported, .. }, has_claimed) =
+            self.claim(&daemon, &analysis, routing).await?;
+
         let mut changes = Changes::default();
-        if let Some(port) = port {
-            if claims {
-                let (role, records) = (role.as_ref(), BTreeMap::new());
-                let advisor = Advisor { port, role, exported: &exported, here, records };
-                move_servers(&daemon, &analysis, advisor, &mut changes).await?;
+        let claim = port.filter(|_| has_claimed).map(|port| (port, role.as_ref()));
+        let placing = claim.map(|(port, role)| Placing {
+            daemon: &daemon,
+            analysis: &analysis,
+            port,
+            role,
+            exported: &exported,
+            here,
+        });
+        let (mut moves, mut port_variable) = (Vec::new(), port);
+        match (routing, &placing) {
+            (Some(routing), _) => {
+                let is_chosen = self.role.is_some() || self.dynamic;
+                let start = Start {
+                    analysis: &analysis,
+                    routing,
+                    exported: &exported,
+                    claim,
+                    is_chosen,
+                    here,
+                };
+                if !self.no_claim && analysis.compose.is_none() {
+                    tell(start.place_servers(&mut changes));
+                    make_way(&daemon, &isolated, &start.beyond_preloads()).await?;
+                }
+                port_variable =
+                    start.port_variable().or(port.filter(|_| !isolated::moves_web(routing)));
             }
+            (None, Some(placing)) => moves = placing.move_servers(&isolated, &mut changes).await?,
+            (None, None) => {}
+        }
+        if let Some(placing) = placing {
+            placing.move_seconds(&mut changes).await;
+        }
+        exported.variables.remove("PORT");
+        if let Some(port) = port_variable {
+            exported.variables.insert("PORT".into(), port.to_string());
             analysis.servers.iter().for_each(|server| changes.keep_private(server, port));
+        }
+        if analysis.compose.is_none() {
+            let routed =
+                routing.iter().flat_map(|it| &it.numbers).filter(|it| it.held_by.is_none());
+            let routed: Vec<Port> = routed.map(|it| it.number).collect();
+            let warnings =
+                crossed::warnings(cx, &exported, &analysis.directory, &moves, &routed).await;
+            warnings.iter().for_each(|warning| output::warn(warning));
         }
         changes.apply(&mut self.command);
         variables.extend(changes.variables(|name| env::var(name).ok()));
         let is_inherited = |name: &str| {
             env::var_os(name).is_some() && !shell::inherited_exports().iter().any(|it| it == name)
         };
-        tell(advice::unset_variables(&analysis.servers, &exported, here, is_inherited));
+        if routing.is_none() {
+            tell(advice::unset_variables(&analysis.servers, &exported, here, is_inherited));
+        }
         if analysis.hides_compose && Override::inherited(cx) != Override::Own {
             output::warn(
                 "a script starts Compose, whose ports stay where they are; to move them, first \
@@ -105,29 +146,53 @@ impl Command for Args {
             );
         }
 
-        let stale = inherited::stale(cx, exported.checkout.as_ref()).await?;
+        let mut environment = inherited::stale(cx, exported.checkout.as_ref()).await?;
+        let preloads = preloads::install_for(&cx.paths, &exported.variables);
         variables.extend(shell::with_manifest(exported.variables));
-        Ok(self.exec(cx, here, &stale, &variables))
+        environment.extend(variables.into_iter().map(|(name, value)| (name, Some(value))));
+        let current = |name: &str| match environment.iter().rfind(|(it, _)| it == name) {
+            Some((_, value)) => value.clone(),
+            None => env::var(name).ok(),
+        };
+        let preloads = preloads::changes(preloads.as_ref(), current);
+        environment.extend(preloads.into_iter().map(|(name, value)| (name.into(), value)));
+        Ok(self.exec(cx, here, &environment))
     }
 }
 
 impl Args {
-    fn choice(&self, analysis: &Analysis) -> RunPort {
-        match &self.role {
+    /// Asks for the port and the variables. Also returns whether a port was claimed.
+    async fn claim(
+        &self,
+        daemon: &Daemon,
+        analysis: &Analysis,
+        routing: Option<&Routing>,
+    ) -> Result<(Launch, bool)> {
+        let usual_role = routing.and_then(|routing| isolated::role_of(analysis, routing));
+        let choice = match &self.role {
             Some(role) => RunPort::Role(role.clone()),
             None if self.dynamic => RunPort::Dynamic,
             None if self.no_claim || analysis.compose.is_some() => RunPort::NoClaim,
-            None => RunPort::Default,
+            None => usual_role.map_or(RunPort::Default, RunPort::Role),
+        };
+        let launch = daemon.call(&Run { port: choice.clone() }).await?;
+        match (&launch.already_up, choice) {
+            (None, choice) => Ok((launch, !matches!(choice, RunPort::NoClaim))),
+            // The web server has a usual port and this command does not use it, so it is another.
+            (Some(_), RunPort::Default) if routing.is_some_and(isolated::moves_web) => {
+                Ok((launch, false))
+            }
+            (Some(record), _) => Err(already_running(record)),
         }
     }
 
-    /// Returns only if the command cannot be started.
-    fn exec(&self, cx: &Context, here: &Path, stale: &Undo, variables: &Variables) -> ExitCode {
+    /// Returns only if the command cannot be started. Later entries of `environment` win.
+    fn exec(&self, cx: &Context, here: &Path, environment: &Undo) -> ExitCode {
         let program = self.command.first().map_or(OsStr::new(""), OsString::as_os_str);
         let mut command = process::Command::new(program);
         command.args(self.command.iter().skip(1));
-        for (name, earlier) in stale {
-            match earlier {
+        for (name, value) in environment {
+            match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
             };
@@ -135,51 +200,9 @@ impl Args {
         if !env::current_dir().is_ok_and(|current| current == here) {
             command.current_dir(here).env("PWD", here);
         }
-        let cause = command.envs(variables).exec();
+        let cause = command.exec();
         cx.out.error(&cannot_start(program, &cause, here));
         ExitCode::from(if cause.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
-    }
-}
-
-/// Works out how each server and each second port is moved, and says so.
-async fn move_servers(
-    daemon: &Daemon,
-    analysis: &Analysis,
-    mut advisor: Advisor<'_>,
-    changes: &mut Changes,
-) -> Result<()> {
-    let Advisor { port, role, exported, .. } = advisor;
-    let offer = Offer { port, role: role.map(Name::as_str), variables: &exported.variables };
-    let classes = classify(&analysis.servers, &offer);
-    for (server, class) in analysis.servers.iter().zip(&classes) {
-        changes.move_server(server, class);
-    }
-    for port in advice::stepped_ports(&analysis.servers, port) {
-        advisor.records.insert(port, daemon.call(&Who { port }).await?);
-    }
-    tell(advisor.about(analysis, &classes));
-
-    for (server, second, means) in changes::seconds(&analysis.servers) {
-        // A full pool must not keep the server from starting, so it only leads to a warning.
-        let lease = match means {
-            Some(_) => daemon.call(&Run { port: RunPort::Dynamic }).await.ok(),
-            None => None,
-        };
-        let moved = lease.and_then(|it| it.port).zip(means.as_ref());
-        if let Some((port, means)) = moved {
-            changes.move_second(means, port);
-        }
-        tell(advisor.second(server, second, moved));
-    }
-    Ok(())
-}
-
-fn tell(lines: impl IntoIterator<Item = Line>) {
-    for line in lines {
-        match line {
-            Line::Note(text) => output::note(&text),
-            Line::Warning(text) => output::warn(&text),
-        }
     }
 }
 

@@ -34,6 +34,7 @@ enum Crossing<'a> {
 
 /// Returns a warning for each port that a setting names, and that another checkout holds or that
 /// has moved. `moves` holds the old and the new port of each server that the command moves.
+/// `routed` are the numbers that isolation leads to this checkout, so that naming one is right.
 ///
 /// The warnings are only advice, so a port that the daemon cannot describe is passed over.
 pub async fn warnings(
@@ -41,11 +42,16 @@ pub async fn warnings(
     exported: &Exported,
     directory: &Path,
     moves: &[(Port, Port)],
+    routed: &[Port],
 ) -> Vec<String> {
     let Some(checkout) = &exported.checkout else { return Vec::new() };
     let reading = Reading::near(Path::new(&checkout.worktree), directory);
     let mut by_port: BTreeMap<Port, Vec<Client>> = BTreeMap::new();
-    for client in reading.clients().into_iter().filter(|it| is_in_force(it, exported)) {
+    for client in reading
+        .clients()
+        .into_iter()
+        .filter(|it| !routed.contains(&it.port) && is_in_force(it, exported))
+    {
         by_port.entry(client.port).or_default().push(client);
     }
     if by_port.is_empty() {

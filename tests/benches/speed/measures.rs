@@ -7,19 +7,19 @@ use std::time::{Duration, Instant};
 
 use berth_tests::{Machine, bin_dir, raise_descriptor_limit, write};
 
-use crate::daemon;
 use crate::load::{self, Load};
+use crate::{daemon, isolation};
 
 const ROUNDS: usize = 200;
 const SLOW_ROUNDS: usize = 15;
 
-struct Bench {
-    machine: Machine,
+pub struct Bench {
+    pub machine: Machine,
     shop: PathBuf,
 }
 
 /// Milliseconds, from starting a process to reaping it.
-fn time(command: &mut Command, expected: &str) -> f64 {
+pub fn time(command: &mut Command, expected: &str) -> f64 {
     let started = Instant::now();
     let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
     let elapsed = started.elapsed().as_secs_f64() * 1e3;
@@ -29,7 +29,10 @@ fn time(command: &mut Command, expected: &str) -> f64 {
 }
 
 /// The median of each of several measures, taken in turn so that all meet the same noise.
-fn medians<const N: usize>(rounds: usize, mut round: impl FnMut(usize) -> [f64; N]) -> [f64; N] {
+pub fn medians<const N: usize>(
+    rounds: usize,
+    mut round: impl FnMut(usize) -> [f64; N],
+) -> [f64; N] {
     let samples: Vec<[f64; N]> = (0..rounds).map(&mut round).collect();
     std::array::from_fn(|index| {
         let mut column: Vec<f64> = samples.iter().map(|sample| sample[index]).collect();
@@ -38,7 +41,7 @@ fn medians<const N: usize>(rounds: usize, mut round: impl FnMut(usize) -> [f64; 
     })
 }
 
-fn row(measure: &str, result: String, target: String, is_met: bool) {
+pub fn row(measure: &str, result: String, target: String, is_met: bool) {
     println!("| {measure} | {result} | {target} | {} |", if is_met { "met" } else { "**missed**" });
 }
 
@@ -47,8 +50,8 @@ fn faster(measure: &str, ours: f64, lsof: f64, target: f64) {
     row(measure, result, format!("{target}× faster"), lsof / ours >= target);
 }
 
-fn at_most(measure: &str, ours: f64, (name, other): (&str, f64), target: f64) {
-    let result = format!("{ours:.1} ms: {:.2} of {name} ({other:.1} ms)", ours / other);
+pub fn at_most(measure: &str, ours: f64, (name, other): (&str, f64), target: f64) {
+    let result = format!("{ours:.2} ms: {:.2} of {name} ({other:.2} ms)", ours / other);
     row(measure, result, format!("at most {target}"), ours / other <= target);
 }
 
@@ -62,7 +65,7 @@ impl Bench {
     }
 
     /// Found beforehand, so that no program's time includes a search of `PATH`.
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let mut words = line.split(' ');
         let name = words.next().unwrap();
         let path = std::env::var_os("PATH").unwrap();
@@ -217,6 +220,9 @@ pub fn run() {
     }
     if wanted("idle") {
         bench.idle();
+    }
+    if wanted("isolation") {
+        isolation::run(&bench);
     }
     if wanted("scale") {
         // The sessions that were started above would slow both sides, and flatter the ratio.

@@ -4,7 +4,9 @@ mod binds;
 mod focus;
 mod names;
 mod policy;
+mod real;
 mod routing;
+mod run;
 mod soak;
 mod switchboard;
 

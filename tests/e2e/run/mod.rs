@@ -1,7 +1,6 @@
 //! `berth run` becomes its command, on this checkout's port and with its variables.
 
 mod classes;
-mod programs;
 mod real;
 mod runners;
 

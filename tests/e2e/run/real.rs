@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use berth_tests::{Machine, assert_contains, eventually, fill};
 use berth_tools::{Evidence, resolve};
 
-use super::programs::{self, bound_address, number_after};
+use berth_tests::servers::{self, bound_address, number_after};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
@@ -83,8 +83,8 @@ servers! {
 
 fn listens_on_the_claimed_port(command: &str, files: Files<'_>) {
     let machine = Machine::new();
-    let (human, shop) = (programs::human(&machine), machine.project("shop"));
-    programs::link_packages(&machine);
+    let (human, shop) = (servers::human(&machine), machine.project("shop"));
+    servers::link_packages(&machine);
     fill(&shop, files);
     let port = machine.port(1, 0, 0);
     let server = human.berth(&shop, &format!("run -- {command}")).spawn();
@@ -115,7 +115,7 @@ fn a_row_says_that_it_was_run_exactly_if_it_has_a_test_here() {
 #[ignore = "needs .ci/programs/servers"]
 fn a_server_on_loopback_stays_there() {
     let machine = Machine::new();
-    let (human, shop) = (programs::human(&machine), machine.project("shop"));
+    let (human, shop) = (servers::human(&machine), machine.project("shop"));
     fill(&shop, &[WSGI[0], RACK, ("config/puma.rb", "bind 'tcp://127.0.0.1:9292'")]);
     fill(&shop, &[("Makefile", "dev:\n\tgunicorn app:app")]);
     let port = machine.port(1, 0, 0);
@@ -132,7 +132,7 @@ fn a_server_on_loopback_stays_there() {
 #[ignore = "needs .ci/programs/servers"]
 fn a_tools_own_variable_moves_it_behind_make() {
     let machine = Machine::new();
-    let (human, shop) = (programs::human(&machine), machine.project("shop"));
+    let (human, shop) = (servers::human(&machine), machine.project("shop"));
     fill(&shop, &[ASGI[0], ("wsgi.py", WSGI[0].1)]);
     let makefile = "web:\n\tflask run\napi:\n\tuvicorn app:app\ndocs:\n\tjupyter-server --allow-root\n\
                     worker:\n\tgranian --interface asgi app:app";
@@ -147,10 +147,10 @@ fn a_tools_own_variable_moves_it_behind_make() {
 #[ignore = "needs .ci/programs/servers"]
 fn two_checkouts_inspectors_do_not_collide() {
     let machine = Machine::new();
-    let human = programs::human(&machine);
-    programs::link_packages(&machine);
+    let human = servers::human(&machine);
+    servers::link_packages(&machine);
     let mut inspectors = BTreeSet::new();
-    for (slot, checkout) in (0..).zip(programs::case(&machine, "concurrently")) {
+    for (slot, checkout) in (0..).zip(servers::case(&machine, "concurrently")) {
         let commands = [("api", 1, "npm run debug"), ("worker", 7, "npm run worker")];
         for (role, offset, command) in commands {
             let server = human.berth(&checkout, &format!("run --role {role} -- {command}")).spawn();

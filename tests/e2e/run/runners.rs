@@ -7,7 +7,7 @@ use berth_tests::{Actor, Machine, assert_contains, eventually, package, write};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::programs::{self, case};
+use berth_tests::servers::{self, case};
 
 /// What `run` says about a command whose program is replaced by one that does nothing.
 fn said(machine: &Machine, checkout: &Path, stand_in: &str, command: &str) -> String {
@@ -57,7 +57,7 @@ fn a_procfiles_runner_is_said_to_take_other_checkouts_ports() {
 #[ignore = "needs .ci/programs/servers"]
 fn foreman_and_honcho_take_the_ports_that_were_named_and_the_advice_mends_it() {
     let machine = Machine::new();
-    let (human, [main, linked]) = (programs::human(&machine), case(&machine, "procfile"));
+    let (human, [main, linked]) = (servers::human(&machine), case(&machine, "procfile"));
     let mut said = String::new();
     for command in ["bin/dev", "honcho start"] {
         let runner = human.berth(&main, &format!("run -- {command}")).spawn();
@@ -98,8 +98,8 @@ fn an_api_that_would_take_the_web_port_is_named() {
 fn the_advice_for_concurrently_gives_each_server_its_port() {
     let machine = Machine::new();
     let [_, linked] = case(&machine, "concurrently");
-    programs::link_packages(&machine);
-    follow(&programs::human(&machine), &linked, &said(&machine, &linked, "npm", "npm run dev"));
+    servers::link_packages(&machine);
+    follow(&servers::human(&machine), &linked, &said(&machine, &linked, "npm", "npm run dev"));
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn turbo_is_said_to_drop_port_and_each_app_gets_its_command() {
 #[ignore = "needs .ci/programs/servers"]
 fn turbo_passes_port_on_only_if_it_is_listed() {
     let machine = Machine::new();
-    let (human, [main, _]) = (programs::human(&machine), case(&machine, "turbo"));
+    let (human, [main, _]) = (servers::human(&machine), case(&machine, "turbo"));
     let (usual, web) = (machine.spare_port(0), machine.port(1, 0, 0));
     // The server ends with its first connection, and then so does turbo.
     let source = format!(

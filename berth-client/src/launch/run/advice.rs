@@ -54,16 +54,8 @@ impl Advisor<'_> {
         let classed = || analysis.servers.iter().zip(classes);
         let certain: Vec<&Server> = analysis.servers.iter().filter(|it| it.is_certain()).collect();
         let is_one_of_several = certain.len() > 1;
-        let mut lines = Vec::new();
-        for (server, class) in classed() {
-            lines.push(match class {
-                Class::Moved(port, means) => Line::Note(self.moved(server, *port, means)),
-                Class::WillNotMove(cause) => {
-                    Line::Warning(self.stays(server, cause, is_one_of_several))
-                }
-                Class::Unknown => Line::Note(self.unknown(server)),
-            });
-        }
+        let mut lines: Vec<Line> =
+            classed().map(|(server, class)| self.line(server, class, is_one_of_several)).collect();
         let wants_commands = classed().any(|(server, class)| match class {
             Class::WillNotMove(cause) => starts_separately(server, cause, is_one_of_several),
             _ => false,
@@ -89,6 +81,17 @@ impl Advisor<'_> {
             lines.push(Line::Note(ISOLATION.into()));
         }
         lines
+    }
+
+    /// What is said of one server.
+    pub fn line(&self, server: &Server, class: &Class, is_one_of_several: bool) -> Line {
+        match class {
+            Class::Moved(port, means) => Line::Note(self.moved(server, *port, means)),
+            Class::WillNotMove(cause) => {
+                Line::Warning(self.stays(server, cause, is_one_of_several))
+            }
+            Class::Unknown => Line::Note(self.unknown(server)),
+        }
     }
 
     fn moved(&self, server: &Server, port: Port, means: &Means) -> String {
@@ -276,12 +279,8 @@ impl Advisor<'_> {
         format!("{}: PORT={}", self.role.map_or("dynamic", Name::as_str), self.port)
     }
 
-    /// Under a task runner, several servers may have one name, so their lines tell them apart.
     fn name(&self, server: &Server) -> String {
-        match server.place().filter(|_| server.runner().is_some()) {
-            Some(place) => format!("{} ({})", server.name, self.at(place)),
-            None => server.name.clone(),
-        }
+        name(server, self.here)
     }
 
     fn at(&self, place: &Place) -> String {
@@ -345,7 +344,7 @@ fn starts_separately(server: &Server, cause: &Cause, is_one_of_several: bool) ->
         || server.barrier("PORT") == Some(Barrier::DroppedBy("turbo"))
 }
 
-fn isolation_would_move(server: &Server, class: &Class) -> bool {
+pub fn isolation_would_move(server: &Server, class: &Class) -> bool {
     let is_typed = server.port().is_some_and(|it| it.written == Written::Typed);
     matches!(class, Class::WillNotMove(_)) && !is_typed && server.preload_obstacle().is_none()
 }
@@ -354,6 +353,14 @@ fn assignment(variable: Variable, server: &Server, port: &str) -> String {
     format!("`{}={}`", variable.name, fill(variable.form, host(server), port))
 }
 
-fn at(place: &Place, here: &Path) -> String {
+/// Under a task runner, several servers may have one name, so their lines tell them apart.
+pub(super) fn name(server: &Server, here: &Path) -> String {
+    match server.place().filter(|_| server.runner().is_some()) {
+        Some(place) => format!("{} ({})", server.name, at(place, here)),
+        None => server.name.clone(),
+    }
+}
+
+pub(super) fn at(place: &Place, here: &Path) -> String {
     format!("{}:{}", relative(&place.file, here), place.line)
 }

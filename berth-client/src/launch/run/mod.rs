@@ -4,6 +4,8 @@ pub mod advice;
 pub mod changes;
 pub mod compose;
 pub mod inherited;
+pub mod isolated;
+pub mod placing;
 mod separately;
 #[cfg(test)]
 mod tests;

@@ -73,6 +73,17 @@ pub struct Probe {
     pub program: String,
 }
 
+impl Probe {
+    /// What is wrong with probing a usual port of an isolated project.
+    pub fn advice(&self) -> String {
+        let Self { port, at, program } = self;
+        format!(
+            "{at} asks {program} whether {port} is open, and it is while any checkout serves it. \
+             `berth wait {port}` waits for this checkout's own server."
+        )
+    }
+}
+
 impl Line {
     fn of(place: &Place, root: &Path) -> Self {
         Self { file: relative(&place.file, root), line: place.line }

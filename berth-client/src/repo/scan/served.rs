@@ -48,6 +48,25 @@ pub struct Served {
     pub runtime: Option<Runtime>,
 }
 
+impl Served {
+    /// Whether its server is known to be one that loads a preload.
+    pub fn has_preload(&self) -> bool {
+        self.origin != Origin::Second && self.runtime.and_then(Runtime::preload_variable).is_some()
+    }
+
+    /// Whether its server is known to be a program that loads none. Compose has its override.
+    pub fn is_beyond_preloads(&self) -> bool {
+        self.origin != Origin::Compose && self.runtime.is_some() && !self.has_preload()
+    }
+
+    /// Whether the source names it with no variable that could replace it.
+    pub fn is_fixed_in_source(&self) -> bool {
+        self.origin == Origin::Source && self.reason.starts_with(FIXED_IN_SOURCE)
+    }
+}
+
+const FIXED_IN_SOURCE: &str = "a number in";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
@@ -369,7 +388,7 @@ fn by_literal(Literal { port, place, runtime, variable }: &Literal, root: &Path)
         origin: Origin::Source,
         reason: match variable {
             Some(variable) => format!("the default for {variable} in {source}"),
-            None => format!("a number in {source}"),
+            None => format!("{FIXED_IN_SOURCE} {source}"),
         },
         directory: app_around(&place.file, root),
         runtime: Some(*runtime),

@@ -54,9 +54,6 @@ pub fn registered(reply: &Registered, paths: &Paths) -> String {
     for (label, value) in rows.into_iter().filter(|(_, value)| !value.is_empty()) {
         table.row([cell(DIM, label), plain(value)]);
     }
-    if reply.created {
-        table.text(format!("Start a server with {}.", paint(COMMAND, "berth run -- COMMAND")));
-    }
     table.render()
 }
 

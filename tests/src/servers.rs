@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use berth_tests::{Actor, Child, Machine, wait_for, workspace, write};
+use crate::{Actor, Child, Machine, wait_for, workspace, write};
 
 fn prefix() -> PathBuf {
     let prefix = workspace().join("target/tools/servers");
@@ -33,18 +33,28 @@ pub fn human(machine: &Machine) -> Actor<'_> {
     })
 }
 
-/// Lets every checkout on the machine import the installed npm packages.
-pub fn link_packages(machine: &Machine) {
-    symlink(prefix().join("node/node_modules"), machine.home.join("node_modules")).unwrap();
+pub fn node_modules() -> PathBuf {
+    prefix().join("node/node_modules")
 }
 
-/// A registered copy of one of `tests/fixtures/cases`, and a worktree of it.
-pub fn case(machine: &Machine, name: &str) -> [PathBuf; 2] {
+/// Lets every checkout on the machine import the installed npm packages.
+pub fn link_packages(machine: &Machine) {
+    symlink(node_modules(), machine.home.join("node_modules")).unwrap();
+}
+
+/// A repository with a copy of one of `tests/fixtures/cases`.
+pub fn copy_case(machine: &Machine, name: &str) -> PathBuf {
     let (case, main) = (workspace().join("tests/fixtures/cases").join(name), machine.repo("shop"));
     assert!(
         Command::new("cp").arg("-R").arg(case.join(".")).arg(&main).status().unwrap().success()
     );
     machine.commit(&main);
+    main
+}
+
+/// A registered copy of a case, and a worktree of it.
+pub fn case(machine: &Machine, name: &str) -> [PathBuf; 2] {
+    let main = copy_case(machine, name);
     machine.human().berth(&main, "project add").ok();
     let linked = machine.worktree(&main, "linked");
     machine.human().berth(&linked, "env").ok();

@@ -1,0 +1,116 @@
+//! What Chromium sees: the focus, profiles, and hot reloading.
+
+use berth_tests::browser::Browser;
+use berth_tests::{assert_contains, eventually, read, write};
+use serde_json::json;
+
+use super::*;
+
+/// The API has no CORS headers, but it names its directory in a cookie, which ignores ports.
+const PAGE: &str = r#"<!doctype html><h1>PAGE</h1><p></p>
+<script>
+async function ask() {
+  await fetch("http://localhost:3001/api/login", { mode: "no-cors", credentials: "include" });
+  const page = await (await fetch("/where")).text();
+  return (document.querySelector("p").textContent = `${page} ${decodeURIComponent(document.cookie)};`);
+}
+ask();
+</script>"#;
+
+fn both_from(checkout: &Path) -> String {
+    format!("{0} sid={0};", mark(checkout))
+}
+
+fn serving(machine: &Machine) -> (Actor<'_>, [PathBuf; 2]) {
+    let (human, checkouts) = (servers::human(machine), case::<2>(machine, "concurrently"));
+    servers::link_packages(machine);
+    for checkout in &checkouts {
+        write(checkout.join("index.html"), PAGE.replace("PAGE", &mark(checkout)));
+        write(checkout.join("public/where"), mark(checkout));
+        std::fs::remove_file(checkout.join("where")).unwrap();
+    }
+    (human, checkouts)
+}
+
+fn start(actor: &Actor, checkout: &Path) {
+    let server = command(actor, checkout, Way::Run, "npm run dev").spawn();
+    first_answer(actor, checkout, &server, "localhost:5173/api/where");
+}
+
+#[test]
+#[ignore = "needs root, Chromium and .ci/programs/servers"]
+fn a_page_and_its_fetches_follow_the_focus_together_and_no_agent_moves_it() {
+    let machine = machine();
+    let (human, [main, linked]) = serving(&machine);
+    start(&human, &main);
+    let mut browser = Browser::open(&machine, "http://localhost:5173/");
+    browser.see("p", both_from(&main));
+
+    let agent = machine.agent("a").with("PATH", &human.environment["PATH"]);
+    start(&agent, &linked);
+    assert_eq!(browser.evaluate("ask()"), both_from(&main));
+
+    for checkout in [&linked, &main] {
+        as_person(&human, checkout, "focus").ok();
+        // Vite reloads the page by itself when its connection is closed.
+        browser.see("h1", mark(checkout));
+        browser.see("p", both_from(checkout));
+    }
+}
+
+#[test]
+#[ignore = "needs root, Chromium and .ci/programs/servers"]
+fn an_edit_reloads_only_its_own_checkouts_page() {
+    let machine = machine();
+    let (human, [main, linked]) = serving(&machine);
+    [&main, &linked].iter().for_each(|checkout| start(&human, checkout));
+    let mut focused = Browser::open(&machine, "http://localhost:5173/");
+    let mut other = Browser::open(&machine, human.berth(&linked, "url").ok().trim());
+
+    let mut edits = 0;
+    for (checkout, browser) in [(&linked, &mut other), (&main, &mut focused)] {
+        // An edit that comes before the page has connected to Vite reloads nothing.
+        eventually("the page to reload", || {
+            edits += 1;
+            write(
+                checkout.join("index.html"),
+                format!("<h1>edit {edits} of {}</h1>", mark(checkout)),
+            );
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            browser.step(json!(["record"]))["loads"] != 1
+        });
+        browser.see("h1", format!("edit {edits} of {}", mark(checkout)));
+    }
+    let loads = other.step(json!(["record"]))["loads"].take();
+    write(main.join("index.html"), "<h1>last</h1>");
+    focused.see("h1", "last");
+    assert_eq!(other.step(json!(["record"]))["loads"], loads);
+    other.see("h1", mark(&linked));
+}
+
+#[test]
+#[ignore = "needs root, Chromium and .ci/programs/servers"]
+fn two_profiles_show_two_checkouts_at_once() {
+    let machine = machine();
+    let (human, checkouts) = serving(&machine);
+    checkouts.iter().for_each(|checkout| start(&human, checkout));
+    // It starts outside every checkout, so that only its profile can place it.
+    let flags = "--headless --disable-gpu --disable-background-networking --disable-component-update \
+        --dump-dom --virtual-time-budget=20000";
+    machine.install(
+        "show",
+        &format!("out=$PWD/shown; cd /; chromium {flags} \"$@\" > $out.part; mv $out.part $out"),
+    );
+    for checkout in &checkouts {
+        let directory = checkout.with_extension("window");
+        std::fs::create_dir(&directory).unwrap();
+        let opened =
+            human.berth(&directory, "open --profile --cwd").arg(checkout).env("BROWSER", "show");
+        assert_contains(opened.ok(), "http://localhost:5173");
+    }
+    for checkout in &checkouts {
+        let shown = checkout.with_extension("window").join("shown");
+        eventually("the page", || shown.exists());
+        assert_contains(read(shown), both_from(checkout));
+    }
+}
