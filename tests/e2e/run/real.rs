@@ -78,6 +78,7 @@ servers! {
     php: "php -S localhost:8000", PAGE;
     hugo: "hugo server", &[("config.toml", "title = 'a'")];
     caddy: "caddy file-server", PAGE;
+    memcached: "memcached --user root --listen 127.0.0.1", &[];
     redis: "redis-server redis.conf", &[("redis.conf", "port 6380\nbind 127.0.0.1")];
 }
 

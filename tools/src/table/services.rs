@@ -17,6 +17,7 @@ pub const ROWS: &[Tool] = &[
     server("mongod", Native, "db", 27017).flag("--port"),
     server("redis-server valkey-server", Native, "cache", 6379).flag("--port").last_flag_wins()
         .configured(&[config("redis*.conf valkey*.conf", "port tls-port")]).titled("redis-server").run(),
+    server("memcached", Native, "cache", 11211).flag("--port -p").last_flag_wins().run(),
     server("mailpit", Native, "mail-ui", 8025).only(&[""]).address("--listen -l", "{host}:{port}")
         .seconds(&[second("SMTP server", 1025)]),
     server("minio", Native, "api", 9000).only(&["server"]).address("--address", "{host}:{port}"),
