@@ -4,7 +4,7 @@ use crate::arguments::{
     Setting, after_separator, has, leading_options, partition, skip_separator, values,
 };
 use crate::server::may_be_port;
-use crate::{Environment, Given, Kind, Names, Second, Tool, Verbs, all};
+use crate::{Environment, Given, Kind, Names, Runtime, Second, Tool, Verbs, all};
 
 /// Options that take a value in most servers.
 const COMMONLY_VALUED: Names = Names(
@@ -21,6 +21,21 @@ pub fn program(word: &str) -> &str {
         unversioned @ ("python" | "ruby" | "php") => unversioned,
         _ => name,
     }
+}
+
+/// Returns the program that `word` names when `interpreter` is given it. That is empty for the
+/// project's own code, so that `node serve.js` is not taken for the tool called serve.
+pub fn program_under<'a>(interpreter: Option<&Tool>, word: &'a str) -> &'a str {
+    let name = program(word);
+    let Some(Tool { kind, runtime, .. }) = interpreter else { return name };
+    let can_run = |tool: &Tool| match (tool.runtime, runtime) {
+        (Runtime::Native, _) | (Runtime::Node, Runtime::Bun | Runtime::Deno) => true,
+        (needed, runtime) => needed == *runtime,
+    };
+    let is_own = matches!(kind, Kind::Interpreter(it) if it.compiles)
+        || word.ends_with("js") && !word.contains("node_modules/")
+        || !named(name).any(can_run);
+    if is_own { "" } else { name }
 }
 
 /// Whether a shell takes `word` for `NAME=value`.
@@ -73,7 +88,7 @@ pub fn resolve<W: AsRef<str>>(mut words: &[W]) -> Option<Call<'_, W>> {
     loop {
         let start = words.iter().position(|word| !is_assignment(word.as_ref()))?;
         let (word, arguments) = (words[start].as_ref(), &words[start + 1..]);
-        let tool = find(program(word), arguments);
+        let tool = find(program_under(interpreter, word), arguments);
         match tool.and_then(|tool| tool.inner(arguments)) {
             Some(inner) if !inner.command.is_empty() => words = inner.command,
             _ => return Some(Call { tool, interpreter, word, program: program(word), arguments }),

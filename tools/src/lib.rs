@@ -13,7 +13,7 @@ mod tests;
 mod tool;
 
 pub use crate::arguments::Names;
-pub use crate::call::{Call, Inner, find, is_assignment, named, program, resolve};
+pub use crate::call::{Call, Inner, find, is_assignment, named, program, program_under, resolve};
 pub use crate::process::{Remedy, process_name, remedy};
 pub use crate::server::{
     Argument, Config, Given, Second, Server, Variable, fill, host_in, port_in,

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{Call, Evidence, Kind, Tool, all, fill, host_in, named, program, resolve};
+use crate::{
+    Call, Evidence, Kind, Tool, all, fill, host_in, named, program, program_under, resolve,
+};
 
 /// Returns the name that people know a process by: `vite`, `next` or `server.js`.
 ///
@@ -13,7 +15,11 @@ pub fn process_name<W: AsRef<str>>(name: &str, argv: &[W]) -> String {
         return tool.name.into();
     }
     let Some(call) = resolve(argv) else { return name.into() };
-    let server = call.tool.into_iter().chain(named(call.program)).find(|it| it.server().is_some());
+    let server = call
+        .tool
+        .into_iter()
+        .chain(named(program_under(call.interpreter, call.word)))
+        .find(|it| it.server().is_some());
     match (server, call.interpreter) {
         (Some(tool), _) => tool.name.into(),
         (None, Some(interpreter)) => source_name(call.word).unwrap_or(interpreter.name).into(),

@@ -20,6 +20,14 @@ fn a_row_is_found_by_program_and_verb_behind_any_wrapper() {
 }
 
 #[test]
+fn a_projects_own_code_is_not_taken_for_a_tool_of_the_same_name() {
+    for line in ["node serve.js", "cargo run -- serve", "go run ./postgres", "python -m serve"] {
+        assert_eq!(default_port(line), None, "{line}");
+    }
+    assert_eq!(process_name("node", &["node", "/shop/serve.js"]), "serve.js");
+}
+
+#[test]
 fn a_port_is_read_from_the_tools_own_flag_or_operand() {
     for line in [
         "vite --port 1 --port=4321",

@@ -91,6 +91,8 @@ pub struct Interpreter {
     pub inline: Names,
     /// The options that make it ignore its runtime's preload variable.
     pub isolating: Names,
+    /// What it runs is always the project's own code, and never another tool.
+    pub compiles: bool,
 }
 
 /// Where a task runner finds its commands.

@@ -32,11 +32,12 @@ pub const ROWS: &[Tool] = &[
     interpreter("php", Native, "-r -v --version").valued("-d -c"),
     interpreter("deno", Deno, "").only(&["run", "serve"]).valued("-c --config --port")
         .seconds(&[second("inspector", 9229).opened_by(INSPECT)]),
-    interpreter("java", Native, "-version").valued("-cp -classpath --class-path -p --module-path"),
+    interpreter("java", Native, "-version").valued("-cp -classpath --class-path -p --module-path")
+        .compiles(),
     interpreter("cargo", Native, "").only(&["run", "r"]).valued("-p --package --bin --features -F")
-        .marked_by("Cargo.toml").started_with("cargo run").packages("axum actix-web rocket warp"),
+        .compiles().marked_by("Cargo.toml").started_with("cargo run").packages("axum actix-web rocket warp"),
     interpreter("go", Native, "").only(&["run"]).valued("-tags -ldflags -C")
-        .marked_by("go.mod").started_with("go run ."),
+        .compiles().marked_by("go.mod").started_with("go run ."),
 
     tool("sh bash zsh dash", Kind::Shell).valued("-o"),
     tool("npm", Kind::PackageManager)

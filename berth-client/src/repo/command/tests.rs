@@ -77,3 +77,10 @@ fn what_a_preload_cannot_reach_is_recorded() {
         assert_eq!(analyse(&WORKSPACE, line).servers[0].preload_obstacle(), expected, "{line}");
     }
 }
+
+#[test]
+fn a_shell_script_that_has_a_tools_name_is_read() {
+    let files = [("scripts/serve", "#!/bin/sh\nhugo server"), ("bin/rails", "#!/usr/bin/env ruby")];
+    assert_eq!(usual_ports(&files, "scripts/serve"), "hugo:1313");
+    assert_eq!(usual_ports(&files, "bin/rails s"), "rails:3000");
+}

@@ -9,7 +9,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use berth_tools::arguments::{Names, has, leading_options, values};
-use berth_tools::{Given, Kind, Runtime, Tool, find, is_assignment, named, program, resolve};
+use berth_tools::{Given, Kind, Runtime, Tool, find, is_assignment, named, program_under, resolve};
 
 use super::Analysis;
 use super::managers::{self, Call, Passing, Task};
@@ -76,11 +76,10 @@ impl Tracer {
         if !scope.is_indirect {
             self.analysis.directory = scope.directory.clone();
         }
-        // `node serve.js` runs the project's own file, and not the tool called serve.
-        let is_own_file = scope.interpreter.is_some()
-            && first.text.ends_with("js")
-            && !first.text.contains("node_modules/");
-        let name = if is_own_file { "" } else { program(&first.text) };
+        let name = match &scope.interpreter {
+            None if is_own_shell_script(&first.text, &scope.directory) => "",
+            interpreter => program_under(interpreter.as_ref().map(|it| it.0), &first.text),
+        };
         let Some(tool) = find(name, arguments) else {
             // A tool that has rows, but none for this verb, starts no server.
             if named(name).next().is_none() {
@@ -302,6 +301,14 @@ fn set_up(words: &[Word], scope: &mut Scope) -> bool {
         _ => return false,
     }
     true
+}
+
+/// Whether `word` is a script such as `scripts/serve`, which may do anything despite its name.
+/// Installed programs and build tools' wrappers are shell scripts too, but are what they are called.
+fn is_own_shell_script(word: &str, directory: &Path) -> bool {
+    word.contains('/')
+        && !regex!(r"^/|node_modules/|venv/|/(mvn|gradle)w$|wait-for").is_match(word)
+        && interpreter_of(&directory.join(word)).is_some_and(|(tool, _)| tool.kind == Kind::Shell)
 }
 
 /// Returns the shell or interpreter on a file's `#!` line, with its options.
