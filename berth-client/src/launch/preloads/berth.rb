@@ -21,7 +21,7 @@ module BerthPreload
     daemon.connect_nonblock(::Socket.sockaddr_un(SOCKET))
     daemon.write("POST /v1/#{verb} HTTP/1.0\r\nContent-Length: #{body.size}\r\n\r\n#{body}")
     response = +""
-    response << daemon.readpartial(65_536) while IO.select([daemon], nil, nil, PATIENCE)
+    response << daemon.readpartial(65_536) while daemon.wait_readable(PATIENCE)
     @hung_until = now + (5 * REMEMBERED)
     NO_ANSWER
   rescue EOFError, SystemCallError
@@ -50,7 +50,7 @@ module BerthPreload
 
   def self.real_address(verb, socket, given)
     address = given.is_a?(::Addrinfo) ? given : ::Addrinfo.new(given)
-    return given unless address.ip? && socket.getsockopt(:SOCKET, :TYPE).int == ::Socket::SOCK_STREAM
+    return given unless address.ip? && socket.local_address.socktype == ::Socket::SOCK_STREAM
 
     real = real_port(verb, address.ip_address, address.ip_port)
     real == address.ip_port ? given : ::Socket.sockaddr_in(real, address.ip_address)

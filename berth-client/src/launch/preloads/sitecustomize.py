@@ -10,8 +10,9 @@ from time import monotonic
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from importlib.machinery import ModuleSpec
-    from typing import Any, Callable
+    from typing import Any
 
 SOCKET = "@SOCKET@"
 PATIENCE = 0.5
