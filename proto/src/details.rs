@@ -30,11 +30,27 @@ pub struct PortDetail {
     pub moved_to: Option<Port>,
     /// The number that this port stands for in its checkout.
     pub moved_from: Option<Port>,
+    /// What `live` has the port for. It is UDP only if nothing listens there for TCP.
+    pub protocol: Option<Protocol>,
+    /// More about `live`, if that is a container.
+    pub container: Option<ContainerDetail>,
+    /// `live` may forward for a container that no engine has told of, as when one is starting.
+    #[serde(default)]
+    pub may_be_container: bool,
 }
 
 impl From<PortRecord> for PortDetail {
     fn from(record: PortRecord) -> Self {
-        Self { record, routes: Vec::new(), switchboard: false, moved_to: None, moved_from: None }
+        Self {
+            record,
+            routes: Vec::new(),
+            switchboard: false,
+            moved_to: None,
+            moved_from: None,
+            protocol: None,
+            container: None,
+            may_be_container: false,
+        }
     }
 }
 
@@ -44,6 +60,55 @@ impl Deref for PortDetail {
     fn deref(&self) -> &PortRecord {
         &self.record
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Protocol {
+    Tcp,
+    Udp,
+}
+
+/// A container that holds a port.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ContainerDetail {
+    pub name: String,
+    /// Its Compose project.
+    pub project: Option<String>,
+    /// Its Compose service.
+    pub service: Option<String>,
+    /// Null if it has no health check.
+    pub health: Option<Health>,
+    pub paused: bool,
+}
+
+impl ContainerDetail {
+    pub fn new(name: String) -> Self {
+        Self { name, project: None, service: None, health: None, paused: false }
+    }
+
+    /// Why the container cannot serve, if its engine says that it cannot.
+    pub fn trouble(&self) -> Option<String> {
+        let what = match self.health {
+            _ if self.paused => "is paused",
+            Some(Health::Starting) => "has not passed its health check yet",
+            Some(Health::Unhealthy) => "is failing its health check",
+            Some(Health::Healthy) | None => return None,
+        };
+        Some(format!("container {} {what}", self.name))
+    }
+}
+
+/// The result of a container's health check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Health {
+    Starting,
+    Healthy,
+    Unhealthy,
 }
 
 /// One checkout's running server for a moved number.

@@ -63,6 +63,7 @@ impl FakeEngine {
         let (status, body) = match target.strip_prefix(&format!("/v{VERSION}")) {
             None if target == "/_ping" => (200, "OK".into()),
             Some("/containers/json") => (200, json!(*self.containers.lock().unwrap()).to_string()),
+            Some("/volumes") => (200, r#"{"Volumes":null}"#.into()),
             Some("/events") => {
                 let mut subscribers = self.subscribers.lock().unwrap();
                 let _ = write!(stream, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");

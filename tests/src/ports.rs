@@ -17,7 +17,8 @@ const BASES: [u16; 7] = [29000, 26000, 23000, 20000, 17000, 14000, 11000];
 
 pub struct Range {
     pub base: u16,
-    /// berth does not see UDP, and the kernel lets go of this however the test ends.
+    /// The kernel lets go of this however the test ends. It is connected to itself, because berth
+    /// takes a connected socket for a client's, and still calls its port free.
     _lock: UdpSocket,
 }
 
@@ -26,6 +27,7 @@ impl Range {
     pub fn take() -> Self {
         let take = |base| {
             let lock = UdpSocket::bind(("127.0.0.1", base)).ok()?;
+            lock.connect(("127.0.0.1", base)).ok()?;
             (base..base + SIZE).all(is_free).then_some(Self { base, _lock: lock })
         };
         // One waiter at a time, or a thread that has just given up a range would always win it.

@@ -12,7 +12,7 @@ use super::world::World;
 
 const ANOTHER_PORT: &str = "berth claim --dynamic 1";
 
-fn advise(text: impl Into<String>, command: impl Into<String>) -> Advisory {
+pub(super) fn advise(text: impl Into<String>, command: impl Into<String>) -> Advisory {
     Advisory { text: text.into(), command: Some(command.into()) }
 }
 
@@ -69,10 +69,20 @@ impl World<'_> {
                 format!("Start the rest of {stack}, or ask a human to if it is not yours."),
                 "berth ls",
             ),
-            (Finding::Crowded, ..) if caller.is_human() => advise(
-                "Stop one of them yourself, or all of them with this:",
-                format!("berth free {port} --force"),
-            ),
+            (Finding::Recreated { .. } | Finding::OnOldPort, _, Some(listener)) => {
+                self.about_stack(caller, it, finding, listener)
+            }
+            (Finding::Crowded, ..) if caller.is_human() => {
+                // `free` refuses the whole port if it may not signal one of the listeners.
+                let is_spared = |it: &&Listener| !matches!(it.source, Source::Process { .. });
+                match it.listeners.iter().find(is_spared) {
+                    Some(spared) => self.for_human(it, spared),
+                    None => advise(
+                        "Stop one of them yourself, or all of them with this:",
+                        format!("berth free {port} --force"),
+                    ),
+                }
+            }
             (Finding::TakenFromLessee, Some(lease), Some(listener))
                 if self.is_stale(lease)
                     && is_from(listener, lease.checkout.as_ref()) == Some(true)
@@ -128,14 +138,18 @@ impl World<'_> {
     fn for_human(&self, it: &Situation, listener: &Listener) -> Advisory {
         let free = format!("berth free {}", it.port);
         match &listener.source {
-            Source::Container(container) => {
-                advise("Stop the container if it is not needed.", container.stop_command())
-            }
+            Source::Container(container) => match self.removal_with(listener) {
+                Some(removal) => advise(removal.text(), removal.command()),
+                None => advise("Stop the container if it is not needed.", container.stop_command()),
+            },
             Source::Switchboard { .. } => advise(
                 "Make the switchboard let go of its project's numbers.",
                 "berth focus --none",
             ),
-            Source::Forwarder { .. } => advise("Find the container, and stop it.", "docker ps"),
+            Source::Forwarder { .. } => advise(
+                "No engine says which container this is. Find it, and stop it if it is not needed.",
+                "docker ps",
+            ),
             Source::Foreign { .. } => advise(
                 "berth cannot stop it. Reserve the port in the policy, or use another.",
                 ANOTHER_PORT,
@@ -158,6 +172,14 @@ impl World<'_> {
         let own = it.listeners.iter().find(|own| self.owns_listener(caller, own, it.lease));
         let leftover =
             matches!(finding, Finding::OrphanListener | Finding::OrphanLease | Finding::Overstay);
+        if let Some(container) = own.and_then(Listener::container) {
+            let text = format!(
+                "The container {} is yours. Stop it and, if you still need it, start it on its own \
+                 checkout's port with `berth run -- COMMAND`.",
+                container.name
+            );
+            return advise(text, container.stop_command());
+        }
         match own.map(|own| self.holder(own).process()) {
             Some(server) => advise(
                 format!(

@@ -65,7 +65,7 @@ impl World<'_> {
 
     /// Why the caller may not have a port, if it may not.
     fn obstacle(&self, caller: &Caller, port: Port, way_forward: &str) -> Option<Error> {
-        let listeners = self.probe.listeners(port);
+        let listeners = self.users_of(port);
         let stranger = listeners.iter().find(|it| !self.is_own_server(caller, it));
         let lease = self.lease(port).filter(|lease| {
             !self.registry.same_owner(&lease.owner, &caller.owner) && self.blocks(lease)
@@ -270,7 +270,7 @@ impl Draft<'_> {
         let mut already_up = None;
         if let Some(port) = port.filter(|_| !matches!(choice, RunPort::NoClaim)) {
             let (world, checkout) = (self.world(), seat.as_ref().map(|seat| &seat.site.id));
-            let listeners = self.probe.listeners(port);
+            let listeners = world.users_of(port);
             if listeners.iter().any(|listener| is_from(listener, checkout) == Some(true)) {
                 already_up = Some(world.record(caller, port));
             } else {
@@ -285,7 +285,7 @@ impl Draft<'_> {
     fn lease_to_command(&mut self, caller: &Caller, seat: Option<&Seat>, port: Port) -> Result<()> {
         let world = self.world();
         let way_forward = "`berth run --dynamic -- COMMAND` uses another port";
-        if let Some(listener) = self.probe.listeners(port).first() {
+        if let Some(listener) = world.users_of(port).first() {
             let why = format!("{port} is in use by {}", world.describe(listener));
             return Err(Error::conflict(why).hint(format!("{way_forward}.")));
         }
@@ -312,7 +312,7 @@ impl Draft<'_> {
 
     pub fn adopt(&mut self, caller: &Caller, request: &Adopt) -> Result<Lease> {
         let (world, port) = (self.world(), request.port);
-        let listeners = self.probe.listeners(port);
+        let listeners = world.users_of(port);
         let Some(listener) = listeners.first() else {
             return Err(Error::not_found(format!("nothing listens on {port}"))
                 .hint("`berth claim` leases a port before its server starts."));

@@ -1,11 +1,13 @@
 //! Why a port is in its state, in plain lines. None holds a relative time, so that an
 //! unchanged machine gives an unchanged report.
 
+use berth_proto::details::Protocol;
 use berth_proto::text::list;
 
 use super::assignment::Assignment;
-use super::facts::{Listener, Source};
+use super::facts::{Listener, Source, is_container_forwarder};
 use super::registry::{Lease, Seat};
+use super::stacks::detail;
 use super::states::{Finding, Situation, is_dashboard};
 use super::world::World;
 
@@ -15,6 +17,7 @@ impl World<'_> {
         for listener in it.listeners.iter() {
             lines.push(self.listening(listener));
             lines.extend(self.origin(listener));
+            lines.extend(listener.container().and_then(|it| detail(it).trouble()));
         }
         if it.listeners.is_empty() {
             lines.push("nothing listens on it".into());
@@ -28,16 +31,28 @@ impl World<'_> {
 
     /// `node (pid 41), started by a human in ~/code/shop`.
     pub fn describe(&self, listener: &Listener) -> String {
-        let process = self.holder(listener).process();
+        let mut process = self.holder(listener).process();
+        if listener.protocol == Protocol::Udp {
+            process += " for UDP";
+        }
         self.origin(listener).map_or(process.clone(), |origin| format!("{process}, {origin}"))
     }
 
     fn listening(&self, listener: &Listener) -> String {
-        let (who, on) = (self.holder(listener).process(), list(&listener.addresses));
+        let (who, mut on) = (self.holder(listener).process(), list(&listener.addresses));
+        if listener.protocol == Protocol::Udp {
+            on += " (UDP)";
+        }
         match &listener.source {
             _ if is_dashboard(listener) => format!("berth's dashboard, {who}, listens on {on}"),
             Source::Process { .. } | Source::Switchboard { .. } => format!("{who} listens on {on}"),
+            Source::Container(container) if container.published.is_empty() => {
+                format!("{who} is on the host's network, and listens on {on}")
+            }
             Source::Container(_) => format!("{who} publishes it on {on}"),
+            Source::Forwarder { name, .. } if !is_container_forwarder(name) => {
+                format!("{who} listens on {on} from inside an unknown container")
+            }
             Source::Forwarder { .. } => format!("{who} forwards {on} to an unknown container"),
             Source::Foreign { uid: Some(uid), process: Some(_) } => {
                 format!("{who} of another user (uid {uid}) listens on {on}")
@@ -130,6 +145,14 @@ impl World<'_> {
             }
             Finding::NotIsolated { .. } => {
                 "it is not isolated: every checkout reaches this one server".into()
+            }
+            Finding::Recreated { owner } => format!(
+                "its Compose project, {}, is that of {}, whose volumes it uses",
+                it.listeners.first()?.container()?.project.as_ref()?,
+                self.probe.show(&owner.site.root)
+            ),
+            Finding::OnOldPort => {
+                "the stack was started without its override, so it is on its old ports".into()
             }
             Finding::Misfit => "the policy no longer gives this port to that lease".into(),
             Finding::PartlyUp { stack } => format!("other services of {stack} are up"),

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use berth_proto::Port;
 use berth_proto::agents::{self, Markers};
-use berth_proto::text::shell_word;
+use berth_proto::details::Protocol;
 use jiff::Timestamp;
 
+use super::containers::{Container, Inventory};
 use super::registry::{ProcessId, Site, Uptime};
 
 /// Programs that hold a port only on a container's behalf, by the start of their name.
@@ -40,15 +41,23 @@ pub fn is_container_forwarder(name: &str) -> bool {
 pub trait Probe {
     fn now(&self) -> Timestamp;
     fn uptime(&self) -> Uptime;
-    /// Every port that something listens on or a container publishes.
+    /// Every port that something listens on or a container publishes, for TCP.
     fn bound(&self) -> &BTreeSet<Port>;
     /// Those of `ports` that are bound, which may cost less than all that are.
     fn bound_among(&self, ports: &BTreeSet<Port>) -> BTreeSet<Port> {
         self.bound() & ports
     }
 
-    /// The unrelated listeners on a port.
+    /// The unrelated listeners on a port, for TCP.
     fn listeners(&self, port: Port) -> Rc<[Listener]>;
+    /// Like [`Probe::bound`], for UDP. Browsers and resolvers hold many such ports for a moment,
+    /// so they are kept apart from servers.
+    fn udp_bound(&self) -> &BTreeSet<Port>;
+    /// Like [`Probe::listeners`], for UDP.
+    fn udp_listeners(&self, port: Port) -> Rc<[Listener]>;
+    fn inventory(&self) -> &Inventory;
+    /// Where a container was started.
+    fn place_of_container(&self, container: &Container) -> Place;
     /// Says that [`Probe::listeners`] is about to be asked of every bound port.
     fn survey(&self);
     fn is_running(&self, process: ProcessId) -> bool;
@@ -78,12 +87,18 @@ impl Presence {
     pub fn is_gone(&self) -> bool {
         !matches!(self, Self::At(_))
     }
+
+    /// Whether it is gone while its repository is still in place, so that no move explains it.
+    pub fn is_deleted(&self) -> bool {
+        matches!(self, Self::Missing | Self::Dropped)
+    }
 }
 
 /// A process with its workers, or a container.
 #[derive(Clone, Debug)]
 pub struct Listener {
     pub addresses: Vec<String>,
+    pub protocol: Protocol,
     pub source: Source,
     pub place: Place,
 }
@@ -95,6 +110,19 @@ impl Listener {
             Source::Process { title, .. } => Some(title),
             other => other.process().map(|(_, name)| name),
         }
+    }
+
+    pub fn container(&self) -> Option<&Container> {
+        match &self.source {
+            Source::Container(container) => Some(container),
+            _ => None,
+        }
+    }
+
+    /// Whether it is, or may be, a container's that no engine has told of yet. A daemon that is
+    /// not root's cannot read Docker's forwarders.
+    pub fn may_be_containers(&self) -> bool {
+        matches!(self.source, Source::Forwarder { .. } | Source::Foreign { process: None, .. })
     }
 
     pub fn is_switchboard(&self) -> bool {
@@ -112,7 +140,8 @@ pub enum Source {
         title: String,
         lineage: Arc<Lineage>,
     },
-    /// A container engine's proxy, for a container that no engine has told of.
+    /// A container engine's proxy, or a process inside a container, when no engine has told of
+    /// that container.
     Forwarder {
         id: ProcessId,
         name: String,
@@ -148,39 +177,6 @@ pub struct Place {
     pub site: Option<Site>,
     /// Its checkout was deleted.
     pub deleted: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Container {
-    pub name: String,
-    /// `docker` or `podman`.
-    pub cli: &'static str,
-    pub compose: Option<ComposeService>,
-    pub working_dir: Option<PathBuf>,
-    /// Host address and port.
-    pub published: Vec<(Option<std::net::IpAddr>, Port)>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ComposeService {
-    pub project: String,
-    pub service: String,
-}
-
-impl Container {
-    pub fn stop_command(&self) -> String {
-        match &self.compose {
-            Some(ComposeService { project, service }) => {
-                format!(
-                    "{} compose -p {} stop {}",
-                    self.cli,
-                    shell_word(project),
-                    shell_word(service)
-                )
-            }
-            None => format!("{} stop {}", self.cli, shell_word(&self.name)),
-        }
-    }
 }
 
 /// A process and its readable ancestors, innermost first.

@@ -21,19 +21,19 @@ impl World<'_> {
         force: bool,
         containers_unknown: bool,
     ) -> Result<()> {
-        let listeners = self.probe.listeners(port);
+        let listeners = self.users_of(port);
         for listener in listeners.iter() {
             let (why, hint) = match &listener.source {
                 Source::Switchboard { .. } => {
                     return Err(self.switchboard_refusal(port, "berth never signals that"));
                 }
                 Source::Container(container) => (
-                    "berth never signals a container's forwarder",
+                    "berth never signals a container, or what forwards for one",
                     format!("Stop the container: {}", container.stop_command()),
                 ),
                 Source::Process { name, .. } if name != "ssh" || !containers_unknown => continue,
                 Source::Forwarder { .. } | Source::Process { .. } => (
-                    "it may forward for a container, and no engine says which",
+                    "it may forward for a container or run in one, and no engine says which",
                     "Find the container with `docker ps`, and stop it with `docker stop`.".into(),
                 ),
                 Source::Foreign { .. } => (

@@ -59,7 +59,8 @@ impl World<'_> {
         }
         let leased = || self.leases().any(|it| it.checkout.as_ref() == Some(&seat.site.id));
         let has_slot = matches!(seat.slot, Slot::Number(_));
-        (!abandoned || has_slot || !swept.overflow.is_empty() || leased()).then_some(swept)
+        let is_needed = || !swept.overflow.is_empty() || leased() || self.has_remains(seat);
+        (!abandoned || has_slot || is_needed()).then_some(swept)
     }
 
     fn is_forgettable(&self, session: &Session) -> bool {

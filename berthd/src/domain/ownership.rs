@@ -2,15 +2,28 @@
 
 use jiff::Timestamp;
 
-use super::facts::{Listener, Source};
+use super::facts::{Lineage, Listener, Source};
 use super::identity::Caller;
 use super::registry::{CheckoutId, Lease, Owner};
 use super::world::World;
 
 impl World<'_> {
-    /// Who started a listener, as far as its process tells.
+    /// Who started a listener, as far as its process tells. A container was started by whoever
+    /// ran its command, and that is unknown if the commands of several owners could have done it.
     pub fn starter(&self, listener: &Listener) -> Option<Owner> {
-        let Source::Process { lineage, .. } = &listener.source else { return None };
+        match &listener.source {
+            Source::Process { lineage, .. } => self.starter_of(lineage),
+            Source::Container(container) => {
+                let mut owners = container.launchers.iter().map(|it| self.starter_of(&it.lineage));
+                let first = owners.next()??;
+                let is_same = |it: Owner| self.registry.same_owner(&it, &first);
+                owners.all(|it| it.is_some_and(is_same)).then_some(first)
+            }
+            _ => None,
+        }
+    }
+
+    fn starter_of(&self, lineage: &Lineage) -> Option<Owner> {
         let process = lineage.0.first()?;
         let identify = || {
             let agent = lineage.agent(self.registry).map(Owner::Agent);
@@ -19,9 +32,11 @@ impl World<'_> {
         self.starters.borrow_mut().entry(process.id).or_insert_with(identify).clone()
     }
 
-    /// When a listener's process started, by the wall clock.
+    /// When a listener's process started, or a container's command, by the wall clock.
     pub fn start_time(&self, listener: &Listener) -> Timestamp {
-        let started = listener.source.process().map_or(0, |(id, _)| id.started.millis);
+        let launcher = || Some(listener.container()?.launchers.first()?.lineage.0.first()?.id);
+        let process = listener.source.process().map(|(id, _)| id).or_else(launcher);
+        let started = process.map_or(0, |id| id.started.millis);
         let age =
             std::time::Duration::from_millis(self.probe.uptime().millis.saturating_sub(started));
         self.probe.now().checked_sub(age).unwrap_or(Timestamp::MIN)
@@ -34,8 +49,7 @@ impl World<'_> {
         self.starter(listener).filter(is_live)
     }
 
-    /// Whose a listener is. One that shows no owner, such as a container, is the lessee's if
-    /// it runs in the lease's checkout.
+    /// Whose a listener is. One that shows no owner is the lessee's if it runs in the lease's checkout.
     fn owner_of(&self, listener: &Listener, lease: Option<&Lease>) -> Option<Owner> {
         let lease = lease.filter(|it| is_from(listener, it.checkout.as_ref()) == Some(true));
         self.starter(listener).or_else(|| lease.map(|lease| lease.owner.clone()))

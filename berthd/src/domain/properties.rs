@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use berth_proto::details::Protocol;
 use berth_proto::ops::{Release, RunPort, WorktreesPrune};
 use berth_proto::records::Kind;
 use berth_proto::{Name, Port, RawPath, Result};
@@ -13,6 +14,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::claims::Want;
+use super::containers::{Container, Inventory};
 use super::draft::Draft;
 use super::facts::{Listener, Place, Presence, Probe, Source};
 use super::identity::Caller;
@@ -44,6 +46,8 @@ const FORBIDDEN: [u16; 9] = [10090, 10091, 10076, 11101, 12002, 10093, 10078, 12
 struct Machine {
     hours: i64,
     bound: BTreeSet<Port>,
+    udp_bound: BTreeSet<Port>,
+    inventory: Inventory,
     dead: BTreeSet<u32>,
     removed: BTreeSet<CheckoutId>,
 }
@@ -63,8 +67,29 @@ impl Probe for Machine {
 
     fn listeners(&self, port: Port) -> Rc<[Listener]> {
         let source = Source::Foreign { uid: None, process: None };
-        let listener = Listener { addresses: Vec::new(), source, place: Place::default() };
+        let listener = Listener {
+            addresses: Vec::new(),
+            protocol: Protocol::Tcp,
+            source,
+            place: Place::default(),
+        };
         self.bound.contains(&port).then_some(listener).into_iter().collect()
+    }
+
+    fn udp_bound(&self) -> &BTreeSet<Port> {
+        &self.udp_bound
+    }
+
+    fn udp_listeners(&self, _: Port) -> Rc<[Listener]> {
+        Rc::new([])
+    }
+
+    fn inventory(&self) -> &Inventory {
+        &self.inventory
+    }
+
+    fn place_of_container(&self, _: &Container) -> Place {
+        Place::default()
     }
 
     fn survey(&self) {}

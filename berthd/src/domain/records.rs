@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use berth_proto::Port;
+use berth_proto::details::Protocol;
 use berth_proto::events::{Event, EventKind};
 use berth_proto::records::{self, Holder, Kind, PortRecord};
 use berth_proto::roles::speaks_http;
 
 use super::assignment::Assignment;
-use super::facts::{Listener, Source};
+use super::facts::Listener;
 use super::identity::Caller;
 use super::registry::Lease;
 use super::states::{Situation, is_dashboard};
@@ -70,7 +71,8 @@ impl<'a> World<'a> {
         let is_server = it.lease.is_some()
             || bound_from.is_some()
             || live.is_some_and(Listener::is_switchboard);
-        let has_url = role.map_or(is_server && !live.is_some_and(is_dashboard), speaks_http);
+        let has_url = role.map_or(is_server && !live.is_some_and(is_dashboard), speaks_http)
+            && live.is_none_or(|live| live.protocol == Protocol::Tcp);
         let kind = it.assignment.kind();
         let mut holders = it.listeners.iter().map(|listener| self.holder(listener));
         PortRecord {
@@ -100,9 +102,11 @@ impl<'a> World<'a> {
         }
     }
 
-    /// A `listening` event for each listener that the port has now.
+    /// A `listening` event for each listener that the port has now. The daemon does not watch UDP
+    /// sockets, so it would never see one close, and only containers count for UDP.
     pub fn listening_events(&self, port: Port) -> Vec<Event> {
-        let listeners = self.probe.listeners(port);
+        let mut listeners = self.users_of(port).to_vec();
+        listeners.retain(|it| it.protocol == Protocol::Tcp || it.container().is_some());
         let record = (!listeners.is_empty()).then(|| self.record(&Caller::OPERATOR, port));
         let event = |(listener, record): (&Listener, &PortRecord)| Event {
             port: Some(port),
@@ -119,10 +123,7 @@ impl<'a> World<'a> {
 
     pub fn holder(&self, listener: &Listener) -> Holder {
         let process = listener.source.process();
-        let container = match &listener.source {
-            Source::Container(container) => Some(container.name.clone()),
-            _ => None,
-        };
+        let container = listener.container().map(|container| container.name.clone());
         let owner = self.starter(listener).map(|owner| owner.record());
         let site = listener.place.site.as_ref();
         Holder {

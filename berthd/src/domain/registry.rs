@@ -160,6 +160,10 @@ pub struct Seat {
     /// Set on at most one checkout of an isolated project.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub focus: Option<Focus>,
+    /// The checkout's Compose projects by name, each with the ports that its override moves away
+    /// from.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stacks: BTreeMap<String, BTreeSet<Port>>,
 }
 
 /// A project's focus, as it is recorded on one of its checkouts.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use berth_proto::details::Protocol;
 use berth_proto::ops::Ls;
 use berth_proto::records::{self, Containers, Kind, PortRecord, Report, State, Summary};
 use berth_proto::text::list;
@@ -104,6 +105,12 @@ impl World<'_> {
         let declared = self.policy.projects.iter().flat_map(|project| &project.declared);
         let shared = self.policy.shared.values().flat_map(|stack| stack.ports.values());
         let listed = declared.chain(shared).chain(self.probe.bound()).copied();
+        // Other UDP sockets are mostly those of clients, and come and go by the second.
+        let udp = self.probe.udp_bound().iter().copied().filter(|port| {
+            let is_allocatable = self.policy.in_pool(*port) || self.block_of(*port).is_some();
+            is_allocatable && !self.policy.ephemeral.contains(*port)
+        });
+        let listed = listed.chain(udp).chain(self.probe.inventory().published(Protocol::Udp));
         listed.chain(self.leases().map(|lease| lease.port)).collect()
     }
 
@@ -113,8 +120,15 @@ impl World<'_> {
         let Some(seat) = seat else { return BTreeSet::new() };
         let leased = self.leases().filter(|lease| lease.checkout.as_ref() == Some(&seat.site.id));
         let roles = self.ports(seat).ports.into_iter().map(|entry| entry.port);
-        let bound = self.probe.bound_among(&roles.collect());
-        bound.into_iter().chain(leased.map(|lease| lease.port)).collect()
+        let roles: BTreeSet<Port> = roles.collect();
+        let published = self.probe.inventory().published(Protocol::Udp);
+        let udp = published.filter(|port| roles.contains(port));
+        self.probe
+            .bound_among(&roles)
+            .into_iter()
+            .chain(udp)
+            .chain(leased.map(|lease| lease.port))
+            .collect()
     }
 
     /// A process that the policy ignores, and that collides with nothing.
@@ -122,7 +136,7 @@ impl World<'_> {
         !record.attention
             && record.kind.is_none()
             && record.lease.is_none()
-            && self.probe.listeners(record.port).iter().all(|it| self.is_ignored(it))
+            && self.users_of(record.port).iter().all(|it| self.is_ignored(it))
     }
 
     fn is_noise(&self, record: &PortRecord) -> bool {

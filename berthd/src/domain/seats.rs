@@ -201,6 +201,7 @@ impl Draft<'_> {
             moved: known.map_or_else(BTreeSet::new, |seat| seat.moved.clone()),
             missing_since: None,
             focus: known.and_then(|seat| seat.focus),
+            stacks: known.map_or_else(BTreeMap::new, |seat| seat.stacks.clone()),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use berth_proto::details::Protocol;
 use berth_proto::records::{Kind, State};
 use berth_proto::{Name, Port};
 
@@ -9,7 +10,7 @@ use super::assignment::Assignment;
 use super::facts::{Listener, Source};
 use super::ownership::is_from;
 use super::policy::Project;
-use super::registry::{Lease, Owner};
+use super::registry::{Lease, Owner, Seat};
 use super::world::World;
 
 /// Everything that bears on one port.
@@ -41,6 +42,12 @@ pub enum Finding<'a> {
     NotIsolated {
         project: &'a Project,
     },
+    /// A container runs under the Compose project name of `owner`, another checkout.
+    Recreated {
+        owner: &'a Seat,
+    },
+    /// A container publishes a number that its checkout's Compose override moves.
+    OnOldPort,
     Misfit,
     PartlyUp {
         stack: &'a Name,
@@ -55,12 +62,15 @@ pub enum Finding<'a> {
 impl Finding<'_> {
     pub fn state(&self) -> State {
         match self {
-            Self::Crowded | Self::TakenFromLessee | Self::Shadowing => State::Conflict,
+            Self::Crowded | Self::TakenFromLessee | Self::Shadowing | Self::Recreated { .. } => {
+                State::Conflict
+            }
             Self::OrphanListener | Self::OrphanLease => State::Orphan,
             Self::Squatter => State::Squatter,
             Self::Overstay => State::Overstay,
             Self::Strayed { .. }
             | Self::OnUsualPort
+            | Self::OnOldPort
             | Self::NotIsolated { .. }
             | Self::Misfit
             | Self::PartlyUp { .. } => State::Drift,
@@ -75,15 +85,17 @@ impl Finding<'_> {
 
 impl<'a> World<'a> {
     pub fn situation(&self, port: Port) -> Situation<'a> {
-        let listeners = self.probe.listeners(port);
+        let listeners = self.users_of(port);
         Situation { port, assignment: self.assignment(port), lease: self.lease(port), listeners }
     }
 
     pub fn finding(&self, it: &Situation<'a>) -> Finding<'a> {
         if let [listener] = &it.listeners[..] {
-            let isolation = || self.isolation_finding(it, listener);
+            let is_tcp = listener.protocol == Protocol::Tcp;
+            let isolation = || is_tcp.then(|| self.isolation_finding(it, listener))?;
+            let special = listener.is_switchboard().then_some(Finding::Ok);
             if let Some(finding) =
-                listener.is_switchboard().then_some(Finding::Ok).or_else(isolation)
+                special.or_else(|| self.stack_finding(it, listener)).or_else(isolation)
             {
                 return finding;
             }
@@ -184,7 +196,7 @@ impl<'a> World<'a> {
 
     fn is_partly_up(&self, stack: &Name) -> bool {
         let mut ports = self.policy.shared.get(stack).into_iter().flat_map(|it| it.ports.values());
-        ports.any(|port| self.probe.listeners(*port).iter().any(|it| !self.squats_on(stack, it)))
+        ports.any(|port| self.users_of(*port).iter().any(|it| !self.squats_on(stack, it)))
     }
 
     /// Whether the lease's checkout was deleted.

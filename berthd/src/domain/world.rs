@@ -2,11 +2,12 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use berth_proto::{Name, Port};
 use jiff::{SignedDuration, Timestamp};
 
-use super::facts::Probe;
+use super::facts::{Listener, Probe};
 use super::policy::{Policy, Project};
 use super::registry::{Lease, Owner, ProcessId, Registry, Seat, Site};
 
@@ -86,7 +87,15 @@ impl<'a> World<'a> {
         lease.process.is_some_and(|it| !self.probe.is_running(it)) && !self.is_bound(lease.port)
     }
 
+    /// Whether the port is in use, for TCP or for UDP.
     pub fn is_bound(&self, port: Port) -> bool {
-        self.probe.bound().contains(&port)
+        self.probe.bound().contains(&port) || self.probe.udp_bound().contains(&port)
+    }
+
+    /// What listens on a port or, if nothing does, what has it for UDP. Two programs that have one
+    /// number for different protocols are not in each other's way.
+    pub fn users_of(&self, port: Port) -> Rc<[Listener]> {
+        let listeners = self.probe.listeners(port);
+        if listeners.is_empty() { self.probe.udp_listeners(port) } else { listeners }
     }
 }

@@ -96,6 +96,28 @@ impl<'a> Call<'a> {
         self.warnings.borrow_mut().push(warning);
     }
 
+    /// Brings the facts about containers up to date, since an engine's events may be late.
+    pub(super) fn ask_engines(&self) {
+        if !self.engine.containers.facts().sockets.is_empty() {
+            tokio::runtime::Handle::current().block_on(self.engine.containers.refresh());
+        }
+    }
+
+    /// Tells the caller that an answer lacks the containers of an engine that hangs or has stopped.
+    pub(super) fn warn_of_missed_engines(&self) {
+        for socket in self.engine.containers.facts().missed {
+            self.warn(self.containers_unknown(&socket));
+        }
+    }
+
+    pub(super) fn containers_unknown(&self, socket: &Path) -> String {
+        let socket = self.engine.paths.abbreviate(socket);
+        format!(
+            "container facts are missing: the engine at {socket} does not answer, so its \
+             containers are unknown"
+        )
+    }
+
     pub(super) fn read<T>(&self, answer: impl FnOnce(&World) -> Result<T>) -> Result<T> {
         let snapshot = self.engine.snapshot(&self.loaded.policy, &self.registry);
         let answer = answer(&World::new(&self.loaded.policy, &self.registry, &snapshot));

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use berth_proto::details::Protocol;
 use berth_proto::error::Cannot;
 use berth_proto::events::{Event, EventKind};
 use berth_proto::ops::{Freed, Signalled};
@@ -21,14 +22,16 @@ const POLL: Duration = Duration::from_millis(50);
 
 pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
     let engine = call.engine;
-    tokio::runtime::Handle::current().block_on(engine.containers.refresh());
+    call.ask_engines();
+    call.warn_of_missed_engines();
     engine.look();
     let containers_unknown = !engine.containers.facts().silent.is_empty();
-    let (record, now) = call.read(|world| {
+    let (record, now, protocol) = call.read(|world| {
         world.permit_free(&call.caller, port, force, containers_unknown)?;
-        Ok((world.record(&call.caller, port), world.probe.now()))
+        let protocol = world.users_of(port).first().map_or(Protocol::Tcp, |it| it.protocol);
+        Ok((world.record(&call.caller, port), world.probe.now(), protocol))
     })?;
-    let targets = holders(call, port)?;
+    let targets = holders(call, port, protocol)?;
     let mut signalled = Vec::new();
     if !targets.is_empty() {
         signal(call, port, &targets, Signal::SIGTERM, &mut signalled)?;
@@ -48,7 +51,7 @@ pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
         let mut ancestry = lineage::ancestry(&engine.scanner.host, holder.id.pid);
         ancestry.any(|it| targets.iter().any(|target| target.id == it.id))
     };
-    let mut survivors = holders(call, port)?;
+    let mut survivors = holders(call, port, protocol)?;
     survivors.retain(is_survivor);
     if force && !survivors.is_empty() {
         signal(call, port, &survivors, Signal::SIGKILL, &mut signalled)?;
@@ -56,7 +59,7 @@ pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
         survivors.retain(|survivor| engine.scanner.host.is_running(survivor.id));
     }
     call.read(|world| {
-        let listeners = world.probe.listeners(port);
+        let listeners = world.users_of(port);
         let Some(listener) = listeners.first() else { return Ok(Freed { port, signalled }) };
         let holder = world.describe(listener);
         Err(match (&survivors[..], &listener.source) {
@@ -67,6 +70,9 @@ pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
                 Error::conflict(format!("{port} is still held 3 s after SIGTERM by {holder}"))
                     .hint(format!("`berth free {port} --force` follows with SIGKILL."))
             }
+            ([], _) if listener.protocol != protocol => Error::conflict(format!(
+                "the server on {port} was stopped, but the port is also in use by {holder}"
+            )),
             ([], source) => {
                 let parent = match source {
                     Source::Process { lineage, .. } => lineage.0.get(1),
@@ -84,8 +90,8 @@ pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
     })
 }
 
-fn holders(call: &Call, port: Port) -> Result<Vec<Process>> {
-    call.engine.scanner.all_holders(port).cannot("list this machine's sockets")
+fn holders(call: &Call, port: Port, protocol: Protocol) -> Result<Vec<Process>> {
+    call.engine.scanner.all_holders(port, protocol).cannot("list this machine's sockets")
 }
 
 /// Signals all of the targets or, if one of them is protected, none.

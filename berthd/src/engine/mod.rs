@@ -6,6 +6,7 @@ mod checkout;
 mod feed;
 mod free;
 mod handlers;
+mod overrides;
 mod router;
 mod watcher;
 
@@ -22,8 +23,8 @@ use self::feed::Feed;
 pub use self::handlers::Handle;
 use self::router::Router;
 use self::watcher::Watcher;
+use crate::domain::containers::Inventory;
 use crate::domain::draft::Draft;
-use crate::domain::facts::Container;
 use crate::domain::policy::Policy;
 use crate::domain::registry::Registry;
 use crate::observe::containers::Engines;
@@ -102,14 +103,14 @@ impl Engine {
     }
 
     fn snapshot(&self, policy: &Arc<Policy>, registry: &Registry) -> Snapshot<'_> {
-        self.snapshot_with(policy, registry, self.containers.facts().containers)
+        self.snapshot_with(policy, registry, self.containers.facts().inventory)
     }
 
     fn snapshot_with(
         &self,
         policy: &Arc<Policy>,
         registry: &Registry,
-        containers: Vec<Arc<Container>>,
+        inventory: Inventory,
     ) -> Snapshot<'_> {
         let switchboard = self.router.switchboard_pid();
         Snapshot::new(
@@ -117,7 +118,7 @@ impl Engine {
             &self.paths,
             policy.clone(),
             registry.clone(),
-            containers,
+            inventory,
             switchboard,
         )
     }

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_proto::events::{Event, EventKind};
-use berth_proto::records::{Holder, Report};
+use berth_proto::records::{Containers, Holder, Report};
 use berth_proto::{Port, Result};
 use jiff::Timestamp;
 use tokio::sync::broadcast;
 
-use super::{Engine, lock};
+use super::{Engine, lock, overrides};
+use crate::domain::containers::Container;
 use crate::domain::draft::Draft;
-use crate::domain::facts::{Container, Probe};
+use crate::domain::facts::{Listener, Probe};
 use crate::domain::housekeeping::Swept;
 use crate::domain::identity::Caller;
 use crate::domain::policy::range::Range;
@@ -31,6 +32,9 @@ const REVIEW_EVERY: Duration = Duration::from_secs(2);
 const COMPACT_AT_BYTES: u64 = 32 << 20;
 /// Up to this many changed ports are looked up one by one.
 const FEW_PORTS: usize = 4;
+/// A container's forwarder listens before its engine reports the container, and a little after.
+/// The port's events wait this long for the two to agree.
+const ENGINE_LAG: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Watcher {
@@ -39,6 +43,8 @@ pub struct Watcher {
     containers: Vec<Arc<Container>>,
     /// The `listening` event of each listener that has not closed.
     open: BTreeMap<Port, Vec<Event>>,
+    /// The ports whose events wait for an engine's word, each with when it began to wait.
+    awaited: BTreeMap<Port, Instant>,
     policy: Option<Loaded>,
     kept_house: Option<Instant>,
     reviewed: Option<Instant>,
@@ -98,8 +104,11 @@ impl Engine {
         let Ok(sockets) = self.scanner.host.sockets(Range::ALL) else { return };
         let mut sockets: Vec<_> = sockets.iter().map(|it| (it.address.port(), it.id)).collect();
         sockets.sort_unstable();
-        let containers = self.containers.facts().containers;
-        if watcher.sockets.as_ref() != Some(&sockets) || watcher.containers != containers {
+        let containers = self.containers.facts().inventory.containers;
+        if watcher.sockets.as_ref() != Some(&sockets)
+            || watcher.containers != containers
+            || !watcher.awaited.is_empty()
+        {
             let is_first = watcher.sockets.is_none();
             if is_first {
                 self.recall(&mut watcher);
@@ -143,7 +152,16 @@ impl Engine {
             snapshot.survey();
         }
         let mut events = Vec::new();
+        let has_engine = !is_first && self.containers.facts().status != Containers::Absent;
         for port in ports {
+            let is_unsettled =
+                has_engine && snapshot.listeners(*port).iter().any(Listener::may_be_containers);
+            if is_unsettled
+                && watcher.awaited.entry(*port).or_insert_with(Instant::now).elapsed() < ENGINE_LAG
+            {
+                continue;
+            }
+            watcher.awaited.remove(port);
             let now = world.listening_events(*port);
             let before = watcher.open.remove(port).unwrap_or_default();
             let is_in = |events: &[Event], it: &Event| {
@@ -196,6 +214,7 @@ impl Engine {
     }
 
     pub(super) fn keep_house(&self) -> Result<Swept> {
+        overrides::sweep(&self.paths);
         // Under a broken policy, what looks unused may not be.
         self.policy.refreshed().require_sound()?;
         self.maintain(|draft| draft.keep_house())
@@ -230,8 +249,9 @@ impl Watcher {
             before.symmetric_difference(&now).filter_map(|(port, _)| Port::new(*port)).collect();
         if self.containers != containers {
             let all = self.containers.iter().chain(containers);
-            ports.extend(all.flat_map(|container| &container.published).map(|(_, port)| *port));
+            ports.extend(all.flat_map(|container| &container.published).map(|it| it.port));
         }
+        ports.extend(self.awaited.keys());
         if self.sockets.is_none() {
             ports.extend(self.open.keys());
         }

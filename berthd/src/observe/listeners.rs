@@ -1,13 +1,15 @@
 //! From the sockets and containers on one port to its unrelated listeners.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use berth_proto::Port;
+use berth_proto::details::Protocol;
 use nix::unistd::geteuid;
 
 use super::scanner::{Held, Holding};
-use crate::domain::facts::{Container, Listener, Place, Source, is_container_forwarder};
+use crate::domain::containers::Container;
+use crate::domain::facts::{Listener, Place, Probe, Source, is_container_forwarder};
 
 /// Sockets that one process, or one family of workers, holds.
 struct Group {
@@ -19,6 +21,8 @@ struct Group {
 impl Group {
     fn accepts(&self, held: &Held) -> bool {
         match (self.holdings.first(), &held.by) {
+            // Docker starts one proxy for IPv4 and another for IPv6.
+            (Some(ours), Some(theirs)) if self.is_forwarder() => ours.name == theirs.name,
             (Some(ours), Some(theirs)) => ours.sighting.family == theirs.sighting.family,
             (None, None) => self.uid == held.socket.uid,
             _ => false,
@@ -30,35 +34,38 @@ impl Group {
     }
 }
 
-pub trait Surroundings {
+pub trait Surroundings: Probe {
     fn place_of_process(&self, holding: &Holding, pid: u32) -> Place;
-    fn place_of_container(&self, container: &Container) -> Place;
     fn is_switchboard(&self, pid: u32) -> bool;
 }
 
 pub fn assemble(
-    port: Port,
-    held: Vec<Held>,
+    (port, protocol): (Port, Protocol),
+    mut held: Vec<Held>,
     containers: &[Arc<Container>],
     surroundings: &impl Surroundings,
 ) -> Vec<Listener> {
-    let mut groups = group(held);
     let mut listeners = Vec::new();
     for container in containers {
-        let published = container.published.iter().filter(|(_, it)| *it == port);
-        let any = IpAddr::from(Ipv4Addr::UNSPECIFIED);
-        let addresses: Vec<_> =
-            published.map(|(ip, _)| SocketAddr::new(ip.unwrap_or(any), port.get())).collect();
+        let mut addresses = container.addresses(port, protocol);
         if !addresses.is_empty() {
-            remove_forwarders(&mut groups, &addresses);
+            remove_forwarders(&mut held, &addresses);
+        }
+        // A container on the host's network publishes nothing, and listens for itself.
+        let is_inside = |it: &mut Held| {
+            it.by.as_ref().is_some_and(|by| by.sighting.container.as_ref() == Some(&container.id))
+        };
+        addresses.extend(held.extract_if(.., is_inside).map(|it| it.socket.address));
+        if !addresses.is_empty() {
             listeners.push(Listener {
                 addresses: spelled(addresses),
+                protocol,
                 place: surroundings.place_of_container(container),
                 source: Source::Container(container.clone()),
             });
         }
     }
-    listeners.extend(groups.into_iter().map(|group| listener(group, surroundings)));
+    listeners.extend(group(held).into_iter().map(|it| listener(it, protocol, surroundings)));
     listeners
 }
 
@@ -78,25 +85,35 @@ fn group(mut held: Vec<Held>) -> Vec<Group> {
     groups
 }
 
-/// The engine's word beats any list of names: whatever holds a published port forwards it.
-fn remove_forwarders(groups: &mut Vec<Group>, published: &[SocketAddr]) {
-    let before = groups.len();
-    groups.retain(|group| {
-        !group.is_forwarder()
-            && !group.holdings.is_empty()
-            && !group.addresses.iter().any(|address| published.contains(address))
-    });
-    if groups.len() == before && before > 0 {
-        groups.remove(0);
+/// The engine's word beats any list of names: whatever holds a published address forwards it. A
+/// server on another address of the same port is not the container's, and stays.
+fn remove_forwarders(held: &mut Vec<Held>, published: &[SocketAddr]) {
+    let is_any = |address: &SocketAddr| address.ip().is_unspecified();
+    let is_exact = |it: &Held| {
+        let address = &it.socket.address;
+        it.by.as_ref().is_some_and(|by| is_container_forwarder(&by.name))
+            || published.iter().any(|it| it == address || (is_any(it) && is_any(address)))
+    };
+    // The forwarder of an engine in a virtual machine may choose its own address.
+    let overlaps = |it: &&Held| is_any(&it.socket.address) || published.iter().any(is_any);
+    let mut forwarding: Vec<&Held> = held.iter().filter(|it| is_exact(it)).collect();
+    if forwarding.is_empty() {
+        forwarding.extend(held.iter().find(overlaps));
     }
+    let family = |it: &Held| it.by.as_ref().map(|by| by.sighting.family);
+    let sockets: Vec<_> = forwarding.iter().map(|it| it.socket.id).collect();
+    let families: Vec<_> = forwarding.into_iter().filter_map(family).collect();
+    held.retain(|it| {
+        !sockets.contains(&it.socket.id) && family(it).is_none_or(|it| !families.contains(&it))
+    });
 }
 
-fn listener(group: Group, surroundings: &impl Surroundings) -> Listener {
+fn listener(group: Group, protocol: Protocol, surroundings: &impl Surroundings) -> Listener {
     let is_forwarder = group.is_forwarder();
     let addresses = spelled(group.addresses);
     let Some(first) = group.holdings.first() else {
         let source = Source::Foreign { uid: group.uid, process: None };
-        return Listener { addresses, source, place: Place::default() };
+        return Listener { addresses, protocol, source, place: Place::default() };
     };
     // Workers with a socket each are shown as the parent that forked them.
     let sighting = &first.sighting;
@@ -109,7 +126,7 @@ fn listener(group: Group, surroundings: &impl Surroundings) -> Listener {
     };
     let (source, place) = if surroundings.is_switchboard(id.pid) {
         (Source::Switchboard { id }, Place::default())
-    } else if is_forwarder {
+    } else if is_forwarder || sighting.container.is_some() {
         (Source::Forwarder { id, name }, Place::default())
     } else if sighting.uid.is_some_and(|uid| uid != geteuid().as_raw()) {
         let source = Source::Foreign { uid: sighting.uid, process: Some((id, name)) };
@@ -123,7 +140,7 @@ fn listener(group: Group, surroundings: &impl Surroundings) -> Listener {
         };
         (source, surroundings.place_of_process(first, id.pid))
     };
-    Listener { addresses, source, place }
+    Listener { addresses, protocol, source, place }
 }
 
 fn spelled(mut addresses: Vec<SocketAddr>) -> Vec<String> {

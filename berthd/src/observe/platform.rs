@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use berth_proto::Port;
 use berth_proto::agents::Markers;
+use berth_proto::details::Protocol;
 use berth_proto::rail::OVERRIDE;
 use nix::sys::signal::Signal;
 
@@ -22,7 +23,7 @@ pub const NEWEST_TASKS: u32 = 48;
 /// Tells one socket from all others while it is open, as an inode does.
 pub type SocketId = u64;
 
-/// A TCP socket, with its own address.
+/// A socket, with its own address.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Socket {
     pub id: SocketId,
@@ -74,6 +75,8 @@ pub trait Platform: Default + Send + Sync + 'static {
     fn uptime(&self) -> Uptime;
     /// Every user's listening sockets on these ports.
     fn sockets(&self, ports: Range) -> io::Result<Vec<Socket>>;
+    /// Every user's UDP sockets on these ports, except those that are connected to one peer.
+    fn udp_sockets(&self, ports: Range) -> io::Result<Vec<Socket>>;
     /// The open socket on this machine that is connected from `from` to `to`.
     fn connected_socket(&self, from: SocketAddr, to: SocketAddr) -> Option<Socket>;
     /// The last few processes to start, found without listing all. Some may be threads.
@@ -96,6 +99,10 @@ pub trait Platform: Default + Send + Sync + 'static {
     fn credentials(&self, connection: BorrowedFd) -> io::Result<Credentials>;
     /// Signals this very process, never a later one with its pid. One that is gone is no error.
     fn signal(&self, process: ProcessId, signal: Signal) -> io::Result<()>;
+
+    fn sockets_for(&self, protocol: Protocol, ports: Range) -> io::Result<Vec<Socket>> {
+        if protocol == Protocol::Udp { self.udp_sockets(ports) } else { self.sockets(ports) }
+    }
 
     /// The process that one of [`Platform::newest_tasks`] is, or is a thread of.
     fn process_of_thread(&self, task: u32) -> Option<u32> {

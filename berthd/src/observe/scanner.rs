@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use berth_proto::Port;
+use berth_proto::details::Protocol;
 use nix::unistd::geteuid;
 
 use super::platform::{Descriptor, Platform, Process, Socket, SocketId};
@@ -18,6 +19,8 @@ use crate::domain::registry::ProcessId;
 
 /// How many of the newest processes are searched before those that already listen.
 const NEWEST: usize = 32;
+/// The parents of containers under Docker and Podman, by the names that Linux keeps.
+const MONITORS: [&str; 2] = ["containerd-shim", "conmon"];
 
 #[derive(Default)]
 pub struct Scanner {
@@ -37,6 +40,8 @@ pub struct Sighting {
     pub lineage: Arc<Lineage>,
     /// The process that this one is a fork of, at any remove, or itself.
     pub family: ProcessId,
+    /// The id of the container that it runs in.
+    pub container: Option<String>,
     /// The root of the checkout that it was last seen in, if it has been looked for.
     pub last_checkout: Mutex<Option<Option<PathBuf>>>,
 }
@@ -147,16 +152,29 @@ impl Scanner {
         }
         let pid = process.id.pid;
         let title = self.title(pid, &process.name);
+        let lineage = lineage::read(&self.host, pid);
         let sighting = Sighting {
+            container: self.container_around(&lineage),
             names: (process.name.clone(), title.clone()),
             descriptor,
             process: process.id,
             uid: self.host.uid(pid),
-            lineage: Arc::new(lineage::read(&self.host, pid)),
+            lineage: Arc::new(lineage),
             family: self.family(&process),
             last_checkout: Mutex::default(),
         };
         Some(Holding { name: process.name, title, sighting: Arc::new(sighting) })
+    }
+
+    /// Each container runs under a monitor that has the container's id among its arguments. A
+    /// toolbox is a container too, but it shares the host's pids, and people work in it directly.
+    fn container_around(&self, lineage: &Lineage) -> Option<String> {
+        let (process, ancestors) = lineage.0.split_first()?;
+        let monitor = ancestors.iter().find(|it| MONITORS.contains(&it.name.as_str()))?;
+        let is_id =
+            |word: &String| word.len() == 64 && word.bytes().all(|it| it.is_ascii_hexdigit());
+        let id = self.host.arguments(monitor.id.pid).into_iter().find(is_id);
+        id.filter(|_| !self.host.shares_pids(process.id.pid))
     }
 
     fn descriptor_in(&self, pid: u32, like: Descriptor) -> Option<Descriptor> {
@@ -183,15 +201,17 @@ impl Scanner {
     fn drop_closed(&self, unknown: &mut HashMap<SocketId, Socket>) {
         if !unknown.is_empty()
             && let Ok(open) = self.host.sockets(Range::ALL)
+            && let Ok(udp) = self.host.udp_sockets(Range::ALL)
         {
-            let open: HashSet<SocketId> = open.iter().map(|socket| socket.id).collect();
+            let open: HashSet<SocketId> = open.iter().chain(&udp).map(|socket| socket.id).collect();
             unknown.retain(|id, _| open.contains(id));
         }
     }
 
     /// Every process that holds a listening socket on `port`, from a full scan.
-    pub fn all_holders(&self, port: Port) -> std::io::Result<Vec<Process>> {
-        let sockets: BTreeSet<_> = self.host.sockets(port.into())?.iter().map(|it| it.id).collect();
+    pub fn all_holders(&self, port: Port, protocol: Protocol) -> std::io::Result<Vec<Process>> {
+        let sockets: BTreeSet<_> =
+            self.host.sockets_for(protocol, port.into())?.iter().map(|it| it.id).collect();
         let holds =
             |pid: &u32| self.host.descriptors(*pid).iter().any(|it| sockets.contains(&it.socket));
         let pids = if sockets.is_empty() { Vec::new() } else { self.host.pids() };

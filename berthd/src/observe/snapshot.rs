@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, PoisonError};
 
+use berth_proto::details::Protocol;
 use berth_proto::paths::Paths;
 use berth_proto::{Error, Port, Result};
 use jiff::Timestamp;
@@ -15,7 +16,8 @@ use super::checkouts::{self, Marking};
 use super::listeners::{self, Surroundings};
 use super::platform::{Directory, Platform, Socket};
 use super::scanner::{Held, Holding, Scanner};
-use crate::domain::facts::{Container, Listener, Place, Presence, Probe};
+use crate::domain::containers::{Container, Inventory};
+use crate::domain::facts::{Listener, Place, Presence, Probe};
 use crate::domain::policy::Policy;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{CheckoutId, ProcessId, Registry, Site, Uptime};
@@ -25,11 +27,15 @@ pub struct Snapshot<'a> {
     paths: &'a Paths,
     policy: Arc<Policy>,
     registry: Registry,
-    containers: Vec<Arc<Container>>,
+    inventory: Inventory,
     switchboard: Option<u32>,
     now: Timestamp,
     sockets: OnceCell<Vec<Socket>>,
     bound: OnceCell<BTreeSet<Port>>,
+    udp_sockets: OnceCell<Vec<Socket>>,
+    udp_bound: OnceCell<BTreeSet<Port>>,
+    udp_listeners: Memo<Port, Rc<[Listener]>>,
+    container_places: Memo<String, Place>,
     surveyed: Cell<bool>,
     listeners: Memo<Port, Rc<[Listener]>>,
     running: Memo<ProcessId, bool>,
@@ -63,7 +69,7 @@ impl<'a> Snapshot<'a> {
         paths: &'a Paths,
         policy: Arc<Policy>,
         registry: Registry,
-        containers: Vec<Arc<Container>>,
+        inventory: Inventory,
         switchboard: Option<u32>,
     ) -> Self {
         Self {
@@ -71,11 +77,15 @@ impl<'a> Snapshot<'a> {
             paths,
             policy,
             registry,
-            containers,
+            inventory,
             switchboard,
             now: berth_proto::now(),
             sockets: OnceCell::new(),
             bound: OnceCell::new(),
+            udp_sockets: OnceCell::new(),
+            udp_bound: OnceCell::new(),
+            udp_listeners: Memo::default(),
+            container_places: Memo::default(),
             surveyed: Cell::new(false),
             listeners: Memo::default(),
             running: Memo::default(),
@@ -96,32 +106,52 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    fn dump(&self, ports: Range) -> Vec<Socket> {
-        self.scanner.host.sockets(ports).unwrap_or_else(|cause| {
+    fn dump(&self, protocol: Protocol, ports: Range) -> Vec<Socket> {
+        self.scanner.host.sockets_for(protocol, ports).unwrap_or_else(|cause| {
             self.failure.get_or_init(|| cause.to_string());
             Vec::new()
         })
     }
 
     fn all_sockets(&self) -> &[Socket] {
-        self.sockets.get_or_init(|| self.dump(Range::ALL))
+        self.sockets.get_or_init(|| self.dump(Protocol::Tcp, Range::ALL))
+    }
+
+    fn udp_sockets(&self) -> &[Socket] {
+        self.udp_sockets.get_or_init(|| self.dump(Protocol::Udp, Range::ALL))
     }
 
     fn sockets_in(&self, ports: Range) -> Vec<Socket> {
         match self.sockets.get() {
             Some(all) => all.iter().filter(|socket| socket.is_in(ports)).cloned().collect(),
-            None => self.dump(ports),
+            None => self.dump(Protocol::Tcp, ports),
         }
     }
 
     /// The ports of these sockets, and all that containers publish.
-    fn with_published(&self, sockets: &[Socket]) -> BTreeSet<Port> {
-        let published = self.containers.iter().flat_map(|it| &it.published).map(|(_, port)| *port);
-        sockets.iter().filter_map(Socket::port).chain(published).collect()
+    fn with_published(&self, protocol: Protocol, sockets: &[Socket]) -> BTreeSet<Port> {
+        sockets.iter().filter_map(Socket::port).chain(self.inventory.published(protocol)).collect()
     }
 
     fn assemble(&self, port: Port, held: Vec<Held>) -> Rc<[Listener]> {
-        listeners::assemble(port, held, &self.containers, self).into()
+        listeners::assemble((port, Protocol::Tcp), held, &self.inventory.containers, self).into()
+    }
+
+    fn find_container(&self, container: &Container) -> Place {
+        let Some(directory) = container.directory() else { return Place::default() };
+        if let Ok(real) = directory.canonicalize() {
+            return Place { site: self.site(&real), cwd: Some(real), deleted: false };
+        }
+        // The directory may never have been on this machine.
+        let place = self.deleted_place(directory.clone(), Some(None));
+        // A container keeps its labels when its checkout is moved.
+        let moved = || {
+            let project = container.project.as_ref().filter(|_| !place.deleted)?;
+            let seat = self.registry.seats.iter().find(|it| it.stacks.contains_key(project))?;
+            let Presence::At(root) = self.presence(&seat.site) else { return None };
+            Some(Place { site: self.site(&root), cwd: Some(root), deleted: false })
+        };
+        moved().unwrap_or(place)
     }
 
     /// The place of something whose directory is gone. `seen_in` is the checkout that it was
@@ -167,15 +197,6 @@ impl Surroundings for Snapshot<'_> {
     fn is_switchboard(&self, pid: u32) -> bool {
         self.switchboard == Some(pid)
     }
-
-    fn place_of_container(&self, container: &Container) -> Place {
-        let Some(directory) = &container.working_dir else { return Place::default() };
-        match directory.canonicalize() {
-            Ok(real) => Place { site: self.site(&real), cwd: Some(real), deleted: false },
-            // The directory may never have been on this machine.
-            Err(_) => self.deleted_place(directory.clone(), Some(None)),
-        }
-    }
 }
 
 impl Probe for Snapshot<'_> {
@@ -188,12 +209,12 @@ impl Probe for Snapshot<'_> {
     }
 
     fn bound(&self) -> &BTreeSet<Port> {
-        self.bound.get_or_init(|| self.with_published(self.all_sockets()))
+        self.bound.get_or_init(|| self.with_published(Protocol::Tcp, self.all_sockets()))
     }
 
     fn bound_among(&self, ports: &BTreeSet<Port>) -> BTreeSet<Port> {
         let sockets = Range::around(ports).map(|range| self.sockets_in(range));
-        &self.with_published(&sockets.unwrap_or_default()) & ports
+        &self.with_published(Protocol::Tcp, &sockets.unwrap_or_default()) & ports
     }
 
     fn listeners(&self, port: Port) -> Rc<[Listener]> {
@@ -203,6 +224,27 @@ impl Probe for Snapshot<'_> {
                 if self.surveyed.get() { Vec::new() } else { self.sockets_in(port.into()) };
             self.assemble(port, self.scanner.resolve(&sockets))
         })
+    }
+
+    fn udp_bound(&self) -> &BTreeSet<Port> {
+        self.udp_bound.get_or_init(|| self.with_published(Protocol::Udp, self.udp_sockets()))
+    }
+
+    fn udp_listeners(&self, port: Port) -> Rc<[Listener]> {
+        self.udp_listeners.get(port, || {
+            let here = self.udp_sockets().iter().filter(|socket| socket.port() == Some(port));
+            let held = self.scanner.resolve(&here.cloned().collect::<Vec<_>>());
+            listeners::assemble((port, Protocol::Udp), held, &self.inventory.containers, self)
+                .into()
+        })
+    }
+
+    fn inventory(&self) -> &Inventory {
+        &self.inventory
+    }
+
+    fn place_of_container(&self, container: &Container) -> Place {
+        self.container_places.get(container.id.clone(), || self.find_container(container))
     }
 
     /// One search for all unknown sockets costs no more than one for a single socket.

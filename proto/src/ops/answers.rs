@@ -35,6 +35,6 @@ answers! {
     Hello, Status, Stop, Authorize, Compact, SessionStart, SessionEnd,
     Env, Exports, ShowPolicy, History, Audit,
     Claim, Release, Adopt, Run, Free, Tidy,
-    Init, ProjectAdd, ProjectDeclare, MoveRoles, WorktreesList, WorktreesPrune,
+    Init, ProjectAdd, ProjectDeclare, MoveRoles, RecordStack, WorktreesList, WorktreesPrune,
     ProjectIsolate, Bind, Connect, Routes, Focus, Vacate,
 }

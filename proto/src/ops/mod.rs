@@ -6,6 +6,7 @@ mod isolation;
 mod leases;
 mod projects;
 mod reads;
+mod stacks;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -17,6 +18,7 @@ pub use self::isolation::*;
 pub use self::leases::*;
 pub use self::projects::*;
 pub use self::reads::*;
+pub use self::stacks::*;
 use crate::audit::AuditEntry;
 use crate::events::Event;
 use crate::rail::Tier;
@@ -71,6 +73,7 @@ macro_rules! operations {
             "project-declare" ProjectDeclare => Registered, |_| Tier::OwnRepository;
             "project-list" ProjectList => Vec<Project>, |_| Tier::Open;
             "move-roles" MoveRoles => Environment, |_| Tier::OwnRepository;
+            "record-stack" RecordStack => Done, |_| Tier::Open;
             "worktrees-list" WorktreesList => Vec<Worktree>, |_| Tier::Open;
             "worktrees-prune" WorktreesPrune => Pruned, |_| Tier::HumanOnly;
 

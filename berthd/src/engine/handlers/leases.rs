@@ -17,6 +17,7 @@ use crate::observe::checkouts::{self, Marking};
 impl Handle for Claim {
     fn handle(self, call: &Call) -> Result<Claimed> {
         let want = Want::try_from(&self)?;
+        call.warn_of_missed_engines();
         call.write_once(Some(Need::Ports), |it| {
             it.loaded.require_sound()?;
             add_extras(it, self.extra.as_slice())?;
@@ -41,7 +42,7 @@ impl Handle for Adopt {
     fn handle(self, call: &Call) -> Result<Lease> {
         call.loaded.require_sound()?;
         // The server's checkout is about to be seated, and need not be the caller's.
-        let listeners = call.read(|world| Ok(world.probe.listeners(self.port)))?;
+        let listeners = call.read(|world| Ok(world.users_of(self.port)))?;
         if let Some(site) = listeners.first().and_then(|listener| listener.place.site.as_ref()) {
             let store = lock(&call.engine.store);
             checkouts::locate(&site.root, &call.loaded.policy, store.registry(), Marking::Mark);
@@ -55,6 +56,7 @@ impl Handle for Adopt {
 
 impl Handle for Run {
     fn handle(self, call: &Call) -> Result<Launch> {
+        call.warn_of_missed_engines();
         call.write_once(Some(Need::Ports), |it| {
             if !matches!(self.port, RunPort::NoClaim) {
                 it.loaded.require_sound()?;

@@ -5,6 +5,7 @@ mod isolation;
 mod leases;
 mod projects;
 mod reads;
+mod stacks;
 
 use berth_proto::Result;
 use berth_proto::ops::Answered;

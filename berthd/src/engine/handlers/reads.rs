@@ -12,6 +12,8 @@ use berth_proto::ops::{
 use berth_proto::records::Containers;
 
 use super::Handle;
+use crate::domain::containers::Inventory;
+use crate::domain::facts::Listener;
 use crate::domain::seats::Need;
 use crate::domain::world::World;
 use crate::engine::Call;
@@ -20,38 +22,51 @@ impl Handle for Check {
     fn handle(self, call: &Call) -> Result<ReportDetail> {
         let (engine, policy) = (call.engine, &call.loaded.policy);
         let mut warnings = call.standing_warnings();
-        let (containers, status) = if self.no_docker {
-            (Vec::new(), Containers::Skipped)
+        let (inventory, status) = if self.no_docker {
+            (Inventory::default(), Containers::Skipped)
         } else {
+            call.ask_engines();
             let facts = engine.containers.facts();
-            warnings.extend(facts.silent.iter().map(|socket| {
-                let socket = engine.paths.abbreviate(socket);
-                format!("container facts are missing: the engine at {socket} has not answered")
-            }));
-            (facts.containers, facts.status)
+            warnings.extend(facts.silent.iter().map(|socket| call.containers_unknown(socket)));
+            (facts.inventory, facts.status)
         };
-        let snapshot = engine.snapshot_with(policy, &call.registry, containers);
+        let snapshot = engine.snapshot_with(policy, &call.registry, inventory);
         let world = World::new(policy, &call.registry, &snapshot);
+        warnings.extend(world.stack_warnings(&call.caller));
         let report = world.report(&call.caller, warnings, status);
-        let report = ReportDetail::new(report, |record| world.detail(&call.caller, record));
+        let report = ReportDetail::new(report, |record| world.full_detail(&call.caller, record));
         snapshot.verify().map(|()| report)
     }
 }
 
 impl Handle for Ls {
     fn handle(self, call: &Call) -> Result<Vec<PortDetail>> {
+        // The hooks ask about their own checkout, and have no time to wait for an engine.
+        if !self.here {
+            call.ask_engines();
+        }
+        call.warn_of_missed_engines();
         call.read(|world| {
             let records = world.list(&call.caller, &self)?;
-            Ok(records.into_iter().map(|record| world.detail(&call.caller, record)).collect())
+            Ok(records.into_iter().map(|record| world.full_detail(&call.caller, record)).collect())
         })
     }
 }
 
 impl Handle for Who {
     fn handle(self, call: &Call) -> Result<PortDetail> {
-        let answer =
-            |world: &World| Ok(world.detail(&call.caller, world.record(&call.caller, self.port)));
-        let detail = call.read(answer)?;
+        let answer = |world: &World| {
+            Ok(world.full_detail(&call.caller, world.record(&call.caller, self.port)))
+        };
+        let (mut detail, concerns_engines) = call.read(|world| {
+            let is_containers = |it: &Listener| it.container().is_some() || it.may_be_containers();
+            Ok((answer(world)?, world.users_of(self.port).iter().any(is_containers)))
+        })?;
+        if concerns_engines {
+            call.ask_engines();
+            detail = call.read(answer)?;
+        }
+        call.warn_of_missed_engines();
         // `wait` asks this, and its caller goes on to connect to the number.
         let is_served =
             !detail.routes.is_empty() || (detail.moved_from.is_some() && detail.live.is_some());

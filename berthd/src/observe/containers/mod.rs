@@ -1,67 +1,121 @@
-//! What container engines publish, kept current off the request path.
+//! What container engines have, kept current by their events.
 
 mod api;
 pub mod discovery;
+mod launchers;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use berth_proto::Result;
 use berth_proto::records::Containers;
+use berth_proto::{Code, Result};
 use tokio::sync::Notify;
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use self::api::Connection;
+use self::api::{Connection, Listing};
 use self::discovery::Settings;
-use crate::domain::facts::Container;
+use self::launchers::Recent;
+use super::Host;
+use crate::domain::containers::{Container, Inventory, Phase};
 
 /// How often sockets are looked for, and an engine that failed is tried again.
 const RETRY: Duration = Duration::from_secs(2);
 /// How long a starting daemon waits, so that its first answer can include containers.
 const HEAD_START: Duration = Duration::from_millis(150);
-const REFRESH_PATIENCE: Duration = Duration::from_secs(2);
-/// Health checks fill the event stream with `exec_*` actions, which change no port.
-const IGNORED_ACTIONS: [&str; 2] = ["exec_", "health_status"];
-
-/// The engines whose sockets exist. None for one that has not answered.
-type Known = BTreeMap<PathBuf, Option<Vec<Arc<Container>>>>;
+/// How long a request waits for an engine to answer a ping, and then again for its list.
+const REFRESH_PATIENCE: Duration = Duration::from_secs(1);
+/// How long an engine that has stopped is missed. After that it is taken to be switched off.
+const MISSED_FOR: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub struct Engines {
-    known: Mutex<Known>,
+    known: Mutex<BTreeMap<PathBuf, Followed>>,
+    recent: Mutex<Recent>,
+    host: Arc<Host>,
     settled: Notify,
 }
 
+/// One engine.
+#[derive(Default)]
+struct Followed {
+    /// Its last answer. It is kept through a silence, for the sake of who started each container.
+    inventory: Inventory,
+    /// When the last answer was asked for. None until there is one.
+    listed: Option<Instant>,
+    silence: Option<Silence>,
+}
+
+#[derive(Clone, Copy)]
+struct Silence {
+    since: Instant,
+    /// It fails at once, as when it is not running or not for this user. Otherwise it hangs.
+    is_closed: bool,
+}
+
 pub struct Facts {
-    pub containers: Vec<Arc<Container>>,
+    pub inventory: Inventory,
     pub status: Containers,
     pub sockets: Vec<PathBuf>,
+    /// The engines that do not answer.
     pub silent: Vec<PathBuf>,
+    /// Those of them that hang, or that stopped lately. The rest are simply not in use.
+    pub missed: Vec<PathBuf>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Followed {
+    fn answers(&self) -> bool {
+        self.listed.is_some() && self.silence.is_none()
+    }
+
+    fn is_missed(&self) -> bool {
+        match self.silence {
+            Some(Silence { since, is_closed: true }) => {
+                self.listed.is_some() && since.elapsed() < MISSED_FOR
+            }
+            _ => !self.answers(),
+        }
+    }
+
+    /// The container with this id, if it was up at the last answer.
+    fn up(&self, id: &str) -> Option<&Container> {
+        let found = self.inventory.containers.iter().find(|it| it.id == id)?;
+        (found.phase != Phase::Stopped).then_some(found)
+    }
 }
 
 impl Engines {
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn facts(&self) -> Facts {
-        let known = self.known();
-        let silent = known.iter().filter(|(_, list)| list.is_none());
-        let mut containers: Vec<_> = known.values().flatten().flatten().cloned().collect();
+        let known = lock(&self.known);
+        let sockets = |wanted: fn(&Followed) -> bool| -> Vec<PathBuf> {
+            known.iter().filter(|(_, it)| wanted(it)).map(|(socket, _)| socket.clone()).collect()
+        };
+        let mut inventory = Inventory::default();
+        for engine in known.values().filter(|it| it.answers()) {
+            inventory.containers.extend_from_slice(&engine.inventory.containers);
+            inventory.volumes.extend_from_slice(&engine.inventory.volumes);
+        }
         // Docker Desktop serves one engine on several sockets.
-        containers.sort_by(|a, b| a.name.cmp(&b.name));
-        containers.dedup();
+        inventory.containers.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+        inventory.containers.dedup_by(|a, b| a.id == b.id);
+        inventory.volumes.sort();
+        inventory.volumes.dedup();
         Facts {
-            containers,
-            status: match known.values().any(Option::is_some) {
+            inventory,
+            status: match known.values().any(Followed::answers) {
                 true => Containers::Known,
                 false if known.is_empty() => Containers::Absent,
                 false => Containers::Unavailable,
             },
-            sockets: known.keys().cloned().collect(),
-            silent: silent.map(|(socket, _)| socket.clone()).collect(),
+            sockets: sockets(|_| true),
+            silent: sockets(|it| !it.answers()),
+            missed: sockets(Followed::is_missed),
         }
     }
 
@@ -69,7 +123,7 @@ impl Engines {
     pub async fn start(self: &Arc<Self>, settings: Settings) {
         let engines = self.clone();
         engines.discover(&settings);
-        let is_waiting = !self.known().is_empty();
+        let is_waiting = !lock(&self.known).is_empty();
         tokio::spawn(async move {
             loop {
                 sleep(RETRY).await;
@@ -82,68 +136,126 @@ impl Engines {
         }
     }
 
-    /// Asks each engine again, for a decision that must not rest on a late event.
-    pub async fn refresh(&self) {
-        for socket in self.facts().sockets {
-            let list = async { Connection::open(&socket).await?.list().await };
-            if let Ok(Ok(containers)) = timeout(REFRESH_PATIENCE, list).await {
-                self.update(&socket, Some(containers));
+    /// Asks each engine again, for an answer that must not rest on a late event. An engine that is
+    /// known to hang is left to the task that follows it, so only one request waits for it.
+    pub async fn refresh(self: &Arc<Self>) {
+        let mut asking = JoinSet::new();
+        for (socket, engine) in lock(&self.known).iter() {
+            if engine.silence.is_none_or(|silence| silence.is_closed) {
+                asking.spawn(self.clone().refresh_one(socket.clone()));
             }
         }
+        asking.join_all().await;
+    }
+
+    async fn refresh_one(self: Arc<Self>, socket: PathBuf) {
+        let engine = match timeout(REFRESH_PATIENCE, Connection::open(&socket)).await {
+            Ok(Ok(engine)) => engine,
+            Ok(Err(error)) => return self.fall_silent(&socket, error.code != Code::Timeout),
+            Err(_) => return self.fall_silent(&socket, false),
+        };
+        // A busy engine may need longer than a request can wait, so the listing goes on without it.
+        let listing = tokio::spawn(async move {
+            if let Err(error) = self.relist(&socket, &engine).await {
+                self.fall_silent(&socket, error.code != Code::Timeout);
+            }
+        });
+        let _ = timeout(REFRESH_PATIENCE, listing).await;
     }
 
     fn discover(self: &Arc<Self>, settings: &Settings) {
         let existing = settings.candidates().into_iter().filter(|socket| socket.exists());
         for socket in existing.filter_map(|socket| socket.canonicalize().ok()) {
-            let mut known = self.known();
-            if !known.contains_key(&socket) {
-                known.insert(socket.clone(), None);
+            lock(&self.known).entry(socket.clone()).or_insert_with(|| {
                 tokio::spawn(self.clone().keep_current(socket));
-            }
+                Followed::default()
+            });
         }
     }
 
     async fn keep_current(self: Arc<Self>, socket: PathBuf) {
-        while socket.exists() {
+        while socket.exists() || self.is(&socket, Followed::is_missed) {
             if let Err(error) = self.follow(&socket).await {
                 tracing::debug!("container engine at {}: {error}", socket.display());
-                self.update(&socket, None);
+                self.fall_silent(&socket, error.code != Code::Timeout);
             }
             sleep(RETRY).await;
         }
-        self.known().remove(&socket);
+        lock(&self.known).remove(&socket);
+    }
+
+    fn is(&self, socket: &Path, test: impl FnOnce(&Followed) -> bool) -> bool {
+        lock(&self.known).get(socket).is_some_and(test)
     }
 
     async fn follow(&self, socket: &Path) -> Result<()> {
         let engine = Connection::open(socket).await?;
-        self.update(socket, Some(engine.list().await?));
+        self.relist(socket, &engine).await?;
         let mut events = engine.events().await?;
+        // Listing again after subscribing closes the gap between the two.
+        self.relist(socket, &engine).await?;
         loop {
-            // Listing again after subscribing closes the gap between the two.
-            self.update(socket, Some(engine.list().await?));
-            loop {
-                let Ok(Some(chunk)) = events.chunk().await else {
-                    self.update(socket, Some(engine.list().await?));
-                    return Ok(());
-                };
-                if String::from_utf8_lossy(&chunk).lines().any(may_change_ports) {
-                    break;
+            match timeout(RETRY, events.chunk()).await {
+                Ok(Ok(Some(chunk))) if String::from_utf8_lossy(&chunk).lines().any(matters) => {
+                    self.look_for_launchers().await;
                 }
+                Ok(Ok(None) | Err(_)) => return self.relist(socket, &engine).await,
+                _ if self.is(socket, Followed::answers) => continue,
+                // A request found the engine hung, and no event will say that it has recovered.
+                _ => {}
             }
+            self.relist(socket, &engine).await?;
         }
     }
 
-    fn update(&self, socket: &Path, containers: Option<Vec<Arc<Container>>>) {
-        if let Some(known) = self.known().get_mut(socket) {
-            *known = containers;
+    async fn look_for_launchers(&self) {
+        let host = self.host.clone();
+        let sighted = spawn_blocking(move || launchers::look(&host)).await;
+        lock(&self.recent).add(sighted.unwrap_or_default());
+    }
+
+    async fn relist(&self, socket: &Path, engine: &Connection) -> Result<()> {
+        let asked = Instant::now();
+        let Listing { mut containers, volumes } = engine.list().await?;
+        // Only a start that happens while the daemon watches can be traced to a command. A later
+        // `up` may merely be attached to what someone else started.
+        let has_started = |container: &Container| {
+            container.phase != Phase::Stopped
+                && self.is(socket, |it| it.answers() && it.up(&container.id).is_none())
+        };
+        if containers.iter().any(has_started) {
+            self.look_for_launchers().await;
+        }
+        for container in containers.iter_mut().filter(|it| has_started(it)) {
+            container.launchers = lock(&self.recent).launchers_of(container);
+        }
+        let mut known = lock(&self.known);
+        if let Some(followed) = known.get_mut(socket).filter(|it| it.listed < Some(asked)) {
+            for container in containers.iter_mut().filter(|it| it.phase != Phase::Stopped) {
+                if let Some(earlier) = followed.up(&container.id) {
+                    container.launchers.clone_from(&earlier.launchers);
+                }
+            }
+            let containers = containers.into_iter().map(Arc::new).collect();
+            let inventory = Inventory { containers, volumes };
+            *followed = Followed { inventory, listed: Some(asked), silence: None };
+        }
+        self.settled.notify_one();
+        Ok(())
+    }
+
+    fn fall_silent(&self, socket: &Path, is_closed: bool) {
+        if let Some(followed) = lock(&self.known).get_mut(socket) {
+            let since = followed.silence.map_or_else(Instant::now, |earlier| earlier.since);
+            followed.silence = Some(Silence { since, is_closed });
         }
         self.settled.notify_one();
     }
 }
 
-/// A line that cannot be read, such as half of one, is taken to matter.
-fn may_change_ports(event: &str) -> bool {
+/// Health checks fill the stream with `exec_*` actions, which change nothing. A line that cannot be
+/// read, such as half of one, is taken to matter.
+fn matters(event: &str) -> bool {
     let event: serde_json::Value = serde_json::from_str(event).unwrap_or_default();
-    let action = event["Action"].as_str().unwrap_or_default();
-    !IGNORED_ACTIONS.iter().any(|ignored| action.starts_with(ignored))
+    !event["Action"].as_str().unwrap_or_default().starts_with("exec")
 }

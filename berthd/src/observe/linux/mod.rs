@@ -113,6 +113,11 @@ impl Platform for Linux {
         }
     }
 
+    /// `sock_diag` for UDP is a module of its own, which a kernel may lack.
+    fn udp_sockets(&self, ports: Range) -> io::Result<Vec<Socket>> {
+        sockets::udp_from_sock_diag(ports).or_else(|_| sockets::udp_from_proc_net(ports))
+    }
+
     fn connected_socket(&self, from: SocketAddr, to: SocketAddr) -> Option<Socket> {
         let found = match self.has_sock_diag {
             true => sockets::connected_from_sock_diag(from, to),

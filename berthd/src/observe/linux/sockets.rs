@@ -1,14 +1,14 @@
-//! TCP sockets, from netlink `sock_diag` or, on kernels without it, `/proc/net`.
+//! Sockets, from netlink `sock_diag` or, on kernels without it, `/proc/net`.
 
 use std::io;
 use std::net::SocketAddr;
 
 use netlink_packet_core::{Emitable, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_sock_diag::SockDiagMessage;
-use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP};
+use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP};
 use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
-use procfs::net::{TcpNetEntry, TcpState};
+use procfs::net::{TcpNetEntry, TcpState, UdpState};
 
 use crate::domain::policy::range::Range;
 use crate::observe::platform::Socket;
@@ -17,12 +17,24 @@ use crate::observe::platform::Socket;
 const DATAGRAM_BYTES: usize = 32 << 10;
 
 pub fn from_sock_diag(ports: Range) -> io::Result<Vec<Socket>> {
+    dump(IPPROTO_TCP, StateFlags::LISTEN, ports)
+}
+
+/// The kernel calls a UDP socket closed while it is bound and not connected.
+pub fn udp_from_sock_diag(ports: Range) -> io::Result<Vec<Socket>> {
+    dump(IPPROTO_UDP, StateFlags::CLOSE, ports)
+}
+
+fn dump(protocol: u8, states: StateFlags, ports: Range) -> io::Result<Vec<Socket>> {
     let netlink = netlink_sys::Socket::new(NETLINK_SOCK_DIAG)?;
     let mut buffer = Vec::with_capacity(DATAGRAM_BYTES);
     let mut sockets = Vec::new();
     for (family, socket_id) in [(AF_INET, SocketId::new_v4()), (AF_INET6, SocketId::new_v6())] {
         let flags = NLM_F_REQUEST | NLM_F_DUMP;
-        netlink.send(&message(family, socket_id, StateFlags::LISTEN, flags, &filter(ports)), 0)?;
+        netlink.send(
+            &message(family, protocol, socket_id, states.clone(), flags, &filter(ports)),
+            0,
+        )?;
         loop {
             buffer.clear();
             netlink.recv(&mut buffer, 0)?;
@@ -47,7 +59,8 @@ pub fn connected_from_sock_diag(from: SocketAddr, to: SocketAddr) -> io::Result<
     };
     let family = if from.is_ipv4() { AF_INET } else { AF_INET6 };
     let netlink = netlink_sys::Socket::new(NETLINK_SOCK_DIAG)?;
-    netlink.send(&message(family, socket_id, StateFlags::all(), NLM_F_REQUEST, &[]), 0)?;
+    netlink
+        .send(&message(family, IPPROTO_TCP, socket_id, StateFlags::all(), NLM_F_REQUEST, &[]), 0)?;
     let (mut buffer, mut sockets) = (Vec::with_capacity(1 << 10), Vec::new());
     netlink.recv(&mut buffer, 0)?;
     read_datagram(&buffer, &mut sockets)?;
@@ -57,6 +70,7 @@ pub fn connected_from_sock_diag(from: SocketAddr, to: SocketAddr) -> io::Result<
 
 fn message(
     family: u8,
+    protocol: u8,
     socket_id: SocketId,
     states: StateFlags,
     flags: u16,
@@ -64,7 +78,7 @@ fn message(
 ) -> Vec<u8> {
     let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(InetRequest {
         family,
-        protocol: IPPROTO_TCP,
+        protocol,
         extensions: ExtensionFlags::empty(),
         states,
         socket_id,
@@ -138,6 +152,15 @@ pub fn from_proc_net(ports: Range) -> io::Result<Vec<Socket>> {
     Ok(sockets)
 }
 
+pub fn udp_from_proc_net(ports: Range) -> io::Result<Vec<Socket>> {
+    let mut entries = procfs::net::udp().map_err(io::Error::other)?;
+    entries.extend(procfs::net::udp6().unwrap_or_default());
+    let sockets = entries.into_iter().filter(|it| it.state == UdpState::Close).map(|entry| {
+        Socket { id: entry.inode, address: entry.local_address, uid: Some(entry.uid), pid: None }
+    });
+    Ok(sockets.filter(|socket| socket.is_in(ports)).collect())
+}
+
 pub fn connected_from_proc_net(from: SocketAddr, to: SocketAddr) -> io::Result<Option<Socket>> {
     // A socket of IPv6 may be connected to an address of IPv4.
     let is = |a: SocketAddr, b: SocketAddr| (a.ip().to_canonical(), a.port()) == (b.ip(), b.port());
@@ -176,6 +199,21 @@ mod tests {
         assert_eq!(fallback.iter().map(|socket| socket.address).collect::<Vec<_>>(), [address]);
         assert_eq!(Host::default().sockets(only(address.port())).unwrap(), fallback);
         assert_eq!(from_proc_net(only(client.local_addr().unwrap().port())).unwrap(), []);
+    }
+
+    #[test]
+    fn a_udp_socket_is_seen_until_it_is_connected() {
+        let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        let address = socket.local_addr().unwrap();
+        let only = Range::new(address.port(), address.port());
+        let fallback = udp_from_proc_net(only).unwrap();
+        assert!(fallback.iter().any(|socket| socket.address == address));
+        assert_eq!(Host::default().udp_sockets(only).unwrap(), fallback);
+
+        socket.connect(address).unwrap();
+        for sockets in [udp_from_proc_net(only), Host::default().udp_sockets(only)] {
+            assert!(sockets.unwrap().iter().all(|socket| socket.address != address));
+        }
     }
 
     #[test]

@@ -62,6 +62,10 @@ impl Platform for MacOs {
         sockets::listening(&kernel::tcp_table()?, ports)
     }
 
+    fn udp_sockets(&self, ports: Range) -> io::Result<Vec<Socket>> {
+        sockets::unconnected(&kernel::udp_table()?, ports)
+    }
+
     fn connected_socket(&self, from: SocketAddr, to: SocketAddr) -> Option<Socket> {
         let ends = sockets::Ends { local: from.port(), foreign: to.port() };
         sockets::connected(&kernel::tcp_table().ok()?, ends)
@@ -104,7 +108,7 @@ impl Platform for MacOs {
             .and_then(|info| listpidinfo::<ListFDs>(pid, info.pbi_nfiles as usize));
         let sockets = open.into_iter().flatten().filter_map(|it| match it.proc_fdtype.into() {
             ProcFDType::Socket => Some(Descriptor {
-                socket: kernel::tcp_socket(pid, it.proc_fd)?,
+                socket: kernel::socket(pid, it.proc_fd)?,
                 fd: it.proc_fd.cast_unsigned(),
             }),
             _ => None,
@@ -113,7 +117,7 @@ impl Platform for MacOs {
     }
 
     fn holds(&self, pid: u32, Descriptor { socket, fd }: Descriptor) -> bool {
-        kernel::tcp_socket(pid.cast_signed(), fd.cast_signed()) == Some(socket)
+        kernel::socket(pid.cast_signed(), fd.cast_signed()) == Some(socket)
     }
 
     fn environment(&self, pid: u32) -> Option<Environment> {

@@ -9,6 +9,7 @@ use nix::libc;
 use sysctl::{Ctl, CtlValue, Sysctl};
 
 use super::facts::Vnode;
+use super::sockets::UDP_ID;
 use crate::observe::platform::SocketId;
 
 /// The table can outgrow its buffer between the call that sizes it and the one that fills it.
@@ -68,18 +69,32 @@ pub fn number(name: &str) -> Option<i32> {
 }
 
 pub fn tcp_table() -> io::Result<Vec<u8>> {
-    let fetch = || setting("net.inet.tcp.pcblist_n");
-    let table = (1..TABLE_ATTEMPTS).fold(fetch(), |table, _| table.or_else(|_| fetch()))?;
-    table.into_struct().map_err(|_| io::Error::other("net.inet.tcp.pcblist_n is not a table"))
+    table("net.inet.tcp.pcblist_n")
 }
 
-/// The generation count of the TCP socket behind a descriptor, as the table gives it.
+pub fn udp_table() -> io::Result<Vec<u8>> {
+    table("net.inet.udp.pcblist_n")
+}
+
+fn table(name: &str) -> io::Result<Vec<u8>> {
+    let fetch = || setting(name);
+    let table = (1..TABLE_ATTEMPTS).fold(fetch(), |table, _| table.or_else(|_| fetch()))?;
+    table.into_struct().map_err(|_| io::Error::other(format!("{name} is not a table")))
+}
+
+/// The id of the TCP or UDP socket behind a descriptor, as the tables give it.
 #[expect(unsafe_code, reason = "libproc returns the protocol's part as a C union")]
-pub fn tcp_socket(pid: i32, fd: i32) -> Option<SocketId> {
+pub fn socket(pid: i32, fd: i32) -> Option<SocketId> {
     let socket = pidfdinfo::<SocketFDInfo>(pid, fd).ok()?.psi;
-    let SocketInfoKind::Tcp = socket.soi_kind.into() else { return None };
-    // SAFETY: the kind says that the kernel filled in this member, which holds only integers.
-    Some(unsafe { socket.soi_proto.pri_tcp.tcpsi_ini.insi_gencnt })
+    match socket.soi_kind.into() {
+        // SAFETY: the kind says that the kernel filled in this member, which holds only integers.
+        SocketInfoKind::Tcp => Some(unsafe { socket.soi_proto.pri_tcp.tcpsi_ini.insi_gencnt }),
+        SocketInfoKind::In if socket.soi_protocol == libc::IPPROTO_UDP => {
+            // SAFETY: as above.
+            Some(unsafe { socket.soi_proto.pri_in.insi_gencnt } | UDP_ID)
+        }
+        _ => None,
+    }
 }
 
 /// `KERN_PROCARGS2`. With less `room` than `kern.argmax` the kernel may cut off its start.

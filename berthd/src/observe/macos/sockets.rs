@@ -1,4 +1,4 @@
-//! TCP sockets, from the table that `netstat` reads: `net.inet.tcp.pcblist_n`.
+//! Sockets, from the tables that `netstat` reads: `net.inet.tcp.pcblist_n` and its like for UDP.
 //!
 //! Unlike libproc it shows every user's sockets without root. Between a header and a trailer,
 //! each socket is a run of records that start with their length and kind. Releases add fields
@@ -10,6 +10,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use crate::domain::policy::range::Range;
 use crate::observe::platform::Socket;
+
+/// Each protocol counts its own sockets, so this bit keeps the ids of UDP apart from those of TCP.
+pub const UDP_ID: u64 = 1 << 63;
 
 /// `struct xinpgen`. Every record is longer.
 const HEADER_BYTES: usize = 24;
@@ -45,6 +48,14 @@ pub fn listening(table: &[u8], ports: Range) -> io::Result<Vec<Socket>> {
         .ok_or_else(|| io::Error::other("net.inet.tcp.pcblist_n has an unknown layout"))?;
     sockets.retain(|socket| socket.is_in(ports));
     Ok(sockets)
+}
+
+/// The sockets in the table of UDP that take datagrams from anyone.
+pub fn unconnected(table: &[u8], ports: Range) -> io::Result<Vec<Socket>> {
+    let sockets = read(table, |ends, _| ends.foreign == 0)
+        .ok_or_else(|| io::Error::other("net.inet.udp.pcblist_n has an unknown layout"))?;
+    let sockets = sockets.into_iter().filter(|socket| socket.is_in(ports));
+    Ok(sockets.map(|socket| Socket { id: socket.id | UDP_ID, ..socket }).collect())
 }
 
 /// The socket that is connected between these two ports. The caller's is one of the system's
@@ -170,6 +181,14 @@ mod tests {
         assert_eq!(listening(&table(&runs), Range::ALL).unwrap(), listeners);
         assert_eq!(listening(&table(&runs), Range::new(3000, 3000)).unwrap(), listeners[..2]);
         assert_eq!(listening(&record(0, 24, &[]), Range::ALL).unwrap(), []);
+    }
+
+    #[test]
+    fn a_udp_socket_counts_unless_it_is_connected() {
+        let open = socket(1, "0.0.0.0:8125", 501, Some(70));
+        let client = socket(2, "127.0.0.1:50000", 501, Some(80));
+        let table = table(&[run(&open, NOT_LISTENING, 0, 0), run(&client, NOT_LISTENING, 53, 0)]);
+        assert_eq!(unconnected(&table, Range::ALL).unwrap(), [Socket { id: 1 | UDP_ID, ..open }]);
     }
 
     #[test]

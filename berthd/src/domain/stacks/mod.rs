@@ -1,0 +1,190 @@
+//! Compose stacks: which checkout each project name belongs to, and what has gone wrong with one.
+
+mod removal;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_proto::details::{ContainerDetail, PortDetail};
+use berth_proto::ops::RecordStack;
+use berth_proto::records::{Advisory, PortRecord};
+use berth_proto::text::{list, shell_word};
+use berth_proto::{Error, Result};
+
+use super::advice::advise;
+use super::containers::{Cli, Container, Phase};
+use super::draft::Draft;
+use super::facts::Listener;
+use super::identity::Caller;
+use super::registry::{Seat, Site};
+use super::seats::Need;
+use super::states::{Finding, Situation};
+use super::world::World;
+
+/// The most Compose projects that are remembered for one checkout.
+const MOST_STACKS: usize = 64;
+const LONGEST_NAME: usize = 255;
+
+pub(super) fn detail(container: &Container) -> ContainerDetail {
+    let mut detail = ContainerDetail::new(container.name.clone());
+    detail.project.clone_from(&container.project);
+    detail.service.clone_from(&container.service);
+    detail.health = container.health;
+    detail.paused = container.phase == Phase::Paused;
+    detail
+}
+
+impl<'a> World<'a> {
+    /// All that is known about a port, for the answers that go beyond the released record.
+    pub fn full_detail(&self, caller: &Caller, record: PortRecord) -> PortDetail {
+        let mut full = self.detail(caller, record);
+        if let Some(live) =
+            full.live.as_ref().and_then(|_| self.users_of(full.port).first().cloned())
+        {
+            full.protocol = Some(live.protocol);
+            full.container = live.container().map(detail);
+            // A socket that cannot be read is only suspect where there are containers at all.
+            full.may_be_container = live.may_be_containers()
+                && (live.source.process().is_some()
+                    || !self.probe.inventory().containers.is_empty());
+        }
+        full
+    }
+
+    /// The checkouts that exist, and whose Compose project has this name.
+    fn bearers_of(&self, project: &str) -> impl Iterator<Item = &'a Seat> {
+        let named = self.registry.seats.iter().filter(move |it| it.stacks.contains_key(project));
+        named.filter(|seat| !self.probe.presence(&seat.site).is_gone())
+    }
+
+    /// The checkout whose Compose project `site` has started a container in, if that is another's.
+    fn displaced_by(&self, site: &Site, project: &str) -> Option<&'a Seat> {
+        let bearers: Vec<&Seat> = self.bearers_of(project).collect();
+        bearers.first().copied().filter(|_| bearers.iter().all(|it| it.site.id != site.id))
+    }
+
+    /// How a container differs from what its checkout's Compose override says, if it does.
+    pub(super) fn stack_finding(&self, it: &Situation, listener: &Listener) -> Option<Finding<'a>> {
+        let project = listener.container()?.project.as_ref()?;
+        let site = listener.place.site.as_ref().filter(|_| !listener.place.deleted)?;
+        // A shared stack runs once for every checkout, from whichever of them starts it.
+        if self.policy.shared_service(it.port).is_some() {
+            return None;
+        }
+        if let Some(owner) = self.displaced_by(site, project) {
+            return Some(Finding::Recreated { owner });
+        }
+        let mut stacks = self.registry.seats.get(&site.id)?.stacks.values();
+        let is_moved = stacks.any(|old_ports| old_ports.contains(&it.port));
+        (is_moved && it.lease.is_none()).then_some(Finding::OnOldPort)
+    }
+
+    /// Advice for the findings of [`World::stack_finding`].
+    pub(super) fn about_stack(
+        &self,
+        caller: &Caller,
+        it: &Situation,
+        finding: &Finding,
+        listener: &Listener,
+    ) -> Advisory {
+        let (Some(container), Some(site)) = (listener.container(), &listener.place.site) else {
+            return advise("Start the stack again with `berth run`.", "berth ls");
+        };
+        let project = container.project.as_deref().unwrap_or_default();
+        let directory = listener.place.cwd.as_deref().unwrap_or(&site.root);
+        let within = directory.strip_prefix(&*site.root).unwrap_or(directory);
+        let up = |root: &std::path::Path| {
+            let directory: std::path::PathBuf = root.iter().chain(within).collect();
+            let compose = match container.cli {
+                Cli::Docker => "docker compose",
+                Cli::Podman => "podman-compose",
+            };
+            let directory = directory.to_string_lossy();
+            format!("berth run --cwd {} -- {compose} up -d", shell_word(&directory))
+        };
+        let is_named_rightly = self.bearers_of(project).any(|seat| seat.site.id == site.id);
+        let (text, command) = match finding {
+            Finding::Recreated { owner } => (
+                format!(
+                    "Plain Compose in {} has recreated the stack of {}, and `down -v` there would \
+                     delete its volumes. `berth compose --write` there prevents both. This gives \
+                     the stack back:",
+                    self.probe.show(&site.root),
+                    self.probe.show(&owner.site.root)
+                ),
+                up(&owner.site.root),
+            ),
+            _ if is_named_rightly => (
+                "Start the stack again on this checkout's ports. `berth compose --write` makes \
+                 plain Compose commands keep them."
+                    .into(),
+                up(&site.root),
+            ),
+            _ => (
+                format!(
+                    "It runs as the Compose project {project}, which is not the name that berth \
+                     gives this checkout's stack. Stop it, and start the stack with `berth run -- \
+                     COMMAND`, which uses volumes of its own."
+                ),
+                container.stop_command(),
+            ),
+        };
+        let is_own = self.owns_listener(caller, listener, it.lease);
+        match caller.is_human() || (is_own && !matches!(finding, Finding::Recreated { .. })) {
+            true => advise(text, command),
+            false => advise(
+                "Leave it running, do not run `down -v`, and ask a human to run `berth check`.",
+                "berth compose",
+            ),
+        }
+    }
+
+    /// What is wrong with stacks, and shows on no port.
+    pub fn stack_warnings(&self, caller: &Caller) -> Vec<String> {
+        let mut bearers: BTreeMap<&str, Vec<&Seat>> = BTreeMap::new();
+        for seat in self.registry.seats.iter() {
+            seat.stacks.keys().for_each(|name| bearers.entry(name).or_default().push(seat));
+        }
+        let shared = bearers.into_iter().filter(|(_, seats)| seats.len() > 1);
+        let shared = shared.filter_map(|(project, _)| {
+            let roots: Vec<String> =
+                self.bearers_of(project).map(|seat| self.probe.show(&seat.site.root)).collect();
+            (roots.len() > 1).then(|| {
+                format!(
+                    "{} share the Compose project {project}, so `down -v` in one removes the \
+                     containers and volumes of all; set COMPOSE_PROJECT_NAME in the .env of one",
+                    list(roots)
+                )
+            })
+        });
+        let remains = self.silent_remains().into_iter().map(|(root, removal)| {
+            let what =
+                format!("{} was deleted, but its stack is still there", self.probe.show(root));
+            match caller.is_human() {
+                true => format!("{what}. {} {}", removal.text(), removal.command()),
+                false => format!("{what}. A human's `berth check` says how to remove it"),
+            }
+        });
+        shared.chain(remains).collect()
+    }
+}
+
+impl Draft<'_> {
+    /// Remembers the name of a Compose project of the caller's checkout.
+    pub fn record_stack(&mut self, caller: &Caller, request: &RecordStack) -> Result<()> {
+        if request.project.is_empty() || request.project.len() > LONGEST_NAME {
+            let why = format!("a Compose project's name has 1 to {LONGEST_NAME} bytes");
+            return Err(Error::invalid(why));
+        }
+        let mut seat = self.require_seat(caller, Need::Slot)?;
+        let moved: BTreeSet<_> = request.moved.iter().copied().collect();
+        seat.stacks.insert(request.project.clone(), moved);
+        if seat.stacks.len() > MOST_STACKS {
+            let inventory = self.probe.inventory();
+            seat.stacks.retain(|name, _| {
+                *name == request.project || inventory.of_project(name).next().is_some()
+            });
+        }
+        self.registry.seats.put(seat);
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! The one command that removes a checkout's stack. berth prints it, and never runs it.
+//!
+//! It names each container, volume and network. Compose's own `down -v` goes by the project's name,
+//! which another checkout may share.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use berth_proto::text::{count, list, shell_word};
+
+use crate::domain::containers::{Cli, Container};
+use crate::domain::facts::Listener;
+use crate::domain::registry::{Layout, Seat, Site};
+use crate::domain::world::World;
+
+/// What a checkout has in the container engines.
+#[derive(Debug, Default)]
+pub struct Removal {
+    containers: BTreeSet<(Cli, String)>,
+    volumes: BTreeSet<(Cli, String)>,
+    networks: BTreeSet<(Cli, String)>,
+    /// The volumes that stay, because another checkout may keep its data in them.
+    spared: BTreeSet<String>,
+    is_published: bool,
+}
+
+impl Removal {
+    /// What [`Removal::command`] does. It ends with a colon.
+    pub fn text(&self) -> String {
+        let spared = match self.spared.is_empty() {
+            true => String::new(),
+            false => format!("Another checkout may use {}, which will stay. ", list(&self.spared)),
+        };
+        let containers = count(self.containers.len(), "container");
+        let volumes = list(self.volumes.iter().map(|(_, name)| name));
+        match (self.containers.is_empty(), volumes.is_empty()) {
+            (_, true) => format!("{spared}This removes the stack's {containers}, and no volume:"),
+            (true, false) => format!("{spared}This deletes the data in {volumes}:"),
+            (false, false) => format!(
+                "{spared}This removes the stack's {containers}, and deletes the data in {volumes}:"
+            ),
+        }
+    }
+
+    pub fn command(&self) -> String {
+        let steps = [
+            ("rm -f", &self.containers),
+            ("volume rm", &self.volumes),
+            ("network rm", &self.networks),
+        ];
+        let commands = steps.into_iter().flat_map(|(verb, things)| {
+            [Cli::Docker, Cli::Podman].into_iter().filter_map(move |cli| {
+                let names = things.iter().filter(|(of, _)| *of == cli);
+                let names: Vec<_> = names.map(|(_, name)| shell_word(name)).collect();
+                (!names.is_empty()).then(|| format!("{cli} {verb} {}", names.join(" ")))
+            })
+        });
+        commands.collect::<Vec<_>>().join(" && ")
+    }
+}
+
+impl<'a> World<'a> {
+    /// All that the checkout at `site` has in the engines, whether or not the checkout still exists.
+    /// None if that is nothing.
+    pub fn removal(&self, site: &Site) -> Option<Removal> {
+        let inventory = self.probe.inventory();
+        let is_here = |container: &Container| {
+            self.probe.place_of_container(container).site.is_some_and(|it| it.id == site.id)
+        };
+        let (own, others): (Vec<&Container>, Vec<&Container>) =
+            inventory.containers.iter().map(AsRef::as_ref).partition(|it| is_here(it));
+        let recorded =
+            self.registry.seats.get(&site.id).into_iter().flat_map(|it| it.stacks.keys());
+        let projects: BTreeSet<&String> =
+            own.iter().filter_map(|it| it.project.as_ref()).chain(recorded).collect();
+        let is_private = |project: &str| {
+            self.is_named_for(site, project)
+                && others.iter().all(|it| it.project.as_deref() != Some(project))
+        };
+        // A volume or a network with a fixed name serves every checkout, whichever made it.
+        let is_named_after = |name: &str, project: &str| name.contains(project);
+
+        let mut removal = Removal::default();
+        let mut sort = |cli: Cli, volume: &String, is_own: bool| {
+            match is_own && !others.iter().any(|it| it.volumes.contains(volume)) {
+                true => removal.volumes.insert((cli, volume.clone())),
+                false => removal.spared.insert(volume.clone()),
+            };
+        };
+        for volume in inventory.volumes.iter().filter(|it| projects.contains(&it.project)) {
+            let is_own =
+                is_private(&volume.project) && is_named_after(&volume.name, &volume.project);
+            sort(volume.cli, &volume.name, is_own);
+        }
+        for container in &own {
+            // Compose hands a container's anonymous volumes on to the one that replaces it.
+            let is_own = container.project.as_deref().is_some_and(is_private);
+            for volume in container.volumes.iter().filter(|name| is_anonymous(name)) {
+                sort(container.cli, volume, is_own);
+            }
+        }
+        for container in own {
+            removal.containers.insert((container.cli, container.name.clone()));
+            removal.is_published |= !container.published.is_empty();
+            let Some(project) = container.project.as_deref().filter(|it| is_private(it)) else {
+                continue;
+            };
+            let networks = container.networks.iter().filter(|name| {
+                is_named_after(name, project) && !others.iter().any(|it| it.networks.contains(name))
+            });
+            removal.networks.extend(networks.map(|name| (container.cli, name.clone())));
+        }
+        (!removal.containers.is_empty() || !removal.volumes.is_empty()).then_some(removal)
+    }
+
+    /// The removal of the stack that a container is in, if its checkout was deleted.
+    pub(in crate::domain) fn removal_with(&self, listener: &Listener) -> Option<Removal> {
+        let site = listener.place.site.as_ref().filter(|_| listener.place.deleted)?;
+        self.probe.presence(site).is_deleted().then(|| self.removal(site))?
+    }
+
+    /// Whether a Compose project's name is this checkout's alone: berth gave it, or Compose took it
+    /// from a worktree's directory that no other checkout is named like.
+    fn is_named_for(&self, site: &Site, project: &str) -> bool {
+        let is_called = |path: &Path| {
+            let plain =
+                |text: &str| text.to_lowercase().replace(|it: char| !it.is_alphanumeric(), "");
+            path.file_name().is_some_and(|name| plain(&name.to_string_lossy()) == plain(project))
+        };
+        let seat = self.registry.seats.get(&site.id);
+        let mut others = self.registry.seats.iter().filter(|it| it.site.id != site.id);
+        let is_after_directory = site.layout != Layout::Main
+            && is_called(&site.root)
+            && !is_called(&site.repository)
+            && !others.any(|it| is_called(&it.site.root));
+        (is_after_directory || seat.is_some_and(|it| it.stacks.contains_key(project)))
+            && self.bearers_of(project).all(|it| it.site.id == site.id)
+    }
+
+    /// Whether a checkout has left anything in the engines.
+    pub(in crate::domain) fn has_remains(&self, seat: &Seat) -> bool {
+        self.removal(&seat.site).is_some()
+    }
+
+    /// The stacks of deleted worktrees that publish no port, and so have no advice of their own.
+    pub(super) fn silent_remains(&self) -> Vec<(&'a Path, Removal)> {
+        let inventory = self.probe.inventory();
+        if inventory.containers.is_empty() && inventory.volumes.is_empty() {
+            return Vec::new();
+        }
+        let linked = self.registry.seats.iter().filter(|it| it.site.layout != Layout::Main);
+        let gone = linked.filter(|seat| self.probe.presence(&seat.site).is_deleted());
+        let remains = gone.filter_map(|it| Some((&*it.site.root, self.removal(&it.site)?)));
+        remains.filter(|(_, removal)| !removal.is_published).collect()
+    }
+}
+
+/// Engines name an anonymous volume with 64 hexadecimal digits.
+fn is_anonymous(volume: &str) -> bool {
+    volume.len() == 64 && volume.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
