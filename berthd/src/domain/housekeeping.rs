@@ -64,10 +64,12 @@ impl World<'_> {
     }
 
     fn is_forgettable(&self, session: &Session) -> bool {
+        if self.age(session.seen) < GRACE {
+            return false;
+        }
         let Session { tool, id, process, seen, .. } = session.clone();
         let owner = Owner::Agent(Agent { tool, session: Some(id), process });
-        self.age(seen) >= GRACE
-            && self.age(self.last_heard(&owner, seen)) >= GRACE
+        self.age(self.last_heard(&owner, seen)) >= GRACE
             && !self.is_alive(&owner, seen)
             && !self.registry.leases.iter().any(|it| self.registry.same_owner(&it.owner, &owner))
     }

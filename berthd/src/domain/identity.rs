@@ -91,7 +91,7 @@ fn session_id(text: &str) -> String {
 
 /// The agent that this very process is, by the hooks' record or by its program.
 fn agent_process(process: &Ancestor, registry: &Registry) -> Option<Agent> {
-    let recorded = registry.sessions.iter().filter(|it| it.process == Some(process.id));
+    let recorded = registry.sessions.of_process(process.id);
     let recorded = recorded.max_by_key(|session| session.hook_order);
     let hooked = recorded.filter(|session| session.hook_order.is_some());
     let tool = recorded.map(|it| it.tool.as_str()).or(process.program.map(|it| it.tool))?;

@@ -25,6 +25,7 @@ mod records;
 pub mod registry;
 mod releases;
 pub mod report;
+mod roster;
 pub mod seats;
 mod sessions;
 pub mod stacks;

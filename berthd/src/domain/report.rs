@@ -1,28 +1,15 @@
 //! Answers about many ports at once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_proto::details::Protocol;
 use berth_proto::ops::Ls;
-use berth_proto::records::{self, Containers, Kind, PortRecord, Report, State, Summary};
+use berth_proto::records::{Containers, Kind, PortRecord, Report, State, Summary};
 use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result, wire};
-use jiff::Timestamp;
 
 use super::identity::Caller;
-use super::records::text;
-use super::registry::{Agent, CheckoutId, Owner};
 use super::world::World;
-
-/// An agent, with what it holds.
-struct Holdings {
-    agent: Agent,
-    active: Timestamp,
-    cwd: Option<String>,
-    checkout: Option<CheckoutId>,
-    leases: Vec<Port>,
-    listening: Vec<Port>,
-}
 
 impl World<'_> {
     pub fn report(&self, caller: &Caller, warnings: Vec<String>, containers: Containers) -> Report {
@@ -148,84 +135,5 @@ impl World<'_> {
             && self.policy.ephemeral.contains(record.port)
             && record.holders().all(|it| it.project.is_none() && it.session_id.is_none());
         idle_declared || unrelated || self.is_ignorable(record)
-    }
-
-    /// Agents that are alive or hold something. Joined ids are one, under the latest.
-    fn sessions(&self) -> Vec<records::Session> {
-        let mut present: Vec<Holdings> = Vec::new();
-        let mut by_group: HashMap<String, usize> = HashMap::new();
-        let mut note = |new: Holdings| {
-            let group = new.agent.session.as_ref().map(|id| self.registry.group_of(id));
-            let compare = || {
-                let is_comparable = |it: &Holdings| group.is_none() || it.agent.session.is_none();
-                present.iter().position(|it| {
-                    is_comparable(it) && self.registry.same_agent(&it.agent, &new.agent)
-                })
-            };
-            let index = group.and_then(|group| by_group.get(group).copied()).or_else(compare);
-            by_group.extend(group.map(|group| (group.clone(), index.unwrap_or(present.len()))));
-            match index.and_then(|index| present.get_mut(index)) {
-                Some(known) => {
-                    known.leases.extend(new.leases);
-                    known.listening.extend(new.listening);
-                    known.agent.process = known.agent.process.or(new.agent.process);
-                }
-                None => present.push(new),
-            }
-        };
-        let mut recorded: Vec<_> = self.registry.sessions.iter().collect();
-        recorded.sort_by_key(|it| std::cmp::Reverse((it.hook_order, it.seen)));
-        for it in recorded {
-            let agent =
-                Agent { tool: it.tool.clone(), session: Some(it.id.clone()), process: it.process };
-            note(Holdings::new(agent, it.seen, it.cwd.as_deref(), it.checkout.as_ref()));
-        }
-        for it in self.leases() {
-            let Some(agent) = it.owner.agent() else { continue };
-            let new =
-                Holdings::new(agent.clone(), it.created, it.cwd.as_deref(), it.checkout.as_ref());
-            note(Holdings { leases: vec![it.port], ..new });
-        }
-        for port in self.probe.bound() {
-            for it in self.probe.listeners(*port).iter() {
-                let Some(Owner::Agent(agent)) = self.starter(it) else { continue };
-                let checkout = it.place.site.as_ref().map(|site| &site.id);
-                let new =
-                    Holdings::new(agent, self.start_time(it), it.place.cwd.as_deref(), checkout);
-                note(Holdings { listening: vec![*port], ..new });
-            }
-        }
-        let mut sessions: Vec<_> = present.into_iter().map(|it| self.session_record(it)).collect();
-        sessions.retain(|it| it.alive || !it.leases.is_empty() || !it.listening.is_empty());
-        sessions.sort_by(|a, b| (&a.tool, &a.id, a.pid).cmp(&(&b.tool, &b.id, b.pid)));
-        sessions
-    }
-
-    fn session_record(&self, mut it: Holdings) -> records::Session {
-        let seat = it.checkout.and_then(|checkout| self.registry.seats.get(&checkout));
-        it.listening.dedup();
-        records::Session {
-            id: it.agent.session.clone(),
-            tool: it.agent.tool.clone(),
-            pid: it.agent.process.map(|process| process.pid),
-            alive: self.is_alive(&Owner::Agent(it.agent), it.active),
-            project: seat.and_then(|seat| self.project_name(&seat.site)).cloned(),
-            worktree: seat.and_then(|seat| self.slot(seat)),
-            cwd: it.cwd,
-            leases: it.leases,
-            listening: it.listening,
-        }
-    }
-}
-
-impl Holdings {
-    fn new(
-        agent: Agent,
-        active: Timestamp,
-        cwd: Option<&std::path::Path>,
-        checkout: Option<&CheckoutId>,
-    ) -> Self {
-        let (cwd, checkout) = (cwd.map(text), checkout.cloned());
-        Self { agent, active, cwd, checkout, leases: Vec::new(), listening: Vec::new() }
     }
 }

@@ -1,5 +1,7 @@
 //! Agent sessions: which are one agent, and which are alive.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::draft::Draft;
@@ -13,8 +15,8 @@ const SEEN_PRECISION: SignedDuration = SignedDuration::from_mins(10);
 impl Registry {
     /// The session that the session-start hook last reported for an agent process.
     pub fn hooked_session(&self, process: ProcessId) -> Option<&Session> {
-        let hooked = |it: &&Session| it.process == Some(process) && it.hook_order.is_some();
-        self.sessions.iter().filter(hooked).max_by_key(|session| session.hook_order)
+        let hooked = self.sessions.of_process(process).filter(|it| it.hook_order.is_some());
+        hooked.max_by_key(|session| session.hook_order)
     }
 
     pub fn group_of<'a>(&'a self, id: &'a String) -> &'a String {
@@ -24,7 +26,7 @@ impl Registry {
     /// The records of every id that is joined to the agent's.
     fn sessions_of<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a Session> {
         let group = agent.session.as_ref().map(|id| self.group_of(id));
-        self.sessions.iter().filter(move |session| Some(&session.group) == group)
+        group.into_iter().flat_map(|group| self.sessions.of_group(group))
     }
 
     pub fn latest_session<'a>(&'a self, agent: &'a Agent) -> Option<&'a Session> {
@@ -125,20 +127,20 @@ impl Draft<'_> {
         let current = self.registry.hooked_session(process).is_some_and(|it| it.id == session.id);
         if !current {
             let sessions = self.registry.sessions.clone();
-            let last = sessions.iter().filter_map(|it| it.hook_order).max();
+            let siblings = || sessions.of_process(process);
+            let own = std::mem::take(&mut session.group);
+            session.group = siblings().next().map_or(&own, |first| &first.group).clone();
+            let groups: BTreeSet<&String> = siblings().map(|it| &it.group).chain([&own]).collect();
+            let mut last = None;
+            for joined in groups.into_iter().flat_map(|group| sessions.of_group(group)) {
+                last = last.max(joined.hook_order);
+                if joined.group != session.group {
+                    let group = session.group.clone();
+                    self.registry.sessions.put(Session { group, ..joined.clone() });
+                }
+            }
             session.hook_order = Some(last.map_or(0, |last| last + 1));
             session.seen = self.probe.now();
-            let siblings = sessions.iter().filter(|it| it.process == Some(process));
-            let groups: Vec<&String> = siblings.map(|it| &it.group).collect();
-            let own = session.group.clone();
-            session.group = groups.first().map_or(own.clone(), |group| (*group).clone());
-            for joined in
-                sessions.iter().filter(|it| it.group == own || groups.contains(&&it.group))
-            {
-                self.registry
-                    .sessions
-                    .put(Session { group: session.group.clone(), ..joined.clone() });
-            }
         }
         self.registry.sessions.put(session);
     }

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use berth_proto::Port;
 use berth_proto::details::Protocol;
-use nix::unistd::geteuid;
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::{Pid, geteuid};
 
 use super::platform::{Descriptor, Platform, Process, Socket, SocketId};
 use super::{Host, lineage};
@@ -19,6 +21,8 @@ use crate::domain::registry::ProcessId;
 
 /// How many of the newest processes are searched before those that already listen.
 const NEWEST: usize = 32;
+/// How many processes are remembered to have ended: more than the agents of a very busy day.
+const MOST_ENDED: usize = 100_000;
 /// The parents of containers under Docker and Podman, by the names that Linux keeps.
 const MONITORS: [&str; 2] = ["containerd-shim", "conmon"];
 
@@ -27,6 +31,7 @@ pub struct Scanner {
     pub host: Host,
     /// None for a socket whose holder cannot be read: it is not searched for again.
     known: Mutex<HashMap<SocketId, Option<Arc<Sighting>>>>,
+    ended: Mutex<HashSet<ProcessId>>,
 }
 
 /// What was learned when a socket's holder was found.
@@ -61,6 +66,28 @@ pub struct Held {
 impl Scanner {
     fn known(&self) -> MutexGuard<'_, HashMap<SocketId, Option<Arc<Sighting>>>> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether a process runs. One that has ended never runs again, so that is asked only once.
+    pub fn is_running(&self, process: ProcessId) -> bool {
+        let ended = || self.ended.lock().unwrap_or_else(PoisonError::into_inner);
+        if ended().contains(&process) {
+            return false;
+        }
+        let is_running = self.host.is_running(process);
+        // A process also looks absent to a daemon that is out of descriptors.
+        let has_no_pid =
+            || kill(Pid::from_raw(process.pid.cast_signed()), None) == Err(Errno::ESRCH);
+        if !is_running
+            && (has_no_pid() || self.host.process(process.pid).is_some_and(|it| it.id != process))
+        {
+            let mut ended = ended();
+            if ended.len() >= MOST_ENDED {
+                ended.clear();
+            }
+            ended.insert(process);
+        }
+        is_running
     }
 
     /// Forgets all but these sockets.

@@ -264,7 +264,11 @@ impl Probe for Snapshot<'_> {
     }
 
     fn is_running(&self, process: ProcessId) -> bool {
-        self.running.get(process, || self.scanner.host.is_running(process))
+        if let Some(is_running) = self.running.0.borrow().get(&process) {
+            return *is_running;
+        }
+        // The scanner remembers those that have ended, which may be thousands.
+        self.scanner.is_running(process) && self.running.get(process, || true)
     }
 
     fn presence(&self, site: &Site) -> Presence {

@@ -4,6 +4,7 @@
 //! JSON: `{"format": 1, "record": …}`.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io;
 
 use serde::de::DeserializeOwned;
@@ -63,7 +64,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
 }
 
 fn size(registry: &Registry) -> usize {
-    registry.leases.iter().len() + registry.seats.iter().len() + registry.sessions.iter().len()
+    registry.leases.count() + registry.seats.count() + registry.sessions.count()
 }
 
 pub fn read(db: &Db) -> Result<Contents, Unreadable> {
@@ -101,14 +102,14 @@ pub fn changes(before: &Registry, after: &Registry, commit: u64) -> io::Result<B
     Ok(batch)
 }
 
-fn add_changes<V: Keyed + Serialize>(
+fn add_changes<V: Keyed<Key: Display> + Serialize>(
     batch: &mut Batch,
     table: &str,
     before: &Table<V>,
     after: &Table<V>,
 ) -> io::Result<()> {
     for (key, record) in after.changes(before) {
-        let key = format!("{table}/{}", key.to_string()).into_bytes();
+        let key = format!("{table}/{key}").into_bytes();
         match record {
             Some(record) => batch.insert(key, encode(record)?),
             None => batch.remove(key),

@@ -25,8 +25,7 @@ use self::codec::{Contents, FORMAT, Unreadable};
 use self::database::Database;
 use self::receipts::{Receipt, Receipts};
 use self::session_log::SessionLog;
-use crate::domain::registry::{Registry, Seat, Session};
-use crate::domain::table::Table;
+use crate::domain::registry::{Registry, Seat, Sessions};
 
 const STORE: &str = "store";
 /// A store that is being built to replace the current one.
@@ -46,7 +45,7 @@ pub struct Store {
     session_log: SessionLog,
     contents: Contents,
     /// The sessions that sled holds, while the session log holds newer ones.
-    synced_sessions: Option<Table<Session>>,
+    synced_sessions: Option<Sessions>,
 }
 
 /// The format and the last commit that `store.head` names.
@@ -140,7 +139,7 @@ impl Store {
             "the store was damaged ({damage}) and is set aside as {}; the slots of {} were \
              restored, but leases may be lost",
             self.state.join(aside).display(),
-            count(self.registry().seats.iter().len(), "checkout"),
+            count(self.registry().seats.count(), "checkout"),
         ))
     }
 

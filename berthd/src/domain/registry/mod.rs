@@ -1,5 +1,7 @@
 //! What the daemon remembers. These types are the store's format: add only optional fields.
 
+mod sessions;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_proto::records::{self, HUMAN, Kind};
@@ -7,13 +9,14 @@ use berth_proto::{Name, Note, Port, RawPath};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::sessions::Sessions;
 use super::table::{Keyed, Table};
 
 #[derive(Clone, Default)]
 pub struct Registry {
     pub leases: Table<Lease>,
     pub seats: Table<Seat>,
-    pub sessions: Table<Session>,
+    pub sessions: Sessions,
 }
 
 impl Registry {
@@ -35,7 +38,7 @@ impl Registry {
 }
 
 /// A moment by the clock that times processes. Setting the date does not move it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Uptime {
     /// Tells one boot from another.
     pub boot: u64,
@@ -50,7 +53,7 @@ impl Uptime {
 }
 
 /// A process, as distinct from a later one with the same pid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
     pub pid: u32,
     pub started: Uptime,
