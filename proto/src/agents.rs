@@ -14,6 +14,10 @@ pub const ACTOR: &str = "BERTH_ACTOR";
 /// Marks a durable session that a chat room shares.
 pub const ROOM: &str = "BERTH_ROOM";
 
+/// The `tool` of a caller in a shared host, such as tmux, that an agent started. It may be that
+/// agent, another one or a person.
+pub const UNKNOWN_OWNER: &str = "unknown";
+
 /// Several agents set these, with their own name as the value.
 const GENERIC_MARKERS: [&str; 2] = ["AI_AGENT", "AGENT"];
 const VALUE_CHARS: usize = 256;
@@ -179,6 +183,23 @@ impl Markers {
     /// The agent's own process, where it says which that is.
     pub fn pid(&self, agent: &Agent) -> Option<u32> {
         self.get(agent.pid?)?.trim().parse().ok()
+    }
+
+    /// Whether two agents have set markers here, as when one runs inside the other.
+    pub fn are_mixed(&self) -> bool {
+        // Amp and some editors set CLAUDECODE, so it does not count by itself.
+        let is_set = |name: &&str| *name != "CLAUDECODE" && self.get(name).is_some();
+        !self.0.is_empty() && AGENTS.iter().filter(|it| it.markers.iter().any(is_set)).count() > 1
+    }
+
+    /// Whether any agent's marker says that this is its process.
+    pub fn names_pid(&self, pid: u32) -> bool {
+        AGENTS.iter().any(|agent| self.pid(agent) == Some(pid))
+    }
+
+    /// Removes each variable that `other` has with the same value.
+    pub fn remove_shared_with(&mut self, other: &Self) {
+        self.0.retain(|name, value| other.0.get(name) != Some(value));
     }
 
     /// The chat mark that is set, if either is.

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::ops::Tidied;
 use crate::records::{Containers, PortRecord, Project, Report, Session, Summary};
 use crate::{Name, Port};
 
@@ -37,6 +38,16 @@ pub struct PortDetail {
     /// `live` may forward for a container that no engine has told of, as when one is starting.
     #[serde(default)]
     pub may_be_container: bool,
+    /// Whatever listens there serves the caller's checkout, whoever started it.
+    #[serde(default)]
+    pub ours: bool,
+    /// The listener's agent is gone, or its checkout is.
+    #[serde(default)]
+    pub left_behind: bool,
+    /// When the listener started.
+    pub started: Option<Timestamp>,
+    /// The listener's whole command, if it was left behind or is the calling agent's own.
+    pub command: Option<CommandDetail>,
 }
 
 impl From<PortRecord> for PortDetail {
@@ -50,6 +61,10 @@ impl From<PortRecord> for PortDetail {
             protocol: None,
             container: None,
             may_be_container: false,
+            ours: false,
+            left_behind: false,
+            started: None,
+            command: None,
         }
     }
 }
@@ -68,6 +83,28 @@ impl Deref for PortDetail {
 pub enum Protocol {
     Tcp,
     Udp,
+}
+
+/// A listener with its launcher, watchers and workers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CommandDetail {
+    /// Parents come before their children.
+    pub pids: Vec<u32>,
+    /// The sum of the processes' resident memory.
+    pub memory_bytes: u64,
+}
+
+impl CommandDetail {
+    pub fn new(pids: Vec<u32>, memory_bytes: u64) -> Self {
+        Self { pids, memory_bytes }
+    }
+
+    /// The shell command with which its owner stops it.
+    pub fn kill(&self) -> String {
+        self.pids.iter().fold("kill".into(), |line, pid| format!("{line} {pid}"))
+    }
 }
 
 /// A container that holds a port.
@@ -151,6 +188,24 @@ impl ReportDetail {
             report;
         let ports = ports.into_iter().map(detail).collect();
         Self { version, generated_at, ports, sessions, warnings, summary, containers }
+    }
+}
+
+/// What `tidy` did, and the servers that it must leave to a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TidiedDetail {
+    #[serde(flatten)]
+    pub tidied: Tidied,
+    /// Those of `undecided` whose server was left behind.
+    #[serde(default)]
+    pub left_behind: Vec<PortDetail>,
+}
+
+impl TidiedDetail {
+    pub fn new(tidied: Tidied, left_behind: Vec<PortDetail>) -> Self {
+        Self { tidied, left_behind }
     }
 }
 

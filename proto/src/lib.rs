@@ -9,6 +9,7 @@ pub mod error;
 pub mod events;
 pub mod files;
 pub mod git;
+pub mod hosts;
 pub mod journal;
 pub mod limits;
 pub mod ops;

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::agents::Markers;
+use crate::agents::{Markers, UNKNOWN_OWNER};
 use crate::text::{excerpt, shorten};
 use crate::{Code, Error};
 
@@ -200,6 +200,10 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Agent(AgentSign { tool, .. }) if tool == UNKNOWN_OWNER => f.write_str(
+                "this has inherited an agent's markers, as through a tmux, pm2 or editor that the \
+                 agent started, so berth cannot tell a person from that agent",
+            ),
             Self::Agent(AgentSign { tool, session, marker }) => {
                 write!(f, "this is an agent session: {tool}")?;
                 if let Some(session) = session {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::agents::UNKNOWN_OWNER;
 use crate::text::{excerpt, list, shorten};
 use crate::{Error, Name, Note, Port};
 
@@ -254,6 +255,7 @@ fn describe_owner(tool: &str, session: Option<&str>) -> String {
     match session {
         Some(id) => format!("{tool} session {}", shorten(id, 40)),
         None if tool == HUMAN => "a human".into(),
+        None if tool == UNKNOWN_OWNER => "an unknown owner".into(),
         None => tool.into(),
     }
 }

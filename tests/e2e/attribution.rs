@@ -164,12 +164,15 @@ fn ls_groups_by_project_and_hides_what_is_idle_or_ignored() {
     assert_eq!(ports("ls --state ok"), [u64::from(web)]);
 
     let process = format!("server (pid {})", server.pid);
-    let blank = " ".repeat(process.len());
+    let listed = human.berth(&shop, "ls --project shop").ok();
+    let age = listed.split(&process).nth(1).unwrap().split_whitespace().next().unwrap();
+    assert!(age.trim_end_matches(['s', 'm']).parse::<u8>().is_ok(), "{listed}");
+    let blank = " ".repeat(process.len() + 2 + age.len());
     let expected = format!(
-        "shop\n  main  ~/shop\n    {web}  web  ok    {process}  human  yours\n  \
-         worktree 1  ~/fix\n    {api}  api  idle  {blank}  human  yours  wip\n"
+        "shop\n  main  [main]  ~/shop\n    {web}  web  ok    {process}  {age}  human  yours\n  \
+         worktree 1  [fix]  ~/fix\n    {api}  api  idle  {blank}  human  yours  wip\n"
     );
-    assert_eq!(human.berth(&shop, "ls --project shop").ok(), expected);
+    assert_eq!(listed, expected);
 }
 
 #[test]

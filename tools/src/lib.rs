@@ -4,6 +4,7 @@
 
 pub mod arguments;
 mod call;
+mod part;
 mod process;
 mod row;
 mod server;
@@ -14,6 +15,7 @@ mod tool;
 
 pub use crate::arguments::Names;
 pub use crate::call::{Call, Inner, find, is_assignment, named, program, program_under, resolve};
+pub use crate::part::{Part, part};
 pub use crate::process::{Remedy, process_name, remedy};
 pub use crate::server::{
     Argument, Config, Given, Second, Server, Variable, fill, host_in, port_in,

@@ -7,6 +7,9 @@ use super::OneRequest;
 use crate::term::render::style::{BOLD, PLAIN, paint};
 
 /// Lease the port of a server that is already running
+///
+/// The server is then the adopter's own, and the lease ends with it. An agent may adopt its own
+/// server, or one that was left behind in its checkout.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth adopt 5173 --owner session --role web")]
 pub struct Args {

@@ -61,7 +61,8 @@ async fn start_session(cx: &Context) -> Option<String> {
         return Some(trouble.unwrap_or(briefing::UNREGISTERED.into()));
     };
     let here = Ls { here: true, ..Ls::default() };
-    let held = if busy { hooks::within(time_left(), daemon.call(&here)).await } else { None };
+    let held =
+        if busy { hooks::within(time_left(), daemon.call_in_full(&here)).await } else { None };
     let routes = match preloads::are_wanted(&exported.variables) {
         true => hooks::within(time_left(), daemon.call(&Routes::default())).await,
         false => None,

@@ -1,10 +1,11 @@
-use berth_proto::Name;
-use berth_proto::details::PortDetail;
-use berth_proto::ops::Ls;
-use berth_proto::paths::Paths;
-use berth_proto::records::State;
+use std::process::ExitCode;
 
-use super::OneRequest;
+use berth_proto::ops::{Ls, Operation, WorktreesList};
+use berth_proto::records::State;
+use berth_proto::{Name, Result};
+
+use super::{Access, Command};
+use crate::context::Context;
 use crate::term::render;
 
 /// List ports by project, worktree and role
@@ -24,18 +25,24 @@ pub struct Args {
     all: bool,
 }
 
-impl OneRequest for Args {
-    type Request = Ls;
-
-    fn request(&self) -> Ls {
-        Ls { project: self.project.clone(), state: self.state, all: self.all, here: false }
+impl Command for Args {
+    fn access(&self) -> Access {
+        Access::Request(Ls::default().tier())
     }
 
-    fn render(&self, records: &Vec<PortDetail>, paths: &Paths) -> String {
-        match (records.is_empty(), self.all) {
-            (false, _) => render::ports::grouped(records, paths),
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let Self { project, state, all } = self;
+        let request = Ls { project: project.clone(), state, all, here: false };
+        let records = cx.daemon.call_in_full(&request).await?;
+        let shows_branches = !cx.out.json && records.iter().any(|it| it.checkout.is_some());
+        let worktrees = match shows_branches {
+            true => cx.daemon.clone().quiet().call(&WorktreesList { project }).await?,
+            false => Vec::new(),
+        };
+        cx.out.result(&records, |records| match (records.is_empty(), all) {
+            (false, _) => render::ports::grouped(records, &worktrees, &cx.paths),
             (true, false) => "No ports to show. --all includes the hidden ones.\n".into(),
             (true, true) => "No ports to show.\n".into(),
-        }
+        })
     }
 }

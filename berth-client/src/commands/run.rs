@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::{self, ExitCode};
 
 use berth_proto::git::same_repository;
-use berth_proto::ops::{Launch, Routes, Routing, Run, RunPort};
+use berth_proto::ops::{Launch, Routes, Routing, Run, RunPort, Who};
 use berth_proto::rail::Tier;
-use berth_proto::records::{PortRecord, Variables};
+use berth_proto::records::Variables;
 use berth_proto::text::excerpt;
 use berth_proto::{Error, Name, Port, Result};
 
@@ -20,6 +20,7 @@ use crate::launch::run::changes::Changes;
 use crate::launch::run::compose;
 use crate::launch::run::inherited::{self, Override, Undo};
 use crate::launch::run::isolated::{self, Start};
+use crate::launch::run::occupied;
 use crate::launch::run::placing::{Placing, make_way, tell};
 use crate::launch::{crossed, preloads};
 use crate::repo::command::Analysis;
@@ -175,14 +176,21 @@ impl Args {
             None if self.no_claim || analysis.compose.is_some() => RunPort::NoClaim,
             None => usual_role.map_or(RunPort::Default, RunPort::Role),
         };
-        let launch = daemon.call(&Run { port: choice.clone() }).await?;
-        match (&launch.already_up, choice) {
-            (None, choice) => Ok((launch, !matches!(choice, RunPort::NoClaim))),
-            // The web server has a usual port and this command does not use it, so it is another.
-            (Some(_), RunPort::Default) if routing.is_some_and(isolated::moves_web) => {
-                Ok((launch, false))
+        let request = Run { port: choice };
+        let answer = daemon.call(&request).await;
+        // The web server has a usual port and this command does not use it, so it is another.
+        let is_another =
+            matches!(request.port, RunPort::Default) && routing.is_some_and(isolated::moves_web);
+        if is_another && answer.as_ref().is_ok_and(|it| it.already_up.is_some()) {
+            return Ok((answer?, false));
+        }
+        let launch = occupied::outwait(daemon, &request, answer).await?;
+        match &launch.already_up {
+            None => Ok((launch, !matches!(request.port, RunPort::NoClaim))),
+            Some(record) => {
+                let record = daemon.call_in_full(&Who { port: record.port }).await?;
+                Err(occupied::already_up(&record, analysis))
             }
-            (Some(record), _) => Err(already_running(record)),
         }
     }
 
@@ -204,15 +212,6 @@ impl Args {
         cx.out.error(&cannot_start(program, &cause, here));
         ExitCode::from(if cause.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
     }
-}
-
-fn already_running(record: &PortRecord) -> Error {
-    let address = record.address();
-    let holder = record.live.as_ref().map(|it| format!(": {}", it.process())).unwrap_or_default();
-    Error::conflict(format!("this checkout's server is already up at {address}{holder}")).hint(
-        "Use it as it is. `berth run --no-claim -- COMMAND` runs tests or tools against it, and \
-         --role or --dynamic starts another server.",
-    )
 }
 
 fn cannot_start(program: &OsStr, cause: &io::Error, here: &Path) -> Error {

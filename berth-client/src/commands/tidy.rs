@@ -1,10 +1,11 @@
 use berth_proto::Name;
-use berth_proto::ops::{Tidied, Tidy};
+use berth_proto::details::TidiedDetail;
+use berth_proto::ops::Tidy;
 use berth_proto::paths::Paths;
 
 use super::OneRequest;
 use crate::term::render::style::{PLAIN, WARN, paint};
-use crate::term::render::{ports, worktrees};
+use crate::term::render::{left_behind, ports, worktrees};
 
 /// Clear stale leases and removed worktrees' slots (human-only, except with --dry-run)
 ///
@@ -28,7 +29,8 @@ impl OneRequest for Args {
         Tidy { project: self.project.clone(), dry_run: self.dry_run }
     }
 
-    fn render(&self, tidied: &Tidied, paths: &Paths) -> String {
+    fn render(&self, reply: &TidiedDetail, paths: &Paths) -> String {
+        let (tidied, left) = (&reply.tidied, Vec::from_iter(&reply.left_behind));
         let (release, prune) =
             if tidied.dry_run { ("Would release", "Would prune") } else { ("Released", "Pruned") };
         let mut text = String::new();
@@ -45,9 +47,11 @@ impl OneRequest for Args {
         if !tidied.undecided.is_empty() {
             text += &format!("\n{}\n", paint(WARN, "These need a decision:"));
         }
-        for record in &tidied.undecided {
+        for record in
+            tidied.undecided.iter().filter(|it| left.iter().all(|left| left.port != it.port))
+        {
             text += &format!("\n{}", ports::detail(record));
         }
-        text
+        text + &left_behind::section(&left, paths)
     }
 }

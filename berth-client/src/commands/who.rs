@@ -22,6 +22,6 @@ impl OneRequest for Args {
     }
 
     fn render(&self, record: &PortDetail, _: &Paths) -> String {
-        render::ports::detail(record)
+        render::ports::full_detail(record)
     }
 }

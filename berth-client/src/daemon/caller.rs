@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use berth_proto::Error;
 use berth_proto::agents::Markers;
 use berth_proto::audit::{Attempt, Checker};
+use berth_proto::hosts::{EDITOR, HostMark};
 use berth_proto::paths::Paths;
 use berth_proto::rail::{Evidence, OVERRIDE, Refusal};
 
@@ -37,5 +38,14 @@ pub fn refuse(paths: &Paths, evidence: &Evidence, refusal: &Refusal) -> Error {
         pid: Some(std::process::id()),
         cwd: evidence.cwd.as_ref().map(AsRef::as_ref),
     };
-    attempt.refuse(paths, refusal)
+    let mut error = attempt.refuse(paths, refusal);
+    let mark = std::env::vars_os().find_map(|(name, value)| HostMark::of(&name, &value));
+    let host = mark.map(|mark| mark.host).filter(|host| *host != EDITOR);
+    if let (Refusal::Agent(_), Some(host), Some(hint)) = (refusal, host, &mut error.hint) {
+        *hint += &format!(
+            " This runs in {host}, which hands on the markers of whoever started it. If an agent \
+             did, berth cannot tell a person from that agent, so use a terminal outside {host}."
+        );
+    }
+    error
 }

@@ -48,11 +48,11 @@ impl Tags {
         {
             return response;
         }
-        let (mut report, warnings) = match request.serve() {
+        let (report, warnings) = match request.serve() {
             (Ok(report), warnings) => (report, warnings),
             failed => return reply::json(failed),
         };
-        let value = tag_of(&mut report);
+        let value = tag_of(&report);
         let mut tags = tags();
         tags.retain(|_, tag| is_fresh(tag));
         tags.insert(viewer, Tag { value: value.clone(), made, events });
@@ -63,10 +63,16 @@ impl Tags {
     }
 }
 
-fn tag_of(report: &mut ReportDetail) -> String {
-    let generated_at = std::mem::replace(&mut report.generated_at, Timestamp::UNIX_EPOCH);
-    let digest = Sha256::digest(serde_json::to_vec(report).unwrap_or_default());
-    report.generated_at = generated_at;
+/// The tag leaves out what changes while the machine stands still: the time, a server's memory,
+/// and the rounding of its start.
+fn tag_of(report: &ReportDetail) -> String {
+    let mut steady = report.clone();
+    steady.generated_at = Timestamp::UNIX_EPOCH;
+    for port in &mut steady.ports {
+        port.started = None;
+        port.command.iter_mut().for_each(|command| command.memory_bytes = 0);
+    }
+    let digest = Sha256::digest(serde_json::to_vec(&steady).unwrap_or_default());
     format!("W/\"{digest:.24x}\"")
 }
 

@@ -37,7 +37,8 @@ impl Applicant<'_> {
             .and_then(|it| it.reading().agent);
         let stated =
             stated.map(|sign| Agent { tool: sign.tool, session: sign.session, process: None });
-        lineage.agent(self.registry).or(stated).map_or(Owner::Human, Owner::Agent)
+        let seen = lineage.provenance(self.registry).acts_as().filter(|it| it.agent().is_some());
+        seen.or(stated.map(Owner::Agent)).unwrap_or(Owner::Human)
     }
 
     fn markers(&self) -> impl Iterator<Item = &Markers> {

@@ -1,11 +1,13 @@
 //! What to do about a port that needs attention, in terms of what this caller may do.
 
-use berth_proto::Port;
-use berth_proto::records::Advisory;
+use std::collections::BTreeSet;
 
-use super::facts::{Listener, Source};
+use berth_proto::ops::Adopter;
+use berth_proto::records::Advisory;
+use berth_proto::{Name, Port};
+
+use super::facts::{Listener, Source, is_from};
 use super::identity::Caller;
-use super::ownership::is_from;
 use super::registry::Lease;
 use super::states::{Finding, Situation};
 use super::world::World;
@@ -20,18 +22,14 @@ impl World<'_> {
     pub(super) fn advice(&self, caller: &Caller, it: &Situation, finding: &Finding) -> Advisory {
         let port = it.port;
         match (finding, it.lease, it.listeners.first()) {
-            (Finding::Strayed { port: stray, server }, Some(lease), _) => {
-                if !self.owns_lease(caller, lease) {
-                    let text = format!("Its server is on {stray}, not {port}: look for it there.");
-                    return advise(text, format!("berth who {stray}"));
-                }
-                let text = format!(
-                    "You claimed {port}, but your {} is on {stray}. {} Or keep it there, and lease \
-                     that port.",
-                    server.title().unwrap_or("server"),
-                    self.way_to_move(caller, server, port),
-                );
-                advise(text, format!("berth adopt {stray} --owner {}", adopter(caller)))
+            (Finding::Strayed { server }, Some(lease), _) => {
+                self.about_stray(caller, lease, server)
+            }
+            (Finding::Recreated { .. } | Finding::OnOldPort, _, Some(listener)) => {
+                self.about_stack(caller, finding, listener)
+            }
+            (_, _, Some(listener)) if it.listeners.len() == 1 && self.is_left_behind(listener) => {
+                self.about_left_behind(caller, it, listener)
             }
             (Finding::NotIsolated { project }, _, Some(listener)) => {
                 let role = self.policy.spare_role(project);
@@ -40,7 +38,7 @@ impl World<'_> {
                      policy, and restart it.",
                     project.name
                 );
-                match caller.is_human() || self.owns_listener(caller, listener, None) {
+                match caller.is_human() || self.owns_listener(caller, listener) {
                     true => advise(
                         format!("{mend} Or lease the port, and it stays where it is."),
                         format!("berth adopt {port} --owner {}", adopter(caller)),
@@ -59,48 +57,113 @@ impl World<'_> {
                     _ => "The switchboard takes the number over as soon as it is free.",
                 };
                 let advice = match caller.is_human() {
-                    true => self.for_human(it, listener),
-                    false => self.for_agent(caller, it, finding),
+                    true => self.for_human(listener),
+                    false => self.for_agent(caller, it),
                 };
                 Advisory { text: format!("{cause} {}", advice.text), ..advice }
             }
             (Finding::Misfit, Some(lease), _) => self.about_misfit(caller, lease),
-            (Finding::PartlyUp { stack }, ..) => advise(
-                format!("Start the rest of {stack}, or ask a human to if it is not yours."),
-                "berth ls",
-            ),
-            (Finding::Recreated { .. } | Finding::OnOldPort, _, Some(listener)) => {
-                self.about_stack(caller, it, finding, listener)
-            }
+            (Finding::PartlyUp { stack }, ..) => self.about_half_a_stack(caller, stack),
             (Finding::Crowded, ..) if caller.is_human() => {
                 // `free` refuses the whole port if it may not signal one of the listeners.
                 let is_spared = |it: &&Listener| !matches!(it.source, Source::Process { .. });
                 match it.listeners.iter().find(is_spared) {
-                    Some(spared) => self.for_human(it, spared),
+                    Some(spared) => self.for_human(spared),
                     None => advise(
                         "Stop one of them yourself, or all of them with this:",
-                        format!("berth free {port} --force"),
+                        format!("berth free {port} --tree --force"),
                     ),
                 }
             }
             (Finding::TakenFromLessee, Some(lease), Some(listener))
                 if self.is_stale(lease)
                     && is_from(listener, lease.checkout.as_ref()) == Some(true)
-                    && self.owns_listener(caller, listener, None) =>
+                    && self.owns_listener(caller, listener) =>
             {
                 advise("The lessee is gone: take its lease.", format!("berth claim --port {port}"))
             }
             (Finding::Unmanaged, _, Some(listener))
-                if !it.assignment.is_checkouts() && self.owns_listener(caller, listener, None) =>
+                if !it.assignment.is_checkouts() && self.owns_listener(caller, listener) =>
             {
                 advise(
                     "berth may give this port to someone else. Move your server, or lease it.",
                     format!("berth adopt {port} --owner {}", adopter(caller)),
                 )
             }
-            (_, _, Some(first)) if caller.is_human() => self.for_human(it, first),
-            _ => self.for_agent(caller, it, finding),
+            (_, _, Some(first)) if caller.is_human() => self.for_human(first),
+            _ => self.for_agent(caller, it),
         }
+    }
+
+    fn about_stray(&self, caller: &Caller, lease: &Lease, server: &Listener) -> Advisory {
+        let (port, stray) = (lease.port, server.port);
+        let is_there = format!("Its server is on {stray}, not {port}, so look for it there.");
+        if self.owns_lease(caller, lease) {
+            let text = format!(
+                "You claimed {port}, but your {} is on {stray}. {} Or keep it there, and lease \
+                 that port.",
+                server.title().unwrap_or("server"),
+                self.way_to_move(caller, server, port),
+            );
+            advise(text, format!("berth adopt {stray} --owner {}", adopter(caller)))
+        } else if caller.is_human() {
+            let text = format!("{is_there} This drops the unused lease, and stops nothing:");
+            advise(text, format!("berth release --port {port} --force"))
+        } else {
+            let text = format!("{is_there} Only its owner can move it: otherwise ask a human.");
+            advise(text, format!("berth who {stray}"))
+        }
+    }
+
+    fn about_left_behind(&self, caller: &Caller, it: &Situation, listener: &Listener) -> Advisory {
+        if caller.is_human() {
+            return self.for_human(listener);
+        }
+        // An agent's own server is left behind only when its checkout was deleted.
+        if listener.place.deleted || self.adoptable(caller, it, Adopter::Session).is_err() {
+            return self.for_agent(caller, it);
+        }
+        advise(
+            "Its agent is gone, and it runs in this checkout. Adopt it, and it is yours to use or \
+             to stop:",
+            format!("berth adopt {} --owner session", it.port),
+        )
+    }
+
+    /// berth does not know how a stack is started, but it knows how to stop the part that is up.
+    fn about_half_a_stack(&self, caller: &Caller, stack: &Name) -> Advisory {
+        let stop = |listener: &Listener| match (listener.container(), caller.is_human()) {
+            _ if !caller.is_human() && !self.owns_listener(caller, listener) => None,
+            (Some(container), _) => Some(container.stop_command()),
+            (None, true) => listener.lineage().map(|_| self.free_command(listener)),
+            (None, false) => Some(self.command_detail(&self.command_of(caller, listener)?).kill()),
+        };
+        let commands: Option<BTreeSet<String>> = self.servers_of(stack).iter().map(stop).collect();
+        match commands {
+            Some(commands) => advise(
+                format!("Start the rest of {stack}. If nobody needs it, stop the part that is up:"),
+                Vec::from_iter(commands).join("; "),
+            ),
+            None if caller.is_human() => advise(
+                format!("Start the rest of {stack}, or take this port out of it in the policy."),
+                "berth ls",
+            ),
+            None => advise(
+                format!("{stack} is not yours: ask a human to start the rest of it."),
+                "berth ls",
+            ),
+        }
+    }
+
+    /// The `free` that goes through for a server, and leaves no watcher to start it again.
+    fn free_command(&self, listener: &Listener) -> String {
+        let command = self.command_of(&Caller::OPERATOR, listener);
+        let has_launcher =
+            command.zip(listener.source.process()).is_some_and(|(it, (id, _))| it.root != id);
+        let is_defended = self.defender(&Caller::OPERATOR, listener).is_some();
+        let (tree, force) =
+            (if has_launcher { " --tree" } else { "" }, if is_defended { " --force" } else { "" });
+        format!("berth free {}{tree}{force}", listener.port)
     }
 
     /// How a server that ignored its claim gets to `port`. It may have been started by `berth run`
@@ -135,8 +198,7 @@ impl World<'_> {
         }
     }
 
-    fn for_human(&self, it: &Situation, listener: &Listener) -> Advisory {
-        let free = format!("berth free {}", it.port);
+    pub(super) fn for_human(&self, listener: &Listener) -> Advisory {
         match &listener.source {
             Source::Container(container) => match self.removal_with(listener) {
                 Some(removal) => advise(removal.text(), removal.command()),
@@ -154,46 +216,55 @@ impl World<'_> {
                 "berth cannot stop it. Reserve the port in the policy, or use another.",
                 ANOTHER_PORT,
             ),
-            Source::Process { .. } => match self.defender(&Caller::OPERATOR, listener, it.lease) {
-                Some(agent) => advise(
-                    format!("Ask {} to move its server, or stop it regardless:", agent.record()),
-                    format!("{free} --force"),
-                ),
-                None if listener.place.site.is_some() && !listener.place.deleted => advise(
-                    "Stop the server. `berth run -- COMMAND` starts it on its own checkout's port.",
-                    free,
-                ),
-                None => advise("Stop the server if it is not needed.", free),
-            },
+            Source::Process { lineage, .. } if lineage.is_supervised_by_pm2() => advise(
+                "pm2 would start it again. Find its name with this, and run `pm2 stop NAME`:",
+                "pm2 list",
+            ),
+            Source::Process { .. } => {
+                let text = match self.defender(&Caller::OPERATOR, listener) {
+                    Some(agent) => format!("Ask {} to move its server, or stop it regardless:", agent.record()),
+                    None if self.is_left_behind(listener) => "Stop it if it is not needed.".into(),
+                    None if listener.place.site.is_some() => {
+                        "Stop the server. `berth run -- COMMAND` starts it on its own checkout's port.".into()
+                    }
+                    None => "Stop the server if it is not needed.".into(),
+                };
+                advise(text, self.free_command(listener))
+            }
         }
     }
 
-    fn for_agent(&self, caller: &Caller, it: &Situation, finding: &Finding) -> Advisory {
-        let own = it.listeners.iter().find(|own| self.owns_listener(caller, own, it.lease));
-        let leftover =
-            matches!(finding, Finding::OrphanListener | Finding::OrphanLease | Finding::Overstay);
-        if let Some(container) = own.and_then(Listener::container) {
-            let text = format!(
-                "The container {} is yours. Stop it and, if you still need it, start it on its own \
-                 checkout's port with `berth run -- COMMAND`.",
-                container.name
-            );
-            return advise(text, container.stop_command());
-        }
-        match own.map(|own| self.holder(own).process()) {
-            Some(server) => advise(
-                format!(
-                    "{server} is yours. Stop it and, if you still need it, start it on its own \
-                     checkout's port with `berth run -- COMMAND`."
+    fn for_agent(&self, caller: &Caller, it: &Situation) -> Advisory {
+        let Some(own) = it.listeners.iter().find(|own| self.owns_listener(caller, own)) else {
+            let is_leftover = it.listeners.iter().any(|it| self.is_left_behind(it))
+                || it.lease.is_some_and(|lease| self.is_orphaned(lease) || self.is_stale(lease));
+            return match is_leftover {
+                true => advise(
+                    "It is not yours: leave it running, and ask a human to stop it.",
+                    "berth tidy --dry-run",
                 ),
-                "berth env",
-            ),
-            None if leftover => advise(
-                "It is not yours: leave it running, and ask a human to stop it.",
-                "berth tidy --dry-run",
+                false => advise(
+                    "It is not yours: leave it running. Use another port, or ask a human to clear \
+                     this one.",
+                    ANOTHER_PORT,
+                ),
+            };
+        };
+        let server = self.holder(own).process();
+        let kill = || Some(self.command_detail(&self.command_of(caller, own)?).kill());
+        match own.container().map(|container| container.stop_command()).or_else(kill) {
+            Some(stop) if own.place.deleted => {
+                advise(format!("{server} is yours, and its checkout is gone. This stops it:"), stop)
+            }
+            Some(stop) => advise(
+                format!(
+                    "{server} is yours. If you still need it, start it again on its own checkout's \
+                     port with `berth run -- COMMAND`. This stops it:"
+                ),
+                stop,
             ),
             None => advise(
-                "It is not yours: leave it running. Use another port, or ask a human to clear this one.",
+                format!("{server} is this session's own process. Close the port from inside it."),
                 ANOTHER_PORT,
             ),
         }

@@ -2,18 +2,18 @@
 
 use berth_proto::events::EventKind;
 use berth_proto::limits::DYNAMIC_PORTS;
-use berth_proto::ops::{Adopt, Adopter, Claim, Launch, RunPort};
+use berth_proto::ops::{Claim, Launch, RunPort};
 use berth_proto::records::Kind;
 use berth_proto::text::count;
 use berth_proto::{Code, Error, Name, Note, Port, Result};
 
 use super::assignment::Assignment;
 use super::draft::Draft;
-use super::facts::Listener;
+use super::facts::{Listener, is_from};
 use super::identity::Caller;
-use super::ownership::is_from;
-use super::registry::{Lease, Owner, Seat};
+use super::registry::{Lease, Seat};
 use super::seats::Need;
+use super::states::Situation;
 use super::world::World;
 
 /// What a claim asks for.
@@ -44,29 +44,29 @@ impl TryFrom<&Claim> for Want {
 }
 
 /// Whether the numbering, and not its lessee, says which role a port of this kind plays.
-fn is_numbered(kind: Kind) -> bool {
+pub(super) fn is_numbered(kind: Kind) -> bool {
     matches!(kind, Kind::Block | Kind::Overflow)
 }
 
 impl World<'_> {
     /// Whether a lease keeps others from its port.
-    fn blocks(&self, lease: &Lease) -> bool {
+    pub(super) fn blocks(&self, lease: &Lease) -> bool {
         !self.is_stale(lease) && !self.is_orphaned(lease)
     }
 
-    /// Whether a listener is the caller's own, or shows no owner and runs in its checkout.
-    fn is_own_server(&self, caller: &Caller, listener: &Listener) -> bool {
-        let here = is_from(listener, caller.site.as_ref().map(|site| &site.id));
-        match self.starter(listener) {
-            Some(owner) => self.registry.same_owner(&owner, &caller.owner) && here != Some(false),
-            None => here == Some(true),
+    /// Whether a listener is the caller's own, or shows no owner and serves its checkout.
+    fn may_lease_over(&self, caller: &Caller, it: &Situation, listener: &Listener) -> bool {
+        let is_elsewhere = is_from(listener, caller.site.as_ref().map(|it| &it.id)) == Some(false);
+        match self.owner_of(listener) {
+            Some(owner) => self.registry.same_owner(&owner, &caller.owner) && !is_elsewhere,
+            None => self.serves(caller, it, listener),
         }
     }
 
     /// Why the caller may not have a port, if it may not.
     fn obstacle(&self, caller: &Caller, port: Port, way_forward: &str) -> Option<Error> {
-        let listeners = self.users_of(port);
-        let stranger = listeners.iter().find(|it| !self.is_own_server(caller, it));
+        let it = self.situation(port);
+        let stranger = it.listeners.iter().find(|own| !self.may_lease_over(caller, &it, own));
         let lease = self.lease(port).filter(|lease| {
             !self.registry.same_owner(&lease.owner, &caller.owner) && self.blocks(lease)
         });
@@ -75,7 +75,9 @@ impl World<'_> {
             (None, Some(listener)) => format!("{port} is in use by {}", self.describe(listener)),
             (None, None) => return None,
         };
-        let otherwise = if caller.is_human() {
+        let otherwise = if stranger.is_some_and(|it| self.is_left_behind(it)) {
+            format!("it was left behind, and `berth who {port}` says what to do")
+        } else if caller.is_human() {
             format!("`berth who {port}` says more")
         } else {
             "leave this one alone, or ask a human".into()
@@ -136,7 +138,7 @@ impl World<'_> {
         ))
     }
 
-    fn not_yours(&self, port: Port, verdict: &str) -> String {
+    pub(super) fn not_yours(&self, port: Port, verdict: &str) -> String {
         let purpose = self.purpose(&self.situation(port)).into_iter().next();
         format!("{port} {verdict}{}", purpose.map(|it| format!(": {it}")).unwrap_or_default())
     }
@@ -157,6 +159,7 @@ impl World<'_> {
             process: None,
             guests: Vec::new(),
             moved_from: None,
+            adopted: false,
         }
     }
 
@@ -212,10 +215,9 @@ impl Draft<'_> {
                 self.warnings.extend(obstacle.map(|error| error.message));
                 let note = fresh.note.clone().or(own.note.clone());
                 // A subagent in another checkout renews the lease, and does not move it.
-                let renewed = match own.checkout.is_some()
-                    && own.checkout != fresh.checkout
-                    && own.role.is_none()
-                {
+                let is_elsewhere =
+                    own.checkout.is_some() && own.checkout != fresh.checkout && own.role.is_none();
+                let renewed = match is_elsewhere || own.adopted {
                     true => Lease { note, expires: fresh.expires, ..own },
                     false => Lease {
                         created: own.created,
@@ -269,9 +271,9 @@ impl Draft<'_> {
         }
         let mut already_up = None;
         if let Some(port) = port.filter(|_| !matches!(choice, RunPort::NoClaim)) {
-            let (world, checkout) = (self.world(), seat.as_ref().map(|seat| &seat.site.id));
-            let listeners = world.users_of(port);
-            if listeners.iter().any(|listener| is_from(listener, checkout) == Some(true)) {
+            let world = self.world();
+            let it = world.situation(port);
+            if it.listeners.iter().any(|listener| world.serves(caller, &it, listener)) {
                 already_up = Some(world.record(caller, port));
             } else {
                 self.lease_to_command(caller, seat.as_ref(), port)?;
@@ -308,62 +310,5 @@ impl Draft<'_> {
         let since = caller.process.map_or(fresh.since, |process| process.started);
         self.replace_lease(Lease { process: caller.process, since, ..fresh }, EventKind::Claimed);
         Ok(())
-    }
-
-    pub fn adopt(&mut self, caller: &Caller, request: &Adopt) -> Result<Lease> {
-        let (world, port) = (self.world(), request.port);
-        let listeners = world.users_of(port);
-        let Some(listener) = listeners.first() else {
-            return Err(Error::not_found(format!("nothing listens on {port}"))
-                .hint("`berth claim` leases a port before its server starts."));
-        };
-        if listener.is_switchboard() {
-            return Err(world.switchboard_refusal(port, "it is nobody's server to adopt"));
-        }
-        if let Some(lease) = world.lease(port) {
-            return Err(Error::conflict(format!("{port} is already {}", world.leasing(lease))));
-        }
-        let is_own = |it: &Listener| match world.starter(it) {
-            Some(owner) => self.registry.same_owner(&owner, &caller.owner),
-            None => world.is_own_server(caller, it),
-        };
-        let owner = match (request.owner, listeners.iter().find(|it| !is_own(it))) {
-            (Adopter::Human, _) => Owner::Human,
-            (Adopter::Session, _) if caller.is_human() => {
-                return Err(Error::invalid("there is no agent session here to own the lease")
-                    .hint("A person adopts with --owner human."));
-            }
-            (Adopter::Session, Some(stranger)) => {
-                let why =
-                    format!("{port} is not this session's: it is {}", world.describe(stranger));
-                return Err(Error::conflict(why).hint("Leave it running; a human can adopt it."));
-            }
-            (Adopter::Session, None) => caller.owner.clone(),
-        };
-        // The lease goes with the port's checkout, else with the server's.
-        let assignment = world.assignment(port);
-        let runs_in = listener.place.site.as_ref().filter(|_| !listener.place.deleted);
-        let is_entitled = |site| world.belongs_to(assignment, site) == Some(true);
-        if request.owner == Adopter::Session
-            && assignment.is_checkouts()
-            && !runs_in.or(caller.site.as_ref()).is_some_and(is_entitled)
-        {
-            return Err(Error::conflict(world.not_yours(port, "is not this server's to keep"))
-                .hint("Restart it on its own checkout's port with `berth run -- COMMAND`."));
-        }
-        let site = assignment.seat().map(|seat| &seat.site).or(runs_in).cloned();
-        let lessee = Caller { owner, process: None, directory: listener.place.cwd.clone(), site };
-        self.revive(caller);
-        let seat = self.seat(&lessee, Need::Slot)?;
-        let world = self.world();
-        let lease = world.new_lease(&lessee, seat.as_ref(), port);
-        if let Some(role) = &request.role {
-            self.policy
-                .require_role(seat.as_ref().and_then(|it| world.project_of(&it.site)), role)?;
-        }
-        let role = if lease.kind.is_some_and(is_numbered) { &lease.role } else { &request.role };
-        let lease = Lease { role: role.clone(), note: request.note.clone(), ..lease };
-        self.replace_lease(lease.clone(), EventKind::Adopted);
-        Ok(lease)
     }
 }

@@ -8,7 +8,7 @@ use berth_proto::Port;
 use berth_proto::details::{Health, Protocol};
 use berth_proto::text::shell_word;
 
-use super::facts::Lineage;
+use super::lineage::Lineage;
 
 /// All that the engines which answer have, stopped containers included.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,7 +6,8 @@ use berth_proto::text::list;
 
 use super::assignment::Assignment;
 use super::facts::{Listener, Source, is_container_forwarder};
-use super::registry::{Lease, Seat};
+use super::identity::{Doubt, Provenance};
+use super::registry::{Lease, Owner, Seat};
 use super::stacks::detail;
 use super::states::{Finding, Situation, is_dashboard};
 use super::world::World;
@@ -17,6 +18,7 @@ impl World<'_> {
         for listener in it.listeners.iter() {
             lines.push(self.listening(listener));
             lines.extend(self.origin(listener));
+            lines.extend(self.abandonment(listener));
             lines.extend(listener.container().and_then(|it| detail(it).trouble()));
         }
         if it.listeners.is_empty() {
@@ -65,17 +67,43 @@ impl World<'_> {
     }
 
     fn origin(&self, listener: &Listener) -> Option<String> {
-        let by = self.starter(listener).map(|owner| {
-            let gone =
-                if self.is_alive(&owner, self.start_time(listener)) { "" } else { " (gone)" };
-            format!(" by {}{gone}", owner.record())
-        });
-        let place = listener.place.cwd.as_ref().map(|cwd| {
+        let named = |owner: &Owner, since| {
+            let gone = if self.is_alive(owner, since) { "" } else { " (gone)" };
+            format!("{}{gone}", owner.record())
+        };
+        let adoption = self.adoption_of(listener);
+        let starter =
+            if adoption.is_some() { self.starter(listener) } else { self.owner_of(listener) };
+        let mut line = String::new();
+        if let Some(owner) = &starter {
+            line += &format!(" by {}", named(owner, self.start_time(listener)));
+        }
+        if let Some(cwd) = &listener.place.cwd {
             let deleted = if listener.place.deleted { ", which was deleted" } else { "" };
-            format!(" in {}{deleted}", self.probe.show(cwd))
-        });
-        (by.is_some() || place.is_some())
-            .then(|| format!("started{}{}", by.unwrap_or_default(), place.unwrap_or_default()))
+            line += &format!(" in {}{deleted}", self.probe.show(cwd));
+        }
+        let is_starters = |it: &&Lease| {
+            starter.as_ref().is_some_and(|by| self.registry.same_owner(by, &it.owner))
+        };
+        match (adoption.filter(|it| !is_starters(it)), self.provenance(listener)) {
+            (Some(lease), _) => {
+                line += &format!(", and adopted by {}", named(&lease.owner, lease.created))
+            }
+            (None, Provenance::Doubtful { doubt: Doubt::Host(host), .. }) => {
+                line +=
+                    &format!(", owner unknown: {host} hands an agent's markers to whoever uses it");
+            }
+            (None, Provenance::Doubtful { doubt: Doubt::Nested, .. }) => {
+                line += ", owner unknown: it has the markers of two agents";
+            }
+            (None, _) => {}
+        }
+        (!line.is_empty()).then(|| format!("started{line}"))
+    }
+
+    fn abandonment(&self, listener: &Listener) -> Option<String> {
+        let what = if listener.place.deleted { "checkout" } else { "agent" };
+        self.is_left_behind(listener).then(|| format!("it was left behind: its {what} is gone"))
     }
 
     pub(super) fn leasing(&self, lease: &Lease) -> String {
@@ -133,8 +161,8 @@ impl World<'_> {
             Finding::OrphanLease => "the lease's checkout was deleted".into(),
             Finding::Squatter => "the listener runs in another checkout".into(),
             Finding::Overstay | Finding::Stale => format!("the lease ran out at {:.0}", expires?),
-            Finding::Strayed { port, server } => {
-                let (owner, name) = (it.lease?.owner.record(), server.title()?);
+            Finding::Strayed { server } => {
+                let (owner, name, port) = (it.lease?.owner.record(), server.title()?, server.port);
                 format!("{owner} claimed {}, but its {name} is on {port}", it.port)
             }
             Finding::OnUsualPort => {

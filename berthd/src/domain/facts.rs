@@ -6,12 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use berth_proto::Port;
-use berth_proto::agents::{self, Markers};
 use berth_proto::details::Protocol;
 use jiff::Timestamp;
 
 use super::containers::{Container, Inventory};
-use super::registry::{ProcessId, Site, Uptime};
+pub use super::lineage::{Ancestor, FormerHost, Lineage};
+use super::registry::{CheckoutId, ProcessId, Site, Uptime};
 
 /// Programs that hold a port only on a container's behalf, by the start of their name.
 const FORWARDERS: [&str; 15] = [
@@ -62,8 +62,16 @@ pub trait Probe {
     fn survey(&self);
     fn is_running(&self, process: ProcessId) -> bool;
     fn presence(&self, site: &Site) -> Presence;
+    /// The ports that processes in this checkout may listen on. It costs less than a survey.
+    fn bound_from(&self, site: &Site) -> BTreeSet<Port>;
     /// Where a process runs.
     fn place(&self, process: ProcessId) -> Place;
+    /// A process and its ancestors as they are now. It is empty if the process has gone.
+    fn lineage(&self, process: ProcessId) -> Lineage;
+    /// The processes that this one has started, and that belong to the same user.
+    fn children(&self, process: ProcessId) -> Vec<Ancestor>;
+    /// How many bytes of memory a process has resident.
+    fn memory(&self, process: ProcessId) -> u64;
     /// A process's command line. It may hold secrets, so it is never kept or published.
     fn arguments(&self, process: ProcessId) -> Vec<String>;
     /// The innermost checkout around a real path.
@@ -97,6 +105,7 @@ impl Presence {
 /// A process with its workers, or a container.
 #[derive(Clone, Debug)]
 pub struct Listener {
+    pub port: Port,
     pub addresses: Vec<String>,
     pub protocol: Protocol,
     pub source: Source,
@@ -109,6 +118,14 @@ impl Listener {
         match &self.source {
             Source::Process { title, .. } => Some(title),
             other => other.process().map(|(_, name)| name),
+        }
+    }
+
+    /// The listening process, with the ancestors that it had when berth first saw it.
+    pub fn lineage(&self) -> Option<&Lineage> {
+        match &self.source {
+            Source::Process { lineage, .. } => Some(lineage),
+            _ => None,
         }
     }
 
@@ -179,18 +196,7 @@ pub struct Place {
     pub deleted: bool,
 }
 
-/// A process and its readable ancestors, innermost first.
-#[derive(Clone, Debug, Default)]
-pub struct Lineage(pub Vec<Ancestor>);
-
-#[derive(Clone, Debug)]
-pub struct Ancestor {
-    pub id: ProcessId,
-    pub name: String,
-    /// The agent whose program this is.
-    pub program: Option<&'static agents::Agent>,
-    /// None when its environment is hidden or erased.
-    pub markers: Option<Markers>,
-    /// The processes that its markers name as agents, if those pids mean anything here.
-    pub named: Vec<ProcessId>,
+/// Whether a listener runs in a checkout; none if either is unknown.
+pub fn is_from(listener: &Listener, checkout: Option<&CheckoutId>) -> Option<bool> {
+    Some(listener.place.site.as_ref()?.id == *checkout?)
 }

@@ -1,15 +1,77 @@
-//! Whether `free` may signal what listens on a port.
+//! What `free` may signal.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use berth_proto::ops::{FreeCommands, Remaining};
+use berth_proto::records::Advisory;
+use berth_proto::text::{excerpt, shell_word};
 use berth_proto::{Error, Port, Result};
 
-use super::facts::{Ancestor, Lineage, Listener, Source};
+use super::advice::advise;
+use super::commands::Command;
+use super::facts::{Ancestor, Lineage, Listener, Source, is_from};
 use super::identity::Caller;
-use super::ownership::is_from;
-use super::registry::{Lease, Owner};
+use super::registry::{Owner, Site};
 use super::world::World;
 
-/// Programs that hold sockets on behalf of everything else.
-const INDISPENSABLE: [&str; 3] = ["berthd", "systemd", "launchd"];
+/// The part of macOS that holds 5000 and 7000 while AirPlay Receiver is on.
+const CONTROL_CENTER: &str = "ControlCenter";
+
+/// Which commands a person wants stopped.
+#[derive(Clone, Copy)]
+pub enum Selection<'a> {
+    Port(Port),
+    /// Those of the checkout with this root.
+    Checkout(&'a Path),
+    LeftBehind,
+}
+
+impl<'a> TryFrom<&'a FreeCommands> for Selection<'a> {
+    type Error = Error;
+
+    fn try_from(request: &'a FreeCommands) -> Result<Self> {
+        match (request.port, &request.checkout, request.left_behind) {
+            (Some(port), None, false) => Ok(Self::Port(port)),
+            (None, Some(root), false) => Ok(Self::Checkout(Path::new(root))),
+            (None, None, true) => Ok(Self::LeftBehind),
+            _ => Err(Error::invalid("give exactly one of port, checkout and leftBehind")),
+        }
+    }
+}
+
+/// A command to stop, with the chosen listeners that belong to it.
+pub struct Target {
+    pub command: Command,
+    pub listeners: Vec<Listener>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub targets: Vec<Target>,
+    pub spared: Vec<Remaining>,
+}
+
+impl Plan {
+    fn stop(&mut self, command: Command, listener: Listener) {
+        // A launcher's command takes in those of the servers that it started.
+        let mut listeners: Vec<Listener> = Vec::new();
+        let inner = self.targets.extract_if(.., |it| command.includes(it.command.root));
+        inner.for_each(|it| listeners.extend(it.listeners));
+        listeners.push(listener);
+        match self.targets.iter_mut().find(|it| it.command.includes(command.root)) {
+            Some(outer) => outer.listeners.extend(listeners),
+            None => self.targets.push(Target { command, listeners }),
+        }
+    }
+
+    fn spare(&mut self, ports: Vec<Port>, advisory: Advisory) {
+        match self.spared.iter_mut().find(|it| it.advisory == advisory) {
+            Some(same) => same.ports.extend(ports),
+            None => self.spared.push(Remaining::new(ports, advisory)),
+        }
+    }
+}
 
 impl World<'_> {
     /// Refuses a port that `free` must leave alone. `containers_unknown` says that an engine
@@ -22,59 +84,201 @@ impl World<'_> {
         containers_unknown: bool,
     ) -> Result<()> {
         let listeners = self.users_of(port);
-        for listener in listeners.iter() {
-            let (why, hint) = match &listener.source {
-                Source::Switchboard { .. } => {
-                    return Err(self.switchboard_refusal(port, "berth never signals that"));
-                }
-                Source::Container(container) => (
-                    "berth never signals a container, or what forwards for one",
-                    format!("Stop the container: {}", container.stop_command()),
-                ),
-                Source::Process { name, .. } if name != "ssh" || !containers_unknown => continue,
-                Source::Forwarder { .. } | Source::Process { .. } => (
-                    "it may forward for a container or run in one, and no engine says which",
-                    "Find the container with `docker ps`, and stop it with `docker stop`.".into(),
-                ),
-                Source::Foreign { .. } => (
-                    "berth never signals another user's process, or one that it cannot read",
-                    "Ask its owner, or use another port.".into(),
-                ),
-            };
-            let holder = self.describe(listener);
-            return Err(Error::conflict(format!("{port} is held by {holder}: {why}")).hint(hint));
-        }
-        let rival = listeners.iter().find_map(|it| self.defender(caller, it, self.lease(port)));
-        let why = match (&listeners[..], rival) {
+        listeners.iter().try_for_each(|it| self.require_signallable(it, containers_unknown))?;
+        let rival = listeners.iter().find_map(|it| self.defender(caller, it));
+        let host = listeners
+            .iter()
+            .filter_map(|it| it.lineage()?.0.first())
+            .find(|it| it.is_shared_host());
+        let why = match (&listeners[..], rival, host) {
             _ if force => return Ok(()),
-            ([], _) | ([_], None) => return Ok(()),
-            ([listener], Some(agent)) => format!(
+            (_, _, Some(host)) => format!(
+                "{port} is held by {} (pid {}), and stopping that would end all that runs in it",
+                host.host_name(),
+                host.id.pid
+            ),
+            ([], ..) | ([_], None, _) => return Ok(()),
+            ([listener], Some(agent), _) => format!(
                 "{port} belongs to {}, which is still running: it is held by {}",
                 agent.record(),
                 self.describe(listener)
             ),
-            (several, _) => {
+            (several, ..) => {
                 let holders: Vec<_> = several.iter().map(|it| self.describe(it)).collect();
                 format!("{port} is held by unrelated processes: {}", holders.join("; "))
             }
         };
-        Err(Error::conflict(why)
-            .hint(format!("`berth free {port} --force` goes ahead regardless.")))
+        Err(Error::conflict(why).hint("With --force, berth goes ahead regardless."))
+    }
+
+    /// Refuses a listener that no `--force` lets berth signal.
+    fn require_signallable(&self, listener: &Listener, containers_unknown: bool) -> Result<()> {
+        let port = listener.port;
+        let (why, hint) = match &listener.source {
+            Source::Switchboard { .. } => {
+                return Err(self.switchboard_refusal(port, "berth never signals that"));
+            }
+            Source::Container(container) => (
+                "berth never signals a container, or what forwards for one",
+                format!("Stop the container: {}", container.stop_command()),
+            ),
+            Source::Process { name, .. } if name == CONTROL_CENTER => (
+                "it is part of macOS, which would start it again",
+                "Turn off AirPlay Receiver in System Settings, or use another port.".into(),
+            ),
+            Source::Process { name, .. } if name != "ssh" || !containers_unknown => return Ok(()),
+            Source::Forwarder { .. } | Source::Process { .. } => (
+                "it may forward for a container or run in one, and no engine says which",
+                "Find the container with `docker ps`, and stop it with `docker stop`.".into(),
+            ),
+            Source::Foreign { .. } => (
+                "berth never signals another user's process, or one that it cannot read",
+                "Ask its owner, or use another port.".into(),
+            ),
+        };
+        let holder = self.describe(listener);
+        Err(Error::conflict(format!("{port} is held by {holder}: {why}")).hint(hint))
     }
 
     /// The other live agent whose server this is, or whose lease it serves.
-    pub fn defender(
-        &self,
-        caller: &Caller,
-        listener: &Listener,
-        lease: Option<&Lease>,
-    ) -> Option<Owner> {
-        let served = lease.filter(|it| {
-            !self.is_stale(it) && is_from(listener, it.checkout.as_ref()) != Some(false)
+    pub fn defender(&self, caller: &Caller, listener: &Listener) -> Option<Owner> {
+        let served = self.lease(listener.port).filter(|it| {
+            !self.is_stale(it)
+                && self.is_alive(&it.owner, it.created)
+                && is_from(listener, it.checkout.as_ref()) != Some(false)
+                && !self.is_left_behind(listener)
         });
         let mut agents =
             self.live_agent_of(listener).into_iter().chain(served.map(|it| it.owner.clone()));
-        agents.find(|it| it.agent().is_some() && !self.registry.same_owner(it, &caller.owner))
+        agents.find(|it| it.is_known_agent() && !self.registry.same_owner(it, &caller.owner))
+    }
+
+    /// Decides which commands are stopped, and says why the rest of a selection is not.
+    pub fn plan_free(
+        &self,
+        caller: &Caller,
+        selection: Selection,
+        force: bool,
+        containers_unknown: bool,
+    ) -> Result<Plan> {
+        let mut plan = Plan::default();
+        let listeners = self.selected(selection)?;
+        if let Selection::Port(port) = selection
+            && listeners.iter().all(|it| it.container().is_none())
+        {
+            self.permit_free(caller, port, force, containers_unknown)?;
+        }
+        for listener in listeners {
+            let port = listener.port;
+            let reason =
+                self.reason_to_spare(caller, &listener, selection, force, containers_unknown);
+            match (reason, self.command_of(caller, &listener)) {
+                (Some(advisory), _) => plan.spare(vec![port], advisory),
+                (None, Some(command)) => plan.stop(command, listener),
+                (None, None) if matches!(selection, Selection::Port(_)) => {
+                    let holder = self.describe(&listener);
+                    return Err(Error::conflict(format!("{port} is held by {holder}, which is no server"))
+                        .hint("--tree never stops an agent, a shared host such as pm2, or a parent of this command."));
+                }
+                // An agent or an editor that listens is not one of the checkout's servers.
+                (None, None) => {}
+            }
+        }
+        // A stack need not publish any port.
+        if let Selection::Checkout(root) = selection
+            && let Some(removal) = self.site_at(root).and_then(|site| self.removal(&site))
+        {
+            plan.spare(Vec::new(), advise(removal.text(), removal.command()));
+        }
+        Ok(plan)
+    }
+
+    fn reason_to_spare(
+        &self,
+        caller: &Caller,
+        listener: &Listener,
+        selection: Selection,
+        force: bool,
+        containers_unknown: bool,
+    ) -> Option<Advisory> {
+        let port = listener.port;
+        if let Some(container) = listener.container() {
+            let site = listener.place.site.as_ref().filter(|_| container.project.is_some());
+            return Some(match site.and_then(|site| self.removal(site)) {
+                Some(removal) => advise(removal.text(), removal.command()),
+                None => advise(
+                    "berth never signals a container. This stops it:",
+                    container.stop_command(),
+                ),
+            });
+        }
+        if let Err(refusal) = self.require_signallable(listener, containers_unknown) {
+            return Some(Advisory { text: format!("{}.", refusal.message), command: None });
+        }
+        let is_named = matches!(selection, Selection::Port(_));
+        let stack =
+            self.policy.shared_service(port).filter(|_| !is_named && !listener.place.deleted);
+        let why = match (self.defender(caller, listener), stack) {
+            _ if force => return None,
+            (Some(agent), _) => {
+                format!("It belongs to {}, which is still running.", agent.record())
+            }
+            (None, Some((stack, _))) => format!("It is part of the shared stack {stack}."),
+            (None, None) => return None,
+        };
+        Some(advise(
+            format!("{why} This stops it regardless:"),
+            format!("berth free {port} --tree --force"),
+        ))
+    }
+
+    fn selected(&self, selection: Selection) -> Result<Vec<Listener>> {
+        let all = || {
+            self.probe.survey();
+            let published = self.probe.inventory().published(berth_proto::details::Protocol::Udp);
+            let ports: BTreeSet<Port> =
+                self.probe.bound().iter().copied().chain(published).collect();
+            ports.into_iter().flat_map(|port| self.users_of(port).to_vec())
+        };
+        let root = match selection {
+            Selection::Port(port) => return Ok(self.users_of(port).to_vec()),
+            Selection::LeftBehind => {
+                return Ok(all().filter(|it| self.is_left_behind(it)).collect());
+            }
+            Selection::Checkout(root) => root,
+        };
+        let site = self.site_at(root);
+        let visitor = Caller { site: site.clone(), ..Caller::OPERATOR };
+        let is_there = |listener: &Listener| match (&listener.place.site, &site) {
+            (Some(own), Some(site)) => self.is_part_of(own, site) || own.root == site.root,
+            (Some(own), None) => *own.root == *root,
+            // A checkout that never had ports is known only by the directories of its servers.
+            (None, _) if listener.place.deleted => {
+                listener.place.cwd.as_ref().is_some_and(|it| it.starts_with(root))
+            }
+            (None, _) => {
+                let it = self.situation(listener.port);
+                let is_leased = it
+                    .lease
+                    .is_some_and(|it| it.checkout.as_ref() == site.as_ref().map(|it| &it.id));
+                site.is_some() && is_leased && self.serves(&visitor, &it, listener)
+            }
+        };
+        let listeners: Vec<Listener> =
+            all().filter(|it| is_there(it) && !self.is_ignored(it)).collect();
+        if site.is_none() && listeners.is_empty() {
+            let shown = excerpt(&self.probe.show(root));
+            return Err(Error::not_found(format!("{} is not a checkout", shell_word(&shown)))
+                .hint("`berth worktrees list` shows the checkouts that have ports."));
+        }
+        Ok(listeners)
+    }
+
+    /// The checkout whose root is this path, or was until it was deleted.
+    fn site_at(&self, root: &Path) -> Option<Site> {
+        let seated =
+            || self.registry.seats.iter().map(|it| &it.site).find(|it| *it.root == *root).cloned();
+        self.probe.site(root).filter(|site| *site.root == *root).or_else(seated)
     }
 
     /// Refuses a process that must never be signalled, forced or not.
@@ -85,14 +289,13 @@ impl World<'_> {
         is_foreign: bool,
         caller: &Lineage,
     ) -> Result<()> {
-        let is_recorded = self.registry.sessions.iter().any(|it| it.process == Some(target.id));
         let what = if is_foreign {
             "another user's"
         } else if caller.includes(target.id) {
             "your own shell or one of its parents"
-        } else if target.program.is_some() || is_recorded || target.named.contains(&target.id) {
+        } else if target.is_agent(self.registry) {
             "an agent's own process"
-        } else if target.id.pid == 1 || INDISPENSABLE.contains(&target.name.as_str()) {
+        } else if target.is_reaper() || target.name == "berthd" {
             "a system process"
         } else {
             return Ok(());

@@ -3,6 +3,8 @@
 //! A host has the directory and the environment of whoever happened to start it, so neither says
 //! anything about the commands that run under it.
 
+use berth_proto::agents::Markers;
+
 use super::facts::{Ancestor, Lineage};
 
 /// Multiplexers, process managers and terminals. A name that ends in `*` is only the start of one.
@@ -12,6 +14,8 @@ const HOSTS: &str = "abduco, alacritty, dtach, emacs, foot, ghostty, gnome-termi
 /// Editors that have terminals, and that forward ports too.
 const GRAPHICAL_EDITORS: &str = "code, code helper*, code-insiders, code-server, codium, cursor, \
     cursor helper*, windsurf, windsurf helper*, zed, zed-*";
+/// Agents that live inside an editor, and have no process of their own below it.
+const EDITOR_AGENTS: [&str; 3] = ["cline", "copilot", "cursor"];
 
 /// Whether a process's name is in a list such as [`HOSTS`], whatever its case.
 pub(super) fn is_listed(name: &str, list: &str) -> bool {
@@ -29,6 +33,22 @@ impl Ancestor {
     pub fn is_graphical_editor(&self) -> bool {
         is_listed(&self.name, GRAPHICAL_EDITORS)
     }
+
+    /// A host's name without what it adds to its title, as in `tmux: server` and `PM2 v6.0.1`.
+    pub fn host_name(&self) -> String {
+        self.name.split([':', ' ']).next().unwrap_or_default().to_lowercase()
+    }
+
+    /// The process as it would be if it had inherited none of these markers.
+    fn without(&self, inherited: &[&Markers]) -> Self {
+        let markers = self.markers.clone().map(|mut markers| {
+            inherited.iter().for_each(|it| markers.remove_shared_with(it));
+            markers
+        });
+        let mut named = self.named.clone();
+        named.retain(|it| markers.as_ref().is_some_and(|markers| markers.names_pid(it.pid)));
+        Self { markers, named, ..self.clone() }
+    }
 }
 
 impl Lineage {
@@ -36,5 +56,45 @@ impl Lineage {
     pub fn below_host(&self) -> &[Ancestor] {
         let host = self.0.iter().skip(1).position(Ancestor::is_shared_host);
         &self.0[..host.map_or(self.0.len(), |above_first| above_first + 1)]
+    }
+
+    /// The name of the shared host that the process was started in, with the outermost process
+    /// that is known to have been started there.
+    pub fn host(&self) -> Option<(String, &Ancestor)> {
+        let below = self.below_host();
+        let present = self.0.get(below.len()).map(Ancestor::host_name).zip(below.last());
+        present.or_else(|| {
+            below.iter().find_map(|it| Some((it.former_hosts.first()?.name.into(), it)))
+        })
+    }
+
+    pub fn is_supervised_by_pm2(&self) -> bool {
+        self.0.iter().find(|it| it.is_shared_host()).is_some_and(|it| it.host_name() == "pm2")
+    }
+
+    /// [`Lineage::below_host`], without the markers that came through a host. Only these say
+    /// whose the process is.
+    pub fn without_inherited(&self) -> Self {
+        let inherited = self.inherited();
+        Self(self.below_host().iter().map(|process| process.without(&inherited)).collect())
+    }
+
+    fn inherited(&self) -> Vec<&Markers> {
+        let (below, hosts) = self.0.split_at(self.below_host().len());
+        let mut inherited: Vec<&Markers> = hosts.iter().flat_map(|it| &it.markers).collect();
+        // tmux and pm2 also keep the variables of their clients, and hand those on. They all show
+        // in the first process that the host started.
+        if let (Some(first), Some(host)) = (below.last(), hosts.first()) {
+            let tool = first.markers.as_ref().and_then(Markers::agent).map(|agent| agent.tool);
+            let is_editors_agent =
+                host.is_graphical_editor() && tool.is_some_and(|it| EDITOR_AGENTS.contains(&it));
+            let is_agent = first.program.is_some() || is_editors_agent;
+            inherited.extend(first.markers.as_ref().filter(|_| !is_agent));
+        }
+        for process in below {
+            let handed = process.former_hosts.iter().map(|host| host.markers.as_ref());
+            inherited.extend(handed.filter_map(|markers| markers.or(process.markers.as_ref())));
+        }
+        inherited
     }
 }

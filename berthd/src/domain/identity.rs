@@ -1,8 +1,8 @@
-//! Who a process is: the human, or which agent.
+//! Who a process is: the human, which agent, or unknown.
 
 use std::path::PathBuf;
 
-use berth_proto::agents::{self, Markers, UNKNOWN_AGENT};
+use berth_proto::agents::{self, Markers, UNKNOWN_AGENT, UNKNOWN_OWNER};
 use berth_proto::rail::Bridge;
 use berth_proto::text::shorten;
 
@@ -10,6 +10,51 @@ use super::facts::{Ancestor, Lineage};
 use super::registry::{Agent, Owner, ProcessId, Registry, Site};
 
 const SESSION_ID_CHARS: usize = 256;
+/// Service managers, which become the parent of any process that has lost its own.
+const REAPERS: [&str; 2] = ["systemd", "launchd"];
+
+/// What a process and its ancestors prove about who started it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Provenance {
+    Proven(Owner),
+    /// It has an agent's markers, which may not be its starter's.
+    Doubtful {
+        doubt: Doubt,
+        /// The outermost process that the doubt covers, such as the shell of a tmux pane.
+        pane: ProcessId,
+    },
+    /// Its environment cannot be read, and no ancestor that could tell is left.
+    Hidden,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doubt {
+    /// It runs in this shared host, where anyone could have started it.
+    Host(String),
+    /// One agent ran inside another, and nothing is left to say which was the inner one.
+    Nested,
+}
+
+impl Provenance {
+    pub fn proven(self) -> Option<Owner> {
+        match self {
+            Self::Proven(owner) => Some(owner),
+            Self::Doubtful { .. } | Self::Hidden => None,
+        }
+    }
+
+    /// Whose leases the process would take. A pane in doubt is an owner apart from all others, with
+    /// no more rights than an agent.
+    pub fn acts_as(self) -> Option<Owner> {
+        match self {
+            Self::Doubtful { pane, .. } => {
+                let tool = UNKNOWN_OWNER.into();
+                Some(Owner::Agent(Agent { tool, session: None, process: Some(pane) }))
+            }
+            other => other.proven(),
+        }
+    }
+}
 
 /// Who is asking, and about where.
 #[derive(Clone, Debug)]
@@ -35,6 +80,7 @@ impl Caller {
         let mut caller = self.clone();
         if let Owner::Agent(agent) = &mut caller.owner {
             let kind = agents::Agent::of_tool(&agent.tool);
+            let lineage = lineage.without_inherited();
             let own = lineage.markers().next().and_then(|markers| markers.session(kind));
             let id = own.or(reported).filter(|id| !id.is_empty());
             agent.session = id.map(session_id).or(agent.session.take());
@@ -44,8 +90,39 @@ impl Caller {
 }
 
 impl Lineage {
-    /// The agent that the process works for, if any. The innermost one wins.
+    pub fn provenance(&self, registry: &Registry) -> Provenance {
+        let Some(agent) = self.innermost_agent(registry) else {
+            // redis and puma erase their environment, but the shell that started them has one.
+            let is_witness = |(depth, it): (usize, &Ancestor)| {
+                it.markers.is_some() && (depth == 0 || !it.is_reaper())
+            };
+            let is_seen = self.0.iter().enumerate().any(is_witness);
+            return if is_seen { Provenance::Proven(Owner::Human) } else { Provenance::Hidden };
+        };
+        let Some((host, pane)) = self.host() else { return self.unless_nested(agent, registry) };
+        let own = self.without_inherited();
+        match own.innermost_agent(registry) {
+            Some(agent) => own.unless_nested(agent, registry),
+            None => Provenance::Doubtful { doubt: Doubt::Host(host), pane: pane.id },
+        }
+    }
+
+    /// The markers of two agents say which is the inner one only while its process is an ancestor.
+    fn unless_nested(&self, agent: Agent, registry: &Registry) -> Provenance {
+        let mixed = self.0.iter().rfind(|it| it.markers.as_ref().is_some_and(Markers::are_mixed));
+        match mixed.filter(|_| !self.0.iter().any(|it| it.is_agent(registry))) {
+            Some(outermost) => Provenance::Doubtful { doubt: Doubt::Nested, pane: outermost.id },
+            None => Provenance::Proven(Owner::Agent(agent)),
+        }
+    }
+
+    /// The agent that the process is proven to work for.
     pub fn agent(&self, registry: &Registry) -> Option<Agent> {
+        self.provenance(registry).proven()?.agent().cloned()
+    }
+
+    /// The innermost agent that anything in the lineage points to, inherited or not.
+    fn innermost_agent(&self, registry: &Registry) -> Option<Agent> {
         self.0.iter().enumerate().find_map(|(depth, process)| {
             agent_process(process, registry).or_else(|| marked_agent(&self.0[depth..], registry))
         })
@@ -54,8 +131,10 @@ impl Lineage {
     /// The agent that an MCP bridge acts for. The bridge's own session id is frozen when it
     /// starts, so what the hooks say of its parent comes first.
     pub fn bridged_agent(&self, bridge: &Bridge, registry: &Registry) -> Agent {
-        let parent = self.0.get(1);
-        let mut launchers = self.0.iter().skip(1).take(3);
+        // An editor that starts the bridge is a shared host, and still the bridge's parent.
+        let own = self.without_inherited();
+        let parent = own.0.get(1).or(self.0.get(1));
+        let mut launchers = own.0.iter().skip(1).take(3);
         let host = parent
             .filter(|parent| registry.hooked_session(parent.id).is_some())
             .or_else(|| launchers.find(|process| process.program.is_some()));
@@ -68,7 +147,7 @@ impl Lineage {
         if let Some(thread) = bridge.thread_id.as_deref().filter(|id| !id.is_empty()) {
             return Agent { tool: "codex".into(), session: Some(session_id(thread)), process };
         }
-        let marked = marked_agent(&self.0, registry)
+        let marked = marked_agent(&own.0, registry)
             .filter(|marked| recorded.as_ref().is_none_or(|host| host.tool == marked.tool));
         let unknown = || Agent { tool: UNKNOWN_AGENT.tool.into(), session: None, process: None };
         let agent = marked.or(recorded).unwrap_or_else(unknown);
@@ -82,6 +161,26 @@ impl Lineage {
 
     pub fn includes(&self, process: ProcessId) -> bool {
         self.0.iter().any(|ancestor| ancestor.id == process)
+    }
+}
+
+impl Owner {
+    /// Whether it is an agent, and not a pane in which anyone may be typing.
+    pub fn is_known_agent(&self) -> bool {
+        self.agent().is_some_and(|agent| agent.tool != UNKNOWN_OWNER)
+    }
+}
+
+impl Ancestor {
+    pub fn is_reaper(&self) -> bool {
+        self.id.pid == 1 || REAPERS.contains(&self.name.as_str())
+    }
+
+    /// Whether it is an agent's own process, and not only one that an agent started.
+    pub fn is_agent(&self, registry: &Registry) -> bool {
+        self.program.is_some()
+            || self.named.contains(&self.id)
+            || registry.sessions.of_process(self.id).next().is_some()
     }
 }
 
@@ -146,6 +245,7 @@ mod tests {
             program: agents::Agent::of_executable(name),
             markers: Some(Markers::from_environment(variables.iter().copied())),
             named: Vec::new(),
+            former_hosts: Vec::new(),
         }
     }
 
@@ -169,6 +269,17 @@ mod tests {
         let chain = [process(3, "vite", &CLAUDE[..1]), process(2, "turbo", &CLAUDE)];
         let agent = Lineage(chain.into()).agent(&Registry::default()).unwrap();
         assert_eq!(describe(agent), r#"claude-code Some("outer") None"#);
+    }
+
+    #[test]
+    fn an_editors_own_agent_counts_but_its_terminals_marker_does_not() {
+        let in_editor = |variables| {
+            let chain = vec![process(3, "bash", variables), process(2, "cursor", &[])];
+            Lineage(chain).provenance(&Registry::default()).acts_as().unwrap().record().tool
+        };
+        assert_eq!(in_editor(&[("CURSOR_AGENT", "1")]), "cursor");
+        assert_eq!(in_editor(&[("CLAUDECODE", "1")]), "unknown");
+        assert_eq!(in_editor(&[]), "human");
     }
 
     #[test]

@@ -3,11 +3,14 @@
 //! Nothing here touches a clock, a disk or a socket. It asks a [`facts::Probe`].
 
 pub mod admission;
+mod adoption;
 mod advice;
 pub mod assignment;
 mod checkout_name;
 pub mod claims;
+pub mod commands;
 pub mod containers;
+mod details;
 pub mod draft;
 mod evidence;
 pub mod facts;
@@ -16,7 +19,10 @@ mod hosts;
 pub mod housekeeping;
 pub mod identity;
 pub mod isolation;
+mod lineage;
 mod ownership;
+#[cfg(test)]
+mod ownership_properties;
 pub mod policy;
 pub mod projects;
 #[cfg(test)]
@@ -30,6 +36,7 @@ pub mod seats;
 mod sessions;
 pub mod stacks;
 mod states;
+mod strays;
 pub mod table;
 mod variables;
 pub mod world;

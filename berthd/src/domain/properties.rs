@@ -16,7 +16,7 @@ use proptest::test_runner::RngSeed;
 use super::claims::Want;
 use super::containers::{Container, Inventory};
 use super::draft::Draft;
-use super::facts::{Listener, Place, Presence, Probe, Source};
+use super::facts::{Ancestor, Lineage, Listener, Place, Presence, Probe, Source};
 use super::identity::Caller;
 use super::policy::Policy;
 use super::policy::defaults::System;
@@ -43,12 +43,12 @@ const POLICY: &str = r#"
 const FORBIDDEN: [u16; 9] = [10090, 10091, 10076, 11101, 12002, 10093, 10078, 12100, 10080];
 
 #[derive(Default)]
-struct Machine {
+pub(super) struct Machine {
     hours: i64,
     bound: BTreeSet<Port>,
     udp_bound: BTreeSet<Port>,
     inventory: Inventory,
-    dead: BTreeSet<u32>,
+    pub(super) dead: BTreeSet<u32>,
     removed: BTreeSet<CheckoutId>,
 }
 
@@ -68,6 +68,7 @@ impl Probe for Machine {
     fn listeners(&self, port: Port) -> Rc<[Listener]> {
         let source = Source::Foreign { uid: None, process: None };
         let listener = Listener {
+            port,
             addresses: Vec::new(),
             protocol: Protocol::Tcp,
             source,
@@ -108,6 +109,22 @@ impl Probe for Machine {
 
     fn place(&self, _: ProcessId) -> Place {
         Place::default()
+    }
+
+    fn bound_from(&self, _: &Site) -> BTreeSet<Port> {
+        self.bound.clone()
+    }
+
+    fn lineage(&self, _: ProcessId) -> Lineage {
+        Lineage::default()
+    }
+
+    fn children(&self, _: ProcessId) -> Vec<Ancestor> {
+        Vec::new()
+    }
+
+    fn memory(&self, _: ProcessId) -> u64 {
+        0
     }
 
     fn arguments(&self, _: ProcessId) -> Vec<String> {
@@ -181,7 +198,7 @@ fn caller() -> impl Strategy<Value = Caller> {
     })
 }
 
-fn policy() -> Arc<Policy> {
+pub(super) fn policy() -> Arc<Policy> {
     let mut policy = Policy::parse(POLICY, &System::LINUX).unwrap();
     for project in &mut policy.projects {
         (project.root, project.exists) = (Some(format!("/{}", project.name).into()), true);

@@ -30,7 +30,7 @@ impl<'a> World<'a> {
         let attention = self.needs_attention(it, state);
         let live = it.listeners.first();
         let mine = match live {
-            Some(_) => it.listeners.iter().any(|own| self.owns_listener(caller, own, it.lease)),
+            Some(_) => it.listeners.iter().any(|own| self.owns_listener(caller, own)),
             None => it.lease.is_some_and(|lease| self.owns_lease(caller, lease)),
         };
 
@@ -124,7 +124,7 @@ impl<'a> World<'a> {
     pub fn holder(&self, listener: &Listener) -> Holder {
         let process = listener.source.process();
         let container = listener.container().map(|container| container.name.clone());
-        let owner = self.starter(listener).map(|owner| owner.record());
+        let owner = self.owner_of(listener).map(|owner| owner.record());
         let site = listener.place.site.as_ref();
         Holder {
             holder: container.clone().or(listener.title().map(Into::into)),

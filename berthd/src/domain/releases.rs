@@ -3,11 +3,13 @@
 use berth_proto::events::EventKind;
 use berth_proto::ops::{Ls, Release, Released, WorktreesPrune};
 use berth_proto::records::{PortRecord, WorktreeStatus};
+use berth_proto::text::count;
 use berth_proto::{Error, Name, Result};
 
 use super::draft::Draft;
 use super::facts::Presence;
 use super::identity::Caller;
+use super::policy::Project;
 use super::registry::{Lease, Seat, Slot};
 use super::world::World;
 
@@ -57,6 +59,23 @@ impl World<'_> {
         }
         let (listening, silent) = dead.into_iter().cloned().partition(|it| self.has_listener(it));
         Ok(Tombstones { silent, listening })
+    }
+
+    /// Says so if tombstones keep a project's new worktrees from getting a slot.
+    pub fn slot_warning(&self, project: &Project) -> Option<String> {
+        let linked =
+            || self.seats_of(project).filter(|it| self.slot(it).is_some_and(|slot| slot > 0));
+        let is_full = linked().count() >= self.policy.worktree_max.into();
+        let tombstones =
+            linked().filter(|it| is_full && self.status(it) == WorktreeStatus::Tombstone).count();
+        (tombstones > 0).then(|| {
+            format!(
+                "{} has no free slot, so new worktrees get ports from the overflow pool; a human's \
+                 `berth tidy` frees the slots of its {}",
+                project.name,
+                count(tombstones, "removed worktree")
+            )
+        })
     }
 
     /// Unbound leases whose owner or checkout is gone.

@@ -8,11 +8,18 @@ use berth_proto::records::{Containers, Kind, PortRecord, Report, State, Summary}
 use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result, wire};
 
+use super::facts::{Listener, is_from};
 use super::identity::Caller;
 use super::world::World;
 
 impl World<'_> {
-    pub fn report(&self, caller: &Caller, warnings: Vec<String>, containers: Containers) -> Report {
+    pub fn report(
+        &self,
+        caller: &Caller,
+        mut warnings: Vec<String>,
+        containers: Containers,
+    ) -> Report {
+        warnings.extend(self.policy.projects.iter().filter_map(|it| self.slot_warning(it)));
         let mut ports = self.records(caller, self.known_ports());
         ports.retain(|record| !self.is_ignorable(record));
         let sessions = self.sessions();
@@ -101,7 +108,8 @@ impl World<'_> {
         listed.chain(self.leases().map(|lease| lease.port)).collect()
     }
 
-    /// The ports of the caller's checkout that are leased or bound.
+    /// The ports of the caller's checkout that are leased or bound, and any others on which a
+    /// server was left behind there.
     pub fn ports_here(&self, caller: &Caller) -> BTreeSet<Port> {
         let seat = caller.site.as_ref().and_then(|site| self.registry.seats.get(&site.id));
         let Some(seat) = seat else { return BTreeSet::new() };
@@ -110,9 +118,15 @@ impl World<'_> {
         let roles: BTreeSet<Port> = roles.collect();
         let published = self.probe.inventory().published(Protocol::Udp);
         let udp = published.filter(|port| roles.contains(port));
+        let is_left_here = |it: &Listener| {
+            is_from(it, Some(&seat.site.id)) == Some(true) && self.is_left_behind(it)
+        };
+        let mut left = self.probe.bound_from(&seat.site);
+        left.retain(|port| self.probe.listeners(*port).iter().any(is_left_here));
         self.probe
             .bound_among(&roles)
             .into_iter()
+            .chain(left)
             .chain(udp)
             .chain(leased.map(|lease| lease.port))
             .collect()
@@ -134,6 +148,6 @@ impl World<'_> {
             && record.kind.is_none()
             && self.policy.ephemeral.contains(record.port)
             && record.holders().all(|it| it.project.is_none() && it.session_id.is_none());
-        idle_declared || unrelated || self.is_ignorable(record)
+        idle_declared || (unrelated && !record.attention) || self.is_ignorable(record)
     }
 }

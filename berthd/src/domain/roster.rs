@@ -63,7 +63,7 @@ impl World<'_> {
         }
         for port in self.probe.bound() {
             for it in self.probe.listeners(*port).iter() {
-                let Some(Owner::Agent(agent)) = self.starter(it) else { continue };
+                let Some(Owner::Agent(agent)) = self.owner_of(it) else { continue };
                 let checkout = it.place.site.as_ref().map(|site| &site.id);
                 let new =
                     Holdings::new(agent, self.start_time(it), it.place.cwd.as_deref(), checkout);
@@ -82,7 +82,7 @@ impl World<'_> {
         let sessions = &self.registry.sessions;
         let listeners = self.probe.bound().iter().map(|port| self.probe.listeners(*port));
         let starters =
-            listeners.flat_map(|all| Vec::from_iter(all.iter().filter_map(|it| self.starter(it))));
+            listeners.flat_map(|all| Vec::from_iter(all.iter().filter_map(|it| self.owner_of(it))));
         let owners: Vec<Owner> = self.leases().map(|it| it.owner.clone()).chain(starters).collect();
         let holders = owners.iter().filter_map(Owner::agent);
 

@@ -7,8 +7,7 @@ use berth_proto::records::{Kind, State};
 use berth_proto::{Name, Port};
 
 use super::assignment::Assignment;
-use super::facts::{Listener, Source};
-use super::ownership::is_from;
+use super::facts::{Listener, Source, is_from};
 use super::policy::Project;
 use super::registry::{Lease, Owner, Seat};
 use super::world::World;
@@ -31,7 +30,6 @@ pub enum Finding<'a> {
     Overstay,
     /// The lessee's server listens on another port.
     Strayed {
-        port: Port,
         server: Box<Listener>,
     },
     /// A server of an isolated project sits on one of the project's usual ports itself.
@@ -111,6 +109,7 @@ impl<'a> World<'a> {
 
     pub fn needs_attention(&self, it: &Situation, state: State) -> bool {
         match state {
+            _ if it.listeners.iter().any(|listener| self.is_left_behind(listener)) => true,
             State::Conflict | State::Squatter | State::Overstay | State::Drift => true,
             State::Orphan => !it.listeners.is_empty(),
             State::Unmanaged => {
@@ -123,8 +122,7 @@ impl<'a> World<'a> {
     fn leased_and_bound(&self, lease: &Lease, listener: &Listener) -> Finding<'a> {
         let is_lessee = |owner: &Owner| self.registry.same_owner(owner, &lease.owner);
         let by_rival = self.live_agent_of(listener).is_some_and(|agent| !is_lessee(&agent));
-        let roams = lease.kind == Some(Kind::Dynamic)
-            && self.starter(listener).as_ref().is_some_and(is_lessee);
+        let roams = lease.kind == Some(Kind::Dynamic) && self.comes_from(listener, &lease.owner);
         let same_checkout = is_from(listener, lease.checkout.as_ref());
         if by_rival || (same_checkout == Some(false) && !roams) {
             Finding::TakenFromLessee
@@ -164,8 +162,8 @@ impl<'a> World<'a> {
     fn leased(&self, lease: &Lease) -> Finding<'a> {
         if self.is_orphaned(lease) {
             Finding::OrphanLease
-        } else if let Some((port, server)) = self.stray_server(lease) {
-            Finding::Strayed { port, server: server.into() }
+        } else if let Some(server) = self.stray_server(lease) {
+            Finding::Strayed { server: server.into() }
         } else if !self.fits(lease) {
             Finding::Misfit
         } else if self.is_stale(lease) {
@@ -186,7 +184,7 @@ impl<'a> World<'a> {
         }
     }
 
-    fn squats_on(&self, stack: &Name, listener: &Listener) -> bool {
+    pub(super) fn squats_on(&self, stack: &Name, listener: &Listener) -> bool {
         let owner = self.policy.shared.get(stack).and_then(|shared| shared.owner.as_ref());
         let owner = owner.and_then(|owner| self.policy.project(owner));
         owner
@@ -195,8 +193,14 @@ impl<'a> World<'a> {
     }
 
     fn is_partly_up(&self, stack: &Name) -> bool {
-        let mut ports = self.policy.shared.get(stack).into_iter().flat_map(|it| it.ports.values());
-        ports.any(|port| self.users_of(*port).iter().any(|it| !self.squats_on(stack, it)))
+        !self.servers_of(stack).is_empty()
+    }
+
+    /// The services of a shared stack that are up.
+    pub(super) fn servers_of(&self, stack: &Name) -> Vec<Listener> {
+        let ports = self.policy.shared.get(stack).into_iter().flat_map(|it| it.ports.values());
+        let listeners = ports.flat_map(|port| self.users_of(*port).to_vec());
+        listeners.filter(|it| !self.squats_on(stack, it)).collect()
     }
 
     /// Whether the lease's checkout was deleted.
@@ -220,7 +224,7 @@ impl<'a> World<'a> {
     }
 
     fn is_running(&self, lease: &Lease) -> bool {
-        lease.process.is_some_and(|process| self.probe.is_running(process))
+        lease.process.is_some() && self.has_running_command(lease)
     }
 
     fn claimer_is_present(&self, lease: &Lease) -> bool {
@@ -245,38 +249,6 @@ impl<'a> World<'a> {
                     && self.policy.forbids(lease.port, project).is_none()
             }
         }
-    }
-
-    /// A server that the lessee started after claiming, on a port that berth did not give it.
-    fn stray_server(&self, lease: &Lease) -> Option<(Port, Listener)> {
-        lease.checkout.as_ref().filter(|_| lease.moved_from.is_none())?;
-        self.probe.survey();
-        let unallocated = |port: &&Port| {
-            !self.policy.ephemeral.contains(**port)
-                && self.lease(**port).is_none()
-                && self.assignment(**port).seat().is_none()
-                && self.policy.shared_service(**port).is_none()
-        };
-        // A server that did get its port may open more, as a debugger's.
-        let is_placed = |process| {
-            let mut own = self.probe.bound().iter().filter(|port| {
-                self.assignment(**port).seat().map(|seat| &seat.site.id) == lease.checkout.as_ref()
-            });
-            let holds = |it: &Listener| it.source.process().is_some_and(|(id, _)| id == process);
-            own.any(|port| self.probe.listeners(*port).iter().any(holds))
-        };
-        self.probe.bound().iter().filter(unallocated).find_map(|port| {
-            self.probe.listeners(*port).iter().find_map(|listener| {
-                let (process, _) = listener.source.process()?;
-                let is_stray = is_from(listener, lease.checkout.as_ref()) == Some(true)
-                    && process.started.follows(lease.since)
-                    && !is_dashboard(listener)
-                    && !self.is_ignored(listener)
-                    && self.registry.same_owner(&self.starter(listener)?, &lease.owner)
-                    && !is_placed(process);
-                is_stray.then(|| (*port, listener.clone()))
-            })
-        })
     }
 
     pub fn is_ignored(&self, listener: &Listener) -> bool {

@@ -7,16 +7,20 @@ use std::rc::Rc;
 use berth_proto::{Name, Port};
 use jiff::{SignedDuration, Timestamp};
 
-use super::facts::{Listener, Probe};
+use super::facts::{Lineage, Listener, Probe};
+use super::identity::Provenance;
 use super::policy::{Policy, Project};
-use super::registry::{Lease, Owner, ProcessId, Registry, Seat, Site};
+use super::registry::{Lease, ProcessId, Registry, Seat, Site};
 
 pub struct World<'a> {
     pub policy: &'a Policy,
     pub registry: &'a Registry,
     pub probe: &'a dyn Probe,
     overflow_index: OnceCell<HashMap<Port, (&'a Seat, &'a Name)>>,
-    pub(super) starters: RefCell<HashMap<ProcessId, Option<Owner>>>,
+    pub(super) provenances: RefCell<HashMap<ProcessId, Provenance>>,
+    /// Each request has one caller, whose ancestors are read once.
+    pub(super) callers_lineage: OnceCell<Lineage>,
+    pub(super) adoptions: OnceCell<Vec<&'a Lease>>,
 }
 
 impl<'a> World<'a> {
@@ -26,7 +30,9 @@ impl<'a> World<'a> {
             registry,
             probe,
             overflow_index: OnceCell::new(),
-            starters: RefCell::default(),
+            provenances: RefCell::default(),
+            callers_lineage: OnceCell::new(),
+            adoptions: OnceCell::new(),
         }
     }
 
@@ -73,8 +79,8 @@ impl<'a> World<'a> {
         self.registry.seats.get(lease.checkout.as_ref()?)
     }
 
-    /// The lease on a port. One that `run` took is gone once its process is and the port is
-    /// unbound, whether or not housekeeping has noticed.
+    /// The lease on a port. One that `run` or `adopt` took is gone once its commands are and the
+    /// port is unbound, whether or not housekeeping has noticed.
     pub fn lease(&self, port: Port) -> Option<&'a Lease> {
         self.registry.leases.get(&port).filter(|lease| !self.has_run_out(lease))
     }
@@ -84,7 +90,13 @@ impl<'a> World<'a> {
     }
 
     pub fn has_run_out(&self, lease: &Lease) -> bool {
-        lease.process.is_some_and(|it| !self.probe.is_running(it)) && !self.is_bound(lease.port)
+        (lease.process.is_some() || lease.adopted)
+            && !self.has_running_command(lease)
+            && !self.is_bound(lease.port)
+    }
+
+    pub fn has_running_command(&self, lease: &Lease) -> bool {
+        lease.commands().any(|command| self.probe.is_running(command))
     }
 
     /// Whether the port is in use, for TCP or for UDP.

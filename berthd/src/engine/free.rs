@@ -5,13 +5,16 @@ use std::time::{Duration, Instant};
 use berth_proto::details::Protocol;
 use berth_proto::error::Cannot;
 use berth_proto::events::{Event, EventKind};
-use berth_proto::ops::{Freed, Signalled};
+use berth_proto::ops::{FreeCommands, Freed, FreedCommand, FreedCommands, Remaining, Signalled};
+use berth_proto::records::Advisory;
 use berth_proto::text::list;
 use berth_proto::{Error, Port, Result};
 use nix::sys::signal::Signal;
 
 use super::Call;
-use crate::domain::facts::Source;
+use crate::domain::facts::{Ancestor, Listener};
+use crate::domain::freeing::{Plan, Selection, Target};
+use crate::domain::world::World;
 use crate::observe::lineage;
 use crate::observe::platform::{Platform, Process};
 
@@ -20,81 +23,190 @@ const GRACE: Duration = Duration::from_secs(3);
 const AFTER_KILL: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(50);
 
+/// Stops the processes that listen on a port.
 pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
-    let engine = call.engine;
-    call.ask_engines();
-    call.warn_of_missed_engines();
-    engine.look();
-    let containers_unknown = !engine.containers.facts().silent.is_empty();
-    let (record, now, protocol) = call.read(|world| {
+    let (host, containers_unknown) = (&call.engine.scanner.host, look(call));
+    let (listeners, commands) = call.read(|world| {
         world.permit_free(&call.caller, port, force, containers_unknown)?;
-        let protocol = world.users_of(port).first().map_or(Protocol::Tcp, |it| it.protocol);
-        Ok((world.record(&call.caller, port), world.probe.now(), protocol))
+        let listeners = world.users_of(port).to_vec();
+        let commands: Vec<_> =
+            listeners.iter().filter_map(|it| world.command_of(&call.caller, it)).collect();
+        Ok((listeners, commands))
     })?;
-    let targets = holders(call, port, protocol)?;
+    let protocol = listeners.first().map_or(Protocol::Tcp, |it| it.protocol);
+    let holders =
+        || call.engine.scanner.all_holders(port, protocol).cannot("list this machine's sockets");
+    let targets = holders()?;
     let mut signalled = Vec::new();
     if !targets.is_empty() {
+        let event = call.read(|world| Ok(freed_event(world, call, port, &targets)))?;
         signal(call, port, &targets, Signal::SIGTERM, &mut signalled)?;
-        let pids =
-            list(targets.iter().map(|target| format!("{} (pid {})", target.name, target.id.pid)));
-        engine.feed.publish(vec![Event {
-            port: Some(port),
-            project: record.project,
-            worktree: record.worktree,
-            role: record.role,
-            holder: record.live,
-            ..Event::new(now, EventKind::Freed, format!("a human ran `berth free` on {pids}"))
-        }]);
+        call.engine.feed.publish(vec![event]);
         watch(call, GRACE);
     }
-    let is_survivor = |holder: &Process| {
-        let mut ancestry = lineage::ancestry(&engine.scanner.host, holder.id.pid);
-        ancestry.any(|it| targets.iter().any(|target| target.id == it.id))
-    };
-    let mut survivors = holders(call, port, protocol)?;
-    survivors.retain(is_survivor);
+    let mut survivors = holders()?;
+    survivors.retain(|holder| {
+        lineage::ancestry(host, holder.id.pid)
+            .any(|it| targets.iter().any(|target| target.id == it.id))
+    });
     if force && !survivors.is_empty() {
         signal(call, port, &survivors, Signal::SIGKILL, &mut signalled)?;
         watch(call, AFTER_KILL);
-        survivors.retain(|survivor| engine.scanner.host.is_running(survivor.id));
+        survivors.retain(|survivor| host.is_running(survivor.id));
     }
-    call.read(|world| {
-        let listeners = world.users_of(port);
-        let Some(listener) = listeners.first() else { return Ok(Freed { port, signalled }) };
-        let holder = world.describe(listener);
-        Err(match (&survivors[..], &listener.source) {
-            ([_, ..], _) if force => {
-                Error::conflict(format!("{port} is still held after SIGKILL by {holder}"))
-            }
-            ([_, ..], _) => {
-                Error::conflict(format!("{port} is still held 3 s after SIGTERM by {holder}"))
-                    .hint(format!("`berth free {port} --force` follows with SIGKILL."))
-            }
-            ([], _) if listener.protocol != protocol => Error::conflict(format!(
+    if let Some(listener) = call.read(|world| Ok(occupant(world, port)))? {
+        let holder = call.read(|world| Ok(world.describe(&listener)))?;
+        return Err(match &survivors[..] {
+            [] if listener.protocol != protocol => Error::conflict(format!(
                 "the server on {port} was stopped, but the port is also in use by {holder}"
             )),
-            ([], source) => {
-                let parent = match source {
-                    Source::Process { lineage, .. } => lineage.0.get(1),
-                    _ => None,
-                };
-                let by = parent
-                    .map(|it| format!(" by {} (pid {})", it.name, it.id.pid))
-                    .unwrap_or_default();
-                Error::conflict(format!(
-                    "the server on {port} was stopped, but respawned{by}: it is now {holder}"
-                ))
-                .hint("Stop what supervises it. berth does not chase a server that comes back.")
+            [] => Error::conflict(respawned(&listener, &holder)).hint(
+                "Stop what supervises it: `berth free PORT --tree` does, if that is a launcher or \
+                 a watcher. berth does not chase a server that comes back.",
+            ),
+            _ if force => {
+                Error::conflict(format!("{port} is still held after SIGKILL by {holder}"))
             }
-        })
+            _ => Error::conflict(format!("{port} is still held 3 s after SIGTERM by {holder}"))
+                .hint(format!("`berth free {port} --force` follows with SIGKILL.")),
+        });
+    }
+    let rest = running(call, commands.iter().flat_map(|it| &it.processes));
+    if !rest.is_empty() {
+        let pids: Vec<String> = rest.iter().map(|it| it.id.pid.to_string()).collect();
+        call.warn(format!(
+            "the rest of its command still runs, and may start it again: {}. `kill {}` stops \
+             that, and --tree would have",
+            names(&rest),
+            pids.join(" ")
+        ));
+    }
+    Ok(Freed { port, signalled })
+}
+
+/// Stops whole commands.
+pub(super) fn free_commands(call: &Call, request: &FreeCommands) -> Result<FreedCommands> {
+    let (selection, containers_unknown) = (Selection::try_from(request)?, look(call));
+    let mut reply = FreedCommands::default();
+    let mut events = Vec::new();
+    let Plan { targets, spared } = call.read(|world| {
+        let plan = world.plan_free(&call.caller, selection, request.force, containers_unknown)?;
+        for Target { command, listeners } in &plan.targets {
+            let mut freed = FreedCommand::default();
+            let processes = running(call, &command.processes);
+            freed.ports = listeners.iter().map(|it| it.port).collect();
+            freed.holder = listeners.first().map(|it| world.holder(it)).unwrap_or_default();
+            freed.memory_bytes = world.command_detail(command).memory_bytes;
+            if request.dry_run {
+                freed.signalled = processes.iter().map(|it| record(it, Signal::SIGTERM)).collect();
+            }
+            events.extend(freed.ports.iter().map(|it| freed_event(world, call, *it, &processes)));
+            reply.commands.push(freed);
+        }
+        Ok(plan)
+    })?;
+    (reply.dry_run, reply.remaining) = (request.dry_run, spared);
+    if request.dry_run || targets.is_empty() {
+        return Ok(reply);
+    }
+    let mut send = |sent: Signal| {
+        let each = targets.iter().zip(&mut reply.commands).filter_map(|(target, freed)| {
+            let processes = running(call, &target.command.processes);
+            let outcome =
+                signal(call, *freed.ports.first()?, &processes, sent, &mut freed.signalled);
+            // One command that cannot be signalled does not keep the others running.
+            outcome.unwrap_or_else(|error| call.warn(error.message));
+            Some(processes.len())
+        });
+        each.sum::<usize>()
+    };
+    send(Signal::SIGTERM);
+    call.engine.feed.publish(events);
+    watch(call, GRACE);
+    if request.force && send(Signal::SIGKILL) > 0 {
+        watch(call, AFTER_KILL);
+    }
+    call.read(|world| {
+        let left = targets.iter().filter_map(|it| remains(world, call, it, request.force));
+        reply.remaining.extend(left);
+        Ok(reply)
     })
 }
 
-fn holders(call: &Call, port: Port, protocol: Protocol) -> Result<Vec<Process>> {
-    call.engine.scanner.all_holders(port, protocol).cannot("list this machine's sockets")
+/// What is left of a command that was signalled, or has taken its place.
+fn remains(world: &World, call: &Call, target: &Target, forced: bool) -> Option<Remaining> {
+    let ports: Vec<Port> = target.listeners.iter().map(|it| it.port).collect();
+    let survivors = running(call, &target.command.processes);
+    let advisory = if survivors.is_empty() {
+        let listener = ports.iter().find_map(|port| occupant(world, *port))?;
+        let text = format!("{}.", respawned(&listener, &world.describe(&listener)));
+        Advisory { text, command: None }
+    } else if forced {
+        Advisory { text: format!("{} did not end on SIGKILL.", names(&survivors)), command: None }
+    } else {
+        // Some of them may no longer listen, so `free` would not find them again.
+        let kill =
+            survivors.iter().fold("kill -KILL".into(), |line, it| format!("{line} {}", it.id.pid));
+        let text =
+            format!("{} did not end within 3 s of SIGTERM. This forces it:", names(&survivors));
+        Advisory { text, command: Some(kill) }
+    };
+    Some(Remaining::new(ports, advisory))
 }
 
-/// Signals all of the targets or, if one of them is protected, none.
+/// Brings the daemon's view up to date, and says whether an engine has not answered.
+fn look(call: &Call) -> bool {
+    call.ask_engines();
+    call.warn_of_missed_engines();
+    call.engine.look();
+    !call.engine.containers.facts().silent.is_empty()
+}
+
+/// What holds a port now. The switchboard takes a moved number as soon as it is free.
+fn occupant(world: &World, port: Port) -> Option<Listener> {
+    world.users_of(port).iter().find(|it| !it.is_switchboard()).cloned()
+}
+
+fn respawned(listener: &Listener, holder: &str) -> String {
+    let parent = listener.lineage().and_then(|lineage| lineage.0.get(1));
+    let by = parent.map(|it| format!(" by {} (pid {})", it.name, it.id.pid)).unwrap_or_default();
+    format!("the server on {} was stopped, but respawned{by}: it is now {holder}", listener.port)
+}
+
+/// Those of the processes that still run. A later process with the same pid is not one of them.
+fn running<'a>(call: &Call, processes: impl IntoIterator<Item = &'a Ancestor>) -> Vec<Process> {
+    let host = &call.engine.scanner.host;
+    let again = |known: &Ancestor| host.process(known.id.pid).filter(|now| now.id == known.id);
+    let titled = |it: Process| Process {
+        name: berth_tools::process_name(&it.name, &host.arguments(it.id.pid)),
+        ..it
+    };
+    processes.into_iter().filter_map(again).map(titled).collect()
+}
+
+fn names(processes: &[Process]) -> String {
+    list(processes.iter().map(|it| format!("{} (pid {})", it.name, it.id.pid)))
+}
+
+fn freed_event(world: &World, call: &Call, port: Port, targets: &[Process]) -> Event {
+    let record = world.record(&call.caller, port);
+    let text = format!("a human ran `berth free` on {}", names(targets));
+    Event {
+        port: Some(port),
+        project: record.project,
+        worktree: record.worktree,
+        role: record.role,
+        holder: record.live,
+        ..Event::new(world.probe.now(), EventKind::Freed, text)
+    }
+}
+
+fn record(process: &Process, signal: Signal) -> Signalled {
+    Signalled { pid: process.id.pid, name: process.name.clone(), signal: signal.as_str().into() }
+}
+
+/// Signals all of the targets or, if one of them is protected, none. Each is read again first, and
+/// the platform signals no later process that has its pid.
 fn signal(
     call: &Call,
     port: Port,
@@ -103,22 +215,19 @@ fn signal(
     signalled: &mut Vec<Signalled>,
 ) -> Result<()> {
     let host = &call.engine.scanner.host;
-    for target in targets {
+    for now in targets.iter().filter_map(|it| host.process(it.id.pid).filter(|now| now.id == it.id))
+    {
         let is_foreign =
-            host.uid(target.id.pid).is_some_and(|uid| uid != nix::unistd::geteuid().as_raw());
-        let described = lineage::describe(host, target.clone());
+            host.uid(now.id.pid).is_some_and(|uid| uid != nix::unistd::geteuid().as_raw());
+        let described = lineage::describe(host, now);
         call.read(|world| world.permit_signal(port, &described, is_foreign, &call.lineage))?;
     }
-    for Process { id, name, .. } in targets {
+    for target @ Process { id, name, .. } in targets {
         host.signal(*id, signal).cannot(format_args!("signal {name} (pid {})", id.pid))?;
         // A server that was suspended with Ctrl-Z acts on nothing until it is continued.
         let _ = host.signal(*id, Signal::SIGCONT);
         signalled.retain(|earlier| earlier.pid != id.pid);
-        signalled.push(Signalled {
-            pid: id.pid,
-            name: name.clone(),
-            signal: signal.as_str().into(),
-        });
+        signalled.push(record(target, signal));
     }
     Ok(())
 }

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use berth_proto::agents::{AGENTS, Agent, Markers};
+use berth_proto::hosts::{EDITOR, HostMark};
 
 use super::Host;
 use super::platform::{Platform, Process};
-use crate::domain::facts::{Ancestor, Lineage};
+use crate::domain::facts::{Ancestor, FormerHost, Lineage};
 use crate::domain::registry::ProcessId;
 
 /// Ends a loop, should pids be reused while they are read.
@@ -23,13 +24,28 @@ pub fn ancestry(host: &Host, pid: u32) -> impl Iterator<Item = Process> {
 }
 
 pub fn read(host: &Host, pid: u32) -> Lineage {
-    Lineage(ancestry(host, pid).map(|process| describe(host, process)).collect())
+    let (ancestors, marks): (Vec<_>, Vec<_>) =
+        ancestry(host, pid).map(|process| describe_with_marks(host, process)).unzip();
+    let mut lineage = Lineage(ancestors);
+    let has_left_hosts = lineage.below_host().len() == lineage.0.len();
+    let outermost = lineage.0.iter_mut().zip(marks).rfind(|(_, marks)| !marks.is_empty());
+    if let Some((process, marks)) = outermost.filter(|_| has_left_hosts)
+        && process.markers.as_ref().is_some_and(|markers| markers.marker().is_some())
+    {
+        process.former_hosts =
+            marks.iter().filter_map(|it| former_host(host, process, it)).collect();
+    }
+    lineage
 }
 
 pub fn describe(host: &Host, process: Process) -> Ancestor {
+    describe_with_marks(host, process).0
+}
+
+fn describe_with_marks(host: &Host, process: Process) -> (Ancestor, Vec<HostMark>) {
     let pid = process.id.pid;
-    let markers = host.environment(pid).map(|environment| environment.markers);
-    Ancestor {
+    let (markers, marks) = host.environment(pid).map(|it| (it.markers, it.hosts)).unzip();
+    let ancestor = Ancestor {
         id: process.id,
         program: Agent::of_executable(&process.name)
             .or_else(|| agent_program(&host.arguments(pid))),
@@ -38,6 +54,28 @@ pub fn describe(host: &Host, process: Process) -> Ancestor {
             .map_or_else(Vec::new, |markers| named_agents(host, &process, markers)),
         markers,
         name: process.name,
+        former_hosts: Vec::new(),
+    };
+    (ancestor, marks.unwrap_or_default())
+}
+
+/// What can be learned of the host that `mark` names. None if the process's markers are known not
+/// to have come through it.
+fn former_host(host: &Host, process: &Ancestor, mark: &HostMark) -> Option<FormerHost> {
+    let running = process.named.iter().filter(|agent| host.is_running(**agent));
+    let agent = running.filter_map(|agent| host.environment(agent.pid)).next();
+    let is_agent_inside = agent.map(|agent| agent.hosts.contains(mark));
+    let markers = || {
+        let running = host.process(mark.pid.filter(|_| host.shares_pids(process.id.pid))?)?;
+        let is_same = process.id.started.follows(running.id.started);
+        let running = describe(host, running);
+        running.markers.clone().filter(|_| is_same && running.is_shared_host())
+    };
+    match is_agent_inside {
+        Some(true) => None,
+        // Agents run inside editors all day, and hardly ever start one.
+        None if mark.host == EDITOR => None,
+        _ => Some(FormerHost { name: mark.host, markers: markers() }),
     }
 }
 

@@ -58,6 +58,7 @@ pub fn assemble(
         addresses.extend(held.extract_if(.., is_inside).map(|it| it.socket.address));
         if !addresses.is_empty() {
             listeners.push(Listener {
+                port,
                 addresses: spelled(addresses),
                 protocol,
                 place: surroundings.place_of_container(container),
@@ -65,7 +66,8 @@ pub fn assemble(
             });
         }
     }
-    listeners.extend(group(held).into_iter().map(|it| listener(it, protocol, surroundings)));
+    listeners
+        .extend(group(held).into_iter().map(|it| listener(it, (port, protocol), surroundings)));
     listeners
 }
 
@@ -108,12 +110,16 @@ fn remove_forwarders(held: &mut Vec<Held>, published: &[SocketAddr]) {
     });
 }
 
-fn listener(group: Group, protocol: Protocol, surroundings: &impl Surroundings) -> Listener {
+fn listener(
+    group: Group,
+    (port, protocol): (Port, Protocol),
+    surroundings: &impl Surroundings,
+) -> Listener {
     let is_forwarder = group.is_forwarder();
     let addresses = spelled(group.addresses);
     let Some(first) = group.holdings.first() else {
         let source = Source::Foreign { uid: group.uid, process: None };
-        return Listener { addresses, protocol, source, place: Place::default() };
+        return Listener { port, addresses, protocol, source, place: Place::default() };
     };
     // Workers with a socket each are shown as the parent that forked them.
     let sighting = &first.sighting;
@@ -140,7 +146,7 @@ fn listener(group: Group, protocol: Protocol, surroundings: &impl Surroundings) 
         };
         (source, surroundings.place_of_process(first, id.pid))
     };
-    Listener { addresses, protocol, source, place }
+    Listener { port, addresses, protocol, source, place }
 }
 
 fn spelled(mut addresses: Vec<SocketAddr>) -> Vec<String> {

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use berth_proto::Port;
 use berth_proto::agents::Markers;
 use berth_proto::details::Protocol;
+use berth_proto::hosts::HostMark;
 use berth_proto::rail::OVERRIDE;
 use nix::sys::signal::Signal;
 
@@ -46,6 +47,7 @@ pub struct Process {
 pub struct Environment {
     pub markers: Markers,
     pub overridden: bool,
+    pub hosts: Vec<HostMark>,
 }
 
 pub struct Directory {
@@ -114,6 +116,21 @@ pub trait Platform: Default + Send + Sync + 'static {
         self.process(pid).map(|process| process.name)
     }
 
+    fn children(&self, pid: u32) -> Vec<u32> {
+        self.children_by_search(pid)
+    }
+
+    /// Reads every process to find the children of one.
+    fn children_by_search(&self, parent: u32) -> Vec<u32> {
+        let is_child = |pid: &u32| self.process(*pid).is_some_and(|it| it.parent == parent);
+        self.pids().into_iter().filter(is_child).collect()
+    }
+
+    /// How many bytes a process has resident.
+    fn memory(&self, _pid: u32) -> Option<u64> {
+        None
+    }
+
     fn is_running(&self, process: ProcessId) -> bool {
         self.process(process.pid).is_some_and(|now| now.id == process)
     }
@@ -140,6 +157,10 @@ impl Environment {
         let allow = variables.clone().find(|(name, _)| *name == OVERRIDE);
         Some(Self {
             overridden: allow.is_some_and(|(_, value)| value == "1"),
+            hosts: variables
+                .clone()
+                .filter_map(|(name, value)| HostMark::of(name, value))
+                .collect(),
             markers: Markers::from_environment(variables),
         })
     }

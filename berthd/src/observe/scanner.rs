@@ -90,6 +90,11 @@ impl Scanner {
         is_running
     }
 
+    /// What is remembered of a socket's holder, unchecked. None if it has not been looked for.
+    pub fn sighting(&self, socket: SocketId) -> Option<Option<Arc<Sighting>>> {
+        self.known().get(&socket).cloned()
+    }
+
     /// Forgets all but these sockets.
     pub fn retain(&self, open: &HashSet<SocketId>) {
         self.known().retain(|id, _| open.contains(id));

@@ -11,13 +11,15 @@ use berth_proto::details::Protocol;
 use berth_proto::paths::Paths;
 use berth_proto::{Error, Port, Result};
 use jiff::Timestamp;
+use nix::unistd::geteuid;
 
 use super::checkouts::{self, Marking};
+use super::lineage;
 use super::listeners::{self, Surroundings};
 use super::platform::{Directory, Platform, Socket};
 use super::scanner::{Held, Holding, Scanner};
 use crate::domain::containers::{Container, Inventory};
-use crate::domain::facts::{Listener, Place, Presence, Probe};
+use crate::domain::facts::{Ancestor, Lineage, Listener, Place, Presence, Probe};
 use crate::domain::policy::Policy;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{CheckoutId, ProcessId, Registry, Site, Uptime};
@@ -279,6 +281,38 @@ impl Probe for Snapshot<'_> {
         self.sites.get(directory.into(), || {
             checkouts::locate(directory, &self.policy, &self.registry, Marking::ReadOnly)
         })
+    }
+
+    fn bound_from(&self, site: &Site) -> BTreeSet<Port> {
+        let may_be_here = |socket: &&Socket| match self.scanner.sighting(socket.id) {
+            Some(sighting) => sighting.is_some_and(|it| {
+                let seen_in = it.last_checkout.lock().unwrap_or_else(PoisonError::into_inner);
+                seen_in.as_ref().is_none_or(|root| root.as_deref() == Some(&*site.root))
+            }),
+            None => true,
+        };
+        self.all_sockets().iter().filter(may_be_here).filter_map(Socket::port).collect()
+    }
+
+    fn lineage(&self, process: ProcessId) -> Lineage {
+        let lineage = lineage::read(&self.scanner.host, process.pid);
+        let is_same = lineage.0.first().is_some_and(|it| it.id == process);
+        if is_same { lineage } else { Lineage::default() }
+    }
+
+    fn children(&self, process: ProcessId) -> Vec<Ancestor> {
+        let host = &self.scanner.host;
+        let own = host
+            .children(process.pid)
+            .into_iter()
+            .filter(|pid| host.uid(*pid) == Some(geteuid().as_raw()));
+        let children =
+            own.filter_map(|pid| host.process(pid)).filter(|it| it.parent == process.pid);
+        children.map(|child| lineage::describe(host, child)).collect()
+    }
+
+    fn memory(&self, process: ProcessId) -> u64 {
+        self.scanner.host.memory(process.pid).unwrap_or_default()
     }
 
     fn arguments(&self, process: ProcessId) -> Vec<String> {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::details::{PortDetail, ProjectDetail, ReportDetail};
+use crate::details::{PortDetail, ProjectDetail, ReportDetail, TidiedDetail};
 
 /// An operation, and all that today's daemon answers to it. The JSON of an answer is that of
 /// [`Operation::Reply`] with more keys, so either type reads it.
@@ -31,10 +31,11 @@ answers! {
     Ls => Vec<PortDetail>,
     Who => PortDetail,
     ProjectList => Vec<ProjectDetail>,
+    Tidy => TidiedDetail,
     ;
     Hello, Status, Stop, Authorize, Compact, SessionStart, SessionEnd,
     Env, Exports, ShowPolicy, History, Audit,
-    Claim, Release, Adopt, Run, Free, Tidy,
+    Claim, Release, Adopt, Run, Free, FreeCommands,
     Init, ProjectAdd, ProjectDeclare, MoveRoles, RecordStack, WorktreesList, WorktreesPrune,
     ProjectIsolate, Bind, Connect, Routes, Focus, Vacate,
 }

@@ -1,6 +1,7 @@
 //! The operation table. Each operation is `POST /v1/<name>`, and none exists without a tier.
 
 mod answers;
+mod commands;
 mod daemon;
 mod isolation;
 mod leases;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::answers::Answered;
+pub use self::commands::*;
 pub use self::daemon::*;
 pub use self::isolation::*;
 pub use self::leases::*;
@@ -66,6 +68,7 @@ macro_rules! operations {
             };
             "run" Run => Launch, |_| Tier::Open;
             "free" Free => Freed, |_| Tier::HumanOnly;
+            "free-commands" FreeCommands => FreedCommands, |_| Tier::HumanOnly;
             "tidy" Tidy => Tidied, |it| if it.dry_run { Tier::Open } else { Tier::HumanOnly };
 
             "init" Init => Initialised, |it| Tier::Open.unless_forced(it.force);
@@ -149,7 +152,8 @@ mod tests {
         }
         let forced: Vec<_> =
             operations!(forced).into_iter().filter(|(_, tier)| tier.is_some()).collect();
-        let expected = ["claim", "release", "free", "init"].map(|op| (op, Some(Tier::HumanOnly)));
+        let expected = ["claim", "release", "free", "free-commands", "init"]
+            .map(|op| (op, Some(Tier::HumanOnly)));
         assert_eq!(forced, expected);
     }
 }

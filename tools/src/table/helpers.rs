@@ -82,6 +82,7 @@ pub const ROWS: &[Tool] = &[
     runner("hivemind", Tasks::Procfile).valued("-p --port -d --root"),
     runner("make gmake", Tasks::Makefile).valued("-C --directory -f --file --makefile"),
     runner("nx lerna rush moon wireit mprocs pm2 just task process-compose", Tasks::Unread),
+    runner("air watchexec entr reflex cargo-watch modd watchfiles watchmedo", Tasks::Unread),
     runner("mise composer", Tasks::Unread).only(&["run", "run-script", "dev"]),
     runner("deno", Tasks::Unread).only(&["task"]),
 

@@ -1,9 +1,11 @@
 //! What a model is told about its checkout.
 
+use berth_proto::details::PortDetail;
 use berth_proto::ops::{Exported, Routing};
-use berth_proto::records::{CheckoutPorts, Holder, PortRecord, State};
+use berth_proto::records::{CheckoutPorts, Holder, State};
 use berth_proto::text::{excerpt, list, printable, shorten};
 
+use crate::term::render::left_behind;
 use crate::term::render::ports::slot_name;
 
 /// With the JSON around it, a briefing stays under 1,000 characters.
@@ -22,7 +24,7 @@ pub fn session(
     exported: &Exported,
     checkout: &CheckoutPorts,
     routing: Option<&Routing>,
-    mut held: Vec<PortRecord>,
+    mut held: Vec<PortDetail>,
 ) -> String {
     let roles = checkout.ports.iter().map(|it| format!("{} {}", it.role, it.port));
     let mut text = format!(
@@ -103,9 +105,24 @@ fn fitting(roles: impl Iterator<Item = String>) -> String {
     }
 }
 
-fn status(record: &PortRecord) -> String {
+fn status(record: &PortDetail) -> String {
     let role = record.role.as_ref().map(|role| format!(" {role}")).unwrap_or_default();
-    let whose = if record.mine { "yours" } else { "not yours" };
+    let adoption = record
+        .advisory
+        .as_ref()
+        .and_then(|it| it.command.as_ref())
+        .filter(|it| it.starts_with("berth adopt"));
+    let whose = match (record.mine, record.left_behind, adoption) {
+        (true, ..) => "yours".into(),
+        (_, true, Some(command)) => {
+            format!("left behind ({}), `{command}` makes it yours", left_behind::cost(record))
+        }
+        (_, true, None) => format!("left behind ({}), not yours", left_behind::cost(record)),
+        (_, false, _) if record.live.as_ref().is_some_and(|it| it.tool.is_none()) => {
+            "owner unknown".into()
+        }
+        (_, false, _) => "not yours".to_owned(),
+    };
     let running = record.live.as_ref().map(|_| list(record.holders().map(holder)));
     let lease = record.lease.as_ref().filter(|_| running.is_none() || record.attention);
     let lease = lease.map(|lease| format!("leased by {}", printable(&lease.owner.to_string())));

@@ -5,6 +5,7 @@ pub mod changes;
 pub mod compose;
 pub mod inherited;
 pub mod isolated;
+pub mod occupied;
 pub mod placing;
 mod separately;
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Replies as text for people. Nothing here prints, or asks the daemon.
 
+pub mod left_behind;
+pub mod parts;
 pub mod ports;
 pub mod projects;
 pub mod routes;

@@ -1,12 +1,12 @@
 //! Port records as text: one in detail, a grouped list, and the summary of a report.
 
-use std::borrow::Cow;
-
 use berth_proto::details::{PortDetail, ReportDetail};
 use berth_proto::paths::Paths;
-use berth_proto::records::{Advisory, Kind, PortRecord, State};
+use berth_proto::records::{Kind, PortRecord, State, Worktree};
 use berth_proto::text::{count, list, shorten};
 
+use super::left_behind;
+use super::parts::{advice, age, memory, owner};
 use super::style::{self, BOLD, COMMAND, DIM, PLAIN, paint};
 use super::table::{Cell, Table, cell, plain};
 
@@ -49,21 +49,30 @@ pub fn detail(record: &PortRecord) -> String {
     for line in &record.evidence {
         text += &format!("  {}\n", paint(PLAIN, line));
     }
-    if let Some(Advisory { text: advice, command }) = &record.advisory {
-        text += &format!("  {}\n", paint(BOLD, format!("→ {advice}")));
-        if let Some(command) = command {
-            text += &format!("    {}\n", paint(COMMAND, command));
-        }
+    text + &record.advisory.as_ref().map(|it| advice("", it)).unwrap_or_default()
+}
+
+/// Like [`detail`], with the whole command of a server that is the caller's or was left behind.
+pub fn full_detail(full: &PortDetail) -> String {
+    let mut record = full.record.clone();
+    if let Some(command) = &full.command {
+        let (pids, cost) = (list(&command.pids), left_behind::cost(full));
+        let stop = if full.mine {
+            format!("; `{}` stops all of it", command.kill())
+        } else {
+            format!(": pids {pids}")
+        };
+        record.evidence.push(format!("its command is {cost}{stop}"));
     }
-    text
+    detail(&record)
 }
 
 /// Lists records under their project and checkout. They must come in the daemon's order.
-pub fn grouped<'a>(records: impl IntoIterator<Item = &'a PortDetail>, paths: &Paths) -> String {
+pub fn grouped(records: &[PortDetail], worktrees: &[Worktree], paths: &Paths) -> String {
     let mut table = Table::indented(4);
     let mut current = None;
     for record in records {
-        let headings = headings(record, paths);
+        let headings = headings(record, worktrees, paths);
         let (group, subgroup) = &headings;
         if current.as_ref().is_none_or(|(before, _)| before != group) {
             let gap = if current.is_some() { "\n" } else { "" };
@@ -78,17 +87,25 @@ pub fn grouped<'a>(records: impl IntoIterator<Item = &'a PortDetail>, paths: &Pa
     table.render()
 }
 
-fn headings(record: &PortRecord, paths: &Paths) -> (String, Option<String>) {
+fn headings(
+    record: &PortRecord,
+    worktrees: &[Worktree],
+    paths: &Paths,
+) -> (String, Option<String>) {
     match (&record.stack, &record.project) {
         (Some(stack), _) => (paint(BOLD, "shared"), Some(paint(PLAIN, stack))),
         (None, Some(project)) => {
             let subgroup = match &record.checkout {
                 Some(root) => {
-                    format!(
-                        "{}  {}",
-                        slot_name(record.worktree),
-                        paint(DIM, paths.abbreviate(root))
-                    )
+                    let worktree = worktrees.iter().find(|it| it.checkout.worktree == *root);
+                    let branch = worktree.and_then(|it| it.branch.as_ref());
+                    let mut heading = Table::indented(2);
+                    heading.row([
+                        plain(slot_name(record.worktree)),
+                        plain(branch.map(|it| format!("[{it}]")).unwrap_or_default()).elastic(),
+                        cell(DIM, paths.abbreviate(root)).elastic(),
+                    ]);
+                    heading.render().trim().into()
                 }
                 None if record.kind == Some(Kind::Declared) => "declared".into(),
                 None if record.worktree.is_none() => "usual".into(),
@@ -100,23 +117,19 @@ fn headings(record: &PortRecord, paths: &Paths) -> (String, Option<String>) {
     }
 }
 
-fn row(record: &PortDetail, paths: &Paths) -> [Cell; 7] {
+fn row(record: &PortDetail, paths: &Paths) -> [Cell; 8] {
     let role = match (&record.role, record.kind) {
         (Some(role), _) => role.as_str(),
         (None, Some(Kind::Dynamic)) => "dynamic",
         (None, _) => "",
     };
     let live = record.live.as_ref();
-    let starter = live.and_then(|live| Some((live.tool.as_ref()?, &live.session_id)));
-    let lessee = record.lease.as_ref().map(|lease| (&lease.owner.tool, &lease.owner.session_id));
-    let owner = starter.or(lessee).map(|(tool, session)| match session {
-        Some(id) => format!("{tool} {}", brief_id(id)),
-        None => tool.clone(),
-    });
     let away = live.and_then(|live| live.cwd.as_ref()).filter(|_| {
         record.checkout.is_none() || live.is_some_and(|live| live.checkout != record.checkout)
     });
     let note = record.lease.as_ref().and_then(|lease| lease.note.as_ref());
+    let size =
+        record.command.as_ref().filter(|_| record.left_behind).map(|it| memory(it.memory_bytes));
     let remark = away.map(|cwd| paths.abbreviate(cwd)).or_else(|| routing(record));
     let remark = remark.or_else(|| Some(shorten(note?.as_str(), 50).into_owned()));
     [
@@ -126,16 +139,13 @@ fn row(record: &PortDetail, paths: &Paths) -> [Cell; 7] {
         plain(match record.switchboard {
             true => "switchboard".into(),
             false => list(record.holders().map(|holder| holder.process())),
-        }),
-        plain(owner.unwrap_or_default()),
-        mine(record),
-        cell(DIM, remark.unwrap_or_default()),
+        })
+        .elastic(),
+        cell(DIM, record.started.filter(|_| !record.switchboard).map(age).unwrap_or_default()),
+        plain(owner(record)).elastic(),
+        if record.left_behind { cell(style::WARN, "left behind") } else { mine(record) },
+        cell(DIM, list(size.into_iter().chain(remark))).elastic(),
     ]
-}
-
-/// Shortens a long session id. The start of a UUID is enough to tell sessions apart in a column.
-fn brief_id(id: &str) -> Cow<'_, str> {
-    shorten(id, if id.len() < 32 { 32 } else { 14 })
 }
 
 /// What a port has to do with isolation, in a few words.
@@ -157,6 +167,14 @@ fn mine(record: &PortRecord) -> Cell {
     cell(style::GOOD, if record.mine { "yours" } else { "" })
 }
 
+/// Each port in detail, except that servers which were left behind share one list.
+fn needing_attention(records: Vec<&PortDetail>, paths: &Paths) -> String {
+    let (left, rest): (Vec<_>, Vec<_>) =
+        records.into_iter().partition(|it| it.left_behind && it.others.is_empty());
+    let details = rest.into_iter().map(|record| format!("\n{}", detail(record)));
+    details.chain([left_behind::section(&left, paths)]).collect()
+}
+
 /// The summary, what needs attention, and listeners that berth knows nothing about.
 pub fn report(report: &ReportDetail, paths: &Paths) -> String {
     let summary = &report.summary;
@@ -176,9 +194,7 @@ pub fn report(report: &ReportDetail, paths: &Paths) -> String {
         number => paint(style::WARN, format!("{number} ports need attention:")),
     };
     text.push('\n');
-    for record in flagged {
-        text += &format!("\n{}", detail(record));
-    }
+    text += &needing_attention(flagged, paths);
     let mut unmanaged = Table::indented(2);
     let strangers: Vec<_> =
         calm.into_iter().filter(|port| port.kind.is_none() && !port.switchboard).collect();

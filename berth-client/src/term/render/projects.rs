@@ -20,12 +20,12 @@ pub fn table(projects: &[ProjectDetail], paths: &Paths) -> String {
             cell(BOLD, &project.name),
             optional(project.number),
             plain(ports(project)),
-            optional(project.path.as_ref().map(|path| paths.abbreviate(path))),
+            optional(project.path.as_ref().map(|path| paths.abbreviate(path))).elastic(),
             match (project.exists, project.isolate) {
                 (false, _) => cell(BAD, "missing"),
                 (true, isolate) => plain(if isolate { "isolated" } else { "" }),
             },
-            cell(DIM, shorten(project.note.as_deref().unwrap_or_default(), 50)),
+            cell(DIM, shorten(project.note.as_deref().unwrap_or_default(), 50)).elastic(),
         ]);
     }
     table.render()

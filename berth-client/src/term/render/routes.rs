@@ -41,7 +41,7 @@ fn rows(it: &MovedNumber, paths: &Paths, table: &mut Table) {
         let focus = cell(GOOD, if route.focus { "in focus" } else { "" });
         table.row(start().chain([
             plain(route.port),
-            plain(paths.abbreviate(&route.checkout)),
+            plain(paths.abbreviate(&route.checkout)).elastic(),
             focus,
         ]));
     }

@@ -16,7 +16,7 @@ pub fn table(worktrees: &[Worktree], paths: &Paths) -> String {
     let mut table = Table::with_header(&["PROJECT", "W", "WEB", "STATUS", "BRANCH", "PATH"]);
     for Worktree { checkout, status, branch, .. } in worktrees {
         table.row([
-            cell(BOLD, &checkout.project),
+            cell(BOLD, &checkout.project).elastic(),
             optional(checkout.slot),
             optional(checkout.port("web")),
             match status {
@@ -26,9 +26,14 @@ pub fn table(worktrees: &[Worktree], paths: &Paths) -> String {
                 WorktreeStatus::Missing => cell(WARN, "missing"),
                 WorktreeStatus::Gone => cell(DIM, "gone"),
             },
-            optional(branch.as_ref()),
-            plain(paths.abbreviate(&checkout.worktree)),
+            optional(branch.as_ref()).elastic(),
+            plain(paths.abbreviate(&checkout.worktree)).elastic(),
         ]);
+    }
+    if worktrees.iter().any(|it| it.status == WorktreeStatus::Tombstone) {
+        table.text(
+            "\nA tombstone keeps a removed worktree's slot until a human runs `berth tidy`.".into(),
+        );
     }
     table.render()
 }

@@ -7,9 +7,8 @@ use berth_proto::{Name, Port, Result};
 use sha2::{Digest, Sha256};
 
 use crate::domain::draft::Draft;
-use crate::domain::facts::Lineage;
+use crate::domain::facts::{Lineage, is_from};
 use crate::domain::identity::Caller;
-use crate::domain::ownership::is_from;
 use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
 use crate::domain::registry::{Lease, Seat};
 use crate::domain::seats::Need;

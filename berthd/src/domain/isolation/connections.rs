@@ -11,7 +11,7 @@ use crate::domain::registry::{CheckoutId, Site};
 use crate::domain::world::World;
 
 /// Browsers and their networking helpers. A name that ends in `*` is only the start of one.
-const BROWSERS: &str = "arc, brave, brave browser*, browser helper*, chrome, chrome-headless*, \
+pub(in crate::domain) const BROWSERS: &str = "arc, brave, brave browser*, browser helper*, chrome, chrome-headless*, \
     chromium*, com.apple.webkit*, firefox*, google chrome*, headless_shell, librewolf, \
     microsoft edge*, minibrowser, msedge, opera, opera helper*, safari, socket process, \
     vivaldi*, webkitnetwork*, wpenetwork*, zen";

@@ -6,10 +6,9 @@ use berth_proto::{Error, Result};
 
 use super::Served;
 use crate::domain::draft::Draft;
-use crate::domain::facts::Source;
 use crate::domain::identity::Caller;
 use crate::domain::policy::Project;
-use crate::domain::registry::{CheckoutId, Focus, FocusKind, Seat};
+use crate::domain::registry::{CheckoutId, Focus, FocusKind, Owner, Seat};
 use crate::domain::seats::Need;
 use crate::domain::world::World;
 
@@ -72,8 +71,7 @@ impl<'a> World<'a> {
     }
 
     fn is_persons(&self, served: &Served) -> bool {
-        matches!(&served.server.source, Source::Process { lineage, .. }
-            if lineage.agent(self.registry).is_none())
+        self.starter(&served.server) == Some(Owner::Human)
     }
 }
 

@@ -38,9 +38,7 @@ impl<'a> World<'a> {
         let here = self.registry.leases.iter();
         let here = here.filter(|lease| lease.checkout.as_ref() == Some(&seat.site.id));
         let passing = here.filter_map(|lease| {
-            let lasts = || {
-                lease.commands().any(|it| self.probe.is_running(it)) || self.is_bound(lease.port)
-            };
+            let lasts = || self.has_running_command(lease) || self.is_bound(lease.port);
             let number =
                 lease.moved_from.filter(|it| !project.usual.contains_key(it) && lasts())?;
             Some((number, lease.port))
@@ -64,11 +62,7 @@ impl<'a> World<'a> {
     /// taken the port or shares it, because a connection could then reach that one.
     pub(super) fn server_on(&self, seat: &Seat, port: Port) -> Option<Listener> {
         let is_neighbours = |listener: &Listener| {
-            let site = listener.place.site.as_ref().filter(|site| site.id != seat.site.id);
-            // A submodule is a checkout of its own to git, but it is part of the one around it.
-            site.is_some_and(|site| {
-                self.project_of(site).is_some() || !site.root.starts_with(&*seat.site.root)
-            })
+            listener.place.site.as_ref().is_some_and(|site| !self.is_part_of(site, &seat.site))
         };
         let listeners = self.probe.listeners(port);
         listeners.first().filter(|_| !listeners.iter().any(is_neighbours)).cloned()

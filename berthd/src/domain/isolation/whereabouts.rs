@@ -20,10 +20,6 @@ impl World<'_> {
     }
 
     fn session_checkout(&self, lineage: &Lineage) -> Option<Site> {
-        // Markers that came through a shared host are those of whoever started the host.
-        if lineage.below_host().len() < lineage.0.len() {
-            return None;
-        }
         let agent = lineage.agent(self.registry)?;
         let checkout = self.registry.latest_session(&agent)?.checkout.as_ref()?;
         Some(self.registry.seats.get(checkout)?.site.clone())

@@ -211,14 +211,18 @@ pub struct Lease {
     pub since: Uptime,
     pub expires: Option<Timestamp>,
     pub note: Option<Note>,
-    /// The command that `berth run` became. The lease ends with it.
+    /// The command that `berth run` became, or that was adopted. The lease ends with it and its guests.
     pub process: Option<ProcessId>,
-    /// The commands that `berth run` started while this lease stood. It does not end with them.
+    /// The commands that `berth run` started while this lease stood.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub guests: Vec<ProcessId>,
     /// The number that a server asked for when it was given this port.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<Port>,
+    /// It was taken for a server that was already running. That server is the lessee's from then
+    /// on, and the lease ends with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
 }
 
 impl Lease {

@@ -4,9 +4,9 @@ mod removal;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_proto::details::{ContainerDetail, PortDetail};
+use berth_proto::details::ContainerDetail;
 use berth_proto::ops::RecordStack;
-use berth_proto::records::{Advisory, PortRecord};
+use berth_proto::records::Advisory;
 use berth_proto::text::{list, shell_word};
 use berth_proto::{Error, Result};
 
@@ -34,22 +34,6 @@ pub(super) fn detail(container: &Container) -> ContainerDetail {
 }
 
 impl<'a> World<'a> {
-    /// All that is known about a port, for the answers that go beyond the released record.
-    pub fn full_detail(&self, caller: &Caller, record: PortRecord) -> PortDetail {
-        let mut full = self.detail(caller, record);
-        if let Some(live) =
-            full.live.as_ref().and_then(|_| self.users_of(full.port).first().cloned())
-        {
-            full.protocol = Some(live.protocol);
-            full.container = live.container().map(detail);
-            // A socket that cannot be read is only suspect where there are containers at all.
-            full.may_be_container = live.may_be_containers()
-                && (live.source.process().is_some()
-                    || !self.probe.inventory().containers.is_empty());
-        }
-        full
-    }
-
     /// The checkouts that exist, and whose Compose project has this name.
     fn bearers_of(&self, project: &str) -> impl Iterator<Item = &'a Seat> {
         let named = self.registry.seats.iter().filter(move |it| it.stacks.contains_key(project));
@@ -82,7 +66,6 @@ impl<'a> World<'a> {
     pub(super) fn about_stack(
         &self,
         caller: &Caller,
-        it: &Situation,
         finding: &Finding,
         listener: &Listener,
     ) -> Advisory {
@@ -128,7 +111,7 @@ impl<'a> World<'a> {
                 container.stop_command(),
             ),
         };
-        let is_own = self.owns_listener(caller, listener, it.lease);
+        let is_own = self.owns_listener(caller, listener);
         match caller.is_human() || (is_own && !matches!(finding, Finding::Recreated { .. })) {
             true => advise(text, command),
             false => advise(

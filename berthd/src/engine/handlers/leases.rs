@@ -1,9 +1,10 @@
 //! Taking, giving up and clearing ports.
 
 use berth_proto::Result;
+use berth_proto::details::TidiedDetail;
 use berth_proto::ops::{
-    Adopt, Claim, Claimed, Free, Freed, Launch, Release, Released, Run, RunPort, Tidied, Tidy,
-    WorktreesPrune,
+    Adopt, Claim, Claimed, Free, FreeCommands, Freed, FreedCommands, Launch, Release, Released,
+    Run, RunPort, Tidied, Tidy, WorktreesPrune,
 };
 use berth_proto::records::Lease;
 
@@ -72,8 +73,14 @@ impl Handle for Free {
     }
 }
 
+impl Handle for FreeCommands {
+    fn handle(self, call: &Call) -> Result<FreedCommands> {
+        free::free_commands(call, &self)
+    }
+}
+
 impl Handle for Tidy {
-    fn handle(self, call: &Call) -> Result<Tidied> {
+    fn handle(self, call: &Call) -> Result<TidiedDetail> {
         let Self { project, dry_run } = self;
         call.write_once(None, |it| {
             let world = it.draft.world();
@@ -84,11 +91,14 @@ impl Handle for Tidy {
             let pruned = worktree_records(&world, &seats);
             let mut undecided = world.undecided(&it.caller, project)?;
             undecided.retain(|record| leases.iter().all(|lease| lease.port != record.port));
+            let details =
+                undecided.iter().map(|record| world.full_detail(&it.caller, record.clone()));
+            let left_behind = details.filter(|detail| detail.left_behind).collect();
             if !dry_run {
                 it.draft.tidy_away(&leases);
                 it.draft.prune(&seats);
             }
-            Ok(Tidied { dry_run, released, pruned, undecided })
+            Ok(TidiedDetail::new(Tidied { dry_run, released, pruned, undecided }, left_behind))
         })
     }
 }

@@ -15,7 +15,7 @@ use nix::sys::signal::Signal;
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::time::{ClockId, clock_gettime};
 use procfs::FromRead;
-use procfs::process::{Stat, StatFlags};
+use procfs::process::{Stat, StatFlags, StatM};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal};
@@ -35,6 +35,7 @@ pub struct Linux {
     boot: u64,
     tick_millis: u64,
     has_sock_diag: bool,
+    lists_children: bool,
     pid_namespace: Option<PathBuf>,
 }
 
@@ -46,6 +47,7 @@ impl Default for Linux {
             boot: u64::from_str_radix(random_half, 16).unwrap_or(1),
             tick_millis: (1000 / procfs::ticks_per_second().max(1)).max(1),
             has_sock_diag: sockets::from_sock_diag(Range::ALL).is_ok(),
+            lists_children: Path::new("/proc/thread-self/children").exists(),
             pid_namespace: fs::read_link("/proc/self/ns/pid").ok(),
         }
     }
@@ -162,6 +164,22 @@ impl Platform for Linux {
         let mut buffer = [0; 64];
         let name = read_start(pid, "comm", &mut buffer)?.strip_suffix(b"\n")?;
         Some(String::from_utf8_lossy(name).into())
+    }
+
+    /// Each thread lists the children that it started, if the kernel was built to.
+    fn children(&self, pid: u32) -> Vec<u32> {
+        if !self.lists_children {
+            return self.children_by_search(pid);
+        }
+        let lists = numbered(&format!("/proc/{pid}/task"), |_, _, thread| {
+            fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok()
+        });
+        lists.iter().flat_map(|list| list.split_whitespace()).flat_map(str::parse).collect()
+    }
+
+    fn memory(&self, pid: u32) -> Option<u64> {
+        let sizes = StatM::from_read(read_start(pid, "statm", &mut [0; 256])?).ok()?;
+        Some(sizes.resident * procfs::page_size())
     }
 
     fn uid(&self, pid: u32) -> Option<u32> {

@@ -1,0 +1,131 @@
+//! The command behind a server: the listener with its launcher, watchers and workers.
+//!
+//! Stopping only the listener leaves a watcher that starts it again at the next save. A command
+//! never includes an agent, a shared host, or the shell that it was typed into.
+
+use std::path::Path;
+
+use berth_proto::details::CommandDetail;
+use berth_tools::{Part, part};
+
+use super::facts::{Ancestor, Lineage, Listener, Place};
+use super::hosts::is_listed;
+use super::identity::Caller;
+use super::isolation::connections::BROWSERS;
+use super::registry::ProcessId;
+use super::world::World;
+
+/// Ends a walk, should a command start processes as fast as they are read.
+const MOST_PROCESSES: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub struct Command {
+    /// The outermost process, which started all the others.
+    pub root: ProcessId,
+    /// Parents come before their children, so that a watcher is stopped before what it watches.
+    pub processes: Vec<Ancestor>,
+}
+
+impl Command {
+    pub fn includes(&self, process: ProcessId) -> bool {
+        self.processes.iter().any(|it| it.id == process)
+    }
+}
+
+impl World<'_> {
+    /// None if the listener is no server of this user's, or has just gone.
+    pub fn command_of(&self, caller: &Caller, listener: &Listener) -> Option<Command> {
+        let (id, _) = listener.lineage().and(listener.source.process())?;
+        let lineage = self.probe.lineage(id);
+        let (server, ancestors) = lineage.0.split_first()?;
+        // Whatever runs the caller is not the server's launcher, even if it started the server.
+        let callers = self.lineage_of(caller);
+        if self.is_untouchable(server) || callers.includes(id) {
+            return None;
+        }
+        let mut command = Command { root: id, processes: self.family(server).0 };
+        for ancestor in ancestors {
+            if self.is_untouchable(ancestor) || callers.includes(ancestor.id) {
+                break;
+            }
+            let is_run =
+                self.registry.leases.iter().any(|it| it.commands().any(|it| it == ancestor.id));
+            match part(&ancestor.name, &self.probe.arguments(ancestor.id)) {
+                Part::InteractiveShell => break,
+                _ if is_run => {}
+                // A shell is part of the command only if a launcher is above it.
+                Part::BatchShell => continue,
+                Part::Launcher => {}
+                Part::Script(file) if is_own_file(file, &listener.place) => {}
+                Part::Script(_) | Part::Other => break,
+            }
+            let (processes, is_whole) = self.family(ancestor);
+            let is_elsewhere =
+                |it: &Ancestor| !is_beside(&self.probe.place(it.id), &listener.place);
+            let strays = |it: &Ancestor| self.probe.place(it.id).site.is_some() && is_elsewhere(it);
+            // Something that also runs agents, or other checkouts, is shared like a host.
+            if !is_whole || (!is_run && is_elsewhere(ancestor)) || processes.iter().any(strays) {
+                break;
+            }
+            command = Command { root: ancestor.id, processes };
+        }
+        Some(command)
+    }
+
+    pub fn command_detail(&self, command: &Command) -> CommandDetail {
+        let ids = command.processes.iter().map(|process| process.id);
+        let memory = ids.clone().map(|id| self.probe.memory(id)).sum();
+        CommandDetail::new(ids.map(|id| id.pid).collect(), memory)
+    }
+
+    fn lineage_of(&self, caller: &Caller) -> &Lineage {
+        let read = || caller.process.map(|it| self.probe.lineage(it)).unwrap_or_default();
+        self.callers_lineage.get_or_init(read)
+    }
+
+    /// A process with its descendants, and whether there was no agent, host or typed-into shell
+    /// among them to leave out.
+    fn family(&self, root: &Ancestor) -> (Vec<Ancestor>, bool) {
+        let (mut family, mut is_whole, mut next) = (vec![root.clone()], true, 0);
+        while let Some(parent) = family.get(next).filter(|_| next < MOST_PROCESSES).map(|it| it.id)
+        {
+            for child in self.probe.children(parent) {
+                let is_typed_into =
+                    || part(&child.name, &self.probe.arguments(child.id)) == Part::InteractiveShell;
+                // `vite --open` may have started the person's browser, and any command the daemon.
+                if is_listed(&child.name, BROWSERS) || child.name == "berthd" {
+                    continue;
+                } else if self.is_untouchable(&child) || is_typed_into() {
+                    is_whole = false;
+                } else {
+                    family.push(child);
+                }
+            }
+            next += 1;
+        }
+        (family, is_whole)
+    }
+
+    fn is_untouchable(&self, process: &Ancestor) -> bool {
+        process.is_reaper()
+            || process.is_shared_host()
+            || process.is_agent(self.registry)
+            || process.name == "berthd"
+    }
+}
+
+/// Whether two processes run in one checkout or, outside any, in one directory.
+fn is_beside(a: &Place, b: &Place) -> bool {
+    match (&a.site, &b.site) {
+        (Some(a), Some(b)) => a.id == b.id,
+        (None, None) => a.cwd.is_some() && a.cwd == b.cwd,
+        _ => false,
+    }
+}
+
+/// Whether the script that a launcher runs belongs to the server's own project.
+fn is_own_file(file: &str, place: &Place) -> bool {
+    let root = place.site.as_ref().map(|site| &*site.root).or(place.cwd.as_deref());
+    let file = Path::new(file);
+    (file.is_relative() && !file.starts_with("..")) || root.is_some_and(|it| file.starts_with(it))
+}

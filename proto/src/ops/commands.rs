@@ -1,0 +1,62 @@
+//! Stopping whole commands: a server with its launcher, watchers and workers.
+
+use super::{Signalled, replies, requests};
+use crate::Port;
+use crate::records::{Advisory, Holder};
+
+requests! {
+    /// Signals whole commands. Takes exactly one of `port`, `checkout` and `leftBehind`.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub struct FreeCommands {
+        /// The command behind this port.
+        pub port: Option<Port>,
+        /// Every server of the checkout whose root is this real path. It may have been deleted.
+        pub checkout: Option<String>,
+        /// Every server whose agent or checkout is gone.
+        #[serde(default)]
+        pub left_behind: bool,
+        /// Only say what would be signalled.
+        #[serde(default)]
+        pub dry_run: bool,
+        /// Follow with SIGKILL, and spare neither a live agent's server nor a shared stack's.
+        #[serde(default)]
+        pub force: bool,
+    }
+}
+
+replies! {
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub struct FreedCommands {
+        pub dry_run: bool,
+        pub commands: Vec<FreedCommand>,
+        /// What was asked for and still runs, or would after a dry run.
+        pub remaining: Vec<Remaining>,
+    }
+
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub struct FreedCommand {
+        pub ports: Vec<Port>,
+        /// The listener on the first of `ports`.
+        pub holder: Holder,
+        pub memory_bytes: u64,
+        /// Each process, with the signal that it was sent or, in a dry run, would be.
+        pub signalled: Vec<Signalled>,
+    }
+
+    #[non_exhaustive]
+    pub struct Remaining {
+        pub ports: Vec<Port>,
+        /// Why it was not stopped, and the command that would stop it.
+        #[serde(flatten)]
+        pub advisory: Advisory,
+    }
+}
+
+impl Remaining {
+    pub fn new(ports: Vec<Port>, advisory: Advisory) -> Self {
+        Self { ports, advisory }
+    }
+}
