@@ -43,6 +43,10 @@ pub fn start_subagent(agent: &Actor, cwd: &Path) -> String {
     context(agent, "tool-hook", cwd, &json!({ "hook_event_name": "SubagentStart" }))
 }
 
+pub fn after_failure(agent: &Actor, cwd: &Path, command: &str, output: &str) -> String {
+    context(agent, "tool-hook", cwd, &failure(command, output))
+}
+
 fn failure(command: &str, output: &str) -> Value {
     json!({
         "hook_event_name": "PostToolUseFailure", "tool_name": "Bash",
@@ -156,7 +160,7 @@ fn a_bind_failure_brings_the_holder_and_a_way_forward() {
         assert_contains(&text, format!("web port, {web}, instead: `berth run --role web"));
     }
     let compose = failure("docker compose up", &in_use(taken));
-    assert_contains(context(&agent, "tool-hook", &shop, &compose), "--compose-override");
+    assert_contains(context(&agent, "tool-hook", &shop, &compose), "run -- docker compose");
 
     let _own = agent.serve(&shop, web);
     assert_contains(

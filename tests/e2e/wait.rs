@@ -1,6 +1,5 @@
 //! `berth wait` returns for this checkout's server, and for nobody else's.
 
-use berth_tests::engine::FakeEngine;
 use berth_tests::{Machine, assert_contains};
 
 #[test]
@@ -38,14 +37,19 @@ fn another_checkouts_server_is_refused_even_from_inside_this_one() {
 }
 
 #[test]
-fn a_container_counts_for_the_checkout_that_started_it() {
+fn with_http_it_waits_for_an_answer_below_500() {
     let machine = Machine::new();
-    let engine = FakeEngine::listen(&machine.engine_socket());
     let (human, shop) = (machine.human(), machine.project("shop"));
-    let (linked, db) = (machine.worktree(&shop, "linked"), machine.port(1, 0, 2));
-    engine.start(&shop, "db", db);
-    assert_contains(human.berth(&shop, "wait --role db").ok(), "container shop-db-1");
-    assert_contains(human.berth(&linked, &format!("wait {db}")).fails(1), "container shop-db-1");
+    let web = machine.port(1, 0, 0);
+    let _server = human.serve_as("server", &shop, &format!("{web} --http"));
+    for path in ["/200", "302", "/404"] {
+        let wait = human.berth(&shop, &format!("wait --role web --http {path}"));
+        wait.env("HTTP_PROXY", format!("http://127.0.0.1:{}", machine.spare_port(0))).ok();
+    }
+    let refusal = |path| human.berth(&shop, &format!("wait {web} --timeout 0 --http {path}"));
+    assert_contains(refusal("/503").fails(1), "/503 answers 503");
+    assert_contains(refusal("/silent").fails(1), "gives no HTTP answer");
+    assert_contains(refusal("http://localhost/200").fails(2), "only the path");
 }
 
 #[test]

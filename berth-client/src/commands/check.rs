@@ -5,6 +5,7 @@ use berth_proto::ops::{Check, Operation};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::launch::compose;
 use crate::term::render;
 
 /// Summarise every port, and say what needs attention
@@ -30,7 +31,8 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let report = cx.daemon.call_in_full(&self.request()).await?;
+        let mut report = cx.daemon.call_in_full(&self.request()).await?;
+        report.warnings.extend(compose::plain_warnings(cx));
         report.warnings.iter().for_each(|warning| cx.daemon.warn(warning));
         cx.out.result(&report, |report| render::ports::report(report, &cx.paths))
     }

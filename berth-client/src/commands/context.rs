@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use berth_proto::Result;
 use berth_proto::error::Cannot;
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{Ls, Routes, SessionStart, Started};
+use berth_proto::ops::{CHECKOUT, Ls, Routes, SessionStart, Started};
 use berth_proto::records::Variables;
 use nix::fcntl::OFlag;
 
@@ -15,6 +15,7 @@ use super::{Access, Command};
 use crate::agents::hooks::input::Input;
 use crate::agents::hooks::{self, briefing};
 use crate::context::Context;
+use crate::launch::compose::shims;
 use crate::launch::preloads;
 use crate::term::output;
 use crate::term::shell;
@@ -78,12 +79,16 @@ fn export(variables: Variables, cx: &Context) -> Result<()> {
         return Ok(());
     };
     let preloads = preloads::install_for(&cx.paths, &variables);
+    // An agent changes checkout without telling anyone, even within one command, and the shims
+    // follow it there.
+    let shims = variables.contains_key(CHECKOUT).then(|| shims::install(&cx.paths)).flatten();
     let (variables, inherited) = (shell::with_manifest(variables), shell::inherited_exports());
     let manifest = (!inherited.is_empty()).then_some(shell::EXPORTS);
     let names = inherited.iter().map(String::as_str).chain(manifest);
     let script = shell::unsets(names.filter(|name| !variables.contains_key(*name)))
         + &shell::exports(&variables)
-        + &preloads.as_ref().map(preloads::script).unwrap_or_default();
+        + &preloads.as_ref().map(preloads::script).unwrap_or_default()
+        + &shims.as_deref().map(shims::export).unwrap_or_default();
     if script.is_empty() {
         return Ok(());
     }

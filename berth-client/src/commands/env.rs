@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::process::ExitCode;
 
 use berth_proto::ops::{Env, Exports};
@@ -8,7 +9,8 @@ use berth_proto::{Code, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::compose;
+use crate::launch::compose::{self, Detail, Named, Override, shims};
+use crate::repo::compose::discovery::Invocation;
 use crate::term::output;
 use crate::term::shell;
 
@@ -50,14 +52,21 @@ impl Command for Args {
         let text = match (self.compose_override, self.unset) {
             (true, true) => shell::unsets(compose::VARIABLES),
             (true, false) => {
-                let variables = compose::write_override(cx).await?;
+                let here = cx.directory()?;
+                let written =
+                    Override::write(cx, here, &Named::default(), Detail::Settings).await?;
+                written.warn();
+                let variables = written.variables()?;
                 if cx.out.json {
                     return cx.out.result(&variables, |_| String::new());
                 }
-                self.assignments(&variables)
+                self.assignments(&variables) + &self.shims(cx)
             }
             (false, _) => match cx.daemon.call(&Env {}).await {
                 Ok(env) if cx.out.json => return cx.out.result(&env, |_| String::new()),
+                Ok(env) if has_compose_file(cx, env.checkout.worktree.as_ref()) => {
+                    self.ports(env.variables) + &self.shims(cx)
+                }
                 Ok(env) => self.ports(env.variables),
                 Err(error) if error.code == Code::NoPorts && self.is_lenient(cx) => {
                     let shared = cx.daemon.call(&Exports {}).await?.variables;
@@ -73,6 +82,11 @@ impl Command for Args {
     }
 }
 
+fn has_compose_file(cx: &Context, root: &Path) -> bool {
+    let find = |here| Invocation::at(here, root, &Named::default(), Variables::new()).ok();
+    cx.directory().ok().and_then(find).is_some_and(|it| !it.files.is_empty())
+}
+
 impl Args {
     fn is_lenient(&self, cx: &Context) -> bool {
         !(self.strict || self.dotenv || cx.out.json)
@@ -80,6 +94,13 @@ impl Args {
 
     fn assignments(&self, variables: &Variables) -> String {
         if self.dotenv { shell::dotenv(variables) } else { shell::exports(variables) }
+    }
+
+    /// The line that makes a shell's Compose follow the checkout, unless it does already.
+    fn shims(&self, cx: &Context) -> String {
+        let directory = (!self.dotenv && !self.unset).then(|| shims::install(&cx.paths)).flatten();
+        let missing = directory.filter(|it| shims::change(Some(it)).is_some());
+        missing.map(|it| shims::export(&it)).unwrap_or_default()
     }
 
     fn ports(&self, variables: Variables) -> String {

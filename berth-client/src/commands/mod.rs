@@ -7,6 +7,7 @@ mod claim;
 pub mod cli;
 mod compact;
 mod completions;
+mod compose;
 mod context;
 mod daemon;
 mod doctor;
@@ -117,6 +118,7 @@ commands! {
     Env env,
     Run run,
     Wait wait,
+    Compose compose,
     Url url,
     Open open,
     Focus focus,

@@ -7,7 +7,7 @@ use berth_proto::{Name, Note, Port, Result};
 
 use super::{Access, Command, isolate};
 use crate::context::Context;
-use crate::launch::offer;
+use crate::launch::{compose, offer};
 use crate::repo::scan;
 use crate::term::output;
 use crate::term::render::projects;
@@ -112,7 +112,9 @@ impl Command for Args {
         let request = ProjectAdd { name, number, allow_non_git, note, found };
         if isolate || no_isolate {
             let scan = root.filter(|_| isolate).map(|root| scan::scan(&root));
-            return isolate::set(request, isolate, scan, cx).await;
+            let exit = isolate::set(request, isolate, scan, cx).await?;
+            watch_stacks(cx).await;
+            return Ok(exit);
         }
         let added = cx.daemon.call(&request).await?;
         let exit = cx.out.result(&added, |added| {
@@ -120,11 +122,20 @@ impl Command for Args {
             let next = added.created.then(|| format!("Start a server with {command}.\n"));
             projects::registered(added, &cx.paths) + &next.unwrap_or_default()
         });
+        watch_stacks(cx).await;
         if let Some(port) = root.and_then(|root| offer::immovable_port(&root)) {
             offer_isolation(port, &added.project.name, cx).await;
         }
         exit
     }
+}
+
+/// Makes the main checkout's Compose projects known, and warns of any that a worktree shares.
+async fn watch_stacks(cx: &Context) {
+    if let Err(error) = compose::record_main(cx).await {
+        output::warn(&format!("{error}, so `check` will not see a worktree recreate a stack"));
+    }
+    compose::plain_warnings(cx).iter().for_each(|warning| output::warn(warning));
 }
 
 async fn offer_isolation(port: Port, project: &Name, cx: &Context) {

@@ -18,7 +18,7 @@ use crate::daemon::Daemon;
 use crate::launch::run::advice;
 use crate::launch::run::changes::Changes;
 use crate::launch::run::compose;
-use crate::launch::run::inherited::{self, Override, Undo};
+use crate::launch::run::inherited::{self, Undo};
 use crate::launch::run::isolated::{self, Start};
 use crate::launch::run::occupied;
 use crate::launch::run::placing::{Placing, make_way, tell};
@@ -69,12 +69,8 @@ impl Command for Args {
     async fn run(mut self, cx: &Context) -> Result<ExitCode> {
         let here = cx.directory()?;
         let analysis = Analysis::of(&self.command, here);
+        let for_compose = compose::prepare(cx, &mut self.command, &analysis).await?;
         let mut variables = Variables::new();
-        if let Some(start) = analysis.compose {
-            // This gives an unregistered repository the ports that the override needs.
-            cx.daemon.call(&Run { port: RunPort::NoClaim }).await?;
-            variables = compose::apply(cx, &mut self.command, start, &analysis.directory).await?;
-        }
 
         // `npm run dev -w apps/admin` has the role of the directory that it serves from.
         let home = analysis.directory.canonicalize().ok().filter(|it| same_repository(it, here));
@@ -106,7 +102,7 @@ impl Command for Args {
                     is_chosen,
                     here,
                 };
-                if !self.no_claim && analysis.compose.is_none() {
+                if !self.no_claim && !analysis.is_only_compose() {
                     tell(start.place_servers(&mut changes));
                     make_way(&daemon, &isolated, &start.beyond_preloads()).await?;
                 }
@@ -124,7 +120,7 @@ impl Command for Args {
             exported.variables.insert("PORT".into(), port.to_string());
             analysis.servers.iter().for_each(|server| changes.keep_private(server, port));
         }
-        if analysis.compose.is_none() {
+        if !analysis.is_only_compose() {
             let routed =
                 routing.iter().flat_map(|it| &it.numbers).filter(|it| it.held_by.is_none());
             let routed: Vec<Port> = routed.map(|it| it.number).collect();
@@ -140,17 +136,12 @@ impl Command for Args {
         if routing.is_none() {
             tell(advice::unset_variables(&analysis.servers, &exported, here, is_inherited));
         }
-        if analysis.hides_compose && Override::inherited(cx) != Override::Own {
-            output::warn(
-                "a script starts Compose, whose ports stay where they are; to move them, first \
-                 run eval \"$(berth env --compose-override)\"",
-            );
-        }
 
         let mut environment = inherited::stale(cx, exported.checkout.as_ref()).await?;
         let preloads = preloads::install_for(&cx.paths, &exported.variables);
         variables.extend(shell::with_manifest(exported.variables));
         environment.extend(variables.into_iter().map(|(name, value)| (name, Some(value))));
+        environment.extend(for_compose);
         let current = |name: &str| match environment.iter().rfind(|(it, _)| it == name) {
             Some((_, value)) => value.clone(),
             None => env::var(name).ok(),
@@ -173,7 +164,7 @@ impl Args {
         let choice = match &self.role {
             Some(role) => RunPort::Role(role.clone()),
             None if self.dynamic => RunPort::Dynamic,
-            None if self.no_claim || analysis.compose.is_some() => RunPort::NoClaim,
+            None if self.no_claim || analysis.is_only_compose() => RunPort::NoClaim,
             None => usual_role.map_or(RunPort::Default, RunPort::Role),
         };
         let request = Run { port: choice };

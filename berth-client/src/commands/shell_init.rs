@@ -4,12 +4,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use berth_proto::Result;
-use berth_proto::ops::{Exports, ProjectList};
+use berth_proto::ops::{CHECKOUT, Exports, ProjectList};
 use berth_proto::rail::Tier;
 use berth_proto::records::Variables;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::launch::compose::shims;
 use crate::launch::preloads;
 use crate::launch::run::inherited;
 use crate::launch::shell_init::transition::{self, Changes, Step};
@@ -85,12 +86,13 @@ async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
     let after = |name: &str| transition::value_after(&environment, &wanted, name);
     let preloads = preloads::changes(preloads::install_for(&cx.paths, &wanted).as_ref(), after);
     let preloads = preloads.into_iter().map(|(name, value)| (name.to_owned(), value));
-    steps.extend(inherited::compose_variables(cx).into_iter().chain(preloads).map(
-        |(name, earlier)| match earlier {
-            Some(value) => Step::Export(name, value),
-            None => Step::Unset(name),
-        },
-    ));
+    let shims = wanted.contains_key(CHECKOUT).then(|| shims::install(&cx.paths)).flatten();
+    let compose =
+        inherited::compose_variables(cx).into_iter().chain(shims::change(shims.as_deref()));
+    steps.extend(compose.chain(preloads).map(|(name, earlier)| match earlier {
+        Some(value) => Step::Export(name, value),
+        None => Step::Unset(name),
+    }));
     let lines = steps.iter().map(|step| shell.line(step)).chain([shell.lift_and_lower(&wanted)]);
     lines.chain(plain.map(|plain| shell.plain_directories(&plain))).chain(warning).collect()
 }

@@ -1,35 +1,43 @@
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use berth_proto::details::PortDetail;
+use berth_proto::details::{PortDetail, Protocol};
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{Env, Exports, Who};
+use berth_proto::ops::{Env, Who};
 use berth_proto::rail::Tier;
-use berth_proto::records::{Holder, Kind, PortRecord, State};
+use berth_proto::records::{Holder, PortRecord};
+use berth_proto::text::list;
 use berth_proto::{Code, Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::address;
+use crate::launch::{address, readiness};
 use crate::term::render::style::{GOOD, PLAIN, paint};
 
 const POLL: Duration = Duration::from_millis(100);
-/// How long a listener with no known checkout is given to be identified. A container's forwarder
-/// listens a moment before its engine says which container it is for.
+/// How long a listener with no known checkout is given to be identified. `ssh` may forward for a
+/// container, a moment before the engine says so.
 const ENGINE_LAG: Duration = Duration::from_millis(700);
+/// An engine's own forwarder listens for the whole of a container's start, before the engine lists
+/// the container.
+const CONTAINER_START: Duration = Duration::from_secs(8);
+/// The time that an HTTP request gets even when --timeout is over.
+const LEAST_FOR_ANSWER: Duration = Duration::from_secs(1);
 /// How long to wait for a checkout to get its ports. An unregistered repository has none until a
 /// `berth run` that was started beside this command has asked for them.
 const RUN_LAG: Duration = Duration::from_secs(2);
 
-/// Wait until this checkout's server listens
+/// Wait until this checkout's server is ready
+///
+/// A server is ready once it listens. A container is ready once it passes its health check, if it
+/// has one, and something inside it accepts connections.
 ///
 /// Exits 1 at once if someone else's server is on the port, so that nobody tests it by mistake.
 /// In an isolated project, a usual port stands for this checkout's own.
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("target").required(true),
-    after_help = "Example:\n  berth wait --role web && npm run e2e\n  berth wait 11001 --timeout 5"
+    after_help = "Example:\n  berth wait --role web && npm run e2e\n  berth wait 11001 --http /health --timeout 5"
 )]
 pub struct Args {
     /// A number, HOST:PORT or a URL
@@ -40,9 +48,20 @@ pub struct Args {
     #[arg(long, group = "target")]
     role: Option<Name>,
 
+    /// Also wait until a GET of this path is answered with a status below 500
+    #[arg(long, value_name = "PATH", value_parser = path)]
+    http: Option<String>,
+
     /// Give up after this many seconds
     #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
     timeout: Duration,
+}
+
+fn path(text: &str) -> Result<String> {
+    match text.split('/').next().is_some_and(|first| first.contains(':')) {
+        true => Err(Error::invalid("type only the path, such as /health")),
+        false => Ok(text.trim().into()),
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration> {
@@ -63,29 +82,51 @@ impl Command for Args {
             Some(port) => port,
             None => self.role_port(cx, started).await?,
         };
-        let root = root(cx).await?;
-        let (mut first_heard, mut was_up) = (None, false);
+        let (mut first_heard, mut was_ready) = (None, false);
         loop {
-            let record = own_side_of(port, &root, cx).await?;
+            let record = own_side_of(port, cx).await?;
+            let time_left = self.timeout.saturating_sub(started.elapsed());
+            let stranger = record.live.as_ref().filter(|_| !record.ours);
             // The switchboard's number is open for other checkouts, and this one may join them.
-            let is_up = record.live.is_some() && !record.switchboard;
-            let is_late = started.elapsed() >= self.timeout;
-            match record.holders().find(|holder| is_up && !is_ours(holder, &record, &root)) {
-                // Vite and others listen for an instant first, to see whether the port is free.
-                None if is_up && was_up => return cx.out.result(&record, |it| ready(it)),
-                None if is_late && !is_up => return Err(timed_out(&record, self.timeout)),
-                None => first_heard = None,
+            // Someone else's UDP socket does not keep a server from listening either.
+            let is_vacant = record.live.is_none()
+                || record.switchboard
+                || (stranger.is_some() && record.protocol == Some(Protocol::Udp));
+            let obstacle = match stranger {
+                _ if is_vacant => Some(format!("nothing listens on {}", record.port)),
                 Some(stranger) => {
-                    let is_placed = stranger.checkout.is_some() || stranger.container.is_some();
-                    let heard = first_heard.get_or_insert_with(Instant::now);
-                    if is_placed || is_late || heard.elapsed() >= ENGINE_LAG {
-                        return Err(taken(record.port, stranger, cx));
+                    let heard: &Instant = first_heard.get_or_insert_with(Instant::now);
+                    if time_left.is_zero() || heard.elapsed() >= grace(stranger, &record) {
+                        return Err(taken(&record, cx));
                     }
+                    was_ready = false;
+                    tokio::time::sleep(POLL).await;
+                    continue;
                 }
+                None => {
+                    let patience = time_left.max(LEAST_FOR_ANSWER);
+                    readiness::obstacle(&record, self.http.as_deref(), patience).await
+                }
+            };
+            match &obstacle {
+                // Vite and others listen for an instant first, to see whether the port is free.
+                None if was_ready => return cx.out.result(&record, |it| ready(it)),
+                Some(why) if started.elapsed() >= self.timeout => {
+                    return Err(timed_out(why, &record, is_vacant, self.timeout));
+                }
+                _ => (first_heard, was_ready) = (None, obstacle.is_none()),
             }
-            was_up = is_up;
             tokio::time::sleep(POLL).await;
         }
+    }
+}
+
+/// How long a listener that does not seem to be this checkout's is given to turn out to be.
+fn grace(stranger: &Holder, record: &PortDetail) -> Duration {
+    match (&stranger.checkout, &stranger.container) {
+        (None, None) if record.may_be_container => CONTAINER_START,
+        (None, None) => ENGINE_LAG,
+        _ => Duration::ZERO,
     }
 }
 
@@ -105,40 +146,13 @@ impl Args {
     }
 }
 
-/// The root of the caller's checkout or, outside any checkout, the caller's directory.
-async fn root(cx: &Context) -> Result<PathBuf> {
-    let here = cx.directory()?;
-    if let Some(git) = GitCheckout::around(here) {
-        return Ok(git.root);
-    }
-    let plain = cx.daemon.call(&Exports {}).await?.checkout;
-    Ok(plain.map_or_else(|| here.into(), |checkout| checkout.worktree.into()))
-}
-
 /// The port that stands for `port` in this checkout. A server of its own that was not moved is
 /// on the number itself.
-async fn own_side_of(port: Port, root: &Path, cx: &Context) -> Result<PortDetail> {
+async fn own_side_of(port: Port, cx: &Context) -> Result<PortDetail> {
     let asked = cx.daemon.call_in_full(&Who { port }).await?;
-    let is_served_there = !asked.switchboard && asked.holders().any(|it| is_ours(it, &asked, root));
-    match asked.moved_to.filter(|_| !is_served_there) {
+    match asked.moved_to.filter(|_| !asked.ours) {
         Some(port) => cx.daemon.call_in_full(&Who { port }).await,
         None => Ok(asked),
-    }
-}
-
-fn is_ours(holder: &Holder, record: &PortRecord, root: &Path) -> bool {
-    let root = root.to_string_lossy();
-    let is_inside = |path: &String| Path::new(path).starts_with(&*root);
-    match (&holder.checkout, record.kind, record.state) {
-        // The holder's directory was deleted, so it is not this checkout even if the path is the
-        // same.
-        (.., State::Orphan) => false,
-        // A shared stack serves every checkout.
-        (_, Some(Kind::Shared), State::Ok) => true,
-        // The owner of a dynamic port may bind it from any directory.
-        (_, Some(Kind::Dynamic), State::Ok) if record.mine => true,
-        (Some(checkout), ..) => *checkout == root,
-        (None, ..) => holder.cwd.as_ref().is_some_and(is_inside),
     }
 }
 
@@ -148,22 +162,31 @@ fn ready(record: &PortRecord) -> String {
     format!("{} is up: {}\n", paint(GOOD, address), paint(PLAIN, holder))
 }
 
-fn taken(port: Port, stranger: &Holder, cx: &Context) -> Error {
-    let place = stranger.checkout.as_ref().or(stranger.cwd.as_ref());
-    let place = place.map(|it| format!(" in {}", cx.paths.abbreviate(it))).unwrap_or_default();
-    let holder = stranger.process();
-    Error::conflict(format!("{port} is held by {holder}{place}, not by this checkout's server"))
+fn taken(record: &PortDetail, cx: &Context) -> Error {
+    let holders = record.holders().map(|holder| {
+        let place = holder.checkout.as_ref().or(holder.cwd.as_ref());
+        let place = place.map(|it| format!(" in {}", cx.paths.abbreviate(it)));
+        holder.process() + &place.unwrap_or_default()
+    });
+    let verdict = match (record.may_be_container, record.others.is_empty()) {
+        (true, _) => "and no container engine says for whom",
+        (false, true) => "not by this checkout's server",
+        (false, false) => "not by this checkout's server alone",
+    };
+    let port = record.port;
+    Error::conflict(format!("{port} is held by {}, {verdict}", list(holders)))
         .hint(format!("`berth who {port}` says more; `berth env` lists this checkout's ports."))
 }
 
-fn timed_out(record: &PortRecord, timeout: Duration) -> Error {
-    let why = format!("timed out: nothing listens on {} after {timeout:?}", record.port);
+fn timed_out(why: &str, record: &PortRecord, is_vacant: bool, timeout: Duration) -> Error {
     let role = record.role.as_ref().filter(|role| **role != Name::web());
     let role = role.map(|role| format!(" --role {role}")).unwrap_or_default();
-    Error::new(Code::Timeout, why).hint(match &record.advisory {
+    let hint = match &record.advisory {
+        _ if !is_vacant => "See the server's log, or allow a longer --timeout.".into(),
         Some(advisory) => advisory.text.clone(),
         None => format!(
             "Start the server with `berth run{role} -- COMMAND`, or allow a longer --timeout."
         ),
-    })
+    };
+    Error::new(Code::Timeout, format!("timed out: {why} after {timeout:?}")).hint(hint)
 }

@@ -7,5 +7,6 @@ pub mod crossed;
 pub mod names;
 pub mod offer;
 pub mod preloads;
+pub mod readiness;
 pub mod run;
 pub mod shell_init;

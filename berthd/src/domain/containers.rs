@@ -15,6 +15,8 @@ use super::lineage::Lineage;
 pub struct Inventory {
     pub containers: Vec<Arc<Container>>,
     pub volumes: Vec<Arc<Volume>>,
+    /// The names of Podman's pods.
+    pub pods: Vec<String>,
 }
 
 impl Inventory {

@@ -10,14 +10,18 @@ requests! {
     pub struct RecordStack {
         /// The Compose project's name in this checkout.
         pub project: String,
-        /// The published ports that an override moves to this checkout's own.
+        /// The published ports that an override moves to this checkout's own. If this is left
+        /// out, the earlier list stays.
+        pub moved: Option<Vec<Port>>,
+        /// The names of the checkout's other Compose projects. An earlier name that is not among
+        /// them is forgotten, once the checkout has nothing under it.
         #[serde(default)]
-        pub moved: Vec<Port>,
+        pub others: Vec<String>,
     }
 }
 
 impl RecordStack {
-    pub fn new(project: String, moved: Vec<Port>) -> Self {
-        Self { project, moved }
+    pub fn new(project: String) -> Self {
+        Self { project, moved: None, others: Vec::new() }
     }
 }

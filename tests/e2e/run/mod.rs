@@ -212,6 +212,7 @@ fn the_users_own_compose_variables_come_back_in_another_checkout() {
 #[ignore = "needs docker-compose"]
 fn real_compose_publishes_each_worktrees_own_port() {
     let machine = Machine::new();
+    berth_tests::engine::provide_compose(&machine);
     let (human, shop) = (machine.human(), machine.project("shop"));
     write(shop.join("compose.yaml"), "services: {db: {image: postgres, ports: ['5432:5432']}}");
     machine.commit(&shop);

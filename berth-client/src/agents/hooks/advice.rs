@@ -4,7 +4,7 @@ use std::path::Path;
 
 use berth_proto::details::PortDetail;
 use berth_proto::ops::{Exported, Exports, Who};
-use berth_proto::records::{PortRecord, RolePort, State};
+use berth_proto::records::{Advisory, PortRecord, RolePort, State};
 use berth_proto::text::{count, list, printable, shorten};
 use berth_proto::{Code, Name, Port, Result, roles};
 
@@ -17,8 +17,8 @@ const UNKNOWN_PORT: &str = "berth: a port was in use, and the output does not sa
     `berth who PORT` says who holds it. Do not kill a process that is not yours: \
     `berth run -- COMMAND` starts a server on this checkout's own $PORT.";
 const SPARE_PORT: &str = "`berth run --dynamic -- COMMAND` sets $PORT to a free port.";
-const COMPOSE: &str = "`eval \"$(berth env --compose-override)\"` moves Compose's published ports \
-    to this checkout's own.";
+const COMPOSE: &str = "`berth run -- docker compose …` gives Compose this checkout's own ports \
+    and project name.";
 
 /// The command that met the failure.
 pub struct ShellCommand<'a> {
@@ -58,7 +58,7 @@ pub async fn after(
         if asked.switchboard {
             return Ok(Some(switchboard(&asked)));
         }
-        held.extend(Some(asked.record).filter(|it| it.live.is_some()));
+        held.extend(Some(asked).filter(|it| it.live.is_some()));
     }
     let Some(first) = held.first() else {
         return Ok(attempt
@@ -103,7 +103,7 @@ fn vacant(ports: &[Port]) -> String {
     )
 }
 
-fn holding(record: &PortRecord, session: Option<&str>) -> String {
+fn holding(record: &PortDetail, session: Option<&str>) -> String {
     let holders = record.holders().take(3).map(|holder| {
         let place = holder.cwd.as_deref().map(printable);
         let place = place.map(|cwd| format!(" in {}", shorten(&cwd, PATH_CHARS)));
@@ -111,13 +111,24 @@ fn holding(record: &PortRecord, session: Option<&str>) -> String {
     });
     let is_sessions =
         session.is_some() && record.holders().all(|it| it.session_id.as_deref() == session);
-    let verdict = match (record.mine, record.others.is_empty()) {
-        (true, true) => "It is this session's own server: use it, or stop that one to restart it.",
-        (true, false) => "Only one of them is this session's own: leave the others running.",
-        (false, _) if is_sessions => {
-            "This session or a subagent started it for another checkout: leave it running."
+    let advisory = record.advisory.as_ref().filter(|_| record.left_behind && record.ours);
+    let verdict = match (record.mine, record.others.is_empty(), advisory) {
+        (true, true, _) => {
+            let how = record.command.as_ref().map(|it| format!(" with `{}`", it.kill()));
+            let how = how.unwrap_or_default();
+            format!("It is this session's own server: use it, or stop that one{how} to restart it.")
         }
-        (false, _) => "It is not yours: leave it running, and do not kill it.",
+        (true, false, _) => {
+            "Only one of them is this session's own: leave the others running.".into()
+        }
+        (false, _, Some(Advisory { text, command })) => {
+            let command = command.as_ref().map(|it| format!(" `{it}`")).unwrap_or_default();
+            printable(&format!("{text}{command}")).into()
+        }
+        (false, ..) if is_sessions => {
+            "This session or a subagent started it for another checkout: leave it running.".into()
+        }
+        (false, ..) => "It is not yours: leave it running, and do not kill it.".into(),
     };
     format!("Port {} is held by {}. {verdict}", record.port, list(holders))
 }

@@ -6,7 +6,6 @@ use berth_proto::Name;
 use berth_proto::ops::Environment;
 use regex_lite::Captures;
 
-use super::PROJECT_NAME;
 use super::plan::Plan;
 use crate::pattern::regex;
 use crate::repo::compose::mapping::write_range;
@@ -15,19 +14,12 @@ use crate::repo::compose::roles::{Published, WIDEST_MOVED_RANGE, movable};
 use crate::repo::compose::service::sole_variable;
 use crate::repo::findings::{Problem, Setting, number};
 
-/// What two checkouts of `project` would still share or compete for, even with an override.
-pub fn clashes(project: &Project) -> Vec<Problem> {
+/// The ports of `project` that an override cannot move.
+pub fn unmoved(project: &Project) -> Vec<Problem> {
     let mut problems = Vec::new();
     for service in project.services.values() {
         let name = &service.name;
         problems.extend(service.unreadable_ports());
-        if let Some((container, place)) = &service.container_name {
-            let why = format!(
-                "{name} has the fixed container_name `{container}`, so it runs in only one \
-                 checkout at a time; remove it, or write `${{{PROJECT_NAME}}}-{name}`"
-            );
-            problems.push(Problem::at(place, why));
-        }
         if let Some(place) = &service.host_network {
             let why = format!("{name} is on the host's network, so its ports cannot be moved");
             problems.push(Problem::at(place, why));
@@ -45,13 +37,21 @@ pub fn clashes(project: &Project) -> Vec<Problem> {
             }
         }
     }
-    problems.extend(project.fixed_volumes.values().map(|(name, place)| {
-        Problem::at(
-            place,
-            format!("the volume `{name}` has a fixed name, so checkouts share its data"),
-        )
-    }));
     problems
+}
+
+/// podman-compose applies `extends` after it has merged the files, too late for `!override`.
+pub fn beyond_podman_compose(project: &Project, plan: &Plan) -> Vec<Problem> {
+    let moved = project.services.values().filter(|service| plan.moves(service));
+    let problems = moved.filter_map(|service| {
+        let why = format!(
+            "{} gets ports through `extends`, and podman-compose cannot replace those; write them \
+             in the service itself, or use docker-compose with Podman's socket",
+            service.name
+        );
+        Some(Problem::at(service.inherits_ports.as_ref()?, why))
+    });
+    problems.collect()
 }
 
 /// Finds the settings that still name a port which moved.

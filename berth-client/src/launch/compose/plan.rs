@@ -3,16 +3,16 @@
 use berth_proto::records::CheckoutPorts;
 use berth_proto::{Name, Port};
 use indexmap::{IndexMap, IndexSet};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
+use super::separation::{Separation, Settings};
 use crate::repo::compose::mapping::{Host, Mapping, write_range};
 use crate::repo::compose::project::Project;
 use crate::repo::compose::roles::{Published, movable};
 use crate::repo::compose::service::{PortEntry, Service};
 
-const HEADER: &str = "# Written by `berth env --compose-override`, which replaces it each time.\n";
-
 /// The role of each host port that moves.
+#[derive(Default)]
 pub struct Plan {
     pub roles: IndexMap<Published, Name>,
     /// The roles of the ports that only the checkout's other projects publish.
@@ -33,21 +33,39 @@ impl Plan {
         Self { roles, others }
     }
 
+    /// The numbers that the repository publishes, and that move.
+    pub fn old_ports(&self) -> Vec<Port> {
+        let number = |host: &Published| match host {
+            Published::Port(port) => Port::new(*port),
+            Published::Variable(_) => None,
+        };
+        self.roles.keys().filter_map(number).collect()
+    }
+
+    pub fn moves(&self, service: &Service) -> bool {
+        let mut hosts = service.mappings().flat_map(|(_, mapping)| movable(mapping, service));
+        hosts.any(|(host, _)| self.roles.contains_key(&host))
+    }
+
     /// The override file's text.
-    pub fn write(&self, project: &Project, checkout: &CheckoutPorts) -> String {
+    pub fn write(&self, project: &Project, checkout: &CheckoutPorts, apart: &Separation) -> String {
         let mut services = String::new();
         for service in project.services.values() {
-            let mut hosts = service.mappings().flat_map(|(_, mapping)| movable(mapping, service));
-            if !hosts.any(|(host, _)| self.roles.contains_key(&host)) {
-                continue;
+            let mut lines = apart.services.get(&service.name).map(keys).unwrap_or_default();
+            if self.moves(service) {
+                // Without `!override` Compose appends, and the old ports stay published. With it,
+                // the entries that do not move must be repeated.
+                lines += "    ports: !override\n";
+                let ports = service.ports.iter().flat_map(|it| self.rewrite(it, service, checkout));
+                lines.extend(ports.collect::<IndexSet<String>>());
             }
-            // Without `!override` Compose appends, and the old ports stay published. With it,
-            // the entries that do not move must be repeated.
-            services += &format!("  {}:\n    ports: !override\n", Value::from(&*service.name));
-            let entries = service.ports.iter().flat_map(|it| self.rewrite(it, service, checkout));
-            services.extend(entries.collect::<IndexSet<String>>());
+            if !lines.is_empty() {
+                services += &format!("  {}:\n{lines}", Value::from(&*service.name));
+            }
         }
-        format!("{HEADER}services:{}\n{services}", if services.is_empty() { " {}" } else { "" })
+        format!("services:{}\n{services}", if services.is_empty() { " {}" } else { "" })
+            + &section("volumes", &apart.volumes)
+            + &section("networks", &apart.networks)
     }
 
     /// The override's lines for `entry`. Each value is written as JSON, which is valid YAML and
@@ -77,6 +95,17 @@ impl Plan {
         });
         lines.collect()
     }
+}
+
+fn section(title: &str, settings: &Settings) -> String {
+    let entry = |(name, fields): (&String, _)| format!("  {}:\n{}", json!(name), keys(fields));
+    let entries: String = settings.iter().map(entry).collect();
+    if entries.is_empty() { entries } else { format!("{title}:\n{entries}") }
+}
+
+/// The lines that set `fields` on one service, volume or network.
+fn keys(fields: &Map<String, Value>) -> String {
+    fields.iter().map(|(key, value)| format!("    {key}: {value}\n").replace('$', "$$")).collect()
 }
 
 /// Writes `mapping` in the same syntax as `entry`, short or long, and keeps the entry's other

@@ -9,14 +9,20 @@ use std::path::{Path, PathBuf};
 use berth_proto::Result;
 use berth_proto::error::Cannot;
 use berth_proto::files::{read_limited, replace};
+use berth_proto::git::GitCheckout;
 use berth_proto::paths::Paths;
 use berth_proto::records::Variables;
 use serde::{Deserialize, Serialize};
 
 use super::naming::{self, digest};
-use super::{FILE, PROJECT_NAME, VARIABLES};
+use crate::repo::compose::discovery::{self, Invocation, Named};
+use crate::repo::compose::{FILE, PROJECT_NAME};
+use crate::term::shell;
 
+/// The variables that make Compose use the override.
+pub const VARIABLES: [&str; 2] = [FILE, PROJECT_NAME];
 const SUFFIX: &str = ".berth.yaml";
+const HEADER: &str = "# Written by berth, which replaces it whenever it starts Compose.\n";
 
 #[derive(Serialize, Deserialize)]
 pub struct OverrideRecord {
@@ -41,16 +47,34 @@ impl Store<'_> {
     /// Writes the override unless it is there already, and returns its path.
     pub fn save(&self, record: &OverrideRecord, text: &str) -> Result<PathBuf> {
         let json = serde_json::to_string(record).cannot("write JSON")?;
+        let text = format!("{HEADER}{text}");
         let name = format!("{}.{}{SUFFIX}", record.project_name, digest(&json, 6));
         let file = self.directory().join(name);
         self.0.create_state_dir().cannot(format_args!("create {}", self.0.state.display()))?;
-        for (path, contents) in [(&file.with_extension("json"), json.as_str()), (&file, text)] {
+        for (path, contents) in [(&file.with_extension("json"), &json), (&file, &text)] {
             if !read_limited(path).is_ok_and(|old| old == contents.as_bytes()) {
                 replace(path, contents.as_bytes(), 0o600)
                     .cannot(format_args!("write {}", path.display()))?;
             }
         }
         Ok(file)
+    }
+
+    /// This process's environment without what berth exported, whether for this checkout or another.
+    pub fn users_environment(&self, directory: &Path) -> Variables {
+        let all = std::env::vars_os();
+        let text = all.filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let mut environment: Variables = text.collect();
+        let exports = shell::inherited_exports();
+        environment.retain(|name, _| VARIABLES.contains(&name.as_str()) || !exports.contains(name));
+        // The separator in `COMPOSE_FILE` may be set in `.env`, so that file is read first.
+        let root = GitCheckout::around(directory).map_or(directory.into(), |git| git.root);
+        let as_is = Invocation::at(directory, &root, &Named::default(), environment.clone());
+        let as_is = as_is.map(|invocation| invocation.variables).unwrap_or_default();
+        self.undo(&mut environment, discovery::separator(&as_is));
+        environment
     }
 
     /// Puts back in `environment` what the user had before an override was applied.
@@ -83,15 +107,31 @@ impl Store<'_> {
         }
     }
 
+    fn overrides(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = fs::read_dir(self.directory()).into_iter().flatten().flatten();
+        entries.map(|entry| entry.path()).filter(|file| is_override(file))
+    }
+
     /// The record of an override that gave a worktree the project name `name`.
     fn find(&self, name: &str) -> Option<OverrideRecord> {
-        let files = fs::read_dir(self.directory()).ok()?.flatten().map(|entry| entry.path());
-        let is_named =
-            |file: &PathBuf| is_override(file) && file.file_prefix() == Some(name.as_ref());
         // Only a worktree's name is berth's to undo. The main checkout's name is the one that the
         // user would have anyway.
-        let file = files.filter(is_named).min().filter(|_| naming::is_for_worktree(name))?;
-        read(&file)
+        let named = self.overrides().filter(|file| file.file_prefix() == Some(name.as_ref()));
+        read(&named.min().filter(|_| naming::is_for_worktree(name))?)
+    }
+
+    /// An override that was written for `files`, and its project's name. If there are several, it
+    /// is the one for `likely_name`.
+    pub fn earlier(&self, files: &[PathBuf], likely_name: &str) -> Option<(PathBuf, String)> {
+        let fitting = self.overrides().filter_map(|file| {
+            let record = read(&file).filter(|it| it.files.iter().map(Path::new).eq(files))?;
+            Some((file, record.project_name))
+        });
+        let mut fitting: Vec<_> = fitting.collect();
+        if fitting.len() > 1 {
+            fitting.retain(|(_, name)| name == likely_name);
+        }
+        fitting.pop()
     }
 }
 

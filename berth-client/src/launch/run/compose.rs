@@ -1,61 +1,228 @@
-//! Applying the override to a Compose command.
+//! Making a command's Compose mean this checkout's stack, whether it is typed or in a script.
 
+use std::env::var;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use berth_proto::git::GitCheckout;
+use berth_proto::ops::{CHECKOUT, Exports, Run, RunPort};
 use berth_proto::records::Variables;
-use berth_proto::{Error, Result};
-use berth_tools::arguments::{Names, leading_options, values};
+use berth_proto::{Code, Error, Result};
 
+use super::inherited::{self, Undo};
 use crate::context::Context;
-use crate::launch::compose::{Named, write_override_for};
-use crate::repo::words::Word;
-use crate::term::output;
+use crate::launch::compose::call::Call;
+use crate::launch::compose::{self, Detail, Fallback, Named, Override, in_checkout, remote, shims};
+use crate::repo::command::Analysis;
+use crate::repo::compose::PROJECT_NAME;
+use crate::repo::compose::discovery::default_files;
+use crate::term::{output, shell};
 
-const VALUED: Names = Names(
-    "-f --file -p --project-name --project-directory --env-file --profile --ansi --parallel \
-    --progress",
-);
+/// With this set to `off`, a shim leaves Compose as it is.
+const SWITCH: &str = "BERTH_COMPOSE";
+/// The longest that a shim waits for the daemon.
+const PATIENCE: Duration = Duration::from_secs(3);
 
-/// Writes the override for `command`, whose Compose arguments begin at `start` and which runs in
-/// `directory`. Adds the override to any `-f` flags, and returns the variables to set.
-pub async fn apply(
+/// Readies `command` for `berth run`, and returns the variables to set last.
+pub async fn prepare(
+    cx: &Context,
+    command: &mut Vec<OsString>,
+    analysis: &Analysis,
+) -> Result<Undo> {
+    if analysis.compose.is_some() || analysis.hides_compose {
+        // This gives an unregistered repository the ports that the override needs.
+        cx.daemon.call(&Run { port: RunPort::NoClaim }).await?;
+    }
+    let environment = match analysis.compose {
+        Some(start) => typed(cx, command, start, analysis).await?,
+        None => in_scripts(cx, analysis).await,
+    };
+    compose::warnings_for_checkout(cx).iter().for_each(|warning| output::warn(warning));
+    Ok(environment)
+}
+
+async fn typed(
     cx: &Context,
     command: &mut Vec<OsString>,
     start: usize,
-    directory: &Path,
-) -> Result<Variables> {
-    let words = Word::arguments(&command[start..]);
-    let (options, rest) = leading_options(&words, |it| VALUED.contains(it));
-    if rest.first().is_none_or(|verb| Names("version ls help").contains(&verb.text)) {
-        return Ok(Variables::new());
+    analysis: &Analysis,
+) -> Result<Undo> {
+    let mut environment = Undo::from_iter(shims::change(None));
+    if let Some(call) = command.get(start..).and_then(Call::parse) {
+        let here = Context::new(Some(&analysis.directory), None, cx.out)?;
+        let compose = Compose { call, start, directory: here.directory()?.into() };
+        let home = compose.home().map(|home| Context::new(Some(&home), None, cx.out));
+        let home = home.transpose()?;
+        let written = compose.write(home.as_ref().unwrap_or(&here), Detail::Settings).await?;
+        written.warn();
+        let by_flags = analysis.compose_escapes_by.is_some();
+        environment.extend(set(compose.apply(&written, command, by_flags)?));
     }
-    let files = values(&options, Names("-f --file"));
-    if files.contains(&"-") {
-        return Err(Error::invalid("cannot move the ports of a Compose file that comes on stdin")
-            .hint("Save it to a file, and name that with -f."));
+    Ok(environment)
+}
+
+async fn in_scripts(cx: &Context, analysis: &Analysis) -> Undo {
+    if let Some(escape) = &analysis.compose_escapes_by {
+        output::warn(&format!(
+            "a script starts Compose through {escape}, where berth cannot reach it, so it may act \
+             on another checkout's stack; `berth compose --write` mends that"
+        ));
+    } else if analysis.hides_compose {
+        // The rest of the script needs the moved roles' variables, such as `DB_PORT`. If this
+        // fails, the shim will say why.
+        let _ =
+            Override::write(cx, &analysis.directory, &Named::default(), Detail::ComposeFiles).await;
+    }
+    shims::change(shims::install(&cx.paths).as_deref()).into_iter().collect()
+}
+
+/// Readies a command that a shim has passed on, and returns the variables to set. This never fails,
+/// since the user did not ask for berth.
+pub async fn intercept(cx: &Context, command: &mut Vec<OsString>) -> Undo {
+    let mut users = compose::before_override(&cx.paths);
+    let mut environment = Undo::from(compose::VARIABLES.map(|it| (it.into(), users.remove(it))));
+    let Some(compose) = Compose::intercepted(cx, command) else { return environment };
+    let Some(mut home) = compose.home().and_then(|it| Context::new(Some(&it), None, cx.out).ok())
+    else {
+        return environment;
+    };
+    home.daemon = home.daemon.within(PATIENCE);
+    match compose.follow(&home, command).await {
+        Ok(variables) => environment.extend(variables),
+        Err(error) => environment.extend(set(compose.fall_back(&home, command, &error))),
+    }
+    environment
+}
+
+fn set(variables: Variables) -> impl Iterator<Item = (String, Option<String>)> {
+    variables.into_iter().map(|(name, value)| (name, Some(value)))
+}
+
+/// One run of Compose.
+struct Compose {
+    call: Call,
+    /// The index in the command at which Compose's own arguments start.
+    start: usize,
+    /// Where it runs.
+    directory: PathBuf,
+}
+
+impl Compose {
+    fn intercepted(cx: &Context, command: &[OsString]) -> Option<Self> {
+        let directory = cx.directory().ok()?;
+        let start = Analysis::of(command, directory).compose?;
+        let call = Call::parse(command.get(start..)?)?;
+        let is_left_alone = var(SWITCH).is_ok_and(|it| it == "off") || remote::is_remote(command);
+        (!is_left_alone).then(|| Self { call, start, directory: directory.into() })
     }
 
-    let paths =
-        |names| values(&options, Names(names)).iter().map(|it| directory.join(it)).collect();
-    let named = Named { files: paths("-f --file"), env_files: paths("--env-file") };
-    let project_directory = values(&options, Names("--project-directory")).pop().map(Path::new);
-    let project = Context::new(Some(directory), project_directory, cx.out)?;
-    let written = write_override_for(&project, named).await?;
-    if let Some(name) = values(&options, Names("-p --project-name")).pop()
-        && name != written.project_name
-        && GitCheckout::around(directory).is_some_and(|git| git.is_linked())
-    {
-        output::warn(&format!(
-            "checkouts that share the project name {name} replace each other's containers; \
-             without -p this one is {}",
-            written.project_name
-        ));
+    /// The directory whose checkout the project belongs to. None if a flag names one that is in no
+    /// checkout, such as a stack that the whole machine uses.
+    fn home(&self) -> Option<PathBuf> {
+        let Named { files, project_directory, .. } = &self.call.named;
+        let beside_first = files.first().and_then(|file| file.parent());
+        let named = project_directory.as_deref().or(beside_first).unwrap_or(Path::new(""));
+        let home = self.directory.join(named).canonicalize().ok()?;
+        (home.starts_with(&self.directory) || GitCheckout::around(&home).is_some()).then_some(home)
     }
-    if !files.is_empty() {
-        let verb = command.len() - rest.len();
-        command.splice(verb..verb, ["-f".into(), written.file.clone().into()]);
+
+    async fn write(&self, home: &Context, detail: Detail) -> Result<Override> {
+        if self.call.reads_stdin() {
+            let why = "cannot move the ports of a Compose file that comes on stdin";
+            return Err(Error::invalid(why).hint("Save it to a file, and name that with -f."));
+        }
+        let written = Override::write(home, &self.directory, &self.call.named, detail).await?;
+        in_checkout::refresh(home, &written).await;
+        Ok(written)
     }
-    written.variables()
+
+    /// Adds the override to any `-f` flags, and returns the variables that apply it. `by_flags` is
+    /// for a command that no variable reaches.
+    fn apply(
+        &self,
+        written: &Override,
+        command: &mut Vec<OsString>,
+        by_flags: bool,
+    ) -> Result<Variables> {
+        let own = &written.stack.name;
+        if let Some(name) = &self.call.project_name
+            && name != own
+            && !written.checkout.keeps_names()
+            && (self.call.starts() || self.call.removes())
+        {
+            output::warn(&format!(
+                "checkouts that share the project name {name} replace each other's containers; \
+                 without -p this one is {own}"
+            ));
+        }
+        let program = command.get(self.start - 1).map(|it| it.to_string_lossy());
+        if program.is_some_and(|it| it.ends_with("podman-compose")) {
+            written.warn_of_podman_compose();
+        }
+
+        let mut flags: Vec<OsString> = Vec::new();
+        if by_flags && self.call.project_name.is_none() {
+            flags.extend(["-p".into(), own.into()]);
+        }
+        let has_files = !self.call.named.files.is_empty();
+        if has_files || by_flags {
+            let unnamed = written.stack.invocation.files.iter().filter(|_| !has_files);
+            flags.extend(unnamed.chain([&written.file]).flat_map(|it| ["-f".into(), it.into()]));
+        }
+        let variables = written.variables()?;
+        let verb = self.start + self.call.verb_index;
+        command.splice(verb..verb, flags);
+        Ok(variables)
+    }
+
+    /// Gives the command what `berth run` would, so that Compose sees one configuration and
+    /// recreates no container.
+    async fn follow(&self, home: &Context, command: &mut Vec<OsString>) -> Result<Undo> {
+        let detail = if self.call.starts() { Detail::Settings } else { Detail::ComposeFiles };
+        let written = self.write(home, detail).await?;
+        if self.call.starts() {
+            written.warn();
+        }
+        let mut exported = home.daemon.call(&Exports {}).await?;
+        let is_inherited = |name: &str| var(name).ok().as_ref() == exported.variables.get(name);
+        let mut environment = Undo::new();
+        if is_inherited(CHECKOUT) && is_inherited("BERTH_PROJECT") {
+            // A value that differs from berth's was set on purpose.
+            exported.variables.retain(|name, _| var(name).is_err());
+        } else {
+            environment = inherited::stale(home, exported.checkout.as_ref()).await?;
+            exported.variables = shell::with_manifest(exported.variables);
+        }
+        environment
+            .extend(set(exported.variables).chain(set(self.apply(&written, command, false)?)));
+        Ok(environment)
+    }
+
+    /// Does the most that can be done after `error`, and says what that is.
+    fn fall_back(&self, home: &Context, command: &mut Vec<OsString>, error: &Error) -> Variables {
+        let Some(git) = home.directory().ok().and_then(GitCheckout::around) else {
+            return Variables::new();
+        };
+        // Compose looks for a file above the checkout too, where it may find another checkout's.
+        let finds_one_above = || git.root.ancestors().any(|it| !default_files(it).is_empty());
+        if error.code == Code::NoPorts || (error.code == Code::NotFound && !finds_one_above()) {
+            return Variables::new();
+        }
+        let named = |name: String| {
+            let how = format!("as the project {name}, but with the ports and names in its files");
+            ([(PROJECT_NAME.into(), name)].into(), how)
+        };
+        let (variables, how) =
+            match Fallback::find(&home.paths, &git, &self.directory, &self.call.named) {
+                Fallback::Earlier(earlier) => match self.apply(&earlier, command, false) {
+                    Ok(variables) => (variables, "with the override that it had last time".into()),
+                    Err(_) => named(earlier.stack.name),
+                },
+                Fallback::Name(name) => named(name),
+                Fallback::Nothing => (Variables::new(), "as it would without berth".into()),
+            };
+        output::warn(&format!("{error}; Compose runs {how}"));
+        variables
+    }
 }

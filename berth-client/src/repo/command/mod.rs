@@ -28,6 +28,9 @@ pub struct Analysis {
     pub compose: Option<usize>,
     /// Compose is started from a script, where berth cannot add to its command.
     pub hides_compose: bool,
+    /// What keeps berth's `PATH` and variables from Compose: a program such as `sudo` or, in a
+    /// script, Compose's own full path.
+    pub compose_escapes_by: Option<String>,
     /// The directory whose role the command has, as `apps/admin` is for `npm start -w admin`.
     pub directory: PathBuf,
 }
@@ -35,5 +38,11 @@ pub struct Analysis {
 impl Analysis {
     pub fn of(command: &[OsString], directory: &Path) -> Self {
         trace::analyse(command, directory)
+    }
+
+    /// Whether the command runs Compose and starts no server of its own, as `make down` may.
+    pub fn is_only_compose(&self) -> bool {
+        let has_more = !self.servers.is_empty() || self.unread_runner.is_some();
+        self.compose.is_some() || (self.hides_compose && !has_more)
     }
 }

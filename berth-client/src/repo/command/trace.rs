@@ -33,6 +33,7 @@ pub fn analyse(command: &[OsString], directory: &Path) -> Analysis {
         unread_runner: None,
         compose: None,
         hides_compose: false,
+        compose_escapes_by: None,
         directory: directory.into(),
     };
     let mut tracer = Tracer { analysis, depth: 0, steps: 0 };
@@ -98,22 +99,29 @@ impl Tracer {
                 let jobs = runners::jobs(tool, tasks, arguments, &scope.under_runner(runner));
                 self.jobs(runner, jobs, &scope);
             }
-            Kind::Compose => self.compose(first, 1),
+            Kind::Compose => self.compose(first, 1, &scope),
             Kind::Engine => {
                 let rest = leading_options(arguments, |it| tool.is_valued(it)).1;
                 if rest.first().is_some_and(|verb| verb.text == "compose") {
-                    self.compose(first, words.len() - rest.len() + 1);
+                    self.compose(first, words.len() - rest.len() + 1, &scope);
                 }
             }
         }
     }
 
     /// Compose's own arguments start `skipped` words after `program`.
-    fn compose(&mut self, program: &Word, skipped: usize) {
+    fn compose(&mut self, program: &Word, skipped: usize, scope: &Scope) {
+        // A task runner that drops variables still passes on `PATH`.
+        let dropper = scope.drops("PATH").filter(|by| scope.runner != Some(by));
+        let mut escape = dropper.map(str::to_owned);
         match program.origin {
             Origin::Argument(index) => self.analysis.compose = Some(index + skipped),
-            _ => self.analysis.hides_compose = true,
+            _ => {
+                self.analysis.hides_compose = true;
+                escape = escape.or(program.text.contains('/').then(|| program.text.clone()));
+            }
         }
+        self.analysis.compose_escapes_by = self.analysis.compose_escapes_by.take().or(escape);
     }
 
     fn wrapped(&mut self, tool: &'static Tool, arguments: &[Word], mut scope: Scope) {

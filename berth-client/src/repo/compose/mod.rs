@@ -1,8 +1,10 @@
 //! Compose projects, read as Compose reads them.
 
 pub mod discovery;
+pub mod generated;
 pub mod mapping;
 pub mod project;
+pub mod resource;
 pub mod roles;
 pub mod service;
 pub mod survey;

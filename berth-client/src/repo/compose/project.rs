@@ -7,7 +7,9 @@ use berth_proto::records::Variables;
 use berth_proto::text::excerpt;
 use indexmap::IndexMap;
 
-use super::discovery::add_env_file;
+use super::PROJECT_NAME;
+use super::discovery::{Invocation, add_env_file, value};
+use super::resource::Resources;
 use super::service::{ComposeFile, Service};
 use crate::pattern::regex;
 use crate::repo::findings::{Place, Problem};
@@ -20,13 +22,12 @@ const LONGEST_CHAIN: usize = 32;
 
 #[derive(Default)]
 pub struct Project {
-    /// The first file's directory.
     pub directory: PathBuf,
-    /// The top-level `name`.
+    /// The name in `COMPOSE_PROJECT_NAME`, or else the top-level `name`.
     pub name: Option<String>,
     pub services: IndexMap<String, Service>,
-    /// Volumes whose name is the same in every Compose project.
-    pub fixed_volumes: IndexMap<String, (String, Place)>,
+    pub volumes: Resources,
+    pub networks: Resources,
     /// The real path of every file that was read for this project.
     pub files: Vec<PathBuf>,
     /// The problems that would stop Compose from loading the project too.
@@ -36,16 +37,16 @@ pub struct Project {
 }
 
 impl Project {
-    /// Loads as much of `files` as can be read, and reports the rest in `errors` and `gaps`.
-    pub fn load(files: &[PathBuf], variables: &Variables) -> Self {
-        let directory = files.first().and_then(|file| file.parent()).unwrap_or(Path::new("/"));
+    /// Loads as much as can be read, and reports the rest in `errors` and `gaps`.
+    pub fn load(Invocation { files, directory, variables }: &Invocation) -> Self {
         let mut loader = Loader::default();
         let mut project = Self { directory: directory.into(), ..Self::default() };
         for file in files {
             loader.file(&mut project, file, variables, None);
         }
         let Loader { documents, errors, gaps, .. } = loader;
-        Self { files: documents.into_keys().collect(), errors, gaps, ..project }
+        let name = value(variables, PROJECT_NAME).map(Into::into).or(project.name.take());
+        Self { name, files: documents.into_keys().collect(), errors, gaps, ..project }
     }
 }
 
@@ -137,10 +138,12 @@ impl Loader {
                 self.define(service, definition, document, source, &project.directory);
             }
         }
-        for (key, volume) in document.entries_at("volumes") {
-            let is_own = matches!(volume.text_at("external"), None | Some("false"));
-            let name = volume.get("name").and_then(|name| source.fixed_name(name));
-            project.fixed_volumes.extend(name.filter(|_| is_own).map(|name| (key.into(), name)));
+        for (section, resources) in
+            [("volumes", &mut project.volumes), ("networks", &mut project.networks)]
+        {
+            for (key, definition) in document.entries_at(section) {
+                resources.entry(key.into()).or_default().apply(definition, source);
+            }
         }
     }
 
@@ -169,8 +172,16 @@ impl Loader {
         for file in &files {
             self.file(&mut included, file, &variables, Some(&place));
         }
-        project.services.extend(included.services);
-        project.fixed_volumes.extend(included.fixed_volumes);
+        // Compose lays an included service over one of the same name from an earlier file.
+        for (name, service) in included.services {
+            project
+                .services
+                .entry(name)
+                .or_insert_with_key(|it| Service::named(it))
+                .absorb(service);
+        }
+        project.volumes.extend(included.volumes);
+        project.networks.extend(included.networks);
     }
 
     /// Applies to `service` whatever `definition` extends, and then `definition` itself.
@@ -183,7 +194,11 @@ impl Loader {
         directory: &Path,
     ) {
         if let Some(extends) = definition.get("extends") {
+            let earlier = service.ports.len();
             self.extend(service, extends, document, source, directory);
+            if service.ports.len() > earlier {
+                service.inherits_ports = Some(source.place(extends));
+            }
         }
         service.apply(definition, source);
     }

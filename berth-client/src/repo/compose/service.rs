@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use berth_proto::ops::CHECKOUT;
 use berth_proto::records::Variables;
 use berth_proto::text::excerpt;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::mapping::{Host, Mapping, parse_range};
 use crate::pattern::regex;
@@ -17,7 +18,13 @@ use crate::repo::syntax::{Merge, Node};
 pub struct Service {
     pub name: String,
     pub image: String,
+    /// The line that names the image, if that name is the same in every Compose project.
+    pub fixed_image: Option<Place>,
+    /// Whether Compose builds the image.
+    pub is_built: bool,
     pub ports: Vec<PortEntry>,
+    /// The `extends` that gives the service ports, if one does.
+    pub inherits_ports: Option<Place>,
     /// Whether the service starts only when one of its profiles is asked for.
     pub optional: bool,
     /// Whether the service has several replicas.
@@ -26,10 +33,36 @@ pub struct Service {
     pub container_name: Option<(String, Place)>,
     /// The line that puts the service on the host's network, if one does.
     pub host_network: Option<Place>,
+    /// Whether `network_mode` keeps the service off the project's networks.
+    pub has_network_mode: bool,
+    /// The networks that the service names. With none, it is on the one called `default`.
+    pub networks: IndexSet<String>,
+    pub ties: Vec<Tie>,
     /// The service's environment as it is written, with no variable expanded.
     pub environment: IndexMap<String, Setting>,
     /// The variables that reach the service from the shell, other than through `ports`.
     pub shell_variables: HashSet<String>,
+}
+
+/// Something outside its Compose project that a service names.
+#[derive(Clone, Debug)]
+pub struct Tie {
+    /// The service's key under which it is written.
+    key: String,
+    pub to: Outside,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outside {
+    /// A path on the host that the container may write to, as it is written.
+    Path(String),
+    /// A container, by its name in the engine.
+    Container(String),
+    /// A tag that a build gives its image.
+    Tag(String),
+    /// A rule by which a reverse proxy sends it requests.
+    Route(String),
 }
 
 /// An item of `ports`.
@@ -58,9 +91,12 @@ impl ComposeFile<'_> {
         expand(node.text().unwrap_or_default(), self.variables).text.trim().into()
     }
 
-    /// The name in `node` and its place, unless the name is made from the Compose project's name.
+    /// The name in `node` and its place, unless it is made from the name of the Compose project or
+    /// of the checkout.
     pub fn fixed_name(&self, node: &Node) -> Option<(String, Place)> {
-        let is_fixed = node.merge != Merge::Remove && !node.text()?.contains(super::PROJECT_NAME);
+        let varies =
+            references(node.text()?).any(|it| [super::PROJECT_NAME, CHECKOUT].contains(&it));
+        let is_fixed = node.merge != Merge::Remove && !varies;
         is_fixed.then(|| (self.text(node), self.place(node)))
     }
 }
@@ -78,12 +114,30 @@ impl Service {
                 let written = node.to_json().to_string();
                 self.shell_variables.extend(references(&written).map(Into::into));
             }
+            if node.merge != Merge::Combine || key == "network_mode" {
+                self.ties.retain(|tie| tie.key != key);
+            }
+            let ties = ties(key, node, source).into_iter().filter(|_| is_set);
+            self.ties.extend(ties.map(|(to, place)| Tie { key: key.into(), to, place }));
             match key {
-                "image" => self.image = source.text(node),
+                "image" => {
+                    self.image = source.text(node);
+                    self.fixed_image = source.fixed_name(node).map(|(_, place)| place);
+                }
+                "build" => self.is_built = is_set,
                 "container_name" => self.container_name = source.fixed_name(node),
                 "network_mode" => {
                     let is_host = is_set && source.text(node) == "host";
                     self.host_network = is_host.then(|| source.place(node));
+                    self.has_network_mode = is_set;
+                }
+                "networks" => {
+                    if node.merge != Merge::Combine {
+                        self.networks.clear();
+                    }
+                    let listed = node.items().iter().filter_map(Node::text);
+                    let names = listed.chain(node.entries().map(|(name, _)| name));
+                    self.networks.extend(names.filter(|_| is_set).map(Into::into));
                 }
                 "profiles" => self.optional = is_set && !node.items().is_empty(),
                 "ports" => self.apply_ports(node, source),
@@ -94,6 +148,25 @@ impl Service {
         if let Some(replicas) = definition.at("deploy.replicas").or(definition.get("scale")) {
             self.scaled = source.text(replicas).parse().is_ok_and(|count: u32| count > 1);
         }
+    }
+
+    /// Lays a service that was loaded by itself over this one.
+    pub fn absorb(&mut self, later: Self) {
+        if !later.image.is_empty() {
+            (self.image, self.fixed_image) = (later.image, later.fixed_image);
+        }
+        self.is_built |= later.is_built;
+        self.ports.extend(later.ports);
+        self.inherits_ports = later.inherits_ports.or(self.inherits_ports.take());
+        self.optional |= later.optional;
+        self.scaled |= later.scaled;
+        self.container_name = later.container_name.or(self.container_name.take());
+        self.host_network = later.host_network.or(self.host_network.take());
+        self.has_network_mode |= later.has_network_mode;
+        self.networks.extend(later.networks);
+        self.ties.extend(later.ties);
+        self.environment.extend(later.environment);
+        self.shell_variables.extend(later.shell_variables);
     }
 
     fn apply_ports(&mut self, ports: &Node, source: &ComposeFile<'_>) {
@@ -198,6 +271,43 @@ impl PortEntry {
     pub fn name(&self) -> Option<&str> {
         self.written.get("name")?.as_str()
     }
+}
+
+/// What the value of one of a service's keys names outside the project.
+fn ties(key: &str, node: &Node, source: &ComposeFile<'_>) -> Vec<(Outside, Place)> {
+    let items: Vec<(Option<&str>, &Node)> = match key {
+        "build" => node.items_at("tags").iter().map(|it| (None, it)).collect(),
+        "labels" if node.entries().next().is_some() => {
+            node.entries().map(|(name, it)| (Some(name), it)).collect()
+        }
+        "labels" | "volumes" | "volumes_from" | "external_links" | "network_mode" => {
+            node.items().iter().map(|it| (None, it)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let tie = |(label, item): (Option<&str>, &Node)| {
+        let (text, place) = source.fixed_name(item.get("source").unwrap_or(item))?;
+        let before_colon = |text: &str| text.split(':').next().unwrap_or_default().to_owned();
+        let to = match key {
+            "build" => Outside::Tag(text),
+            "external_links" => Outside::Container(before_colon(&text)),
+            "labels" => {
+                let (name, rule) = label.map(|it| (it, &*text)).or(text.split_once('='))?;
+                let is_rule = regex!(r"^traefik\.\w+\.routers\..+\.rule$").is_match(name);
+                is_rule.then(|| Outside::Route(rule.into()))?
+            }
+            "volumes" => {
+                let is_bind = item.text_at("type") == Some("bind") || text.contains(':');
+                let is_read_only = item.text_at("read_only") == Some("true")
+                    || regex!(r":(\w+,)*ro(,\w+)*$").is_match(&text);
+                let is_path = text.starts_with(['/', '~', '.']);
+                (is_bind && is_path && !is_read_only).then(|| Outside::Path(before_colon(&text)))?
+            }
+            _ => Outside::Container(before_colon(text.strip_prefix("container:")?)),
+        };
+        Some((to, place))
+    };
+    items.into_iter().filter_map(tie).collect()
 }
 
 /// The variables that `template` names, in order.

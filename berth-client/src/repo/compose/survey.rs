@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use berth_proto::records::Variables;
+use indexmap::IndexSet;
 
 use super::discovery::{DEFAULT_NAMES, Invocation, Named, add_env_file, default_files};
+use super::generated;
 use super::mapping::Host;
 use super::project::Project;
 use super::roles::Ranked;
@@ -69,6 +71,10 @@ impl Survey {
         directory.is_some_and(|it| self.inside.contains(&(it.into(), variable.clone())))
     }
 
+    pub fn everyday(&self) -> &[Project] {
+        &self.everyday
+    }
+
     /// The services that share the checkout's roles.
     pub fn services(&self) -> Vec<Ranked<'_>> {
         let projects = self.everyday.iter().enumerate();
@@ -99,6 +105,16 @@ impl Survey {
     }
 }
 
+/// The directories among `files` in which a bare `docker compose up` starts a project of the
+/// checkout's own. The root is one if its `.env` names the files.
+pub fn everyday_directories(root: &Path, files: &[PathBuf]) -> IndexSet<PathBuf> {
+    let at_root = Invocation::at(root, root, &Named::default(), Variables::new());
+    let at_root = at_root.is_ok_and(|it| !it.files.is_empty()).then_some(root);
+    let defaults =
+        files.iter().filter(|it| DEFAULT_NAMES.contains(&&*name_of(it)) && !is_aside(it, root));
+    at_root.into_iter().chain(defaults.filter_map(|it| it.parent())).map(Into::into).collect()
+}
+
 fn is_compose(file: &Path, root: &Path) -> bool {
     let name = name_of(file);
     let has_services = || {
@@ -108,6 +124,7 @@ fn is_compose(file: &Path, root: &Path) -> bool {
     regex!(r"\.ya?ml$").is_match(&name)
         && (regex!(r"(?i)(^|[._-])compose[._-]").is_match(&name)
             || is_under(file, root, &COMPOSE_DIRECTORIES) && has_services())
+        && !generated::is_override(file)
 }
 
 fn load(file: &Path, by_default: bool, root: &Path) -> Project {
@@ -124,7 +141,7 @@ fn load(file: &Path, by_default: bool, root: &Path) -> Project {
         // `--env-file .env`, so the root's variables apply to it.
         let _ = add_env_file(&root.join(".env"), &mut variables);
     }
-    Project::load(&named.files, &variables)
+    Project::load(&Invocation { files: named.files, directory: directory.into(), variables })
 }
 
 fn note(project: &mut Project, findings: &mut Findings) {

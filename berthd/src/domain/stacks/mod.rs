@@ -2,7 +2,8 @@
 
 mod removal;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use berth_proto::details::ContainerDetail;
 use berth_proto::ops::RecordStack;
@@ -15,13 +16,11 @@ use super::containers::{Cli, Container, Phase};
 use super::draft::Draft;
 use super::facts::Listener;
 use super::identity::Caller;
-use super::registry::{Seat, Site};
+use super::registry::{Layout, Seat, Site};
 use super::seats::Need;
 use super::states::{Finding, Situation};
 use super::world::World;
 
-/// The most Compose projects that are remembered for one checkout.
-const MOST_STACKS: usize = 64;
 const LONGEST_NAME: usize = 255;
 
 pub(super) fn detail(container: &Container) -> ContainerDetail {
@@ -159,14 +158,25 @@ impl Draft<'_> {
             return Err(Error::invalid(why));
         }
         let mut seat = self.require_seat(caller, Need::Slot)?;
-        let moved: BTreeSet<_> = request.moved.iter().copied().collect();
-        seat.stacks.insert(request.project.clone(), moved);
-        if seat.stacks.len() > MOST_STACKS {
-            let inventory = self.probe.inventory();
-            seat.stacks.retain(|name, _| {
-                *name == request.project || inventory.of_project(name).next().is_some()
-            });
+        let moved = seat.stacks.entry(request.project.clone()).or_default();
+        if let Some(ports) = &request.moved {
+            *moved = ports.iter().copied().collect();
         }
+        let inventory = self.probe.inventory();
+        let is_here = |container: &Arc<Container>| {
+            self.probe.place_of_container(container).site.is_some_and(|it| it.id == seat.site.id)
+        };
+        // A worktree's name leads to its volumes after the worktree is deleted.
+        let has_volumes = |name: &String| {
+            seat.site.layout != Layout::Main
+                && inventory.volumes.iter().any(|it| it.project == *name)
+        };
+        seat.stacks.retain(|name, _| {
+            *name == request.project
+                || request.others.contains(name)
+                || inventory.of_project(name).any(is_here)
+                || has_volumes(name)
+        });
         self.registry.seats.put(seat);
         Ok(())
     }

@@ -17,6 +17,7 @@ use crate::domain::world::World;
 #[derive(Debug, Default)]
 pub struct Removal {
     containers: BTreeSet<(Cli, String)>,
+    pods: BTreeSet<(Cli, String)>,
     volumes: BTreeSet<(Cli, String)>,
     networks: BTreeSet<(Cli, String)>,
     /// The volumes that stay, because another checkout may keep its data in them.
@@ -45,6 +46,7 @@ impl Removal {
     pub fn command(&self) -> String {
         let steps = [
             ("rm -f", &self.containers),
+            ("pod rm", &self.pods),
             ("volume rm", &self.volumes),
             ("network rm", &self.networks),
         ];
@@ -99,6 +101,10 @@ impl<'a> World<'a> {
                 sort(container.cli, volume, is_own);
             }
         }
+        // podman-compose keeps each project's containers in a pod of this name.
+        let pods = projects.iter().filter(|it| is_private(it)).map(|it| format!("pod_{it}"));
+        removal.pods =
+            pods.filter(|it| inventory.pods.contains(it)).map(|it| (Cli::Podman, it)).collect();
         for container in own {
             removal.containers.insert((container.cli, container.name.clone()));
             removal.is_published |= !container.published.is_empty();

@@ -33,6 +33,7 @@ pub struct Connection {
 pub struct Listing {
     pub containers: Vec<Container>,
     pub volumes: Vec<Arc<Volume>>,
+    pub pods: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,7 +63,7 @@ struct Mapping {
     r#type: Option<String>,
 }
 
-/// A volume, or a mount, which has a name only if it is of a volume.
+/// A volume, a pod, or a mount, which has a name only if it is of a volume.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 struct Named {
@@ -106,9 +107,10 @@ impl Connection {
     }
 
     pub async fn list(&self) -> Result<Listing> {
-        let (summaries, volumes) = tokio::join!(
+        let (summaries, volumes, pods) = tokio::join!(
             self.get::<Vec<Summary>>("containers/json?all=true"),
-            self.get::<Volumes>("volumes")
+            self.get::<Volumes>("volumes"),
+            self.pods()
         );
         let mut containers: Vec<_> = summaries?.into_iter().map(|it| self.container(it)).collect();
         let is_running = |it: &&mut Container| it.phase == Phase::Running;
@@ -123,7 +125,16 @@ impl Connection {
             let project = it.labels.compose("project")?;
             Some(Arc::new(Volume { name: it.name?, project, cli: self.cli }))
         });
-        Ok(Listing { containers, volumes: volumes.collect() })
+        Ok(Listing { containers, volumes: volumes.collect(), pods })
+    }
+
+    /// Docker's API has no pods, so Podman is asked through its own.
+    async fn pods(&self) -> Vec<String> {
+        let pods = match self.cli {
+            Cli::Podman => self.get::<Vec<Named>>("libpod/pods/json").await.unwrap_or_default(),
+            Cli::Docker => Vec::new(),
+        };
+        pods.into_iter().filter_map(|pod| pod.name).collect()
     }
 
     async fn health(&self, id: &str) -> Option<Health> {

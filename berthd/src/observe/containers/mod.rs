@@ -100,6 +100,7 @@ impl Engines {
         for engine in known.values().filter(|it| it.answers()) {
             inventory.containers.extend_from_slice(&engine.inventory.containers);
             inventory.volumes.extend_from_slice(&engine.inventory.volumes);
+            inventory.pods.extend_from_slice(&engine.inventory.pods);
         }
         // Docker Desktop serves one engine on several sockets.
         inventory.containers.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
@@ -216,7 +217,7 @@ impl Engines {
 
     async fn relist(&self, socket: &Path, engine: &Connection) -> Result<()> {
         let asked = Instant::now();
-        let Listing { mut containers, volumes } = engine.list().await?;
+        let Listing { mut containers, volumes, pods } = engine.list().await?;
         // Only a start that happens while the daemon watches can be traced to a command. A later
         // `up` may merely be attached to what someone else started.
         let has_started = |container: &Container| {
@@ -237,7 +238,7 @@ impl Engines {
                 }
             }
             let containers = containers.into_iter().map(Arc::new).collect();
-            let inventory = Inventory { containers, volumes };
+            let inventory = Inventory { containers, volumes, pods };
             *followed = Followed { inventory, listed: Some(asked), silence: None };
         }
         self.settled.notify_one();

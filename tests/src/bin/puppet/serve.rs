@@ -1,7 +1,7 @@
 //! A server, in the shapes that real ones take.
 
-use std::io::{self, Write};
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -31,6 +31,9 @@ pub struct Options {
     /// Ask the daemon at this socket for the real port, as a preload does
     #[arg(long)]
     ask: Option<PathBuf>,
+    /// Answer `GET /404` with that status, and any other request with silence
+    #[arg(long)]
+    http: bool,
     #[arg(long)]
     reuse_port: bool,
     #[arg(long)]
@@ -65,17 +68,28 @@ pub fn serve(options: &Options) -> io::Result<()> {
     if !is_worker {
         println!("listening on {port}");
     }
+    let is_http = options.http;
     for listener in listeners {
         std::thread::spawn(move || {
             let mut connections = Vec::new();
             for mut connection in listener.incoming().flatten() {
-                let _ = writeln!(connection, "{}", std::process::id());
+                let _ = match is_http {
+                    true => answer_with_status(&connection),
+                    false => writeln!(connection, "{}", std::process::id()),
+                };
                 connections.push(connection);
             }
         });
     }
     std::thread::sleep(LIFETIME);
     Ok(())
+}
+
+fn answer_with_status(mut connection: &TcpStream) -> io::Result<()> {
+    let request = BufReader::new(connection).lines().next().transpose()?.unwrap_or_default();
+    let status: u16 = request.get(5..8).unwrap_or_default().parse().map_err(io::Error::other)?;
+    let headers = "Location: /500\r\nContent-Length: 0\r\nConnection: close";
+    write!(connection, "HTTP/1.1 {status} -\r\n{headers}\r\n\r\n")
 }
 
 fn real_port(socket: &Path, port: u16) -> io::Result<u16> {

@@ -1,4 +1,13 @@
-//! Published ports, against a stand-in for the container engine.
+//! Containers. The modules use real engines, and the tests in this file a stand-in for one that is
+//! in a virtual machine.
+
+mod attention;
+mod engines;
+mod holders;
+mod podman;
+mod readiness;
+mod shop;
+mod stacks;
 
 use berth_tests::engine::FakeEngine;
 use berth_tests::{Machine, assert_contains, eventually};

@@ -1,8 +1,14 @@
 //! The Compose override gives each checkout its own host ports and project name.
 
+mod in_checkout;
+mod model;
+mod separation;
+mod shims;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use berth_tests::engine::provide_compose;
 use berth_tests::{Actor, Command, Machine, assert_contains, fill, read, write};
 use serde_json::Value;
 
@@ -147,7 +153,7 @@ fn what_still_names_a_moved_port_is_a_warning_until_its_template_is_added() {
     let machine = Machine::new();
     let human = machine.human();
     let compose = format!(
-        "{DATABASE}    container_name: pg\n  api:\n    ports: ['8080:80']\n    \
+        "{DATABASE}    network_mode: host\n  api:\n    ports: ['8080:80']\n    \
          environment: [DB=postgres://postgres:5432, 'SELF=${{SELF:-http://localhost:8080}}']\n"
     );
     let dotenv = "DATABASE_URL=postgres://localhost:5432/shop\nPGPORT=5432\nDB_PORT=5432\n\
@@ -157,7 +163,7 @@ fn what_still_names_a_moved_port_is_a_warning_until_its_template_is_added() {
         shop(&machine, &[("compose.yaml", &compose), (".env", dotenv), ("vite.config.js", vite)]);
 
     let warnings = overriding(&human, &repo).run().expect(0).stderr;
-    assert_contains(&warnings, "compose.yaml:5: postgres has the fixed container_name `pg`");
+    assert_contains(&warnings, "compose.yaml:5: postgres is on the host's network");
     assert_contains(&warnings, ".env:1: DATABASE_URL still names 5432");
     let templates: Vec<_> =
         warnings.lines().filter_map(|it| Some(it.split_once(" env: ")?.1)).collect();
@@ -205,6 +211,7 @@ fn take_published(config: &mut Value) -> Vec<String> {
 #[ignore = "needs docker-compose"]
 fn real_compose_sees_no_shared_host_port_and_no_other_change() {
     let machine = Machine::new();
+    provide_compose(&machine);
     let human = machine.human();
     let compose = r#"include: [infra/mail.yml]
 x-base: &base {image: example}
@@ -257,6 +264,7 @@ services:
 #[ignore = "needs docker-compose"]
 fn real_compose_follows_variables_on_the_container_s_side() {
     let machine = Machine::new();
+    provide_compose(&machine);
     let compose = "services:
       web: {image: example, ports: ['${PORT:-3000}:${PORT:-3000}'], environment: [PORT]}
       db: {image: postgres, ports: ['${DB_PORT:?}:5432']}";

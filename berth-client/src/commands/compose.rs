@@ -1,0 +1,115 @@
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{self, ExitCode};
+
+use berth_proto::paths::Paths;
+use berth_proto::rail::Tier;
+use berth_proto::{Error, Result};
+use serde::Serialize;
+
+use super::{Access, Command};
+use crate::context::Context;
+use crate::launch::compose::{self, Standing, in_checkout};
+use crate::launch::run::compose::intercept;
+use crate::term::output;
+use crate::term::render::style::{BOLD, COMMAND, GOOD, PLAIN, WARN, paint};
+use crate::term::render::table::{Table, cell, plain};
+
+/// Show this checkout's Compose projects, or make plain Compose use them
+///
+/// Under `berth run`, in a shell with `shell-init` and in an agent's shell, Compose already means
+/// this checkout's stack. With --write it does so in any terminal or editor.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth compose\n  berth compose --write")]
+pub struct Args {
+    /// Put an override where Compose finds it, and keep it out of git (human-only from outside the
+    /// repository)
+    #[arg(long)]
+    write: bool,
+
+    /// Take out what --write has put in (human-only from outside the repository)
+    #[arg(long, conflicts_with = "write")]
+    remove: bool,
+
+    /// The command that a shim passes on
+    #[arg(last = true, hide = true, conflicts_with_all = ["write", "remove"])]
+    command: Vec<OsString>,
+}
+
+#[derive(Serialize)]
+struct Reply {
+    projects: Vec<Standing>,
+    /// The files that `--write` or `--remove` has dealt with.
+    files: Vec<PathBuf>,
+}
+
+impl Command for Args {
+    fn access(&self) -> Access {
+        match self.write || self.remove {
+            true => Access::Local(Tier::OwnRepository),
+            false => Access::Request(Tier::Open),
+        }
+    }
+
+    async fn run(self, cx: &Context) -> Result<ExitCode> {
+        if !self.command.is_empty() {
+            return Err(exec(self.command, cx).await);
+        }
+        let mut projects = compose::standings(cx).await?;
+        if self.write && projects.is_empty() {
+            return Err(Error::not_found("this checkout has no file that a bare Compose loads")
+                .hint("Start a file of another name with `berth run -- docker compose -f FILE`."));
+        }
+        let mut files = Vec::new();
+        for Standing { directory, .. } in &projects {
+            if self.write {
+                files.extend(in_checkout::write(cx, directory).await?);
+            } else if self.remove {
+                files.extend(in_checkout::remove(directory)?);
+            }
+        }
+        if !files.is_empty() {
+            projects = compose::standings(cx).await?;
+        }
+        compose::warnings_for_checkout(cx).iter().for_each(|warning| output::warn(warning));
+        let verb = if self.write { "Wrote to" } else { "Removed berth's part of" };
+        cx.out.result(&Reply { projects, files }, |reply| render(reply, verb, &cx.paths))
+    }
+}
+
+/// Becomes `command`, and returns only if that cannot be started.
+async fn exec(mut command: Vec<OsString>, cx: &Context) -> Error {
+    let environment = intercept(cx, &mut command).await;
+    let mut process = process::Command::new(&command[0]);
+    for (name, value) in environment {
+        match value {
+            Some(value) => process.env(name, value),
+            None => process.env_remove(name),
+        };
+    }
+    let cause = process.args(&command[1..]).exec();
+    Error::failed(format!("cannot run {}: {cause}", command[0].display()))
+}
+
+fn render(Reply { projects, files }: &Reply, verb: &str, paths: &Paths) -> String {
+    if projects.is_empty() {
+        return "This checkout has no file that a bare Compose loads.\n".into();
+    }
+    let done = files.iter().map(|it| format!("{verb} {}\n", paint(PLAIN, paths.abbreviate(it))));
+    let mut table = Table::with_header(&["PROJECT", "DIRECTORY", "IN A TERMINAL WITHOUT BERTH"]);
+    let is_followed = |it: &Standing| it.written.is_some() && it.plain_project == it.project;
+    for it in projects {
+        let without = match it.plain_project == it.project {
+            true if is_followed(it) => cell(GOOD, "the same stack"),
+            true => cell(WARN, "the same stack, on its old ports"),
+            false => cell(WARN, format!("the project {}", it.plain_project)),
+        };
+        table.row([cell(BOLD, &it.project), plain(paths.abbreviate(&it.directory)), without]);
+    }
+    if !projects.iter().all(is_followed) {
+        let command = paint(COMMAND, "berth compose --write");
+        table.text(format!("{command} makes Compose the same in every terminal."));
+    }
+    done.collect::<String>() + &table.render()
+}

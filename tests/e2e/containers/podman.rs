@@ -1,0 +1,45 @@
+//! Podman, under podman-compose and under Docker's Compose.
+
+use berth_tests::assert_contains;
+use berth_tests::engine::{Podman, private_machine};
+
+use super::readiness::{drop_health_check, race};
+use super::shop::{advised, attention, inventory, page, shop};
+
+#[test]
+#[ignore = "needs root and Podman"]
+fn stacks_stay_apart_and_each_start_and_stop_shows_at_once() {
+    let machine = private_machine();
+    let _podman = Podman::on(&machine);
+    let main = shop(&machine, 1, |compose| compose);
+    // Podman leaves health checks to systemd's timers.
+    drop_health_check(&main);
+    machine.commit(&main);
+    let (human, agent, linked) =
+        (machine.human(), machine.agent("a"), machine.worktree(&main, "linked"));
+    race(&human, &main, machine.port(1, 0, 2), 2);
+    let before = inventory(&human, "podman");
+
+    let web = machine.port(1, 1, 0);
+    let waiting = agent.berth(&linked, "wait --role db").spawn();
+    agent.berth(&linked, "run -- sh -c 'podman-compose up -d'").ok();
+    waiting.wait().expect(0);
+    assert_eq!(page(web + 2).as_deref(), Some("hi"));
+    let record = agent.who(&linked, web);
+    assert_eq!(record["mine"], true, "{record}");
+    let refusal = human.berth(&linked, &format!("free {web}")).at_terminal().fails(1);
+    let stop = refusal.split_once("Stop the container: ").unwrap().1.trim();
+    human.sh(&linked, stop).ok();
+    assert_eq!(human.who(&linked, web)["state"], "free");
+    human.berth(&linked, "compose --write").ok();
+    human.sh(&linked, "podman-compose down -v").ok();
+    assert_eq!(inventory(&human, "podman"), before);
+
+    human.sh(&linked, "podman-compose up -d").ok();
+    machine.git(&main, "worktree remove ../linked");
+    let found = attention(&human, &main);
+    assert_contains(advised(&found[0]), "podman volume rm");
+    human.sh(&main, advised(&found[0])).ok();
+    assert_eq!(inventory(&human, "podman"), before);
+    assert_eq!(human.sh(&main, "podman pod ls -q").ok(), "");
+}
