@@ -23,6 +23,7 @@ mod names;
 mod neovim;
 mod numbering;
 mod openapi;
+mod owners;
 mod plugin;
 mod policy;
 mod rail;

@@ -102,15 +102,16 @@ impl Lineage {
         let Some((host, pane)) = self.host() else { return self.unless_nested(agent, registry) };
         let own = self.without_inherited();
         match own.innermost_agent(registry) {
-            Some(agent) => own.unless_nested(agent, registry),
+            Some(agent) => self.unless_nested(agent, registry),
             None => Provenance::Doubtful { doubt: Doubt::Host(host), pane: pane.id },
         }
     }
 
     /// The markers of two agents say which is the inner one only while its process is an ancestor.
     fn unless_nested(&self, agent: Agent, registry: &Registry) -> Provenance {
-        let mixed = self.0.iter().rfind(|it| it.markers.as_ref().is_some_and(Markers::are_mixed));
-        match mixed.filter(|_| !self.0.iter().any(|it| it.is_agent(registry))) {
+        let below = self.below_host();
+        let mixed = below.iter().rfind(|it| it.markers.as_ref().is_some_and(Markers::are_mixed));
+        match mixed.filter(|_| !below.iter().any(|it| it.is_agent(registry))) {
             Some(outermost) => Provenance::Doubtful { doubt: Doubt::Nested, pane: outermost.id },
             None => Provenance::Proven(Owner::Agent(agent)),
         }
@@ -194,8 +195,9 @@ fn agent_process(process: &Ancestor, registry: &Registry) -> Option<Agent> {
     let recorded = recorded.max_by_key(|session| session.hook_order);
     let hooked = recorded.filter(|session| session.hook_order.is_some());
     let tool = recorded.map(|it| it.tool.as_str()).or(process.program.map(|it| it.tool))?;
-    // Its own markers hold its session, unless they name an agent around it.
-    let own = process.markers.as_ref().filter(|_| process.named.iter().all(|it| *it == process.id));
+    // Its own markers hold its session only if they name it. Otherwise they may be those of an
+    // agent around it.
+    let own = process.markers.as_ref().filter(|_| process.named == [process.id]);
     let own = own.and_then(|markers| markers.session(agents::Agent::of_tool(tool)));
     Some(Agent {
         tool: tool.into(),
@@ -209,9 +211,13 @@ fn marked_agent(chain: &[Ancestor], registry: &Registry) -> Option<Agent> {
     let first = chain.first()?;
     let markers = first.markers.as_ref()?;
     let by_table = markers.agent()?;
-    let innermost = chain.iter().find_map(|process| process.program);
-    let kind = innermost.filter(|it| by_table == &UNKNOWN_AGENT || markers.mention(it));
-    let kind = kind.unwrap_or(by_table);
+    // Markers that the innermost agent has itself are those of an agent around it.
+    let is_around = |it: &Ancestor| it.markers.as_ref().is_some_and(|own| own.mention(by_table));
+    let innermost = chain.iter().find_map(|process| Some((process, process.program?)));
+    let inner = innermost.filter(|(process, kind)| {
+        by_table == &UNKNOWN_AGENT || markers.mention(kind) || is_around(process)
+    });
+    let kind = inner.map_or(by_table, |(_, kind)| kind);
 
     // A task runner may pass on some markers and drop others, so look up as far as the agent.
     let below_agent =

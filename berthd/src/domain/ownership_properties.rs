@@ -2,7 +2,7 @@
 //! server, and berth must never call it anyone else's.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use berth_proto::Port;
 use berth_proto::agents::{Agent as Program, Markers};
@@ -12,6 +12,7 @@ use proptest::prelude::*;
 use super::draft::Draft;
 use super::facts::{Ancestor, FormerHost, Lineage, Listener, Place, Source};
 use super::identity::Caller;
+use super::policy::Policy;
 use super::properties::{Machine, policy, seeded};
 use super::registry::{Owner, ProcessId, Registry, Uptime};
 use super::world::World;
@@ -76,6 +77,7 @@ struct Model {
 }
 
 const FIRST_PID: u32 = 100;
+static POLICY: LazyLock<Arc<Policy>> = LazyLock::new(policy);
 
 fn id(pid: u32) -> ProcessId {
     ProcessId { pid, started: Uptime { boot: 1, millis: pid.into() } }
@@ -178,7 +180,7 @@ impl Model {
         self.processes[(agent - FIRST_PID) as usize].session = Some(session.clone());
         if is_hooked {
             let (caller, lineage) = self.caller(agent);
-            let mut draft = Draft::new(policy(), self.registry.clone(), &self.machine);
+            let mut draft = Draft::new(POLICY.clone(), self.registry.clone(), &self.machine);
             draft.start_session(&caller.in_hook(Some(&session), &lineage));
             self.registry = draft.registry;
         }
@@ -249,40 +251,27 @@ impl Model {
         let it = self.get(pid);
         it.actor.is_some() && it.variables.is_empty() && it.session.is_none()
     }
-
-    /// Whether `ancestor` started the agent `actor`, at any remove.
-    fn has_started(&self, starters: &BTreeMap<u32, Actor>, ancestor: Actor, actor: Actor) -> bool {
-        let starter = |it: &Actor| starters.get(&(*it)?).copied();
-        ancestor.is_some()
-            && std::iter::successors(starter(&actor), starter).any(|it| it == ancestor)
-    }
 }
 
 proptest! {
-    #![proptest_config(seeded(400))]
+    #![proptest_config(seeded(1000))]
 
     #[test]
     fn no_history_makes_another_owners_server_mine(steps in prop::collection::vec((any::<usize>(), step()), 1..30)) {
-        let (mut model, policy) = (Model::new(), policy());
-        let mut starters = BTreeMap::new();
+        let mut model = Model::new();
         for (index, step) in &steps {
             let subjects = model.subjects();
             let subject = subjects[index % subjects.len()];
-            let next = FIRST_PID + u32::try_from(model.processes.len()).unwrap();
-            if matches!(step, Step::StartAgent { .. }) {
-                starters.insert(next, model.get(subject).actor);
-            }
             model.take(subject, step);
         }
         for subject in model.subjects() {
             let (caller, _) = model.caller(subject);
-            let world = World::new(&policy, &model.registry, &model.machine);
+            let world = World::new(&POLICY, &model.registry, &model.machine);
             for server in model.running(|it| it.name == "server") {
                 let (ours, theirs) = (model.get(subject).actor, model.get(server).actor);
                 let is_mine = world.owns_listener(&caller, &model.listener(server));
                 let is_disguised = caller.owner == Owner::Human && (model.is_disguised(server) || model.is_disguised(subject));
-                let is_nested = model.has_started(&starters, ours, theirs);
-                prop_assert!(!is_mine || ours == theirs || is_disguised || (is_nested && false), "{subject} owns {server}: {:?}", steps.iter().map(|it| &it.1).collect::<Vec<_>>());
+                prop_assert!(!is_mine || ours == theirs || is_disguised, "{subject} owns {server}: {:?}", steps.iter().map(|it| &it.1).collect::<Vec<_>>());
                 // Doubt must not swallow the plain case.
                 if model.get(server).parent == Some(subject) && model.get(subject).session.is_some() && !model.get(server).is_erased {
                     prop_assert!(is_mine, "{subject} does not own its own {server}");

@@ -134,7 +134,7 @@ fn a_stranger_on_the_number_is_left_alone_and_reported_until_it_ends() {
     assert_eq!(json!([record["state"], record["attention"]]), json!(["conflict", true]));
     assert_contains(human.berth(&shop.main, "doctor").run().stdout, "is held by stranger");
 
-    stranger.stop();
+    human.sh(&shop.main, record["advisory"]["command"].as_str().unwrap()).at_terminal().ok();
     eventually("the switchboard", || shop.dial(&human, &shop.main, shop.web) == pid(&own));
     assert_eq!(human.berth(&shop.main, "check").json()["summary"]["attention"], 0);
 }
