@@ -3,8 +3,11 @@
 use std::fmt;
 
 use crate::{
-    Call, Evidence, Kind, Tool, all, fill, host_in, named, program, program_under, resolve,
+    Call, Evidence, Kind, Names, Tool, all, fill, host_in, named, program, program_under, resolve,
 };
+
+/// Interpreters that run their file in a child, so that their own process is never the server.
+const WATCHERS: Names = Names("nodemon ts-node-dev tsx");
 
 /// Returns the name that people know a process by: `vite`, `next` or `server.js`.
 ///
@@ -13,6 +16,10 @@ use crate::{
 pub fn process_name<W: AsRef<str>>(name: &str, argv: &[W]) -> String {
     if let Some(tool) = by_title(name, argv) {
         return tool.name.into();
+    }
+    let mut programs = argv.iter().take(2).map(|word| program(word.as_ref()));
+    if let Some(watcher) = programs.find(|it| WATCHERS.contains(it)) {
+        return watcher.into();
     }
     let Some(call) = resolve(argv) else { return name.into() };
     let server = call
@@ -41,7 +48,7 @@ fn source_name(path: &str) -> Option<&str> {
     let file = path.rsplit('/').next()?;
     let package = path.rsplit_once("node_modules/").and_then(|(_, inside)| {
         // A scope, as in `@nuxt/cli`, says more than the package in it does.
-        inside.trim_start_matches(".bin/").trim_start_matches('@').split('/').next()
+        inside.split('/').find(|part| !part.starts_with('.')).map(|it| it.trim_start_matches('@'))
     });
     // Anything else may be the value of an option that berth does not know.
     let is_plain = |c: char| c.is_alphanumeric() || "._-".contains(c);

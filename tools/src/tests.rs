@@ -28,6 +28,16 @@ fn a_projects_own_code_is_not_taken_for_a_tool_of_the_same_name() {
 }
 
 #[test]
+fn a_watcher_is_not_named_after_the_file_that_it_watches() {
+    for line in [
+        "node /a/node_modules/.bin/tsx watch a.ts",
+        "node /a/node_modules/.bin/../tsx/dist/cli.mjs a.ts",
+    ] {
+        assert_eq!(process_name("node", &words(line)), "tsx");
+    }
+}
+
+#[test]
 fn a_port_is_read_from_the_tools_own_flag_or_operand() {
     for line in [
         "vite --port 1 --port=4321",

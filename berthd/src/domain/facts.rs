@@ -14,7 +14,7 @@ pub use super::lineage::{Ancestor, FormerHost, Lineage};
 use super::registry::{CheckoutId, ProcessId, Site, Uptime};
 
 /// Programs that hold a port only on a container's behalf, by the start of their name.
-const FORWARDERS: [&str; 15] = [
+const FORWARDERS: [&str; 16] = [
     "docker-proxy",
     "dockerd",
     "com.docker.",
@@ -26,6 +26,7 @@ const FORWARDERS: [&str; 15] = [
     "passt",
     "gvproxy",
     "conmon",
+    "podman",
     "limactl",
     "OrbStack",
     "containerd",

@@ -90,9 +90,14 @@ impl<'a> World<'a> {
     }
 
     pub fn has_run_out(&self, lease: &Lease) -> bool {
+        // A server that started after the adoption is another one, which the lease is not for.
+        let is_later = |it: &Listener| {
+            it.source.process().is_some_and(|(id, _)| !lease.since.follows(id.started))
+        };
+        let is_replaced = || lease.adopted && self.users_of(lease.port).iter().all(is_later);
         (lease.process.is_some() || lease.adopted)
             && !self.has_running_command(lease)
-            && !self.is_bound(lease.port)
+            && (!self.is_bound(lease.port) || is_replaced())
     }
 
     pub fn has_running_command(&self, lease: &Lease) -> bool {

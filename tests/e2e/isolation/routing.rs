@@ -136,7 +136,7 @@ fn a_stranger_on_the_number_is_left_alone_and_reported_until_it_ends() {
 
     human.sh(&shop.main, record["advisory"]["command"].as_str().unwrap()).at_terminal().ok();
     eventually("the switchboard", || shop.dial(&human, &shop.main, shop.web) == pid(&own));
-    assert_eq!(human.berth(&shop.main, "check").json()["summary"]["attention"], 0);
+    assert_eq!(human.who(&shop.main, shop.web)["attention"], false);
 }
 
 #[test]

@@ -184,7 +184,7 @@ fn a_lease_adopted_for_drift_ends_with_its_server() {
     server.stop();
     assert_eq!(agent.who(&shop, stray)["state"], "free");
     let _innocent = machine.human().serve(&machine.project("blog"), stray);
-    eventually("an innocent server", || agent.who(&shop, stray)["attention"] == false);
+    assert_eq!(agent.who(&shop, stray)["state"], "unmanaged");
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_tests::{Actor, Machine, assert_contains, eventually, wait_for, workspace, write};
+use berth_tests::{
+    Actor, Machine, assert_contains, eventually, private_network, wait_for, workspace, write,
+};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -110,6 +112,8 @@ fn wait_for_log(log: &Path, expected: &str) -> String {
 }
 
 fn nothing_in_it_is_its_starters(kind: Kind) {
+    // `check` and `free --left-behind` are about every server on the network.
+    private_network();
     let machine = Machine::new();
     let (a, b, person) = (machine.agent("a"), machine.agent("asker"), machine.human());
     let shop = machine.project("shop");

@@ -1,6 +1,6 @@
 //! Servers that outlive their agent or their checkout.
 
-use berth_tests::{Machine, assert_contains, read, servers, write};
+use berth_tests::{Machine, assert_contains, private_network, read, servers, write};
 use serde_json::{Value, json};
 
 use super::{equipped_agent, is_running, listening, text, watched_project};
@@ -13,6 +13,8 @@ fn pids(record: &Value) -> Vec<Value> {
 #[test]
 #[ignore = "needs .ci/programs/servers"]
 fn eight_agents_end_and_free_stops_their_commands_whole_and_nothing_else() {
+    // On the machine's own network, this would stop servers that are not the test's.
+    private_network();
     let machine = Machine::new();
     let (shop, person) = (watched_project(&machine), servers::human(&machine));
     let started = Vec::from_iter((0..10).map(|slot| {
@@ -76,7 +78,7 @@ fn it_shows_with_its_age_and_memory_and_needs_no_force() {
     );
     assert_eq!(record["command"]["pids"], json!([server.pid]));
     assert!(record["command"]["memoryBytes"].as_u64().unwrap() > 100_000);
-    let age = jiff::Timestamp::now().duration_since(text(&record["started"]).parse().unwrap());
+    let age = berth_proto::now().duration_since(text(&record["started"]).parse().unwrap());
     assert!((-1..120).contains(&age.as_secs()), "{age}");
     for line in ["check", "ls", "tidy --dry-run"] {
         let shown = person.berth(&shop, line).ok();
