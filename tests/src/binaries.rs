@@ -23,6 +23,10 @@ fn build() -> PathBuf {
     cargo.arg(directory.parent().unwrap()).current_dir(workspace());
     if directory.ends_with("release") {
         cargo.arg("--release");
+    } else {
+        // With a test among the targets, the dependencies keep the features that `cargo test` has
+        // just built them with, and are not built a second time.
+        cargo.args(["--test", "layers"]);
     }
     // Build scripts that watch these would run again.
     for (name, _) in std::env::vars_os() {
