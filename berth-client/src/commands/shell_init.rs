@@ -12,7 +12,7 @@ use super::{Access, Command};
 use crate::context::Context;
 use crate::launch::compose::shims;
 use crate::launch::preloads;
-use crate::launch::run::inherited;
+use crate::launch::run::{compose, inherited};
 use crate::launch::shell_init::transition::{self, Changes, Step};
 use crate::launch::shell_init::{Shell, stamp};
 use crate::programs;
@@ -86,7 +86,10 @@ async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
     let after = |name: &str| transition::value_after(&environment, &wanted, name);
     let preloads = preloads::changes(preloads::install_for(&cx.paths, &wanted).as_ref(), after);
     let preloads = preloads.into_iter().map(|(name, value)| (name.to_owned(), value));
-    let shims = wanted.contains_key(CHECKOUT).then(|| shims::install(&cx.paths)).flatten();
+    // The shims stay in a submodule, and while the daemon is silent, since they matter there too.
+    let is_nested = || cx.directory().ok().and_then(compose::superproject).is_some();
+    let wants_shims = wanted.contains_key(CHECKOUT) || warning.is_some() || is_nested();
+    let shims = wants_shims.then(|| shims::install(&cx.paths)).flatten();
     let compose =
         inherited::compose_variables(cx).into_iter().chain(shims::change(shims.as_deref()));
     steps.extend(compose.chain(preloads).map(|(name, earlier)| match earlier {

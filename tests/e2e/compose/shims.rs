@@ -53,6 +53,20 @@ fn each_command_means_the_project_of_its_own_directory_and_flags() {
 }
 
 #[test]
+fn a_submodules_project_is_that_of_the_checkout_around_it() {
+    let machine = Machine::new();
+    let (human, [_, linked]) = (machine.human(), checkouts(&machine));
+    let infra = machine.repo("infra");
+    write(infra.join("compose.yaml"), DATABASE);
+    machine.commit(&infra);
+    let add = format!("-c protocol.file.allow=always submodule add -q {}", infra.display());
+    machine.git(&linked, &add);
+    let lines = "berth run -- docker compose -f infra/compose.yaml down
+        docker compose -f infra/compose.yaml down; cd infra; docker compose down";
+    assert_eq!(projects(&in_shell(&human, &linked, lines).ok()), ["infra-linked"; 3]);
+}
+
+#[test]
 fn an_agent_that_changes_checkout_within_a_command_takes_no_stack_along() {
     let machine = Machine::new();
     let ([main, _], file) = (checkouts(&machine), machine.scratch("env"));

@@ -42,4 +42,12 @@ fn stacks_stay_apart_and_each_start_and_stop_shows_at_once() {
     human.sh(&main, advised(&found[0])).ok();
     assert_eq!(inventory(&human, "podman"), before);
     assert_eq!(human.sh(&main, "podman pod ls -q").ok(), "");
+
+    let web = machine.port(1, 0, 0);
+    let checked = format!("podman run -d --name checked --health-cmd true -p {web}:80 bb httpd -f");
+    human.sh(&main, &checked).ok();
+    let refusal = human.berth(&main, "wait --role web --timeout 0").fails(1);
+    assert_contains(refusal, "has not passed its health check");
+    human.sh(&main, "podman healthcheck run checked").ok();
+    human.berth(&main, "wait --role web").ok();
 }

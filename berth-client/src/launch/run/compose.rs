@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{CHECKOUT, Exports, Run, RunPort};
+use berth_proto::ops::{CHECKOUT, Env, Exports, Run, RunPort};
 use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};
 
@@ -52,9 +52,14 @@ async fn typed(
     if let Some(call) = command.get(start..).and_then(Call::parse) {
         let here = Context::new(Some(&analysis.directory), None, cx.out)?;
         let compose = Compose { call, start, directory: here.directory()?.into() };
-        let home = compose.home().map(|home| Context::new(Some(&home), None, cx.out));
-        let home = home.transpose()?;
-        let written = compose.write(home.as_ref().unwrap_or(&here), Detail::Settings).await?;
+        let home = compose.home(cx).await;
+        let written = match compose.write(home.as_ref().unwrap_or(&here), Detail::Settings).await {
+            // A file from an unregistered repository is run on this checkout's ports.
+            Err(error) if error.code == Code::NoPorts => {
+                compose.write(&here, Detail::Settings).await?
+            }
+            written => written?,
+        };
         written.warn();
         let by_flags = analysis.compose_escapes_by.is_some();
         environment.extend(set(compose.apply(&written, command, by_flags)?));
@@ -83,10 +88,7 @@ pub async fn intercept(cx: &Context, command: &mut Vec<OsString>) -> Undo {
     let mut users = compose::before_override(&cx.paths);
     let mut environment = Undo::from(compose::VARIABLES.map(|it| (it.into(), users.remove(it))));
     let Some(compose) = Compose::intercepted(cx, command) else { return environment };
-    let Some(mut home) = compose.home().and_then(|it| Context::new(Some(&it), None, cx.out).ok())
-    else {
-        return environment;
-    };
+    let Some(mut home) = compose.home(cx).await else { return environment };
     home.daemon = home.daemon.within(PATIENCE);
     match compose.follow(&home, command).await {
         Ok(variables) => environment.extend(variables),
@@ -97,6 +99,13 @@ pub async fn intercept(cx: &Context, command: &mut Vec<OsString>) -> Undo {
 
 fn set(variables: Variables) -> impl Iterator<Item = (String, Option<String>)> {
     variables.into_iter().map(|(name, value)| (name, Some(value)))
+}
+
+/// The root of the checkout that has the one around `directory` as a submodule.
+pub fn superproject(directory: &Path) -> Option<PathBuf> {
+    let inner = GitCheckout::around(directory)?;
+    let outer = GitCheckout::around(inner.root.parent()?)?;
+    inner.git_dir.starts_with(outer.git_dir.join("modules")).then_some(outer.root)
 }
 
 /// One run of Compose.
@@ -117,14 +126,24 @@ impl Compose {
         (!is_left_alone).then(|| Self { call, start, directory: directory.into() })
     }
 
-    /// The directory whose checkout the project belongs to. None if a flag names one that is in no
-    /// checkout, such as a stack that the whole machine uses.
-    fn home(&self) -> Option<PathBuf> {
+    /// The checkout that the project belongs to. None if a flag names a directory that is in no
+    /// checkout, as for a stack that the whole machine uses.
+    async fn home(&self, cx: &Context) -> Option<Context> {
         let Named { files, project_directory, .. } = &self.call.named;
         let beside_first = files.first().and_then(|file| file.parent());
         let named = project_directory.as_deref().or(beside_first).unwrap_or(Path::new(""));
-        let home = self.directory.join(named).canonicalize().ok()?;
-        (home.starts_with(&self.directory) || GitCheckout::around(&home).is_some()).then_some(home)
+        let mut home = self.directory.join(named).canonicalize().ok()?;
+        if !home.starts_with(&self.directory) {
+            GitCheckout::around(&home)?;
+        }
+        // A submodule with no ports of its own is part of the checkout around it.
+        while let Some(outer) = superproject(&home)
+            && let Err(error) = cx.daemon.clone().about(&home).within(PATIENCE).call(&Env {}).await
+            && error.code == Code::NoPorts
+        {
+            home = outer;
+        }
+        Context::new(Some(&home), None, cx.out).ok()
     }
 
     async fn write(&self, home: &Context, detail: Detail) -> Result<Override> {
