@@ -1,12 +1,13 @@
 //! What every command is given.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use berth_proto::error::Cannot;
 use berth_proto::paths::Paths;
 use berth_proto::{Error, Result};
 
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, reach};
 use crate::term::output::Output;
 
 pub struct Context {
@@ -16,6 +17,7 @@ pub struct Context {
     pub out: Output,
     /// This is `None` if the current directory was deleted.
     directory: Option<PathBuf>,
+    foreign_mounts: OnceLock<Vec<PathBuf>>,
 }
 
 impl Context {
@@ -28,7 +30,31 @@ impl Context {
             Some(existing_directory(&named)?)
         };
         let daemon = Daemon::new(&paths, directory.as_deref())?;
-        Ok(Self { paths, daemon, out, directory })
+        Ok(Self { paths, daemon, out, directory, foreign_mounts: OnceLock::new() })
+    }
+
+    /// Like [`Context::new`], once a directory that the arguments name is known to answer.
+    pub async fn reaching(cwd: Option<&Path>, target: Option<&Path>, out: Output) -> Result<Self> {
+        let named: PathBuf = cwd.into_iter().chain(target).collect();
+        if let Ok(named) = std::path::absolute(named) {
+            Daemon::new(&Paths::from_env()?, None)?.reach(&named).await?;
+        }
+        Self::new(cwd, target, out)
+    }
+
+    /// Fails if the command's directory is on a mount that does not answer.
+    pub async fn reach(&self) -> Result<()> {
+        match &self.directory {
+            Some(directory) => self.daemon.reach(directory).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Looks at another checkout, unless that is on a mount which could hang this command.
+    pub fn warily<T>(&self, look: impl FnOnce() -> T) -> Option<T> {
+        let mounts =
+            self.foreign_mounts.get_or_init(|| reach::foreign_mounts(self.directory.as_deref()));
+        reach::avoiding(mounts.clone(), look)
     }
 
     /// The real path of the directory that the command is about.

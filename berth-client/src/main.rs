@@ -46,7 +46,10 @@ fn run(cli: Cli, out: Output) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.cannot("start the async runtime")?;
     let exit = runtime.block_on(async {
-        let cx = Context::new(cli.options.cwd.as_deref(), cli.command.target(), out)?;
+        let cx = Context::reaching(cli.options.cwd.as_deref(), cli.command.target(), out).await?;
+        if cli.command.reads_checkout() {
+            cx.reach().await?;
+        }
         rail::check(cli.command.access(), &cx).await?;
         cli.command.run(&cx).await
     });

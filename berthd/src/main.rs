@@ -39,6 +39,10 @@ struct Args {
     #[arg(long, hide = true)]
     switchboard: bool,
 
+    /// Be a scout, which the daemon starts to look at users' paths
+    #[arg(long, hide = true)]
+    scout: bool,
+
     /// Print facts about the policy, the store and the scanner as JSON, and change nothing
     #[arg(long)]
     diagnose: bool,
@@ -64,6 +68,9 @@ fn run(args: &Args) -> Result<()> {
     if args.man {
         let page = clap_mangen::Man::new(Args::command());
         return page.render(&mut io::stdout()).cannot("write to stdout");
+    }
+    if args.scout {
+        return observe::looks::scout::run().cannot("answer the daemon");
     }
     let paths = Paths::from_env()?;
     if args.detached {

@@ -99,7 +99,7 @@ impl Attempt<'_> {
         };
         let action = format!("write the audit log {}", paths.audit_log().display());
         paths.create_state_dir().cannot(&action)?;
-        journal(paths).append(&[entry]).and_then(|file| file.sync_data()).cannot(&action)
+        journal(paths).append(&[entry]).and_then(|file| crate::files::sync(&file)).cannot(&action)
     }
 }
 

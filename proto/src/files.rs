@@ -2,26 +2,93 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
 
 use crate::limits::FILE_BYTES;
+use crate::trail;
 
 const SYMLINK_HOPS: usize = 40;
+/// Most of the files that berth reads fit in this, and so take one read.
+const USUAL_BYTES: usize = 4 << 10;
+
+/// Opens a regular file for reading. Anything else is refused, since a named pipe would block.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let file =
+        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok(file)
+}
 
 /// The bytes of a regular file of at most 4 MiB.
 pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
-    // Opening a named pipe would block.
-    let file = fs::metadata(path)?;
-    if !file.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+    trail::step(path, |path| {
+        let mut bytes = Vec::with_capacity(USUAL_BYTES);
+        open_regular(path)?.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > FILE_BYTES {
+            let why = "it is larger than the 4 MiB limit";
+            return Err(io::Error::new(ErrorKind::FileTooLarge, why));
+        }
+        Ok(bytes)
+    })
+}
+
+/// Like [`fs::canonicalize`], a step at a time, so that the [`trail`] shows which directory does
+/// not answer even when a symlink leads there.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let mut rest = std::path::absolute(path)?;
+    'hops: for _ in 0..SYMLINK_HOPS {
+        let (mut walked, mut parts) = (PathBuf::new(), rest.components());
+        while let Some(part) = parts.next() {
+            if part == Component::ParentDir {
+                walked.pop();
+                continue;
+            }
+            walked.push(part);
+            match trail::step(&walked, fs::read_link) {
+                Ok(target) => {
+                    walked.pop();
+                    rest = walked.join(target).components().chain(parts).collect();
+                    continue 'hops;
+                }
+                // It is no symlink.
+                Err(cause) if cause.kind() == ErrorKind::InvalidInput => {}
+                Err(cause) => return Err(cause),
+            }
+        }
+        // macOS ignores case, and knows how each name is really spelled.
+        return if cfg!(target_os = "macos") {
+            trail::step(&walked, fs::canonicalize)
+        } else {
+            Ok(walked)
+        };
     }
-    let mut bytes = Vec::with_capacity(file.len().min(FILE_BYTES) as usize + 1);
-    File::open(path)?.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > FILE_BYTES {
-        return Err(io::Error::new(ErrorKind::FileTooLarge, "it is larger than the 4 MiB limit"));
+    Err(io::Error::other("its symlinks form a loop"))
+}
+
+/// Like [`fs::metadata`], as a step on the [`trail`].
+pub fn metadata(path: &Path) -> io::Result<fs::Metadata> {
+    trail::step(path, fs::metadata)
+}
+
+/// Like [`Path::is_dir`], as a step on the [`trail`].
+pub fn is_dir(path: &Path) -> bool {
+    metadata(path).is_ok_and(|it| it.is_dir())
+}
+
+/// Waits until a file is on the disk. macOS's own way of asking fails on some network file
+/// systems, where the plain way is the most that can be had.
+pub fn sync(file: &File) -> io::Result<()> {
+    or_plain_sync(file.sync_data(), file)
+}
+
+fn or_plain_sync(synced: io::Result<()>, file: &File) -> io::Result<()> {
+    match synced {
+        Err(cause) if cause.raw_os_error() == Some(libc::ENOTSUP) => Ok(rustix::fs::fsync(file)?),
+        synced => synced,
     }
-    Ok(bytes)
 }
 
 /// Like [`read_limited`], and none if there is no such file.
@@ -60,12 +127,31 @@ pub fn replace(path: &Path, contents: &[u8], mode_if_new: u32) -> io::Result<()>
     let mut draft = tempfile::Builder::new().prefix(".berth-").tempfile_in(directory)?;
     draft.write_all(contents)?;
     draft.as_file().set_permissions(permissions)?;
-    draft.as_file().sync_all()?;
+    or_plain_sync(draft.as_file().sync_all(), draft.as_file())?;
     draft.persist(&target)?;
-    File::open(directory)?.sync_all()
+    sync_directory(directory)
+}
+
+/// Waits until a directory's list of files is on the disk.
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    let directory = File::open(path)?;
+    or_plain_sync(directory.sync_all(), &directory)
 }
 
 /// Whether two paths name one file.
 pub fn is_same(a: &Path, b: &Path) -> bool {
-    a == b || matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+    a == b || matches!((real_path(a), real_path(b)), (Ok(a), Ok(b)) if a == b)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_system_without_a_full_sync_gets_a_plain_one() {
+        let file = tempfile::tempfile().unwrap();
+        let after = |number| or_plain_sync(Err(io::Error::from_raw_os_error(number)), &file);
+        assert!(after(libc::ENOTSUP).is_ok());
+        assert!(after(libc::EIO).is_err());
+    }
 }

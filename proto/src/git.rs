@@ -9,7 +9,8 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::files::read_limited;
+use crate::files::{is_dir, metadata, read_limited, real_path};
+use crate::trail;
 
 /// The directory that Jujutsu keeps at the root of each workspace.
 const JUJUTSU: &str = ".jj";
@@ -27,7 +28,7 @@ pub struct GitCheckout {
 impl GitCheckout {
     /// The innermost checkout that contains `directory`.
     pub fn around(directory: &Path) -> Option<Self> {
-        fs::canonicalize(directory).ok()?.ancestors().find_map(Self::at)
+        real_path(directory).ok()?.ancestors().find_map(Self::at)
     }
 
     /// The checkout whose root is exactly `root`, which must be a real path.
@@ -37,17 +38,15 @@ impl GitCheckout {
 
     fn of_git(root: &Path) -> Option<Self> {
         let dot_git = root.join(".git");
-        let entry = fs::symlink_metadata(&dot_git).ok()?;
+        let entry = trail::step(&dot_git, fs::symlink_metadata).ok()?;
         let git_dir = if entry.is_dir() {
             dot_git
-        } else if dot_git.is_dir() {
-            fs::canonicalize(dot_git).ok()?
+        } else if let Some(real) = real_path(&dot_git).ok().filter(|it| is_dir(it)) {
+            real
         } else {
             follow_pointer(&dot_git, "gitdir:")?
         };
-        if !git_dir.join("HEAD").exists() {
-            return None;
-        }
+        metadata(&git_dir.join("HEAD")).ok()?;
         // A submodule also has a `.git` file, but only a linked worktree has a `commondir`.
         let common_dir = follow_pointer(&git_dir.join("commondir"), "");
         Some(Self { root: root.into(), common_dir: common_dir.unwrap_or(git_dir.clone()), git_dir })
@@ -57,7 +56,7 @@ impl GitCheckout {
         let own = root.join(JUJUTSU);
         // `repo` is a directory in the first workspace, and names that directory in the others.
         let repo = own.join("repo");
-        let repo = if repo.is_dir() { repo } else { follow_pointer(&repo, "")? };
+        let repo = if is_dir(&repo) { repo } else { follow_pointer(&repo, "")? };
         let store = follow_pointer(&repo.join("store/git_target"), "")?;
         let common_dir = follow_pointer(&store.join("commondir"), "").unwrap_or(store);
         let git_dir = if common_dir.starts_with(&own) { common_dir.clone() } else { own };
@@ -98,7 +97,7 @@ impl GitCheckout {
         let around = self.jujutsu_home().or(self.common_dir.parent());
         let candidates = [around.map(Path::to_owned), configured];
         let main = candidates.into_iter().flatten().find_map(|candidate| {
-            Self::at(&fs::canonicalize(candidate).ok()?).filter(|it| it.git_dir == self.common_dir)
+            Self::at(&real_path(&candidate).ok()?).filter(|it| it.git_dir == self.common_dir)
         });
         main.map_or_else(|| self.common_dir.clone(), |main| main.root)
     }
@@ -136,16 +135,16 @@ pub fn read_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
 }
 
 fn follow_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    fs::canonicalize(read_pointer(file, prefix)?).ok()
+    real_path(&read_pointer(file, prefix)?).ok()
 }
 
 /// Whether a caller in `here` is inside the repository, or plain directory, at `target`.
 pub fn same_repository(here: &Path, target: &Path) -> bool {
     match (GitCheckout::around(here), GitCheckout::around(target)) {
         (Some(ours), Some(theirs)) => ours.common_dir == theirs.common_dir,
-        (Some(ours), None) => fs::canonicalize(target).is_ok_and(|it| it == ours.common_dir),
+        (Some(ours), None) => real_path(target).is_ok_and(|it| it == ours.common_dir),
         (None, Some(_)) => false,
-        (None, None) => match (fs::canonicalize(here), fs::canonicalize(target)) {
+        (None, None) => match (real_path(here), real_path(target)) {
             (Ok(here), Ok(target)) => here.starts_with(target),
             _ => false,
         },

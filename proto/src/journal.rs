@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::files::open_regular;
 use crate::paths::private_file;
 
 pub struct Journal {
@@ -42,7 +43,7 @@ impl Journal {
     pub fn each<T: DeserializeOwned>(&self, mut visit: impl FnMut(T)) -> io::Result<()> {
         // Both are opened under the lock, so that no rotation comes between them.
         let lock = self.lock().ok();
-        let files = [&self.path.with_added_extension("1"), &self.path].map(File::open);
+        let files = [&self.path.with_added_extension("1"), &self.path].map(|it| open_regular(it));
         drop(lock);
         for file in files {
             let file = match file {

@@ -12,12 +12,14 @@ pub mod git;
 pub mod hosts;
 pub mod journal;
 pub mod limits;
+pub mod mounts;
 pub mod ops;
 pub mod paths;
 pub mod rail;
 pub mod records;
 pub mod roles;
 pub mod text;
+pub mod trail;
 pub mod values;
 pub mod wire;
 

@@ -115,10 +115,11 @@ pub fn profile_in(command_line: &str) -> Option<&str> {
     command_line.split_once(PROFILES)?.1.split([' ', '/']).next()
 }
 
-/// Options that create a file which only its owner can read.
+/// Options that create a file which only its owner can read. A named pipe in its place gives an
+/// error, where it would otherwise block.
 pub fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
-    options.create(true).mode(0o600);
+    options.create(true).mode(0o600).custom_flags(libc::O_NONBLOCK);
     options
 }
 

@@ -82,12 +82,12 @@ fn a_mark_on_an_ancestor_counts() {
     let hidden =
         ["env -u BERTH_ACTOR berth ls; exit $?", "BERTH_ACTOR=discord:1 berth ls; exit $?"];
     for script in hidden {
-        assert!(!admitted(&machine, stranger.sh(&machine.home, script)));
+        assert!(!admitted(&machine, stranger.sh_under_marks(&machine.home, script)));
         assert_eq!(machine.daemon_pid(), None);
     }
     machine.human().berth(&machine.home, "ls").ok();
     for script in hidden {
-        assert!(!admitted(&machine, stranger.sh(&machine.home, script)));
+        assert!(!admitted(&machine, stranger.sh_under_marks(&machine.home, script)));
     }
 }
 

@@ -78,8 +78,9 @@ fn a_server_without_an_environment_is_attributed_by_its_ancestors() {
     let machine = Machine::new();
     let (agent, port) = (machine.agent("a"), machine.spare_port(0));
     let puppet = machine.program_named("redis-server");
-    let shell =
-        agent.sh(&machine.home, &format!("env -i {} serve {port}; true", puppet.display())).spawn();
+    let shell = agent
+        .sh_under_marks(&machine.home, &format!("env -i {} serve {port}; true", puppet.display()))
+        .spawn();
     shell.wait_for_output("listening");
     let record = agent.who(&machine.home, port);
     assert_eq!([&record["live"]["sessionId"], &record["mine"]], [&json!("a"), &json!(true)]);

@@ -75,6 +75,9 @@ fn a_state_path_too_long_for_a_socket_address_works() {
     let human = machine.human().with("BERTH_STATE_DIR", state.display());
     assert_eq!(human.berth(&machine.home, "claim --dynamic 1").port(), machine.base);
     assert!(state.join("berthd.sock").exists());
+    human.berth(&machine.home, "run --dynamic -- true").ok();
+    let mut shortcuts = fs::read_dir("/tmp").unwrap().flatten().map(|it| it.path().join("state"));
+    assert!(!shortcuts.any(|link| fs::read_link(link).is_ok_and(|target| target == state)));
     assert_contains(human.berth(&machine.home, "daemon stop").ok(), "Stopped");
 }
 

@@ -53,7 +53,7 @@ impl Bridge {
         reply
     }
 
-    fn request(&mut self, method: &str, params: Value) -> Value {
+    pub fn request(&mut self, method: &str, params: Value) -> Value {
         let request =
             json!({ "method": method, "params": params, "jsonrpc": "2.0", "id": self.replies });
         let reply = self.exchange(request.to_string());

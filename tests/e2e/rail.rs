@@ -239,7 +239,8 @@ fn unmarked_under_an_agent(wrapper: &str, at_terminal: bool) {
     let cases =
         [(known_program, "exec", ""), (recorded, "exec", ""), (marked_shell, "", "; exit $?")];
     for (index, (agent, before, after)) in cases.iter().enumerate() {
-        let shell = agent.sh(&shop, &format!("{before} {unmarked}{after}"));
+        let shell = if after.is_empty() { Actor::sh } else { Actor::sh_under_marks };
+        let shell = shell(agent, &shop, &format!("{before} {unmarked}{after}"));
         let outcome = shell.terminal(at_terminal, at_terminal).run().expect(1);
         assert_contains(outcome.stdout + &outcome.stderr, "this is an agent session");
         let entry = machine.audit().swap_remove(index);

@@ -85,6 +85,20 @@ fn a_service_takes_over_with_the_leases_and_actor_lists_and_leaves_them_behind()
 }
 
 #[test]
+fn launchd_is_asked_again_while_it_is_still_unloading_and_ssh_is_explained() {
+    let machine = Machine::new();
+    let (human, home) = (machine.human(), &machine.home);
+    stand_in(&machine, "exit 125");
+    let said = human.berth(home, "service install --manager launchd").at_terminal().fails(1);
+    assert_contains(said, "logged in at the desktop, and ssh does not count");
+
+    let twice = r#"[ "$1" = bootstrap ] && { mkdir ~/once || mkdir ~/twice; } && exit 5"#;
+    stand_in(&machine, &format!("{twice}\n{STAND_IN}"));
+    assert_eq!(install(&human, home, "launchd")["loaded"], true);
+    assert!(home.join("twice").exists());
+}
+
+#[test]
 fn a_refusal_leaves_the_files_and_the_daemon_as_they_were() {
     for (manager, file, loading) in MANAGERS {
         let machine = managed_machine();

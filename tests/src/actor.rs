@@ -64,6 +64,12 @@ impl<'a> Actor<'a> {
         self.command(cwd, "/bin/sh").arg("-c").arg(script)
     }
 
+    /// Like [`Actor::sh`], for a script whose commands must have an ancestor with this actor's
+    /// variables. macOS hides the environment of its own shell, so another process stands above it.
+    pub fn sh_under_marks(&self, cwd: &Path, script: &str) -> Command<'_> {
+        self.command(cwd, bin_dir().join("berth-puppet")).args("wrap /bin/sh -c").arg(script)
+    }
+
     /// Starts a server named `server` on loopback, and waits until it listens.
     pub fn serve(&self, cwd: &Path, port: u16) -> Child {
         self.serve_as("server", cwd, &port.to_string())

@@ -14,6 +14,8 @@ mod machine;
 mod ports;
 pub mod puppet;
 pub mod servers;
+#[cfg(target_os = "linux")]
+pub mod stalling;
 mod terminal;
 
 use std::path::{Path, PathBuf};

@@ -201,8 +201,14 @@ impl Machine {
     pub fn program_named(&self, name: &str) -> PathBuf {
         let directory = self.scratch("bin");
         std::fs::create_dir(&directory).unwrap();
-        symlink(bin_dir().join("berth-puppet"), directory.join(name)).unwrap();
-        directory.join(name)
+        let (puppet, named) = (bin_dir().join("berth-puppet"), directory.join(name));
+        // macOS names a process after the file that a symlink leads to.
+        if cfg!(target_os = "macos") {
+            std::fs::copy(puppet, &named).unwrap();
+        } else {
+            symlink(puppet, &named).unwrap();
+        }
+        named
     }
 
     /// What every command's environment starts from.

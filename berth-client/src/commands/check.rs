@@ -32,7 +32,10 @@ impl Command for Args {
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let mut report = cx.daemon.call_in_full(&self.request()).await?;
-        report.warnings.extend(compose::plain_warnings(cx));
+        // The report names a directory that does not answer.
+        if cx.reach().await.is_ok() {
+            report.warnings.extend(compose::plain_warnings(cx));
+        }
         report.warnings.iter().for_each(|warning| cx.daemon.warn(warning));
         cx.out.result(&report, |report| render::ports::report(report, &cx.paths))
     }

@@ -15,6 +15,7 @@ use super::{Access, Command};
 use crate::agents::hooks::input::Input;
 use crate::agents::hooks::{self, briefing};
 use crate::context::Context;
+use crate::daemon::reach;
 use crate::launch::compose::shims;
 use crate::launch::preloads;
 use crate::term::output;
@@ -57,7 +58,12 @@ async fn start_session(cx: &Context) -> Option<String> {
 
     let Some(checkout) = &exported.checkout else {
         // Nothing is said outside git or at the root of a bare repository, where no server is run.
-        GitCheckout::around(input.directory(cx)?).filter(|it| it.is_linked() || !it.is_bare())?;
+        let directory = input.directory(cx)?;
+        let is_checkout =
+            || GitCheckout::around(directory).is_some_and(|it| it.is_linked() || !it.is_bare());
+        if reach::avoiding(reach::foreign_mounts(None), is_checkout) == Some(false) {
+            return None;
+        }
         let trouble = warnings.last().map(|warning| briefing::trouble(warning));
         return Some(trouble.unwrap_or(briefing::UNREGISTERED.into()));
     };

@@ -151,3 +151,16 @@ commands! {
     Man man,
     Version version,
 }
+
+impl Commands {
+    /// Whether the command may read files in its directory. The others only ask the daemon or see
+    /// to this themselves, and so still work where a mount has stalled.
+    pub fn reads_checkout(&self) -> bool {
+        use Commands::*;
+        let asks = matches!(self, Check(_) | Ls(_) | Who(_) | Claim(_) | Release(_) | Worktrees(_));
+        let follows = matches!(self, History(_) | Audit(_) | Watch(_));
+        let serves_agents = matches!(self, Mcp(_) | Context(_) | SessionEnd(_) | ToolHook(_));
+        let tends = matches!(self, Daemon(_) | Service(_) | Compact(_) | Doctor(_));
+        !(asks || follows || serves_agents || tends || matches!(self, Completions(_) | Version(_)))
+    }
+}

@@ -131,7 +131,8 @@ async fn current(cx: &Context) -> Result<(PathBuf, Option<Project>)> {
         answer => answer?,
     };
     let placed = projects.into_iter().filter_map(|it| Some((path_of(&it)?, it)));
-    let innermost = placed.filter(|(path, _)| same_repository(directory, path));
+    let innermost =
+        placed.filter(|(path, _)| cx.warily(|| same_repository(directory, path)) == Some(true));
     let (path, project) = innermost.max_by(|a, b| a.0.cmp(&b.0)).unzip();
     let root = GitCheckout::around(directory).map(|checkout| checkout.root).or(path);
     Ok((root.unwrap_or_else(|| directory.into()), project))
@@ -153,6 +154,7 @@ async fn named(name: &Name, cx: &Context) -> Result<(PathBuf, Option<Project>)> 
         Error::not_found(format!("the directory of {name} is missing"))
             .hint(format!("Set its `path` in {}.", cx.paths.abbreviate(&cx.paths.policy)))
     })?;
+    cx.daemon.reach(&path).await?;
     let here = cx.directory().ok().and_then(GitCheckout::around).map(|checkout| checkout.root);
     let root = here.filter(|here| same_repository(here, &path)).unwrap_or(path);
     Ok((root, Some(project.clone())))

@@ -105,6 +105,9 @@ async fn ask(cx: &Context) -> Result<(Variables, Vec<String>)> {
     let daemon = cx.daemon.clone().quiet();
     let variables = daemon.call(&Exports {}).await?.variables;
     let projects = daemon.call(&ProjectList {}).await?.into_iter().filter(|it| it.exists);
-    let plain = projects.filter_map(|it| it.path).filter(|it| !Path::new(it).join(".git").exists());
+    let is_in_git = |path: &str| {
+        cx.warily(|| berth_proto::files::metadata(&Path::new(path).join(".git")).is_ok())
+    };
+    let plain = projects.filter_map(|it| it.path).filter(|it| is_in_git(it) != Some(true));
     Ok((variables, plain.collect()))
 }

@@ -7,7 +7,9 @@ use berth_proto::{Code, Error, Result};
 
 /// The `berthd` beside this program, else the one on `PATH`.
 pub fn path() -> PathBuf {
-    let beside = std::env::current_exe().map(|berth| berth.with_file_name("berthd"));
+    // On macOS this program's path may be that of a symlink to it.
+    let berth = std::env::current_exe().and_then(std::fs::canonicalize);
+    let beside = berth.map(|berth| berth.with_file_name("berthd"));
     beside.ok().filter(|path| path.is_file()).unwrap_or_else(|| "berthd".into())
 }
 

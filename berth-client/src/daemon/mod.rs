@@ -5,6 +5,7 @@ pub mod caller;
 pub mod events;
 pub mod install;
 pub mod lifecycle;
+pub mod reach;
 pub mod service;
 mod transport;
 

@@ -3,12 +3,11 @@
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use berth_proto::error::{Cannot, ErrorBody};
-use berth_proto::paths::{Paths, SocketAddress};
+use berth_proto::paths::{Paths, SOCKET_ADDRESS_BYTES, SocketAddress};
 use berth_proto::wire::{self, header};
 use berth_proto::{Code, Error, Result};
 use percent_encoding::percent_decode;
@@ -19,8 +18,10 @@ use super::lifecycle;
 
 #[derive(Clone)]
 pub struct Transport {
-    http: reqwest::Client,
-    _address: Arc<SocketAddress>,
+    paths: Paths,
+    /// None if the socket's path is too long for an address. The shortcut to it then lasts for one
+    /// request, since a command that execs or is killed could not remove it.
+    http: Option<reqwest::Client>,
 }
 
 /// Whether a daemon that is older than this client should answer `outdated`, or serve the request
@@ -49,9 +50,20 @@ pub enum Failure {
 
 impl Transport {
     pub fn new(paths: &Paths) -> Result<Self> {
-        let address = paths.socket_address().cannot("shorten the socket's path")?;
-        let http = reqwest::Client::builder().no_proxy().unix_socket(address.path.as_path());
-        Ok(Self { http: http.build().cannot("set up HTTP")?, _address: Arc::new(address) })
+        let socket = paths.socket();
+        let http = (socket.as_os_str().len() <= SOCKET_ADDRESS_BYTES).then(|| client(&socket));
+        Ok(Self { paths: paths.clone(), http: http.transpose().cannot("set up HTTP")? })
+    }
+
+    fn route(&self) -> Result<(reqwest::Client, Option<SocketAddress>), Failure> {
+        if let Some(http) = &self.http {
+            return Ok((http.clone(), None));
+        }
+        let shorten = || {
+            let address = self.paths.socket_address().cannot("shorten its path")?;
+            Ok((client(&address.path).cannot("set up HTTP")?, Some(address)))
+        };
+        shorten().map_err(|error: Error| Failure::Interrupted(error.message))
     }
 
     pub async fn post(
@@ -61,11 +73,9 @@ impl Transport {
         skew: Skew,
         patience: Duration,
     ) -> Result<Answer, Failure> {
-        let mut request = self
-            .http
-            .post(url(operation))
-            .header(CONTENT_TYPE, "application/json")
-            .timeout(patience);
+        let (http, _shortcut) = self.route()?;
+        let mut request =
+            http.post(url(operation)).header(CONTENT_TYPE, "application/json").timeout(patience);
         if skew == Skew::Report {
             request = request.header(header::CLIENT, wire::version());
         }
@@ -79,8 +89,9 @@ impl Transport {
         route: &str,
         patience: Duration,
     ) -> Result<Result<Response>, Failure> {
+        let (http, _shortcut) = self.route()?;
         let exchange = async {
-            let response = self.http.get(url(route)).send().await?;
+            let response = http.get(url(route)).send().await?;
             if response.status().is_success() {
                 return Ok(Ok(response));
             }
@@ -91,6 +102,10 @@ impl Transport {
             Err(_) => Err(Failure::TimedOut(patience)),
         }
     }
+}
+
+fn client(socket: &Path) -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().no_proxy().unix_socket(socket).build()
 }
 
 fn url(route: &str) -> String {

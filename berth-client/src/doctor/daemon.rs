@@ -1,13 +1,16 @@
 //! Checks of the daemon, its release and its service.
 
+use std::path::Path;
+
 use berth_proto::diagnosis::Diagnosis;
-use berth_proto::ops::DaemonStatus;
+use berth_proto::ops::{DaemonStatus, Who};
 use berth_proto::paths::Paths;
 use berth_proto::records::Containers;
 use berth_proto::text::{count, list};
-use berth_proto::{Result, files, wire};
+use berth_proto::{Port, Result, files, wire};
 
 use super::finding::{Check, Finding};
+use crate::context::Context;
 use crate::daemon::berthd;
 use crate::daemon::service::UserService;
 
@@ -26,6 +29,13 @@ pub fn state(status: &Result<DaemonStatus>) -> Finding {
             DAEMON.error(error, "Mend any failure below, or run `berthd` to watch it start.")
         }
     }
+}
+
+/// Whether the daemon can say who has a port, as this command sees the ports.
+pub async fn sight(cx: &Context) -> Option<Finding> {
+    let who = Who { port: Port::new(1)? };
+    let error = cx.daemon.clone().quiet().about(Path::new("/")).call(&who).await.err()?;
+    Some(DAEMON.error(&error, "Its log may say more."))
 }
 
 pub fn versions(

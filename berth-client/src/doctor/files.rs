@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
+use berth_proto::Error;
 use berth_proto::paths::Paths;
 use berth_proto::text::shell_word;
 use nix::unistd::{AccessFlags, access, geteuid};
@@ -61,4 +62,10 @@ fn privacy(check: Check, file: &Metadata, wanted: u32, path: &Path, name: &str) 
 
 fn chmod(mode: u32, path: &Path) -> String {
     format!("Run `chmod {mode:o} {}`.", shell_word(&path.to_string_lossy()))
+}
+
+/// The checks that read the current checkout are left out after this.
+pub fn unreachable_directory(error: &Error) -> Finding {
+    let fix = error.hint.as_deref().unwrap_or("Run `berth doctor` in another directory.");
+    Check("directory").warn(format!("{error}, so this checkout was not checked"), fix)
 }

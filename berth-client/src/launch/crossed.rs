@@ -127,12 +127,13 @@ impl Crossing<'_> {
     fn describe(&self, port: Port, clients: &[Client], cx: &Context) -> String {
         let lines = lines(clients);
         let whose = |root: &str| {
-            let is_main = GitCheckout::at(Path::new(root)).is_some_and(|git| !git.is_linked());
-            let is_ours = cx.directory().is_ok_and(|it| same_repository(it, Path::new(root)));
-            let kind = match (is_ours, is_main) {
-                (true, true) => "the main checkout's",
-                (true, false) => "another worktree's",
-                (false, _) => "another project's",
+            let is_main = || GitCheckout::at(Path::new(root)).is_some_and(|git| !git.is_linked());
+            let is_ours = || cx.directory().is_ok_and(|it| same_repository(it, Path::new(root)));
+            let kind = match cx.warily(|| (is_ours(), is_main())) {
+                None => "another checkout's",
+                Some((true, true)) => "the main checkout's",
+                Some((true, false)) => "another worktree's",
+                Some((false, _)) => "another project's",
             };
             format!("{kind} ({})", cx.paths.abbreviate(root))
         };

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Read;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::rc::Rc;
 
 use berth_proto::git::GitCheckout;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use nix::poll::{PollFd, PollFlags, poll};
 
 use super::findings::Problem;
 use super::syntax::{Fault, read_text};
@@ -60,6 +63,9 @@ const EXAMPLES: [&str; 10] = [
     "templates",
     "testdata",
 ];
+
+/// git itself waits for ever on a named pipe among its files.
+const GIT_PATIENCE_MILLIS: u16 = 3000;
 
 /// Directories whose contents test the project.
 const TESTS: [&str; 4] = ["__tests__", "e2e", "test", "tests"];
@@ -151,7 +157,15 @@ pub fn is_tracked(path: &Path) -> bool {
     git.args(["-c", "core.fsmonitor=", "ls-files", "--"]).arg(name).current_dir(directory);
     // Under a git hook, these variables may name another checkout.
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    git.output().is_ok_and(|listed| !listed.stdout.is_empty())
+    git.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let Ok(mut git) = git.spawn() else { return false };
+    let is_listed = git.stdout.take().is_some_and(|mut listed| {
+        let is_ready =
+            poll(&mut [PollFd::new(listed.as_fd(), PollFlags::POLLIN)], GIT_PATIENCE_MILLIS);
+        is_ready == Ok(1) && listed.read(&mut [0]).is_ok_and(|length| length == 1)
+    });
+    let _ = git.kill().and_then(|()| git.wait());
+    is_listed
 }
 
 /// Whether `path` is among the examples or tests of the checkout at `root`.

@@ -1,19 +1,21 @@
 //! The one gate. A handler runs only on an [`Authorized`], and only [`admit`] makes one.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use berth_proto::Result;
 use berth_proto::audit::{Attempt, Checker};
-use berth_proto::git::same_repository;
 use berth_proto::rail::{Evidence, Tier};
 use berth_proto::wire::{ACTOR_LISTS, Envelope};
 use sha2::{Digest, Sha256};
 
-use super::PeerPid;
+use super::Origin;
 use crate::domain::admission::{Applicant, Peer};
 use crate::domain::policy::Actors;
 use crate::domain::registry::Owner;
 use crate::engine::{Call, Engine, Handle, Viewer};
+use crate::observe::looks::Looks;
+use crate::observe::looks::questions::{Around, SameRepository};
 use crate::observe::platform::Platform;
 use crate::observe::{Host, lineage};
 use crate::store::policy_file::Loaded;
@@ -38,34 +40,38 @@ impl<R: Handle> Authorized<'_, R> {
 /// `route` names the request in the audit log when its evidence does not.
 pub(super) fn admit<'a, R: Handle>(
     engine: &'a Engine,
-    PeerPid(pid): PeerPid,
+    Origin { pid, network }: Origin,
     route: &str,
     request: R,
     envelope: Envelope,
 ) -> Result<Authorized<'a, R>> {
     let host = &engine.scanner.host;
-    let (loaded, registry) = (engine.policy.current(), engine.registry());
+    let looks = Rc::<Looks>::default();
+    let peer_cwd = pid
+        .and_then(|pid| looks.directory_of(host, pid))
+        .filter(|it| !it.deleted)
+        .map(|it| it.path);
+    let directory = directory(&envelope, peer_cwd.as_deref()).filter(|_| R::HAS_DIRECTORY);
+    directory.iter().for_each(|it| looks.expect(&Around(it.as_path().into())));
+    let (loaded, registry) = (engine.policy.current_with(&looks), engine.registry());
     let peer = read_peer(host, pid, request.tier());
     let evidence = envelope.evidence.as_ref();
     let applicant = Applicant { peer: &peer, evidence, registry: &registry };
 
-    let peer_cwd =
-        pid.and_then(|pid| host.directory(pid)).filter(|it| !it.deleted).map(|it| it.path);
-    let directory = directory(&envelope, peer_cwd.as_deref());
-    let owner = applicant.owner();
-    let digest =
-        envelope.request_id.as_ref().map(|id| digest(id, &owner, directory.as_deref(), &request));
-    let actors = actors(&loaded);
-    let call = Call::new(
-        engine,
-        (loaded, registry.clone()),
-        (owner, peer.lineage.clone()),
-        directory,
-        digest,
-    );
+    let (owner, actors) = (applicant.owner(), actors(&loaded));
+    let identity = (owner.clone(), peer.lineage.clone());
+    let mut call = Call::new(engine, (loaded, registry.clone()), identity, looks.clone(), network);
+    directory.iter().for_each(|it| call.enter(it));
+    call.digest =
+        envelope.request_id.as_ref().map(|id| digest(id, &owner, call.directory(), &request));
 
-    let at_home =
-        || peer_cwd.as_deref().zip(call.directory()).is_some_and(|(a, b)| same_repository(a, b));
+    // The repository that the caller is in cannot be judged until it can be seen.
+    if request.tier() == Tier::OwnRepository && applicant.admit(Tier::Open, &actors).is_ok() {
+        call.require_seen()?;
+    }
+    let is_same =
+        |(a, b): (&Path, &Path)| looks.ask(&SameRepository(a.into(), b.into())) == Ok(true);
+    let at_home = || peer_cwd.as_deref().zip(call.directory()).is_some_and(is_same);
     let tier = match request.tier() {
         Tier::OwnRepository if at_home() || !request.writes_project(&call) => Tier::Open,
         tier => tier,
@@ -109,14 +115,13 @@ fn read_peer(host: &Host, pid: Option<u32>, tier: Tier) -> Peer {
     }
 }
 
-/// The real path of the directory that the request is about.
+/// The directory that the request is about.
 fn directory(envelope: &Envelope, peer_cwd: Option<&Path>) -> Option<PathBuf> {
     let stated = || envelope.evidence.as_ref()?.cwd.as_deref().map(Path::new);
     let Some(named) = envelope.cwd.as_deref().or_else(stated) else {
         return peer_cwd.map(Into::into);
     };
-    let named = peer_cwd.unwrap_or(Path::new("/")).join(named);
-    Some(named.canonicalize().unwrap_or(named))
+    Some(peer_cwd.unwrap_or(Path::new("/")).join(named))
 }
 
 /// The daemon's own environment wins over the file, and a broken file lists nobody.

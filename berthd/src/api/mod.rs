@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 use tower::Layer;
 
 use crate::engine::Engine;
-use crate::observe::platform::Platform;
+use crate::observe::platform::{Network, Platform};
 
 const MOST_CONNECTIONS: u32 = 4096;
 /// A connection that sends no request for this long is closed.
@@ -29,9 +29,13 @@ const HEADER_BYTES: usize = 16 << 10;
 /// How long a stopping daemon waits for answers to be written.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The process at the other end of a connection, if the kernel names it.
+/// Where a connection comes from.
 #[derive(Clone, Copy)]
-struct PeerPid(Option<u32>);
+struct Origin {
+    /// The process at the other end, if the kernel names it.
+    pid: Option<u32>,
+    network: Network,
+}
 
 pub struct Server {
     engine: Arc<Engine>,
@@ -55,8 +59,9 @@ impl Server {
         let Ok(permit) = self.connections.clone().try_acquire_owned() else {
             return tracing::debug!("closed a connection: {MOST_CONNECTIONS} are open");
         };
-        let service =
-            TowerToHyperService::new(Extension(PeerPid(peer.pid)).layer(self.router.clone()));
+        let network = self.engine.scanner.host.network_of(connection.as_fd(), peer.pid);
+        let origin = Origin { pid: peer.pid, network };
+        let service = TowerToHyperService::new(Extension(origin).layer(self.router.clone()));
         let stopping = self.engine.stopping();
         tokio::spawn(async move {
             let mut http = http1::Builder::new();

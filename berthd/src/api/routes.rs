@@ -28,8 +28,9 @@ use tower_http::trace::TraceLayer;
 
 use super::gate::{self, Authorized};
 use super::tags::Tags;
-use super::{PeerPid, body, events, reply};
+use super::{Origin, body, events, reply};
 use crate::engine::{Engine, Handle};
+use crate::observe::platform::Network;
 
 /// Stalled senders count, so this is far above what the workers can take at once.
 const MOST_REQUESTS: usize = 2048;
@@ -66,7 +67,7 @@ pub fn router(engine: Arc<Engine>) -> Router {
 /// A request that has yet to pass the gate.
 struct Exchange {
     engine: Arc<Engine>,
-    peer: PeerPid,
+    peer: Origin,
     route: String,
 }
 
@@ -81,7 +82,11 @@ impl FromRequestParts<Arc<Engine>> for Exchange {
         }
         Ok(Self {
             engine: engine.clone(),
-            peer: parts.extensions.get().copied().unwrap_or(PeerPid(None)),
+            peer: parts
+                .extensions
+                .get()
+                .copied()
+                .unwrap_or(Origin { pid: None, network: Network::Hidden }),
             route: format!("{} {}", parts.method, excerpt(parts.uri.path())),
         })
     }

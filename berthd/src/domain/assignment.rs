@@ -88,7 +88,7 @@ impl<'a> World<'a> {
     pub fn block_of(&self, port: Port) -> Option<(&'a Project, Decoded)> {
         let at = self.policy.decode(port).filter(|at| at.w <= self.policy.worktree_max)?;
         let project = self.policy.project_numbered(at.p)?;
-        self.policy.forbids(port, Some(project)).is_none().then_some((project, at))
+        self.forbids(port, Some(project)).is_none().then_some((project, at))
     }
 
     /// Whether the port is the checkout's at `site`; none if it is no checkout's.

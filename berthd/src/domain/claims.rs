@@ -113,11 +113,11 @@ impl World<'_> {
         let project = seat.and_then(|seat| self.project_of(&seat.site));
         let assignment = self.assignment(port);
         let own = assignment.seat().zip(seat).is_some_and(|(a, b)| a.site.id == b.site.id);
-        let allowed = self.policy.forbids(port, project).is_none();
+        let allowed = self.forbids(port, project).is_none();
         match assignment {
             Assignment::Shared { .. } => None,
             _ if own && allowed => assignment.kind(),
-            _ if project.is_some_and(|it| it.declared.contains(&port)) => Some(Kind::Declared),
+            _ if self.is_declared_for(project, port) => Some(Kind::Declared),
             Assignment::Dynamic if allowed => Some(Kind::Dynamic),
             _ => None,
         }
@@ -129,10 +129,11 @@ impl World<'_> {
         }
         let verdict = "is not one of this checkout's ports, its declared ports or the dynamic pool";
         let project = seat.and_then(|seat| self.project_of(&seat.site));
-        let why = match self.policy.forbids(port, project) {
-            Some(why) => format!("{port} is never allocated: it is {why}"),
-            None => self.not_yours(port, verdict),
-        };
+        let why =
+            match self.forbids(port, project).filter(|_| !self.assignment(port).is_checkouts()) {
+                Some(why) => format!("{port} is never allocated: it is {why}"),
+                None => self.not_yours(port, verdict),
+            };
         Err(Error::invalid(why).hint(
             "Claim by --role or --dynamic. `berth adopt` leases a server that is already running.",
         ))

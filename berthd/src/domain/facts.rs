@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use berth_proto::Port;
 use berth_proto::details::Protocol;
+use berth_proto::{Port, RawPath};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::containers::{Container, Inventory};
 pub use super::lineage::{Ancestor, FormerHost, Lineage};
-use super::registry::{CheckoutId, ProcessId, Site, Uptime};
+use super::registry::{CheckoutId, ProcessId, Site, Slot, Uptime};
 
 /// Programs that hold a port only on a container's behalf, by the start of their name.
 const FORWARDERS: [&str; 16] = [
@@ -49,6 +50,15 @@ pub trait Probe {
         self.bound() & ports
     }
 
+    /// Whether a socket that the system hides from berth has this port.
+    fn is_secretly_bound(&self, _: Port) -> bool {
+        false
+    }
+
+    fn slot_notes(&self, _: &Site) -> SlotNotes {
+        SlotNotes::default()
+    }
+
     /// The unrelated listeners on a port, for TCP.
     fn listeners(&self, port: Port) -> Rc<[Listener]>;
     /// Like [`Probe::bound`], for UDP. Browsers and resolvers hold many such ports for a moment,
@@ -81,9 +91,11 @@ pub trait Probe {
     fn show(&self, path: &Path) -> String;
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Presence {
-    At(PathBuf),
+    At(RawPath),
+    /// It cannot be looked at just now, which is no sign that it is gone.
+    Unknown,
     /// Its directory is not where it was. It may be on a disk that is not mounted.
     Missing,
     /// Nor is its whole repository, which may have been moved.
@@ -94,13 +106,21 @@ pub enum Presence {
 
 impl Presence {
     pub fn is_gone(&self) -> bool {
-        !matches!(self, Self::At(_))
+        !matches!(self, Self::At(_) | Self::Unknown)
     }
 
     /// Whether it is gone while its repository is still in place, so that no move explains it.
     pub fn is_deleted(&self) -> bool {
         matches!(self, Self::Missing | Self::Dropped)
     }
+}
+
+/// The slots that a linked worktree, and the others of its repository, were last given. Each keeps
+/// a note of its own beside its nonce.
+#[derive(Default)]
+pub struct SlotNotes {
+    pub own: Option<Slot>,
+    pub others: Vec<Slot>,
 }
 
 /// A process with its workers, or a container.

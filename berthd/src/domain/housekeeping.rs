@@ -37,9 +37,10 @@ impl World<'_> {
         let presence = self.probe.presence(&seat.site);
         swept.missing_since = match &presence {
             Presence::At(root) => {
-                swept.site.root = root.as_path().into();
+                swept.site.root = root.clone();
                 None
             }
+            Presence::Unknown => return Some(swept),
             _ => seat.missing_since.or(Some(self.probe.now())),
         };
         let abandoned = presence == Presence::Dropped

@@ -10,6 +10,7 @@ mod checkout_name;
 pub mod claims;
 pub mod commands;
 pub mod containers;
+mod declared;
 mod details;
 pub mod draft;
 mod evidence;

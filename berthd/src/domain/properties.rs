@@ -103,7 +103,7 @@ impl Probe for Machine {
         if self.removed.contains(&site.id) {
             Presence::Dropped
         } else {
-            Presence::At(site.root.0.clone())
+            Presence::At(site.root.clone())
         }
     }
 

@@ -10,7 +10,7 @@ use berth_proto::{Code, Error, Name, Port, RawPath, Result};
 use super::draft::Draft;
 use super::identity::Caller;
 use super::policy::range::Range;
-use super::policy::{EXTRA_OFFSETS, Project};
+use super::policy::{EXTRA_OFFSETS, Forbidden, Policy, Project};
 use super::registry::{GitMarks, Layout, Seat, Site, Slot};
 use super::world::World;
 
@@ -40,7 +40,8 @@ impl<'a> World<'a> {
         let project = self.project_of(&seat.site)?;
         let port =
             self.policy.encode(Decoded { p: project.number?, w: self.slot(seat)?, r: offset })?;
-        let taken = self.policy.forbids(port, Some(project)).is_some()
+        let binds = |why| !matches!(why, Forbidden::Declared(_)) || !self.was_given(seat, offset);
+        let taken = self.policy.forbids(port, Some(project)).is_some_and(binds)
             || self.overflow_holder(port).is_some();
         (!taken).then_some(port)
     }
@@ -95,6 +96,7 @@ impl<'a> World<'a> {
                 && !self.is_bound(*port)
                 && self.policy.forbids(*port, None).is_none()
                 && self.block_of(*port).is_none()
+                && !self.probe.is_secretly_bound(*port)
         })
     }
 
@@ -138,8 +140,46 @@ impl<'a> World<'a> {
             Layout::LinkedToBare => 0,
             Layout::Linked => 1,
         };
-        let mut slots = (first..=self.policy.worktree_max).map(Slot::Number);
-        slots.find(|slot| !taken.contains(slot)).unwrap_or(Slot::Overflow)
+        let slots = (first..=self.policy.worktree_max).map(Slot::Number);
+        let mut free = slots.filter(|slot| !taken.contains(slot)).peekable();
+        if free.peek().is_none() {
+            return Slot::Overflow;
+        }
+        // A store that was restored from a backup knows less than the worktrees' own notes do.
+        let notes = self.probe.slot_notes(site);
+        let noted = free.clone().find(|slot| Some(*slot) == notes.own);
+        noted.or_else(|| free.find(|slot| !notes.others.contains(slot))).unwrap_or(Slot::Overflow)
+    }
+
+    /// Tells a checkout that is seated as new, though it has had ports, that those have changed.
+    fn amnesia_warning(&self, seat: &Seat) -> Option<String> {
+        let had = self.probe.slot_notes(&seat.site).own?;
+        (had != seat.slot || had == Slot::Overflow).then(|| {
+            format!(
+                "berth has no record of the ports that {} had, as after its state is restored from a \
+                 backup, so they may have changed; restart its servers",
+                self.probe.show(&seat.site.root)
+            )
+        })
+    }
+
+    /// Where sticky ports come from, in order. Before a registered project takes the second half of
+    /// the dynamic pool from claims, it borrows the blocks that new projects get last.
+    fn sticky_pools(&self, is_registered: bool) -> impl Iterator<Item = Port> {
+        let Policy { overflow, dynamic, .. } = *self.policy;
+        let lent = Range::new(dynamic.first, dynamic.first.midpoint(dynamic.last));
+        let numbers = (1..=self.policy.project_max)
+            .rev()
+            .filter(move |it| is_registered && self.policy.project_numbered(*it).is_none());
+        let blocks = numbers.filter_map(|p| self.policy.encode(Decoded { p, w: 0, r: 0 }));
+        let blocks = blocks.map(|first| Range::new(first.get(), first.get().saturating_add(999)));
+        let spare = blocks.flat_map(move |block| block.without(&[overflow, dynamic]));
+        let pools = [overflow]
+            .into_iter()
+            .chain(lent.without(&[overflow]))
+            .chain(spare)
+            .chain(dynamic.without(&[overflow, lent]));
+        pools.flat_map(|pool| self.unclaimed_in(pool))
     }
 
     /// A name for an unregistered repository that no other goes by.
@@ -161,6 +201,22 @@ impl Draft<'_> {
         self.follow_move(site);
         let mut seat = self.placed(site);
         self.evict_rivals(&seat);
+        let world = self.world();
+        let offsets = world.roles_at(&seat).into_iter().map(|(_, offset)| offset);
+        let given: Vec<u8> =
+            offsets.filter(|it| world.computed_port(&seat, *it).is_some()).collect();
+        // What it has stays its own through a policy that is half saved.
+        if world.slot(&seat).is_some() {
+            seat.given.get_or_insert_default().extend(given);
+        }
+        if self.registry.seats.get(&site.id).is_none() {
+            let is_crowded_out =
+                seat.slot == Slot::Overflow && !self.policy.is_throwaway(&site.root);
+            let project = world.project_of(site).filter(|_| is_crowded_out);
+            let warnings =
+                [world.amnesia_warning(&seat), project.and_then(|it| world.slot_warning(it))];
+            self.warnings.extend(warnings.into_iter().flatten());
+        }
         if need != Need::Slot {
             self.fill_overflow(&mut seat)?;
         }
@@ -198,6 +254,9 @@ impl Draft<'_> {
             registered: project.is_some(),
             slot,
             overflow: known.map_or_else(BTreeMap::new, |seat| seat.overflow.clone()),
+            given: known
+                .filter(|seat| seat.slot == slot)
+                .map_or(Some(BTreeSet::new()), |seat| seat.given.clone()),
             moved: known.map_or_else(BTreeSet::new, |seat| seat.moved.clone()),
             missing_since: None,
             focus: known.and_then(|seat| seat.focus),
@@ -209,15 +268,18 @@ impl Draft<'_> {
     fn follow_move(&mut self, site: &Site) {
         let Some(git) = &site.git else { return };
         let seats = self.registry.seats.clone();
+        let has_moved = |old: &&GitMarks| {
+            old.common_dir != git.common_dir || old.common_inode != git.common_inode
+        };
         for seat in seats.iter().filter(|it| it.site.repository_nonce() == site.repository_nonce())
         {
-            let Some(old) = seat.site.git.as_ref().filter(|it| it.common_dir != git.common_dir)
-            else {
+            let Some(old) = seat.site.git.as_ref().filter(has_moved) else {
                 continue;
             };
             let marks = GitMarks {
                 git_dir: rebase(&old.git_dir, &old.common_dir, &git.common_dir),
                 common_dir: git.common_dir.clone(),
+                common_inode: git.common_inode,
                 ..old.clone()
             };
             let site = Site {
@@ -246,13 +308,11 @@ impl Draft<'_> {
     fn fill_overflow(&self, seat: &mut Seat) -> Result<()> {
         let (world, policy) = (self.world(), &self.policy);
         let project = world.project_of(&seat.site);
-        let pools = world.unclaimed_in(policy.overflow).chain(
-            world.unclaimed_in(policy.dynamic).filter(|port| !policy.overflow.contains(*port)),
-        );
-        let mut available = pools.filter(|port| world.lease(*port).is_none());
+        let mut available =
+            world.sticky_pools(project.is_some()).filter(|port| world.lease(*port).is_none());
         let before = seat.clone();
         for (role, offset) in world.roles_at(&before) {
-            let sticks = |port: &Port| policy.forbids(*port, project).is_none();
+            let sticks = |port: &Port| world.forbids(*port, project).is_none();
             if world.computed_port(seat, offset).is_some()
                 || seat.overflow.get(role).is_some_and(sticks)
             {

@@ -58,7 +58,13 @@ impl World<'_> {
         let boot = self.probe.uptime().boot;
         let known = agent.process.into_iter().chain(recorded);
         let latest = known.max_by_key(|it| (it.started.boot == boot, it.started.millis, it.pid))?;
-        Some(self.probe.is_running(latest))
+        // macOS stamps processes with the date, which can be set back. The hooks' order cannot.
+        let hooked = self.registry.sessions_of(agent).filter(|it| it.hook_order.is_some());
+        let last_hooked = || hooked.max_by_key(|it| it.hook_order)?.process;
+        Some(
+            self.probe.is_running(latest)
+                || last_hooked().is_some_and(|it| self.probe.is_running(it)),
+        )
     }
 
     /// `active` is a time at which the owner is known to have acted.

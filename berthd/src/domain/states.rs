@@ -246,7 +246,7 @@ impl<'a> World<'a> {
             Some(Kind::Block | Kind::Overflow) => {
                 assignment.seat().map(|seat| &seat.site.id) == lease.checkout.as_ref()
                     && (lease.role.is_none() || lease.role.as_ref() == assignment.role())
-                    && self.policy.forbids(lease.port, project).is_none()
+                    && self.forbids(lease.port, project).is_none()
             }
         }
     }

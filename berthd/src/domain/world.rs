@@ -56,7 +56,9 @@ impl<'a> World<'a> {
             let nonce = site.repository_nonce()?;
             let mut seats = self.registry.seats.iter().filter(|seat| seat.registered);
             let seat = seats.find(|seat| seat.site.repository_nonce() == Some(nonce))?;
-            self.policy.project(&seat.project).filter(|project| !project.exists)
+            self.policy
+                .project(&seat.project)
+                .filter(|project| !project.exists || project.is_unseen)
         })
     }
 

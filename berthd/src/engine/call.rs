@@ -1,24 +1,32 @@
 //! One request's way into the engine: to read, or to change something.
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
 
-use berth_proto::Result;
 use berth_proto::error::Cannot;
+use berth_proto::trail::{Cause, Unseen};
+use berth_proto::{Code, Error, Result};
 use jiff::SignedDuration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::change::Change;
+use super::settle::{Basis, Decision};
 use super::{Engine, lock};
 use crate::domain::draft::Draft;
 use crate::domain::facts::Lineage;
 use crate::domain::identity::Caller;
-use crate::domain::registry::{CheckoutId, Owner, Registry, Site};
+use crate::domain::policy::Policy;
+use crate::domain::registry::{CheckoutId, Owner, Registry, Seat, Site};
 use crate::domain::seats::Need;
 use crate::domain::world::World;
-use crate::observe::checkouts::{self, Marking};
-use crate::store::Store;
+use crate::observe::checkouts;
+use crate::observe::looks::questions::Around;
+use crate::observe::looks::{self, Looks};
+use crate::observe::platform::Network;
+use crate::observe::snapshot::Snapshot;
 use crate::store::policy_file::Loaded;
 use crate::store::receipts::Receipt;
 
@@ -31,8 +39,12 @@ pub struct Call<'a> {
     pub(super) lineage: Lineage,
     pub(super) loaded: Loaded,
     pub(super) registry: Registry,
+    pub(super) looks: Rc<Looks>,
+    /// Why the caller's directory could not be looked at.
+    pub(super) unseen: Option<Unseen>,
+    network: Network,
     /// Identifies the request, if it has an id.
-    digest: Option<String>,
+    pub digest: Option<String>,
     warnings: RefCell<Vec<String>>,
 }
 
@@ -45,18 +57,22 @@ impl<'a> Call<'a> {
         engine: &'a Engine,
         (loaded, registry): (Loaded, Registry),
         (owner, lineage): (Owner, Lineage),
-        directory: Option<PathBuf>,
-        digest: Option<String>,
+        looks: Rc<Looks>,
+        network: Network,
     ) -> Self {
-        let locate =
-            |it: &Path| checkouts::locate(it, &loaded.policy, &registry, Marking::ReadOnly);
-        let caller = Caller {
-            owner,
-            process: lineage.0.first().map(|process| process.id),
-            site: directory.as_deref().filter(|it| it.is_dir()).and_then(locate),
-            directory,
-        };
-        Self { engine, caller, lineage, loaded, registry, digest, warnings: RefCell::default() }
+        let process = lineage.0.first().map(|process| process.id);
+        Self {
+            caller: Caller { owner, process, site: None, directory: None },
+            unseen: None,
+            digest: None,
+            warnings: RefCell::default(),
+            engine,
+            lineage,
+            loaded,
+            registry,
+            looks,
+            network,
+        }
     }
 
     pub fn viewer(&self) -> Viewer {
@@ -73,13 +89,36 @@ impl<'a> Call<'a> {
         let is_news = berth_proto::now().duration_since(self.engine.started) < NOTICE_TIME;
         let notice = self.engine.notice.clone().filter(|_| is_news);
         let policy = self.policy_warnings();
-        notice.into_iter().chain(policy).chain(self.warnings.into_inner()).collect()
+        let mut unseen = self.looks.unseen();
+        unseen.retain(|it| it.cause != Cause::Forbidden || Some(it) == self.unseen.as_ref());
+        let unseen: Vec<_> = unseen.iter().map(|it| self.unseen_warning(it)).collect();
+        notice.into_iter().chain(policy).chain(unseen).chain(self.warnings.into_inner()).collect()
     }
 
-    /// What is wrong with the store, the policy or the switchboard, however long ago it happened.
+    fn unseen_warning(&self, unseen: &Unseen) -> String {
+        format!("{}; what is there is unknown, and is left as it was", self.explain(unseen))
+    }
+
+    /// What is wrong with the daemon or its surroundings, however long ago it happened.
     pub(super) fn standing_warnings(&self) -> Vec<String> {
         let notice = self.engine.notice.iter().cloned();
-        notice.chain(self.policy_warnings()).chain(self.engine.router.troubles()).collect()
+        let stalled = looks::stalled().into_iter().map(|it| self.unseen_warning(&it));
+        let network = (self.network != Network::Shared).then(|| {
+            "berthd runs in another network namespace than this command, and does not watch the \
+             servers in this one"
+                .to_owned()
+        });
+        let troubles = self.engine.router.troubles().into_iter().chain(stalled).chain(network);
+        notice.chain(self.policy_warnings()).chain(troubles).collect()
+    }
+
+    /// Fails for a caller whose ports are not the daemon's.
+    pub(super) fn require_shared_network(&self) -> Result<()> {
+        if self.network == Network::Shared {
+            return Ok(());
+        }
+        let why = "berthd runs in another network namespace than this command, and would act on the ports of that one";
+        Err(Error::new(Code::Sandboxed, why).hint(Network::ADVICE))
     }
 
     fn policy_warnings(&self) -> Vec<String> {
@@ -93,7 +132,10 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn warn(&self, warning: String) {
-        self.warnings.borrow_mut().push(warning);
+        let mut warnings = self.warnings.borrow_mut();
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
     }
 
     /// Brings the facts about containers up to date, since an engine's events may be late.
@@ -118,8 +160,13 @@ impl<'a> Call<'a> {
         )
     }
 
+    /// The machine as the caller sees it.
+    pub(super) fn snapshot(&self, policy: &Arc<Policy>, registry: &Registry) -> Snapshot<'_> {
+        self.engine.snapshot(policy, registry, &self.looks).seen_from(self.network)
+    }
+
     pub(super) fn read<T>(&self, answer: impl FnOnce(&World) -> Result<T>) -> Result<T> {
-        let snapshot = self.engine.snapshot(&self.loaded.policy, &self.registry);
+        let snapshot = self.snapshot(&self.loaded.policy, &self.registry);
         let answer = answer(&World::new(&self.loaded.policy, &self.registry, &snapshot));
         snapshot.verify().and(answer)
     }
@@ -127,7 +174,8 @@ impl<'a> Call<'a> {
     /// Like [`Call::read`], once the switchboard has caught up with the servers. Whoever is told
     /// that a server is up may connect to its number at once.
     pub(super) fn read_routed<T>(&self, answer: impl FnOnce(&World) -> Result<T>) -> Result<T> {
-        if !self.loaded.policy.projects.iter().any(|project| project.isolate) {
+        let is_isolated = self.loaded.policy.projects.iter().any(|project| project.isolate);
+        if !is_isolated || self.network != Network::Shared {
             return self.read(answer);
         }
         self.engine.reroute();
@@ -138,10 +186,12 @@ impl<'a> Call<'a> {
     pub(super) fn within(&self, site: Site) -> Self {
         let directory = Some(site.root.0.clone());
         Self {
-            caller: Caller { directory, site: Some(site), ..self.caller.clone() },
+            caller: Caller { directory, site: Some(site.clone()), ..self.caller.clone() },
             lineage: self.lineage.clone(),
             loaded: self.loaded.clone(),
             registry: self.registry.clone(),
+            looks: self.looks.clone(),
+            unseen: self.looks.ask(&Around(site.root.clone())).err(),
             digest: None,
             warnings: RefCell::default(),
             ..*self
@@ -161,57 +211,104 @@ impl<'a> Call<'a> {
     }
 
     /// Changes something, all or nothing. `need` says that the caller's checkout may be seated.
+    /// `decide` may be run more than once, so it must have no other effect.
     pub(super) fn write<T>(
         &self,
         need: Option<Need>,
-        decide: impl FnOnce(&mut Change) -> Result<T>,
+        decide: impl Fn(&mut Change) -> Result<T>,
     ) -> Result<T> {
-        self.transact(&mut lock(&self.engine.store), need, decide, |_| Ok(None))
+        if need.is_some() {
+            self.require_seen()?;
+        }
+        let mut loaded = self.loaded.clone();
+        loop {
+            let basis = Basis {
+                loaded: &loaded,
+                registry: self.engine.registry(),
+                looks: &self.looks,
+                digest: None,
+            };
+            match self.attempt(basis, need, &decide, |_| Ok(None))? {
+                Some(reply) => return Ok(reply),
+                None => loaded = self.engine.policy.current(),
+            }
+        }
     }
 
     /// Like [`Call::write`], for a change that must not happen twice if it is sent twice.
     pub(super) fn write_once<T: Serialize + DeserializeOwned>(
         &self,
         need: Option<Need>,
-        decide: impl FnOnce(&mut Change) -> Result<T>,
+        decide: impl Fn(&mut Change) -> Result<T>,
     ) -> Result<T> {
-        let mut store = lock(&self.engine.store);
-        if let Some(reply) = self.digest.as_ref().and_then(|it| store.receipts().find(it)) {
-            return serde_json::from_str(reply.get()).cannot("repeat the earlier reply");
-        }
-        self.transact(&mut store, need, decide, |reply| {
+        self.require_seen()?;
+        let receipt = |reply: &T| {
             let Some(request) = self.digest.clone() else { return Ok(None) };
             let reply = serde_json::value::to_raw_value(reply).cannot("keep the reply")?;
             Ok(Some(Receipt { request, reply }))
-        })
+        };
+        let (mut loaded, digest) = (self.loaded.clone(), self.digest.as_deref());
+        loop {
+            let store = lock(&self.engine.store);
+            if let Some(reply) = digest.and_then(|it| store.receipts().find(it)) {
+                return serde_json::from_str(reply.get()).cannot("repeat the earlier reply");
+            }
+            let basis = Basis {
+                loaded: &loaded,
+                registry: store.registry().clone(),
+                looks: &self.looks,
+                digest,
+            };
+            drop(store);
+            match self.attempt(basis, need, &decide, receipt)? {
+                Some(reply) => return Ok(reply),
+                None => loaded = self.engine.policy.current(),
+            }
+        }
     }
 
-    fn transact<T>(
+    fn attempt<T>(
         &self,
-        store: &mut Store,
+        basis: Basis,
         need: Option<Need>,
-        decide: impl FnOnce(&mut Change) -> Result<T>,
-        receipt: impl FnOnce(&T) -> Result<Option<Receipt>>,
-    ) -> Result<T> {
-        let (engine, registry) = (self.engine, store.registry().clone());
+        decide: impl Fn(&mut Change) -> Result<T>,
+        receipt: impl Fn(&T) -> Result<Option<Receipt>>,
+    ) -> Result<Option<T>> {
         let (loaded, site) = match need {
-            Some(need) => self.prepare_checkout(&registry, need)?,
-            None => (engine.policy.current(), self.caller.site.clone()),
+            Some(need) => self.prepare_checkout(basis.loaded.clone(), &basis.registry, need)?,
+            None => (basis.loaded.clone(), self.caller.site.clone()),
         };
-        let snapshot = engine.snapshot(&loaded.policy, &registry);
-        let draft = Draft::new(loaded.policy.clone(), registry, &snapshot);
-        let mut change = Change::new(engine, draft, Caller { site, ..self.caller.clone() }, loaded);
-        let reply = decide(&mut change);
-        let reply = snapshot.verify().and(reply)?;
-        if change.draft.registry.allocates_beyond(store.registry()) {
-            change.loaded.require_sound()?;
-        }
-        let is_change = change.edits_policy() || !change.draft.registry.is(store.registry());
-        let receipt = if is_change { receipt(&reply)? } else { None };
-        if let Some(text) = change.policy_text() {
-            engine.policy.write(text)?;
-        }
-        self.warnings.borrow_mut().append(&mut change.draft.warnings);
-        engine.commit(store, change.draft, receipt).map(|()| reply)
+        let caller = Caller { site, ..self.caller.clone() };
+        let seat_in = |registry: &Registry| registry.seats.get(&caller.site.as_ref()?.id).cloned();
+        let earlier = seat_in(&basis.registry).map(|seat| (seat.slot, seat.site));
+        let settled = self.engine.settle(Basis { loaded: &loaded, ..basis }, |before| {
+            let snapshot = self.snapshot(&loaded.policy, &before);
+            let draft = Draft::new(loaded.policy.clone(), before.clone(), &snapshot);
+            let mut change = Change::new(
+                &self.engine.policy,
+                &self.looks,
+                draft,
+                caller.clone(),
+                loaded.clone(),
+            );
+            let reply = decide(&mut change);
+            let reply = snapshot.verify().and(reply)?;
+            if change.draft.registry.allocates_beyond(&before) {
+                loaded.require_sound()?;
+            }
+            let is_change = change.edits_policy() || !change.draft.registry.is(&before);
+            let receipt = if is_change { receipt(&reply)? } else { None };
+            let policy =
+                change.policy_text().map(|text| (text.into(), change.draft.policy.clone()));
+            let warnings = std::mem::take(&mut change.draft.warnings);
+            Ok(Decision { policy, receipt, ..Decision::of((reply, warnings), change.draft) })
+        })?;
+        let is_news =
+            |seat: &Seat| earlier.as_ref().is_none_or(|it| it.0 != seat.slot || it.1 != seat.site);
+        seat_in(&self.engine.registry()).filter(is_news).iter().for_each(checkouts::note_slot);
+        Ok(settled.map(|(reply, warnings)| {
+            warnings.into_iter().for_each(|warning| self.warn(warning));
+            reply
+        }))
     }
 }

@@ -1,27 +1,32 @@
-//! What a handler works on while it holds the store.
-
-use std::sync::Arc;
+//! What a handler works on while it decides.
 
 use berth_proto::{Name, Result};
 
-use super::Engine;
 use crate::domain::draft::Draft;
 use crate::domain::identity::Caller;
 use crate::domain::policy::edit::{self, Addition};
-use crate::store::policy_file::Loaded;
+use crate::observe::looks::Looks;
+use crate::store::policy_file::{Loaded, PolicyFile};
 
 /// A draft, and the policy's new text if that is to change too.
 pub(super) struct Change<'a> {
     pub draft: Draft<'a>,
     pub caller: Caller,
     pub loaded: Loaded,
-    engine: &'a Engine,
+    file: &'a PolicyFile,
+    looks: &'a Looks,
     text: Option<String>,
 }
 
 impl<'a> Change<'a> {
-    pub fn new(engine: &'a Engine, draft: Draft<'a>, caller: Caller, loaded: Loaded) -> Self {
-        Self { draft, caller, loaded, engine, text: None }
+    pub fn new(
+        file: &'a PolicyFile,
+        looks: &'a Looks,
+        draft: Draft<'a>,
+        caller: Caller,
+        loaded: Loaded,
+    ) -> Self {
+        Self { draft, caller, loaded, file, looks, text: None }
     }
 
     /// Adds to a project's table. The rest of the change is decided under the new policy.
@@ -36,7 +41,7 @@ impl<'a> Change<'a> {
     }
 
     pub fn replace_policy(&mut self, text: String) -> Result<()> {
-        self.draft.policy = Arc::new(self.engine.policy.parse(&text)?);
+        self.draft.policy = self.file.parse(&text, self.looks)?;
         self.text = Some(text);
         Ok(())
     }

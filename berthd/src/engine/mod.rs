@@ -8,12 +8,12 @@ mod free;
 mod handlers;
 mod overrides;
 mod router;
+mod settle;
 mod watcher;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use berth_proto::Result;
-use berth_proto::events::{Event, EventKind};
 use berth_proto::paths::Paths;
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -23,17 +23,15 @@ use self::feed::Feed;
 pub use self::handlers::Handle;
 use self::router::Router;
 use self::watcher::Watcher;
-use crate::domain::containers::Inventory;
-use crate::domain::draft::Draft;
 use crate::domain::policy::Policy;
 use crate::domain::registry::Registry;
 use crate::observe::containers::Engines;
+use crate::observe::looks::Looks;
 use crate::observe::platform::Platform;
 use crate::observe::scanner::Scanner;
 use crate::observe::snapshot::Snapshot;
 use crate::store::Store;
 use crate::store::policy_file::PolicyFile;
-use crate::store::receipts::Receipt;
 
 pub struct Engine {
     pub paths: Paths,
@@ -41,7 +39,7 @@ pub struct Engine {
     pub policy: PolicyFile,
     pub containers: Arc<Engines>,
     pub feed: Feed,
-    /// Held from reading the registry to committing its successor.
+    /// Held to commit. No user's path is looked at meanwhile.
     store: Mutex<Store>,
     /// The last committed registry, for readers, who never wait for a write.
     committed: Mutex<Registry>,
@@ -102,44 +100,20 @@ impl Engine {
         std::mem::forget(store);
     }
 
-    fn snapshot(&self, policy: &Arc<Policy>, registry: &Registry) -> Snapshot<'_> {
-        self.snapshot_with(policy, registry, self.containers.facts().inventory)
-    }
-
-    fn snapshot_with(
-        &self,
+    fn snapshot<'a>(
+        &'a self,
         policy: &Arc<Policy>,
         registry: &Registry,
-        inventory: Inventory,
-    ) -> Snapshot<'_> {
-        let switchboard = self.router.switchboard_pid();
+        looks: &'a Looks,
+    ) -> Snapshot<'a> {
         Snapshot::new(
             &self.scanner,
             &self.paths,
+            looks,
             policy.clone(),
             registry.clone(),
-            inventory,
-            switchboard,
+            self.containers.facts().inventory,
+            self.router.switchboard_pid(),
         )
-    }
-
-    /// Makes a draft the truth: on disk, then in memory, then to subscribers.
-    fn commit(&self, store: &mut Store, draft: Draft, receipt: Option<Receipt>) -> Result<()> {
-        if draft.registry.is(store.registry()) && receipt.is_none() {
-            return Ok(());
-        }
-        if receipt.is_some() || !store.log_sessions(&draft.registry) {
-            store.commit(draft.registry, receipt)?;
-        }
-        *lock(&self.committed) = store.registry().clone();
-        if draft.events.is_empty() {
-            self.feed.publish(vec![Event::new(
-                berth_proto::now(),
-                EventKind::Changed,
-                "the registry changed",
-            )]);
-        }
-        self.feed.publish(draft.events);
-        Ok(())
     }
 }

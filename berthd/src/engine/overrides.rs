@@ -10,6 +10,8 @@ use berth_proto::files::read_limited;
 use berth_proto::paths::Paths;
 use serde::Deserialize;
 
+use crate::observe::looks::Looks;
+
 #[derive(Deserialize)]
 struct Record {
     files: Vec<PathBuf>,
@@ -30,5 +32,5 @@ pub(super) fn sweep(paths: &Paths) {
 /// Goes by the project's directory, because the file itself may only be missing from one branch.
 fn is_abandoned(record: &Path) -> Option<bool> {
     let record: Record = serde_json::from_slice(&read_limited(record).ok()?).ok()?;
-    Some(!record.files.first()?.parent()?.try_exists().ok()?)
+    Some(Looks::default().is_missing(record.files.first()?.parent()?))
 }

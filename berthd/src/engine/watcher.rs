@@ -14,7 +14,6 @@ use tokio::sync::broadcast;
 
 use super::{Engine, lock, overrides};
 use crate::domain::containers::Container;
-use crate::domain::draft::Draft;
 use crate::domain::facts::{Listener, Probe};
 use crate::domain::housekeeping::Swept;
 use crate::domain::identity::Caller;
@@ -22,6 +21,7 @@ use crate::domain::policy::range::Range;
 use crate::domain::registry::Seat;
 use crate::domain::table::Table;
 use crate::domain::world::World;
+use crate::observe::looks::Looks;
 use crate::observe::platform::{Platform, SocketId};
 use crate::store::policy_file::Loaded;
 
@@ -146,7 +146,8 @@ impl Engine {
 
     fn publish_changes(&self, watcher: &mut Watcher, ports: &BTreeSet<Port>, is_first: bool) {
         let (policy, registry) = (self.policy.current().policy, self.registry());
-        let snapshot = self.snapshot(&policy, &registry);
+        let looks = Looks::default();
+        let snapshot = self.snapshot(&policy, &registry, &looks);
         let world = World::new(&policy, &registry, &snapshot);
         if ports.len() > FEW_PORTS {
             snapshot.survey();
@@ -203,7 +204,8 @@ impl Engine {
         if !is_due(&mut watcher.reviewed, REVIEW_EVERY) {
             return;
         }
-        let snapshot = self.snapshot(&loaded.policy, &registry);
+        let looks = Looks::default();
+        let snapshot = self.snapshot(&loaded.policy, &registry, &looks);
         let world = World::new(&loaded.policy, &registry, &snapshot);
         let report = world.report(&Caller::OPERATOR, Vec::new(), self.containers.facts().status);
         let report = Report { generated_at: Timestamp::UNIX_EPOCH, ..report };
@@ -223,17 +225,6 @@ impl Engine {
     fn compact_if_large(&self) -> Result<()> {
         let mut store = lock(&self.store);
         if store.bytes() > COMPACT_AT_BYTES { store.compact() } else { Ok(()) }
-    }
-
-    /// A write that no caller asked for.
-    pub(super) fn maintain<T>(&self, decide: impl FnOnce(&mut Draft) -> T) -> Result<T> {
-        let mut store = lock(&self.store);
-        let policy = self.policy.current().policy;
-        let snapshot = self.snapshot(&policy, store.registry());
-        let mut draft = Draft::new(policy, store.registry().clone(), &snapshot);
-        let outcome = decide(&mut draft);
-        snapshot.verify()?;
-        self.commit(&mut store, draft, None).map(|()| outcome)
     }
 }
 

@@ -16,15 +16,16 @@ use berth_proto::{Code, Error, Result};
 use crate::observe::{Host, lineage};
 
 const READY: &str = "ready";
-const KEPT_VARIABLES: [&str; 7] = [
+const KEPT_VARIABLES: [&str; 8] = [
     "HOME",
     "PATH",
     "BERTH_LOG",
     "DOCKER_HOST",
     "DOCKER_CONTEXT",
     "DOCKER_CONFIG",
-    // Only for finding rootless container engines.
+    // These are for finding the container engines of this user.
     "XDG_RUNTIME_DIR",
+    "TMPDIR",
 ];
 
 /// A chat-driven agent could otherwise start a daemon whose lists admit it.

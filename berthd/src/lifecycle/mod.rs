@@ -8,6 +8,7 @@ mod socket;
 mod state_dir;
 
 use std::os::unix::net::UnixListener;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,8 +30,9 @@ use crate::store;
 
 /// Short enough for a new listener to show within a second, and long enough to idle cheaply.
 const TICK: Duration = Duration::from_millis(650);
-/// How many requests may be scanning or syncing before the socket has to wait.
-const WORKER_THREADS: usize = 16;
+/// How many requests may be scanning, syncing or waiting for a stalled path before the socket has
+/// to wait.
+const WORKER_THREADS: usize = 64;
 const WANTED_DESCRIPTORS: u64 = 8192;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,7 +83,16 @@ async fn serve(
         activated.map_or_else(|| Socket::bind(&paths), |it| Socket::adopt(it, &paths))?;
     let server = Server::new(engine.clone());
     let lock = Arc::new(lock);
-    let mut ticks = watch(engine.clone(), lock.clone())?;
+    let (watched, held) = (engine.clone(), lock.clone());
+    // Another daemon may by now own a new directory at the same path.
+    let mut ticks = watch(
+        move || {
+            if held.is_in_place() {
+                watched.tick()
+            }
+        },
+        TICK,
+    )?;
 
     tracing::info!("berthd {} listens on {}", wire::version(), paths.socket().display());
     // Without a service manager there is nobody to tell.
@@ -92,7 +103,7 @@ async fn serve(
     let why = loop {
         tokio::select! {
             connection = socket.accept() => server.serve(connection),
-            _ = ticks.recv() => {
+            Some(()) = ticks.recv() => {
                 if !lock.is_in_place() {
                     break "its state directory was deleted";
                 }
@@ -114,16 +125,14 @@ async fn serve(
 }
 
 /// Starts the thread that watches the machine. Each of its ticks is passed on.
-fn watch(engine: Arc<Engine>, lock: Arc<Lock>) -> Result<mpsc::Receiver<()>> {
+fn watch(tick: impl Fn() + Send + 'static, pause: Duration) -> Result<mpsc::Receiver<()>> {
     let (sender, ticks) = mpsc::channel(1);
     let watch = move || {
         while !sender.is_closed() {
-            // Another daemon may by now own a new directory at the same path.
-            if lock.is_in_place() {
-                engine.tick();
-            }
+            // A panic is logged, and the next tick starts afresh.
+            let _ = catch_unwind(AssertUnwindSafe(&tick));
             let _ = sender.try_send(());
-            std::thread::sleep(TICK);
+            std::thread::sleep(pause);
         }
     };
     std::thread::Builder::new().name("watcher".into()).spawn(watch).cannot("start the watcher")?;
@@ -134,5 +143,17 @@ fn watch(engine: Arc<Engine>, lock: Arc<Lock>) -> Result<mpsc::Receiver<()>> {
 fn raise_descriptor_limit() {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(WANTED_DESCRIPTORS.min(hard)), hard);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_watcher_goes_on_after_a_panic() {
+        let mut ticks =
+            watch(|| std::panic::resume_unwind(Box::new(())), Duration::from_millis(1)).unwrap();
+        assert_eq!([ticks.blocking_recv(), ticks.blocking_recv()], [Some(()); 2]);
     }
 }

@@ -3,19 +3,19 @@
 //! git reuses worktree names, and file systems reuse inodes, so a checkout is known by a
 //! nonce that berth leaves in its administrative directory.
 
-use std::fs;
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use berth_proto::git::{GitCheckout, read_pointer};
-use berth_proto::{RawPath, files};
+use berth_proto::RawPath;
+use berth_proto::trail::Unseen;
 
-use crate::domain::facts::Presence;
+use super::looks::Looks;
+use super::looks::questions::{
+    Around, Checkout, DiskAround, IsBare, Mark, NonceIn, NoteSlot, PresenceOf, SlotsNoted,
+};
+use crate::domain::facts::{Presence, SlotNotes};
 use crate::domain::policy::Policy;
-use crate::domain::registry::{CheckoutId, GitMarks, Layout, Registry, Site};
-
-const NONCE_FILE: &str = "berth-id";
+use crate::domain::registry::{CheckoutId, GitMarks, Layout, Registry, Seat, Site, Slot};
 
 /// Whether a checkout that has no nonce is given one.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,134 +24,173 @@ pub enum Marking {
     Mark,
 }
 
-/// The innermost checkout, or registered plain directory, around a real path.
-pub fn locate(
-    directory: &Path,
-    policy: &Policy,
-    registry: &Registry,
-    marking: Marking,
-) -> Option<Site> {
-    directory.ancestors().find_map(|root| match GitCheckout::at(root) {
-        Some(checkout) => Some(git_site(&checkout, registry, marking)),
-        None => policy.project_at(root).map(|_| plain_site(root)),
-    })
+/// Finds checkouts, by what is on disk and what is on record.
+pub struct Locator<'a> {
+    pub looks: &'a Looks,
+    pub policy: &'a Policy,
+    pub registry: &'a Registry,
 }
 
-pub fn plain_site(root: &Path) -> Site {
-    let is_bare = root.join("HEAD").is_file() && root.join("objects").is_dir();
-    let layout = if is_bare { Layout::BareRoot } else { Layout::Main };
-    Site { id: path_id(root), root: root.into(), repository: root.into(), layout, git: None }
+impl<'a> Locator<'a> {
+    /// The innermost checkout, or registered plain directory, around a path.
+    pub fn locate(&self, directory: &Path, marking: Marking) -> Result<Option<Site>, Unseen> {
+        let setting = self.looks.ask(&Around(directory.into()))?;
+        let git_root = setting.checkout.as_ref().map(|checkout| &*checkout.root);
+        let mut inside = setting.path.ancestors().take_while(|it| Some(*it) != git_root);
+        if let Some(root) = inside.find(|it| self.policy.project_at(it).is_some()) {
+            return plain_site(self.looks, root).map(Some);
+        }
+        setting.checkout.map(|checkout| self.git_site(&checkout, marking)).transpose()
+    }
+
+    /// The checkout on record around a directory that cannot be looked at.
+    pub fn last_known(&self, directory: &Path) -> Option<Site> {
+        let seats = self.registry.seats.iter().filter(|it| directory.starts_with(&*it.site.root));
+        let nearest =
+            |seat: &&Seat| (seat.site.root.as_os_str().len(), seat.missing_since.is_none());
+        seats.max_by_key(nearest).map(|seat| seat.site.clone())
+    }
+
+    /// The checkout on record that the repository around `directory` is a copy of.
+    pub fn original_of(&self, directory: &Path) -> Option<&'a Site> {
+        self.copied_from(&self.looks.ask(&Around(directory.into())).ok()?.checkout?)
+    }
+
+    fn git_site(&self, checkout: &Checkout, marking: Marking) -> Result<Site, Unseen> {
+        let layout = match (checkout.git_dir != checkout.common_dir, checkout.is_bare) {
+            (false, false) => Layout::Main,
+            (false, true) => Layout::BareRoot,
+            (true, false) => Layout::Linked,
+            (true, true) => Layout::LinkedToBare,
+        };
+        // A checkout that could not be marked when it was seated keeps the id that it got then.
+        let by_path = path_id(&checkout.root);
+        let git =
+            self.marks(checkout, marking)?.filter(|_| self.registry.seats.get(&by_path).is_none());
+        Ok(Site {
+            id: git.as_ref().map_or(by_path, |git| {
+                CheckoutId(format!("{}/{}", git.repository_nonce, git.checkout_nonce))
+            }),
+            root: checkout.root.clone(),
+            repository: self.repository(checkout),
+            layout,
+            git,
+        })
+    }
+
+    fn marked_sites(&self) -> impl Iterator<Item = (&'a Site, &'a GitMarks)> + use<'a> {
+        self.registry.seats.iter().filter_map(|seat| Some((&seat.site, seat.site.git.as_ref()?)))
+    }
+
+    /// With `--separate-git-dir`, nothing in git's files leads back to the main checkout.
+    fn repository(&self, checkout: &Checkout) -> RawPath {
+        let root = &checkout.repository;
+        let main = || self.marked_sites().find(|(_, git)| git.git_dir == *root);
+        let main = (*root == checkout.common_dir).then(main).flatten();
+        main.map_or(root, |(main, _)| &main.repository).clone()
+    }
+
+    fn marks(&self, checkout: &Checkout, marking: Marking) -> Result<Option<GitMarks>, Unseen> {
+        let Checkout { root, git_dir, common_dir, .. } = checkout;
+        let own_nonce = |directory: &RawPath, found: &Option<String>, is_copy: bool| match found {
+            Some(nonce) if !is_copy => Ok(Some(nonce.clone())),
+            _ if marking == Marking::ReadOnly => Ok(None),
+            _ => {
+                self.looks.forget();
+                Looks::act(&Mark { directory: directory.clone(), replacing: found.clone() })
+            }
+        };
+        let is_copy = self.copied_from(checkout).is_some();
+        let Some(repository_nonce) = own_nonce(common_dir, &checkout.repository_nonce, is_copy)?
+        else {
+            return Ok(None);
+        };
+        let checkout_nonce = match &checkout.linked_root {
+            _ if git_dir == common_dir => Some(repository_nonce.clone()),
+            // A copy of a worktree's directory points at the original's administrative one.
+            Some(original) if original != root => None,
+            _ => own_nonce(git_dir, &checkout.linked_nonce, self.is_copied_workspace(checkout))?,
+        };
+        Ok(checkout_nonce.map(|checkout_nonce| GitMarks {
+            common_dir: common_dir.clone(),
+            common_inode: checkout.common_inode,
+            repository_nonce,
+            git_dir: git_dir.clone(),
+            checkout_nonce,
+        }))
+    }
+
+    /// A repository that has the nonce of one on record elsewhere was either moved or copied. An
+    /// original that cannot be found may only be on an unplugged disk, so a move needs evidence.
+    fn copied_from(&self, checkout: &Checkout) -> Option<&'a Site> {
+        let nonce = checkout.repository_nonce.as_ref()?;
+        let (site, original) =
+            self.marked_sites().find(|(_, git)| git.repository_nonce == *nonce)?;
+        if original.common_dir == checkout.common_dir {
+            return None;
+        }
+        let left_its_disk =
+            |device| self.looks.ask(&DiskAround(original.common_dir.clone())) == Ok(Some(device));
+        let has_moved = || match (original.common_inode, checkout.common_inode) {
+            // A person has said so, by changing the project's path.
+            _ if self.policy.project_at(&checkout.repository).is_some() => true,
+            (Some(old), Some(new)) if old.device == new.device => old.is(new),
+            // Between disks, `mv` copies and deletes.
+            (Some(old), Some(new)) => old.is(new) || left_its_disk(old.device),
+            // Earlier releases kept no inode.
+            _ => true,
+        };
+        (self.may_have_nonce(&original.common_dir, nonce) || !has_moved()).then_some(site)
+    }
+
+    /// A copy of a Jujutsu workspace has a copy of its administrative directory, nonce and all.
+    fn is_copied_workspace(&self, checkout: &Checkout) -> bool {
+        let nonce = checkout
+            .linked_nonce
+            .as_ref()
+            .filter(|_| checkout.git_dir.starts_with(&*checkout.root));
+        let original = self.marked_sites().find(|(_, git)| Some(&git.checkout_nonce) == nonce);
+        original.is_some_and(|(_, git)| {
+            git.git_dir != checkout.git_dir
+                && self.may_have_nonce(&git.git_dir, &git.checkout_nonce)
+        })
+    }
+
+    fn may_have_nonce(&self, directory: &RawPath, nonce: &str) -> bool {
+        let found = self.looks.ask(&NonceIn(directory.clone()));
+        found.map_or(true, |found| found.as_deref() == Some(nonce))
+    }
 }
 
-/// What a project's `path` stands for: the repository there, or just that directory.
-pub fn repository_at(path: &Path) -> Option<PathBuf> {
-    let real = fs::canonicalize(path).ok()?;
-    Some(GitCheckout::at(&real).map_or(real, |checkout| checkout.repository_root()))
+pub fn plain_site(looks: &Looks, root: &Path) -> Result<Site, Unseen> {
+    let layout = if looks.ask(&IsBare(root.into()))? { Layout::BareRoot } else { Layout::Main };
+    Ok(Site { id: path_id(root), root: root.into(), repository: root.into(), layout, git: None })
+}
+
+pub fn presence(looks: &Looks, site: &Site) -> Presence {
+    looks.ask(&PresenceOf(site.clone())).unwrap_or(Presence::Unknown)
+}
+
+pub fn slot_notes(looks: &Looks, site: &Site) -> SlotNotes {
+    let Some(git) = site.git.as_ref().filter(|git| git.git_dir != git.common_dir) else {
+        return SlotNotes::default();
+    };
+    let mut notes = looks.ask(&SlotsNoted(git.common_dir.clone())).unwrap_or_default();
+    let own = notes.extract_if(.., |(directory, _)| *directory == git.git_dir).next();
+    SlotNotes {
+        own: own.map(|(_, slot)| slot),
+        others: notes.into_iter().map(|(_, slot)| slot).collect(),
+    }
+}
+
+/// Leaves a linked worktree a note of its slot.
+pub fn note_slot(seat: &Seat) {
+    let linked = seat.site.git.as_ref().filter(|git| git.git_dir != git.common_dir);
+    if let Some(git) = linked.filter(|_| seat.slot != Slot::Waiting) {
+        let _ = Looks::act(&NoteSlot(git.git_dir.clone(), seat.slot));
+    }
 }
 
 fn path_id(root: &Path) -> CheckoutId {
     CheckoutId(format!("path:{}", root.as_os_str().as_bytes().escape_ascii()))
-}
-
-fn git_site(checkout: &GitCheckout, registry: &Registry, marking: Marking) -> Site {
-    let layout = match (checkout.is_linked(), checkout.is_bare()) {
-        (false, false) => Layout::Main,
-        (false, true) => Layout::BareRoot,
-        (true, false) => Layout::Linked,
-        (true, true) => Layout::LinkedToBare,
-    };
-    // A checkout that could not be marked when it was seated keeps the id that it got then.
-    let by_path = path_id(&checkout.root);
-    let git = marks(checkout, registry, marking).filter(|_| registry.seats.get(&by_path).is_none());
-    Site {
-        id: git.as_ref().map_or(by_path, |git| {
-            CheckoutId(format!("{}/{}", git.repository_nonce, git.checkout_nonce))
-        }),
-        root: checkout.root.as_path().into(),
-        repository: repository(checkout, registry),
-        layout,
-        git,
-    }
-}
-
-/// With `--separate-git-dir`, nothing in git's files leads back to the main checkout.
-fn repository(checkout: &GitCheckout, registry: &Registry) -> RawPath {
-    let root = checkout.repository_root();
-    let mut sites = registry.seats.iter().map(|seat| &seat.site);
-    let is_main = |site: &&Site| site.git.as_ref().is_some_and(|git| *git.git_dir == *root);
-    let main = (root == checkout.common_dir).then(|| sites.find(is_main)).flatten();
-    main.map_or(root.as_path().into(), |main| main.repository.clone())
-}
-
-fn marks(checkout: &GitCheckout, registry: &Registry, marking: Marking) -> Option<GitMarks> {
-    let GitCheckout { git_dir, common_dir, root } = checkout;
-    let mark = |directory: &Path| {
-        (marking == Marking::Mark).then_some(())?;
-        let nonce = uuid::Uuid::new_v4().simple().to_string();
-        files::replace(&directory.join(NONCE_FILE), nonce.as_bytes(), 0o644).ok().map(|()| nonce)
-    };
-    let is_copy = |nonce: &String| {
-        let mut known = registry.seats.iter().filter_map(|seat| seat.site.git.as_ref());
-        known.find(|git| git.repository_nonce == *nonce).is_some_and(|original| {
-            *original.common_dir != **common_dir && has_nonce(&original.common_dir, nonce)
-        })
-    };
-    let repository_nonce =
-        nonce_in(common_dir).filter(|it| !is_copy(it)).or_else(|| mark(common_dir))?;
-    // A copy of a Jujutsu workspace has a copy of its administrative directory, nonce and all.
-    let is_copied_workspace = |nonce: &String| {
-        let mut known = registry.seats.iter().filter_map(|seat| seat.site.git.as_ref());
-        known.find(|git| git.checkout_nonce == *nonce).is_some_and(|original| {
-            git_dir.starts_with(root)
-                && *original.git_dir != **git_dir
-                && has_nonce(&original.git_dir, nonce)
-        })
-    };
-    let checkout_nonce = match linked_root(git_dir) {
-        _ if !checkout.is_linked() => repository_nonce.clone(),
-        // A copy of a worktree's directory points at the original's administrative one.
-        Some(original) if original != *root => return None,
-        _ => nonce_in(git_dir).filter(|it| !is_copied_workspace(it)).or_else(|| mark(git_dir))?,
-    };
-    let (common_dir, git_dir) = (common_dir.as_path().into(), git_dir.as_path().into());
-    Some(GitMarks { common_dir, repository_nonce, git_dir, checkout_nonce })
-}
-
-fn nonce_in(directory: &Path) -> Option<String> {
-    fs::read_to_string(directory.join(NONCE_FILE)).ok().filter(|nonce| !nonce.is_empty())
-}
-
-fn has_nonce(directory: &Path, nonce: &str) -> bool {
-    nonce_in(directory).is_some_and(|found| found == nonce)
-}
-
-/// Where git says a linked worktree is, if it is there.
-fn linked_root(git_dir: &Path) -> Option<PathBuf> {
-    let dot_git = read_pointer(&git_dir.join("gitdir"), "").filter(|path| path.exists())?;
-    fs::canonicalize(dot_git.parent()?).ok()
-}
-
-pub fn presence(site: &Site) -> Presence {
-    let git_dirs = site.git.iter().map(|git| git.git_dir.join(NONCE_FILE));
-    let is_forbidden =
-        |path: PathBuf| path.try_exists().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
-    let where_it_was = || site.root.is_dir().then(|| site.root.0.clone());
-    let root = match &site.git {
-        None => where_it_was(),
-        Some(git) if !has_nonce(&git.common_dir, &git.repository_nonce) => None,
-        Some(git) if git.git_dir == git.common_dir => where_it_was(),
-        // A Jujutsu workspace keeps its nonce inside itself, so it may be on an unmounted disk.
-        Some(git) if git.git_dir.ends_with(".jj") && !site.root.exists() => None,
-        Some(git) if !has_nonce(&git.git_dir, &git.checkout_nonce) => return Presence::Dropped,
-        Some(git) => linked_root(&git.git_dir).or_else(where_it_was),
-    };
-    match root {
-        Some(root) => Presence::At(root),
-        // What may not be looked at is not known to be gone.
-        None if git_dirs.chain([site.root.0.clone()]).any(is_forbidden) => {
-            Presence::At(site.root.0.clone())
-        }
-        None if site.repository.exists() => Presence::Missing,
-        None => Presence::Displaced,
-    }
 }

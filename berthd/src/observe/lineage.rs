@@ -18,7 +18,12 @@ const INTERPRETERS: [&str; 4] = ["node", "nodejs", "bun", "deno"];
 pub fn ancestry(host: &Host, pid: u32) -> impl Iterator<Item = Process> {
     let parent = |child: &Process| {
         let parent = host.process(Some(child.parent).filter(|pid| *pid != 0)?)?;
-        child.id.started.follows(parent.id.started).then_some(parent)
+        // macOS stamps processes with the date, so one that was set back makes a child look older.
+        let is_still_parent = || {
+            host.process(child.id.pid)
+                .is_some_and(|it| it.id == child.id && it.parent == child.parent)
+        };
+        (child.id.started.follows(parent.id.started) || is_still_parent()).then_some(parent)
     };
     std::iter::successors(host.process(pid), parent).take(DEEPEST)
 }
@@ -91,7 +96,11 @@ fn named_agents(host: &Host, process: &Process, markers: &Markers) -> Vec<Proces
     let pids = AGENTS.iter().filter_map(|agent| markers.pid(agent));
     let identify = |pid| {
         // A process that started after this one cannot be the agent that started it.
-        let agent = host.process(pid).filter(|agent| process.id.started.follows(agent.id.started));
+        let is_older = |agent: &Process| {
+            process.id.started.follows(agent.id.started)
+                || ancestry(host, process.id.pid).any(|it| it.id == agent.id)
+        };
+        let agent = host.process(pid).filter(is_older);
         agent.map_or(ProcessId::departed(pid), |agent| agent.id)
     };
     pids.filter(|_| host.shares_pids(process.id.pid)).map(identify).collect()

@@ -1,5 +1,6 @@
 //! Looking at the machine: sockets, processes, checkouts and containers. Nothing here decides.
 
+mod binding;
 pub mod checkouts;
 pub mod clients;
 pub mod containers;
@@ -7,11 +8,13 @@ pub mod lineage;
 #[cfg(target_os = "linux")]
 mod linux;
 mod listeners;
+pub mod looks;
 #[cfg(any(target_os = "macos", test))]
 mod macos;
 pub mod platform;
 pub mod scanner;
 pub mod snapshot;
+mod sockets;
 
 /// The system that this daemon runs on.
 #[cfg(target_os = "linux")]

@@ -50,9 +50,30 @@ pub struct Environment {
     pub hosts: Vec<HostMark>,
 }
 
+/// A process's working directory. Whether it was deleted is only a hint until it is
+/// [settled](Directory::settled), which takes a look at the path.
 pub struct Directory {
     pub path: PathBuf,
     pub deleted: bool,
+    /// Its inode, on a system that does not say that a directory was deleted.
+    pub inode: Option<u64>,
+}
+
+/// The network that a caller's ports are in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Network {
+    /// The daemon's own.
+    Shared,
+    /// Another, whose sockets can be read through this process.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has namespaces"))]
+    Of(u32),
+    /// Another, whose sockets cannot be read.
+    Hidden,
+}
+
+impl Network {
+    pub const ADVICE: &str = "If a container shares this home directory, give it a daemon of its own: set \
+        BERTH_STATE_DIR there to a directory that is not shared.";
 }
 
 /// A socket, and the descriptor through which a process holds it.
@@ -77,6 +98,8 @@ pub trait Platform: Default + Send + Sync + 'static {
     fn uptime(&self) -> Uptime;
     /// Every user's listening sockets on these ports.
     fn sockets(&self, ports: Range) -> io::Result<Vec<Socket>>;
+    /// Whether [`Platform::sockets`] may leave some out, so that only a bind proves a port free.
+    fn hides_sockets(&self) -> bool;
     /// Every user's UDP sockets on these ports, except those that are connected to one peer.
     fn udp_sockets(&self, ports: Range) -> io::Result<Vec<Socket>>;
     /// The open socket on this machine that is connected from `from` to `to`.
@@ -106,6 +129,15 @@ pub trait Platform: Default + Send + Sync + 'static {
         if protocol == Protocol::Udp { self.udp_sockets(ports) } else { self.sockets(ports) }
     }
 
+    fn network_of(&self, _connection: BorrowedFd, _peer: Option<u32>) -> Network {
+        Network::Shared
+    }
+
+    /// The sockets of a [`Network::Of`] this process.
+    fn sockets_seen_by(&self, _pid: u32, _: Protocol) -> io::Result<Vec<Socket>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// The process that one of [`Platform::newest_tasks`] is, or is a thread of.
     fn process_of_thread(&self, task: u32) -> Option<u32> {
         Some(task)
@@ -133,6 +165,23 @@ pub trait Platform: Default + Send + Sync + 'static {
 
     fn is_running(&self, process: ProcessId) -> bool {
         self.process(process.pid).is_some_and(|now| now.id == process)
+    }
+}
+
+impl Directory {
+    /// `inode_at` gives the inode at a path or that there is none, unless it cannot tell.
+    pub fn settled(self, inode_at: impl FnOnce(PathBuf) -> Option<Option<u64>>) -> Self {
+        if let Some(inode) = self.inode {
+            let deleted = inode_at(self.path.clone()).is_some_and(|now| now != Some(inode));
+            return Self { deleted, ..self };
+        }
+        // Linux adds this to the path of a deleted directory, but one may really have such a name.
+        let mut literal = self.path.clone();
+        literal.as_mut_os_string().push(" (deleted)");
+        match self.deleted && inode_at(literal.clone()).flatten().is_some() {
+            true => Self { path: literal, deleted: false, inode: None },
+            false => self,
+        }
     }
 }
 

@@ -9,24 +9,31 @@ use std::sync::{Arc, PoisonError};
 
 use berth_proto::details::Protocol;
 use berth_proto::paths::Paths;
-use berth_proto::{Error, Port, Result};
+use berth_proto::{Port, RawPath, Result};
 use jiff::Timestamp;
 use nix::unistd::geteuid;
 
-use super::checkouts::{self, Marking};
+use super::checkouts::{self, Locator, Marking};
 use super::lineage;
 use super::listeners::{self, Surroundings};
-use super::platform::{Directory, Platform, Socket};
+use super::looks::Looks;
+use super::looks::questions::{Around, PresenceOf};
+use super::platform::{Directory, Network, Platform, Socket};
 use super::scanner::{Held, Holding, Scanner};
+use super::sockets::Sockets;
 use crate::domain::containers::{Container, Inventory};
-use crate::domain::facts::{Ancestor, Lineage, Listener, Place, Presence, Probe};
+use crate::domain::facts::{Ancestor, Lineage, Listener, Place, Presence, Probe, SlotNotes};
 use crate::domain::policy::Policy;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{CheckoutId, ProcessId, Registry, Site, Uptime};
 
+const FEW_CHECKOUTS: usize = 4;
+
 pub struct Snapshot<'a> {
     scanner: &'a Scanner,
     paths: &'a Paths,
+    looks: &'a Looks,
+    table: Sockets<'a>,
     policy: Arc<Policy>,
     registry: Registry,
     inventory: Inventory,
@@ -39,11 +46,20 @@ pub struct Snapshot<'a> {
     udp_listeners: Memo<Port, Rc<[Listener]>>,
     container_places: Memo<String, Place>,
     surveyed: Cell<bool>,
+    /// The repositories whose checkouts have all been asked about.
+    expected: RefCell<BTreeSet<RawPath>>,
     listeners: Memo<Port, Rc<[Listener]>>,
     running: Memo<ProcessId, bool>,
-    sites: Memo<PathBuf, Option<Site>>,
+    sites: Memo<PathBuf, Located>,
     presences: Memo<(CheckoutId, PathBuf), Presence>,
-    failure: OnceCell<String>,
+}
+
+/// The checkout around a directory.
+#[derive(Clone)]
+enum Located {
+    Seen(Option<Site>),
+    /// The directory cannot be looked at, and this is what is on record there.
+    LastKnown(Option<Site>),
 }
 
 struct Memo<K, V>(RefCell<HashMap<K, V>>);
@@ -69,6 +85,7 @@ impl<'a> Snapshot<'a> {
     pub fn new(
         scanner: &'a Scanner,
         paths: &'a Paths,
+        looks: &'a Looks,
         policy: Arc<Policy>,
         registry: Registry,
         inventory: Inventory,
@@ -77,6 +94,8 @@ impl<'a> Snapshot<'a> {
         Self {
             scanner,
             paths,
+            looks,
+            table: Sockets::new(scanner),
             policy,
             registry,
             inventory,
@@ -89,44 +108,50 @@ impl<'a> Snapshot<'a> {
             udp_listeners: Memo::default(),
             container_places: Memo::default(),
             surveyed: Cell::new(false),
+            expected: RefCell::default(),
             listeners: Memo::default(),
             running: Memo::default(),
             sites: Memo::default(),
             presences: Memo::default(),
-            failure: OnceCell::new(),
         }
     }
 
     /// Fails if the sockets could not be read. A decision then saw every port as free, so it must
     /// not be committed.
     pub fn verify(&self) -> Result<()> {
-        match self.failure.get() {
-            Some(cause) => {
-                Err(Error::failed(format!("cannot list this machine's sockets: {cause}")))
-            }
-            None => Ok(()),
-        }
+        self.table.verify()
     }
 
-    fn dump(&self, protocol: Protocol, ports: Range) -> Vec<Socket> {
-        self.scanner.host.sockets_for(protocol, ports).unwrap_or_else(|cause| {
-            self.failure.get_or_init(|| cause.to_string());
-            Vec::new()
+    pub fn seen_from(mut self, network: Network) -> Self {
+        self.table.network = network;
+        self
+    }
+
+    pub fn with_inventory(self, inventory: Inventory) -> Self {
+        Self { inventory, ..self }
+    }
+
+    fn locate(&self, directory: &Path) -> Located {
+        self.sites.get(directory.into(), || {
+            let locator =
+                Locator { looks: self.looks, policy: &self.policy, registry: &self.registry };
+            let seen = locator.locate(directory, Marking::ReadOnly);
+            seen.map_or_else(|_| Located::LastKnown(locator.last_known(directory)), Located::Seen)
         })
     }
 
     fn all_sockets(&self) -> &[Socket] {
-        self.sockets.get_or_init(|| self.dump(Protocol::Tcp, Range::ALL))
+        self.sockets.get_or_init(|| self.table.dump(Protocol::Tcp, Range::ALL))
     }
 
     fn udp_sockets(&self) -> &[Socket] {
-        self.udp_sockets.get_or_init(|| self.dump(Protocol::Udp, Range::ALL))
+        self.udp_sockets.get_or_init(|| self.table.dump(Protocol::Udp, Range::ALL))
     }
 
     fn sockets_in(&self, ports: Range) -> Vec<Socket> {
         match self.sockets.get() {
             Some(all) => all.iter().filter(|socket| socket.is_in(ports)).cloned().collect(),
-            None => self.dump(Protocol::Tcp, ports),
+            None => self.table.dump(Protocol::Tcp, ports),
         }
     }
 
@@ -141,7 +166,10 @@ impl<'a> Snapshot<'a> {
 
     fn find_container(&self, container: &Container) -> Place {
         let Some(directory) = container.directory() else { return Place::default() };
-        if let Ok(real) = directory.canonicalize() {
+        let found = self.looks.ask(&Around(directory.as_path().into()));
+        if let Some(real) =
+            found.map_or(Some(directory.clone()), |it| it.is_directory.then_some(it.path.0))
+        {
             return Place { site: self.site(&real), cwd: Some(real), deleted: false };
         }
         // The directory may never have been on this machine.
@@ -151,7 +179,7 @@ impl<'a> Snapshot<'a> {
             let project = container.project.as_ref().filter(|_| !place.deleted)?;
             let seat = self.registry.seats.iter().find(|it| it.stacks.contains_key(project))?;
             let Presence::At(root) = self.presence(&seat.site) else { return None };
-            Some(Place { site: self.site(&root), cwd: Some(root), deleted: false })
+            Some(Place { site: self.site(&root), cwd: Some(root.0), deleted: false })
         };
         moved().unwrap_or(place)
     }
@@ -159,7 +187,10 @@ impl<'a> Snapshot<'a> {
     /// The place of something whose directory is gone. `seen_in` is the checkout that it was
     /// last seen in, if it has been seen.
     fn deleted_place(&self, cwd: PathBuf, seen_in: Option<Option<PathBuf>>) -> Place {
-        let around = self.site(&cwd);
+        let around = match self.locate(&cwd) {
+            Located::Seen(around) => around,
+            Located::LastKnown(site) => return Place { cwd: Some(cwd), site, deleted: false },
+        };
         let encloses = |root: &Path| around.as_ref().is_none_or(|it| root.starts_with(&*it.root));
         let gone = self.registry.seats.iter().map(|seat| &seat.site).filter(|site| {
             cwd.starts_with(&*site.root) && encloses(&site.root) && self.presence(site).is_gone()
@@ -180,15 +211,22 @@ impl<'a> Snapshot<'a> {
 
 impl Surroundings for Snapshot<'_> {
     fn place_of_process(&self, holding: &Holding, pid: u32) -> Place {
-        let Some(Directory { path, deleted }) = self.scanner.host.directory(pid) else {
+        let Some(Directory { path, deleted, .. }) =
+            self.looks.directory_of(&self.scanner.host, pid)
+        else {
             return Place::default();
         };
-        let mut seen_in =
-            holding.sighting.last_checkout.lock().unwrap_or_else(PoisonError::into_inner);
+        let seen_in =
+            || holding.sighting.last_checkout.lock().unwrap_or_else(PoisonError::into_inner);
         if deleted {
-            return self.deleted_place(path, seen_in.clone());
+            let seen_in = seen_in().clone();
+            return self.deleted_place(path, seen_in);
         }
-        let site = self.site(&path);
+        let site = match self.locate(&path) {
+            Located::Seen(site) => site,
+            Located::LastKnown(site) => return Place { cwd: Some(path), site, deleted: false },
+        };
+        let mut seen_in = seen_in();
         // While a checkout is being deleted its `.git` may go before the directory does.
         if site.is_some() || seen_in.is_none() {
             *seen_in = Some(site.as_ref().map(|site| site.root.0.clone()));
@@ -219,12 +257,24 @@ impl Probe for Snapshot<'_> {
         &self.with_published(Protocol::Tcp, &sockets.unwrap_or_default()) & ports
     }
 
+    fn is_secretly_bound(&self, port: Port) -> bool {
+        self.table.hidden_on(port).is_some()
+    }
+
+    fn slot_notes(&self, site: &Site) -> SlotNotes {
+        checkouts::slot_notes(self.looks, site)
+    }
+
     fn listeners(&self, port: Port) -> Rc<[Listener]> {
         self.listeners.get(port, || {
             // A survey has found every port that has a socket.
             let sockets =
                 if self.surveyed.get() { Vec::new() } else { self.sockets_in(port.into()) };
-            self.assemble(port, self.scanner.resolve(&sockets))
+            let mut held = self.table.resolve(&sockets);
+            if held.is_empty() {
+                held.extend(self.table.hidden_on(port));
+            }
+            self.assemble(port, held)
         })
     }
 
@@ -235,7 +285,7 @@ impl Probe for Snapshot<'_> {
     fn udp_listeners(&self, port: Port) -> Rc<[Listener]> {
         self.udp_listeners.get(port, || {
             let here = self.udp_sockets().iter().filter(|socket| socket.port() == Some(port));
-            let held = self.scanner.resolve(&here.cloned().collect::<Vec<_>>());
+            let held = self.table.resolve(&here.cloned().collect::<Vec<_>>());
             listeners::assemble((port, Protocol::Udp), held, &self.inventory.containers, self)
                 .into()
         })
@@ -255,7 +305,7 @@ impl Probe for Snapshot<'_> {
             return;
         }
         let mut by_port: HashMap<u16, Vec<Held>> = HashMap::new();
-        for held in self.scanner.resolve(self.all_sockets()) {
+        for held in self.table.resolve(self.all_sockets()) {
             by_port.entry(held.socket.address.port()).or_default().push(held);
         }
         for (port, held) in
@@ -274,13 +324,21 @@ impl Probe for Snapshot<'_> {
     }
 
     fn presence(&self, site: &Site) -> Presence {
-        self.presences.get((site.id.clone(), site.root.0.clone()), || checkouts::presence(site))
+        // Whoever asks about a few checkouts goes on to the rest, which one errand can cover.
+        if self.presences.0.borrow().len() >= FEW_CHECKOUTS
+            && self.expected.borrow_mut().insert(site.repository.clone())
+        {
+            let siblings =
+                self.registry.seats.iter().filter(|it| it.site.repository == site.repository);
+            siblings.for_each(|seat| self.looks.expect(&PresenceOf(seat.site.clone())));
+        }
+        self.presences
+            .get((site.id.clone(), site.root.0.clone()), || checkouts::presence(self.looks, site))
     }
 
     fn site(&self, directory: &Path) -> Option<Site> {
-        self.sites.get(directory.into(), || {
-            checkouts::locate(directory, &self.policy, &self.registry, Marking::ReadOnly)
-        })
+        let (Located::Seen(site) | Located::LastKnown(site)) = self.locate(directory);
+        site
     }
 
     fn bound_from(&self, site: &Site) -> BTreeSet<Port> {
@@ -320,8 +378,8 @@ impl Probe for Snapshot<'_> {
     }
 
     fn place(&self, process: ProcessId) -> Place {
-        match self.scanner.host.directory(process.pid) {
-            Some(Directory { path, deleted: true }) => self.deleted_place(path, None),
+        match self.looks.directory_of(&self.scanner.host, process.pid) {
+            Some(Directory { path, deleted: true, .. }) => self.deleted_place(path, None),
             Some(Directory { path, .. }) => {
                 Place { site: self.site(&path), cwd: Some(path), deleted: false }
             }

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use berth_proto::files;
 use sled::{Batch, Db};
 
 /// The registry lives in memory, so sled's own 1 GiB cache would only duplicate it.
@@ -38,9 +39,9 @@ impl Database {
         self.db.flush()?;
         // On Linux sled's flush is `sync_file_range`, which promises nothing after a power cut.
         for blob in fs::read_dir(self.directory.join("blobs"))?.flatten() {
-            File::open(blob.path()).map_or(Ok(()), |blob| blob.sync_data())?;
+            File::open(blob.path()).map_or(Ok(()), |blob| files::sync(&blob))?;
         }
-        self.log.sync_data()
+        files::sync(&self.log)
     }
 }
 

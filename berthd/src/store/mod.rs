@@ -6,14 +6,14 @@
 
 mod codec;
 mod database;
+mod opening;
 pub mod policy_file;
 pub mod receipts;
 mod session_log;
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
-use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 
 use berth_proto::error::Cannot;
@@ -23,6 +23,7 @@ use berth_proto::{Error, Result, files};
 
 use self::codec::{Contents, FORMAT, Unreadable};
 use self::database::Database;
+use self::opening::Opened;
 use self::receipts::{Receipt, Receipts};
 use self::session_log::SessionLog;
 use crate::domain::registry::{Registry, Seat, Sessions};
@@ -50,7 +51,7 @@ pub struct Store {
 
 /// The format and the last commit that `store.head` names.
 fn read_head(state: &Path) -> Option<(u32, u64)> {
-    let text = fs::read_to_string(state.join(HEAD)).ok()?;
+    let text = io::read_to_string(files::open_regular(&state.join(HEAD)).ok()?).ok()?;
     let mut words = text.split_whitespace().skip(1).step_by(2);
     Some((words.next()?.parse().ok()?, words.next()?.parse().ok()?))
 }
@@ -82,55 +83,58 @@ impl Store {
             fs::rename(state.join(PREVIOUS), &directory).cannot(&action)?;
         }
         let expected = read_head(state).map_or(0, |(_, commit)| commit);
-        let head = private_file().write(true).open(state.join(HEAD)).cannot(&action)?;
+        let cannot_open = |name| format!("open {}", state.join(name).display());
+        let head = private_file().write(true).open(state.join(HEAD)).cannot(cannot_open(HEAD))?;
         let mut store = Self {
             state: state.into(),
             database: None,
             head,
-            session_log: SessionLog::open(&state.join(SESSIONS)).cannot(&action)?,
+            session_log: SessionLog::open(&state.join(SESSIONS)).cannot(cannot_open(SESSIONS))?,
             contents: Contents::default(),
             synced_sessions: None,
         };
+        let slots = read_slots(state);
         if !directory.exists() {
             // sled creates a database in steps, and one left half made would count as damaged.
-            store.write_anew().cannot(&action)?;
+            match store.write_anew() {
+                Err(cause) if opening::is_full(&cause) && expected == 0 && slots.is_empty() => {
+                    return Ok((store, None));
+                }
+                written => written.cannot(&action)?,
+            }
         }
 
-        let opened =
-            catch_unwind(|| Database::open(&directory).map(|it| (codec::read(&it.db), it)));
-        let damage = match opened {
-            Ok(Ok((Ok(contents), database))) => {
-                let lost_slots = contents.commit == 0 && !read_slots(state).is_empty();
-                let is_whole = contents.commit >= expected && !lost_slots;
+        let Opened { contents, database } = opening::open(&directory).cannot(&action)?;
+        let damage = match contents {
+            Ok(contents) => {
+                let is_whole =
+                    contents.commit >= expected && (contents.commit > 0 || slots.is_empty());
                 store.contents = contents;
                 if is_whole {
-                    store.database = Some(database);
+                    store.database = database;
                     store.replay_sessions().cannot(&action)?;
                     // The last daemon may have died between a commit and its copy.
-                    if !read_slots(state).iter().eq(store.registry().seats.iter()) {
+                    if !slots.iter().eq(store.registry().seats.iter()) {
                         store.write_slots();
                     }
                     return Ok((store, None));
                 }
                 "its latest writes are missing".into()
             }
-            Ok(Ok((Err(Unreadable::Newer(format)), _))) => return Err(too_new(state, format)),
-            Ok(Ok((Err(Unreadable::Damaged(cause)), _))) => cause,
-            Ok(Err(sled::Error::Io(cause))) if is_environmental(&cause) => {
-                return Err(cause).cannot(action);
-            }
-            Ok(Err(cause)) => cause.to_string(),
-            Err(_) => "sled failed on reading it".into(),
+            Err(Unreadable::Newer(format)) => return Err(too_new(state, format)),
+            Err(Unreadable::Damaged(cause)) => cause,
         };
-        let notice = store.recover(&damage).cannot(action)?;
+        drop(database);
+        opening::require_fit_machine(&directory).cannot(&action)?;
+        let notice = store.recover(&damage, slots).cannot(action)?;
         Ok((store, Some(notice)))
     }
 
-    fn recover(&mut self, damage: &str) -> io::Result<String> {
+    fn recover(&mut self, damage: &str, slots: Vec<Seat>) -> io::Result<String> {
         let aside =
             format!("{STORE}.damaged-{}", berth_proto::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
         fs::rename(self.state.join(STORE), self.state.join(&aside))?;
-        for seat in read_slots(&self.state) {
+        for seat in slots {
             self.contents.registry.seats.put(seat);
         }
         self.rebuild()?;
@@ -261,7 +265,9 @@ impl Store {
             codec::add_receipt(&mut batch, *commit, receipt)?;
         }
         remove_directory(&next)?;
-        Database::open(&next)?.write(batch)?;
+        let built = Database::open(&next).map_err(Into::into).and_then(|it| it.write(batch));
+        // What is half built would take the last room on a disk that is nearly full.
+        built.inspect_err(|_| drop(remove_directory(&next)))?;
         database::wait_until_unlocked(&next);
 
         // A crash between these renames leaves `previous`, which `open` puts back.
@@ -271,7 +277,7 @@ impl Store {
             fs::rename(&current, &previous)?;
         }
         fs::rename(&next, &current)?;
-        File::open(&self.state)?.sync_all()?;
+        files::sync_directory(&self.state)?;
         let _ = remove_directory(&previous);
         Ok(())
     }
@@ -295,17 +301,10 @@ impl Store {
 }
 
 fn read_slots(state: &Path) -> Vec<Seat> {
-    fs::read(state.join(SLOTS))
-        .ok()
-        .and_then(|bytes| codec::decode(&bytes).ok())
-        .unwrap_or_default()
-}
-
-/// Whether the machine is at fault, and not the store's contents.
-fn is_environmental(error: &io::Error) -> bool {
-    use ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-    matches!(error.kind(), PermissionDenied | QuotaExceeded | ReadOnlyFilesystem | StorageFull)
-        || error.to_string().contains("could not acquire lock")
+    let mut bytes = Vec::new();
+    let read =
+        files::open_regular(&state.join(SLOTS)).and_then(|mut it| it.read_to_end(&mut bytes));
+    read.ok().and_then(|_| codec::decode(&bytes).ok()).unwrap_or_default()
 }
 
 fn remove_directory(path: &Path) -> io::Result<()> {

@@ -1,15 +1,19 @@
 //! The policy file: read again on every request, and parsed again when it differs.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use berth_proto::error::Cannot;
 use berth_proto::paths::{Paths, expand_home};
-use berth_proto::{Code, Error, Result, files};
+use berth_proto::trail::{Cause, Unseen};
+use berth_proto::{Code, Error, RawPath, Result, files};
 
 use crate::domain::policy::defaults::System;
-use crate::domain::policy::{Policy, Problem};
-use crate::observe::checkouts::repository_at;
+use crate::domain::policy::{Policy, Problem, Project};
+use crate::observe::looks::questions::{
+    BackUp, Contents, Digest, ReadPolicy, RepositoryAt, WritePolicy,
+};
+use crate::observe::looks::{self, Looks};
 
 /// The last policy that parsed, for a daemon that starts while the file is broken.
 const LAST_GOOD: &str = "policy.last-good.toml";
@@ -17,7 +21,10 @@ const LAST_GOOD: &str = "policy.last-good.toml";
 pub struct PolicyFile {
     paths: Paths,
     system: System,
-    loaded: Mutex<Loaded>,
+    /// The latest reading. It is locked only to be copied or replaced.
+    latest: Mutex<Loaded>,
+    /// Held from writing an edit until the edit is kept or taken back. Only other edits wait.
+    editing: Mutex<()>,
 }
 
 #[derive(Clone)]
@@ -26,30 +33,59 @@ pub struct Loaded {
     pub policy: Arc<Policy>,
     /// What is wrong with the file.
     pub broken: Option<String>,
-    source: Arc<Source>,
+    source: Source,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone)]
 enum Source {
-    Absent,
-    Bytes(Vec<u8>),
+    Read(Arc<Contents>, Digest),
     Unreadable(String),
+}
+
+/// A policy that has been written, and is taken back unless it is kept.
+#[must_use]
+pub struct Edit<'a> {
+    file: &'a PolicyFile,
+    before: Option<Loaded>,
+    written: Option<Digest>,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Source {
+    fn of(contents: Contents) -> Self {
+        let digest = contents.digest();
+        Self::Read(Arc::new(contents), digest)
+    }
+
+    fn contents(&self) -> Option<&Contents> {
+        match self {
+            Self::Read(contents, _) => Some(contents),
+            Self::Unreadable(_) => None,
+        }
+    }
+
+    fn identity(&self) -> Result<Digest, &str> {
+        match self {
+            Self::Read(_, digest) => Ok(*digest),
+            Self::Unreadable(why) => Err(why),
+        }
+    }
 }
 
 impl Loaded {
     pub fn exists(&self) -> bool {
-        *self.source != Source::Absent
+        !matches!(self.source.contents(), Some(Contents::Absent))
     }
 
     pub fn text(&self) -> Option<&str> {
-        match &*self.source {
-            Source::Bytes(bytes) => str::from_utf8(bytes).ok(),
+        match self.source.contents()? {
+            Contents::Text(text) => Some(text),
             _ => None,
         }
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.source, &other.source)
+        self.source.identity() == other.source.identity()
     }
 
     pub fn require_sound(&self) -> Result<()> {
@@ -65,57 +101,112 @@ impl Loaded {
 
 impl PolicyFile {
     pub fn new(paths: &Paths, system: System) -> Result<Self> {
-        let remembered = std::fs::read_to_string(paths.state.join(LAST_GOOD)).unwrap_or_default();
-        let policy = Policy::parse(&remembered, &system).or_else(|_| Policy::parse("", &system));
-        let policy = Arc::new(resolved(policy.cannot("make the default policy")?, paths));
-        let source = Arc::new(Source::Unreadable(String::new()));
+        let remembered = files::read_limited(&paths.state.join(LAST_GOOD)).unwrap_or_default();
+        let policy = Policy::parse(&String::from_utf8_lossy(&remembered), &system);
+        let policy = policy.or_else(|_| Policy::parse("", &system));
+        let policy = Arc::new(policy.cannot("make the default policy")?);
+        let source = Source::Unreadable(String::new());
         Ok(Self {
             paths: paths.clone(),
             system,
-            loaded: Mutex::new(Loaded { policy, broken: None, source }),
+            latest: Mutex::new(Loaded { policy, broken: None, source }),
+            editing: Mutex::default(),
         })
     }
 
+    fn slot(&self) -> MutexGuard<'_, Loaded> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The last reading, without a look at the file.
+    pub fn latest(&self) -> Loaded {
+        self.slot().clone()
+    }
+
     pub fn current(&self) -> Loaded {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let source = match files::read_if_present(&self.paths.policy) {
-            Ok(bytes) => bytes.map_or(Source::Absent, Source::Bytes),
-            Err(cause) => Source::Unreadable(cause.to_string()),
+        self.current_with(&Looks::default())
+    }
+
+    /// Like [`PolicyFile::current`], in one errand with whatever else `looks` expects.
+    pub fn current_with(&self, looks: &Looks) -> Loaded {
+        let before = self.latest();
+        let path = self.paths.policy.as_path().into();
+        let source = match looks
+            .ask_apart(&ReadPolicy { path, known: before.source.identity().ok() })
+        {
+            Ok(Ok(changed)) => changed.map_or(before.source.clone(), Source::of),
+            Ok(Err(why)) | Err(Unseen { cause: Cause::Failed(why), .. }) => Source::Unreadable(why),
+            Err(unseen) => Source::Unreadable(looks::explain(&unseen, &self.paths).message),
         };
-        if *loaded.source != source {
-            loaded.broken = match self.load(&source) {
-                Ok(policy) => {
-                    loaded.policy = Arc::new(policy);
-                    None
-                }
-                Err(problem) => Some(self.describe(&problem)),
-            };
-            loaded.source = Arc::new(source);
+        if source.identity() == before.source.identity() {
+            let is_settled = before.policy.projects.iter().all(|project| !project.is_unseen);
+            return if is_settled { before } else { self.resolved_again(&before) };
         }
-        loaded.clone()
+        let (policy, broken) = match self.load(&source) {
+            Ok(policy) => (policy, None),
+            Err(problem) => (Policy::clone(&before.policy), Some(self.describe(&problem))),
+        };
+        let policy = self.resolved(policy, &Looks::default());
+        self.succeed(&before, Loaded { policy, broken, source })
     }
 
     /// Like [`PolicyFile::current`], and looks again at where the projects' paths lead.
     pub fn refreshed(&self) -> Loaded {
-        self.current();
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        loaded.policy = Arc::new(resolved(Policy::clone(&loaded.policy), &self.paths));
-        loaded.clone()
+        self.resolved_again(&self.current())
     }
 
-    pub fn parse(&self, text: &str) -> Result<Policy> {
+    fn resolved_again(&self, before: &Loaded) -> Loaded {
+        let policy = self.resolved(Policy::clone(&before.policy), &Looks::default());
+        self.succeed(before, Loaded { policy, ..before.clone() })
+    }
+
+    /// Makes `after` the latest reading, unless another has replaced `before` in the meantime.
+    fn succeed(&self, before: &Loaded, after: Loaded) -> Loaded {
+        let mut latest = self.slot();
+        if latest.is_same(before) {
+            *latest = after.clone();
+        }
+        after
+    }
+
+    pub fn parse(&self, text: &str, looks: &Looks) -> Result<Arc<Policy>> {
         let policy = Policy::parse(text, &self.system).map_err(|problem| {
             Error::invalid(format!("that would break the policy: {}", problem.message))
         });
-        Ok(resolved(policy?, &self.paths))
+        Ok(self.resolved(policy?, looks))
     }
 
-    /// Reads the file back at once, so that this is the last good policy if an edit breaks it.
-    pub fn write(&self, text: &str) -> Result<Loaded> {
+    /// Writes `text`, which parses as `policy`. Gives nothing if the file is no longer `before`.
+    pub fn edit(
+        &self,
+        before: &Loaded,
+        text: &str,
+        policy: &Arc<Policy>,
+    ) -> Result<Option<Edit<'_>>> {
+        let turn = self.editing.lock().unwrap_or_else(PoisonError::into_inner);
+        let source = Source::of(Contents::Text(text.into()));
+        let after = Loaded { policy: policy.clone(), broken: None, source };
+        let written = after.source.identity().ok();
+        let is_written = self.replace(before.source.identity().ok(), after)?;
+        Ok(is_written.then(|| Edit {
+            file: self,
+            before: Some(before.clone()),
+            written,
+            _turn: turn,
+        }))
+    }
+
+    fn replace(&self, expected: Option<Digest>, after: Loaded) -> Result<bool> {
+        let Some(contents) = after.source.contents().cloned() else { return Ok(false) };
         let path = &self.paths.policy;
-        files::replace(path, text.as_bytes(), 0o644)
-            .cannot(format_args!("write the policy {}", self.paths.abbreviate(path)))?;
-        Ok(self.current())
+        let written = Looks::act(&WritePolicy { path: path.as_path().into(), expected, contents });
+        let written = written.map_err(|unseen| looks::explain(&unseen, &self.paths))?;
+        let is_written =
+            written.cannot(format_args!("write the policy {}", self.paths.abbreviate(path)))?;
+        if is_written {
+            *self.slot() = after;
+        }
+        Ok(is_written)
     }
 
     /// A repository's path as the file should hold it.
@@ -133,56 +224,82 @@ impl PolicyFile {
     /// Copies the file to a name that is not yet taken.
     pub fn back_up(&self) -> Result<PathBuf> {
         let path = &self.paths.policy;
-        let names = (0..).map(|n| {
-            path.with_added_extension(if n == 0 { "bak".into() } else { format!("bak{n}") })
-        });
-        let backup = names.into_iter().find(|name| !name.exists()).unwrap_or_default();
-        std::fs::copy(path, &backup).cannot(format_args!("back up {}", path.display()))?;
-        Ok(backup)
+        let copied = Looks::act(&BackUp(path.as_path().into()));
+        let copied = copied.map_err(|unseen| looks::explain(&unseen, &self.paths))?;
+        Ok(copied.cannot(format_args!("back up {}", path.display()))?.0)
     }
 
     fn load(&self, source: &Source) -> Result<Policy, Problem> {
-        let bytes = match source {
-            Source::Absent => &[][..],
-            Source::Bytes(bytes) => bytes,
-            Source::Unreadable(cause) => {
-                return Err(Problem { line: None, message: cause.clone() });
-            }
+        let text = match source {
+            Source::Unreadable(why) => return Err(Problem { line: None, message: why.clone() }),
+            Source::Read(contents, _) => match &**contents {
+                Contents::Absent => "",
+                Contents::Text(text) => text,
+                Contents::NotText(bytes) => {
+                    let offset = str::from_utf8(bytes).err().map(|error| error.valid_up_to());
+                    let why = "this is not UTF-8 text; save the file as UTF-8";
+                    return Err(Problem::at(bytes, offset, why));
+                }
+            },
         };
-        let text = str::from_utf8(bytes).map_err(|error| {
-            Problem::at(
-                bytes,
-                Some(error.valid_up_to()),
-                "this is not UTF-8 text; save the file as UTF-8",
-            )
-        })?;
-        let policy = resolved(Policy::parse(text, &self.system)?, &self.paths);
+        Policy::parse(text, &self.system).inspect(|_| self.remember(text))
+    }
+
+    fn remember(&self, text: &str) {
         let copy = self.paths.state.join(LAST_GOOD);
-        if std::fs::read(&copy).unwrap_or_default() != bytes
+        if files::read_limited(&copy).unwrap_or_default() != text.as_bytes()
             && self.paths.state.is_dir()
-            && let Err(cause) = files::replace(&copy, bytes, 0o600)
+            && let Err(cause) = files::replace(&copy, text.as_bytes(), 0o600)
         {
             tracing::warn!("cannot write {LAST_GOOD}: {cause}");
         }
-        Ok(policy)
     }
 
     fn describe(&self, problem: &Problem) -> String {
         format!("the policy {} is broken: {problem}", self.paths.abbreviate(&self.paths.policy))
     }
+
+    /// The policy with each project's real directory. A relative path starts at the policy's own.
+    fn resolved(&self, mut policy: Policy, looks: &Looks) -> Arc<Policy> {
+        let Paths { home, policy: file, .. } = &self.paths;
+        let question = |project: &Project| {
+            let path = expand_home(Path::new(project.path.as_ref()?), home.as_deref());
+            Some(RepositoryAt(RawPath(file.with_file_name("").join(path))))
+        };
+        policy.projects.iter().filter_map(question).for_each(|it| looks.expect(&it));
+        let earlier = self.latest().policy;
+        for project in &mut policy.projects {
+            let Some(question) = question(project) else { continue };
+            let found = looks.ask(&question);
+            let last_known =
+                || earlier.projects.iter().find(|it| it.path == project.path)?.root.clone();
+            project.is_unseen = found.is_err();
+            project.exists = found != Ok(None);
+            let root = found.map_or_else(|_| last_known(), |real| real.map(|it| it.0));
+            project.root = root.or(Some(question.0.0));
+        }
+        Arc::new(policy)
+    }
 }
 
-/// The policy with each project's real directory. A relative path starts at the policy's own.
-fn resolved(mut policy: Policy, paths: &Paths) -> Policy {
-    for project in &mut policy.projects {
-        let Some(path) = &project.path else { continue };
-        let path = paths
-            .policy
-            .with_file_name("")
-            .join(expand_home(Path::new(path), paths.home.as_deref()));
-        let real = repository_at(&path);
-        project.exists = real.is_some();
-        project.root = real.or(Some(path));
+impl Edit<'_> {
+    pub fn keep(mut self) {
+        self.before = None;
+        let latest = self.file.latest();
+        latest
+            .text()
+            .filter(|_| latest.broken.is_none())
+            .into_iter()
+            .for_each(|it| self.file.remember(it));
     }
-    policy
+}
+
+impl Drop for Edit<'_> {
+    fn drop(&mut self) {
+        if let Some(before) = self.before.take()
+            && let Err(error) = self.file.replace(self.written, before)
+        {
+            tracing::error!("an edit of the policy could not be taken back: {error}");
+        }
+    }
 }

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
+use berth_proto::files;
 use berth_proto::paths::private_file;
 
 use crate::domain::registry::Session;
@@ -16,7 +17,8 @@ pub struct SessionLog(File);
 
 impl SessionLog {
     pub fn open(path: &Path) -> io::Result<Self> {
-        private_file().read(true).append(true).open(path).map(Self)
+        let file = private_file().read(true).append(true).open(path)?;
+        files::open_regular(path).map(|_| Self(file))
     }
 
     /// The sessions that were noted after `commit`, oldest first.

@@ -22,6 +22,10 @@ requests! {
         pub tier: Tier,
     }
 
+    /// Fails with `timeout` if the checkout at `cwd` is on a mount that does not answer. A program
+    /// that touched it first might never be able to exit.
+    pub struct Reach {}
+
     /// Does the housekeeping now, and shrinks the store.
     pub struct Compact {}
 

@@ -44,6 +44,7 @@ macro_rules! operations {
             "status" Status => DaemonStatus, |_| Tier::Open;
             "stop" Stop => Stopping, |_| Tier::Console;
             "authorize" Authorize => Done, |it| it.tier;
+            "reach" Reach => Done, |_| Tier::Open;
             "compact" Compact => Compacted, |_| Tier::Open;
             "session-start" SessionStart => Started, |_| Tier::Open;
             "session-end" SessionEnd => Done, |_| Tier::Open;

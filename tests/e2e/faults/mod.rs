@@ -4,7 +4,10 @@
 
 mod clock;
 mod crashes;
+#[cfg(target_os = "linux")]
+mod network;
 mod socket;
+mod stalls;
 mod store;
 mod text;
 

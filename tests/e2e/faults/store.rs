@@ -57,21 +57,45 @@ fn a_damaged_store_is_set_aside_and_slots_come_back() {
 }
 
 #[test]
+fn a_daemon_that_is_short_of_descriptors_sets_no_store_aside() {
+    let machine = Machine::new();
+    let (human, home) = (machine.human(), &machine.home);
+    let port = human.berth(home, "claim --dynamic 1").port();
+    human.berth(home, "daemon stop").ok();
+    for limit in [11, 12, 13, 14, 15, 16, 20, 28, 32] {
+        let started = human.sh(home, &format!("ulimit -n {limit}; berthd --detach")).run();
+        assert!(started.code == 0 || started.stdout.contains("Too many open files"), "{started:?}");
+        human.berth(home, "daemon stop").ok();
+    }
+    let who = human.berth(home, &format!("who {port} --json")).run().expect(0);
+    assert_eq!((who.json()["state"].take(), &*who.stderr), (json!("idle"), ""));
+}
+
+#[test]
 #[ignore = "needs unshare and user namespaces, to mount a small disk"]
 fn a_full_or_read_only_disk_refuses_writes_and_loses_nothing() {
     let machine = Machine::new();
     fs::create_dir_all(machine.state()).unwrap();
+    let _repositories = ["shop", "blog"].map(|name| machine.repo(name));
     let script = r#"
         state=$HOME/.local/state/berth
         leases() { berth ls --json | grep -c '"created"'; }
         mount -t tmpfs -o size=4m,mode=700 tmpfs "$state"
         trap 'berth daemon stop' EXIT
+        (cd shop && berth project add)
         berth claim --dynamic 1
         cat /dev/zero > "$state/filler"
         granted=1
         while berth claim --dynamic 1 --note "$(printf %0900d 0)"; do granted=$((granted + 1)); done
         echo "full: $((granted - $(leases))) lost"
         berth claim --dynamic 1 || echo "still refused"
+        cat /dev/zero >> "$state/filler"
+        before=$(cat "$HOME/.config/berth/policy.toml")
+        (cd shop && berth claim --extra admin) || echo "extra refused"
+        (cd blog && berth project add) || echo "project refused"
+        [ "$before" = "$(cat "$HOME/.config/berth/policy.toml")" ] && echo "policy as it was"
+        berth daemon restart
+        echo "restarted: $((granted - $(leases))) lost"
         rm "$state/filler"
         berth claim --dynamic 1 && berth daemon restart
         echo "mended: $((granted + 1 - $(leases))) lost"
@@ -87,9 +111,17 @@ fn a_full_or_read_only_disk_refuses_writes_and_loses_nothing() {
         .args("--mount --map-root-user sh -c")
         .arg(script)
         .run();
-    for line in
-        ["full: 0 lost", "still refused", "mended: 0 lost", "read-only refused", "writable: 0 lost"]
-    {
+    for line in [
+        "full: 0 lost",
+        "still refused",
+        "extra refused",
+        "project refused",
+        "policy as it was",
+        "restarted: 0 lost",
+        "mended: 0 lost",
+        "read-only refused",
+        "writable: 0 lost",
+    ] {
         assert!(outcome.stdout.contains(line), "no {line:?} in {outcome:?}");
     }
     assert_contains(&outcome.stderr, "No space left on device");

@@ -77,13 +77,14 @@ async fn is_permitted(daemon: &Daemon) -> bool {
 
 impl McpServer {
     /// Takes `cwd`, which every tool has, out of the arguments.
-    fn directory(&self, arguments: &mut JsonObject) -> Result<PathBuf> {
+    async fn directory(&self, arguments: &mut JsonObject) -> Result<PathBuf> {
         let given = match arguments.remove("cwd") {
             None | Some(Value::Null) => PathBuf::new(),
             Some(Value::String(cwd)) => expand_home(Path::new(&cwd), self.home.as_deref()),
             Some(_) => return Err(Error::invalid("cwd: expected a string")),
         };
         let path = self.directory.clone().unwrap_or_default().join(given);
+        self.daemon.reach(&path).await?;
         path.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
             Error::invalid(format!("`{}` is not a directory", excerpt(&path.to_string_lossy())))
                 .hint("Pass the absolute path of your working directory as cwd.")
@@ -91,7 +92,7 @@ impl McpServer {
     }
 
     async fn answer(&self, tool: &str, mut arguments: JsonObject, bridge: Bridge) -> ToolResult {
-        let directory = match self.directory(&mut arguments) {
+        let directory = match self.directory(&mut arguments).await {
             Ok(directory) => directory,
             Err(error) => return error.into(),
         };

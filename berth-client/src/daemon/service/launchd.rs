@@ -38,16 +38,25 @@ fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
+/// `bootout` returns early, and `bootstrap` gives this for some seconds after it.
+const STILL_UNLOADING: i32 = 5;
+const NO_DOMAIN: i32 = 125;
+const NO_DESKTOP: &str = "launchd runs a user's services only while that user is logged in at the desktop, and ssh does not count";
+
 pub fn commands(task: ManagerTask, directory: &Path) -> Vec<ManagerCommand> {
     let domain = format!("gui/{}", nix::unistd::getuid());
     let service = format!("{domain}/{LABEL}");
     let launchctl = |arguments: &[&str]| ManagerCommand::new("launchctl", arguments);
     match task {
-        ManagerTask::Probe => vec![launchctl(&["print", &domain])],
+        ManagerTask::Probe => {
+            vec![launchctl(&["print", &domain]).explaining(NO_DOMAIN, NO_DESKTOP)]
+        }
         ManagerTask::Load => vec![
             // An agent that was once disabled cannot be bootstrapped.
             launchctl(&["enable", &service]).optional(),
-            launchctl(&["bootstrap", &domain]).arg(directory.join(PLIST)),
+            launchctl(&["bootstrap", &domain])
+                .arg(directory.join(PLIST))
+                .repeated_while(STILL_UNLOADING),
         ],
         ManagerTask::Start => vec![launchctl(&["kickstart", &service])],
         ManagerTask::Unload => vec![launchctl(&["bootout", &service])],

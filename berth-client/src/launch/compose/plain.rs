@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use berth_proto::Result;
+use berth_proto::files::real_path;
 use berth_proto::git::{GitCheckout, read_pointer};
 use berth_proto::ops::{Env, RecordStack};
 use berth_proto::paths::Paths;
@@ -84,7 +85,7 @@ pub fn warnings_for_checkout(cx: &Context) -> Vec<String> {
 
 fn warnings(cx: &Context, concerns: fn(&GitCheckout, &Path) -> bool) -> Vec<String> {
     let Some(git) = cx.directory().ok().and_then(GitCheckout::around) else { return Vec::new() };
-    let roots = checkouts(&git);
+    let roots = checkouts(&git, cx);
     let directories = match roots.len() {
         1 => IndexSet::from([git.root.clone()]),
         _ => nearby(&git.root),
@@ -117,11 +118,11 @@ fn main_of(git: &GitCheckout) -> Option<GitCheckout> {
 }
 
 /// The roots of the repository's checkouts, with the main one first.
-fn checkouts(git: &GitCheckout) -> IndexSet<PathBuf> {
+fn checkouts(git: &GitCheckout, cx: &Context) -> IndexSet<PathBuf> {
     let entries = fs::read_dir(git.common_dir.join("worktrees")).into_iter().flatten().flatten();
     let mut linked: Vec<PathBuf> = entries
         .filter_map(|entry| read_pointer(&entry.path().join("gitdir"), ""))
-        .filter_map(|dot_git| dot_git.parent()?.canonicalize().ok())
+        .filter_map(|dot_git| cx.warily(|| real_path(dot_git.parent()?).ok())?)
         .collect();
     linked.sort();
     main_of(git).map(|it| it.root).into_iter().chain(linked).chain([git.root.clone()]).collect()

@@ -79,7 +79,9 @@ impl Override {
         // The first file is the project's own.
         let Some(project) = files.first().and_then(|file| file.parent()) else { return Self::None };
         let is_here = cx.directory().is_ok_and(|here| match GitCheckout::around(here) {
-            Some(checkout) => GitCheckout::around(project) == Some(checkout),
+            Some(checkout) => {
+                cx.warily(|| GitCheckout::around(project)).flatten() == Some(checkout)
+            }
             None => here.starts_with(project),
         });
         if is_here { Self::Own } else { Self::Foreign(project.into()) }

@@ -100,13 +100,10 @@ fn fill(table: &mut dyn TableLike, addition: &Addition) -> Result<()> {
     if let Some(path) = &addition.path {
         set(table, "path", one_line(path));
     }
-    for port in &addition.declared {
-        if !table.contains_key("declared") {
-            table.insert("declared", Array::new().into());
-        }
-        let declared = table.get_mut("declared").and_then(Item::as_array_mut);
+    if !addition.declared.is_empty() {
+        let declared = table.entry("declared").or_insert(Array::new().into()).as_array_mut();
         let declared = declared.ok_or_else(|| Error::failed("`declared` is not a list"))?;
-        push(declared, i64::from(port.get()).into());
+        addition.declared.iter().for_each(|port| push(declared, i64::from(port.get()).into()));
     }
     for (extra, offset) in &addition.extras {
         append(table, "extras", extra.as_str(), i64::from(*offset).into())?;
@@ -130,12 +127,13 @@ fn fill(table: &mut dyn TableLike, addition: &Addition) -> Result<()> {
 fn push(list: &mut Array, item: Value) {
     let text =
         |raw: Option<&RawString>| raw.and_then(RawString::as_str).unwrap_or_default().to_owned();
-    let decor = list.iter().last().map(Value::decor).cloned().unwrap_or_default();
+    let last = list.len().saturating_sub(1);
+    let decor = list.get(last).map(Value::decor).cloned().unwrap_or_default();
     let tail = text(decor.suffix()) + &text(Some(list.trailing()));
     let Some((comments, before_bracket)) = tail.rsplit_once('\n') else { return list.push(item) };
     let before = text(decor.prefix());
     let indent = before.rsplit_once('\n').map_or("  ", |(_, indent)| indent);
-    if let Some(last) = list.iter_mut().last() {
+    if let Some(last) = list.get_mut(last) {
         last.decor_mut().set_suffix("");
     }
     list.push_formatted(item.decorated(format!("{comments}\n{indent}"), ""));

@@ -72,8 +72,10 @@ pub struct Project {
     pub path: Option<String>,
     /// The real path of the repository at `path`. Parsing leaves this to the caller.
     pub root: Option<PathBuf>,
-    /// Whether `root` exists.
+    /// False only if `root` is known not to exist.
     pub exists: bool,
+    /// `path` could not be looked at, so `root` is where it last led.
+    pub is_unseen: bool,
     pub declared: BTreeSet<Port>,
     pub extras: BTreeMap<Name, u8>,
     pub apps: BTreeMap<String, Name>,

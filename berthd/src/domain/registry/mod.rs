@@ -136,9 +136,29 @@ pub enum Layout {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GitMarks {
     pub common_dir: RawPath,
+    /// A move keeps it and a copy does not. The first release did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub common_inode: Option<Inode>,
     pub repository_nonce: String,
     pub git_dir: RawPath,
     pub checkout_nonce: String,
+}
+
+/// One particular file or directory, wherever on its disk it is moved.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inode {
+    pub device: u64,
+    pub number: u64,
+    /// When it was made, on file systems that keep that.
+    pub born: Option<Timestamp>,
+}
+
+impl Inode {
+    /// A disk may have another device number each time it is mounted.
+    pub fn is(self, other: Self) -> bool {
+        (self.number, self.born) == (other.number, other.born)
+            && (self.born.is_some() || self.device == other.device)
+    }
 }
 
 impl Site {
@@ -157,6 +177,9 @@ pub struct Seat {
     pub slot: Slot,
     /// The sticky port of each role that has none in a block.
     pub overflow: BTreeMap<Name, Port>,
+    /// The offsets in its block that it has been given. The first release did not record them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given: Option<BTreeSet<u8>>,
     /// The roles that a Compose override moves.
     pub moved: BTreeSet<Name>,
     pub missing_since: Option<Timestamp>,

@@ -1,17 +1,20 @@
 //! The daemon itself, and agent sessions.
 
 use berth_proto::ops::{
-    Authorize, Compact, Compacted, DaemonStatus, Done, Greeting, Hello, SessionEnd, SessionStart,
-    Started, Status, Stop, Stopping,
+    Authorize, Compact, Compacted, DaemonStatus, Done, Greeting, Hello, Reach, SessionEnd,
+    SessionStart, Started, Status, Stop, Stopping,
 };
 use berth_proto::{Result, wire};
 
 use super::Handle;
 use crate::domain::seats::Need;
 use crate::engine::{Call, lock};
+use crate::observe::looks::questions::PresenceOf;
 use crate::observe::platform::Platform;
 
 impl Handle for Hello {
+    const HAS_DIRECTORY: bool = false;
+
     fn handle(self, _: &Call) -> Result<Greeting> {
         Ok(Greeting {
             version: wire::version().into(),
@@ -22,8 +25,16 @@ impl Handle for Hello {
 }
 
 impl Handle for Status {
+    const HAS_DIRECTORY: bool = false;
+
     fn handle(self, call: &Call) -> Result<DaemonStatus> {
         let (engine, containers) = (call.engine, call.engine.containers.facts());
+        // This finds the checkouts that do not answer, for the warnings below.
+        call.registry
+            .seats
+            .iter()
+            .for_each(|seat| call.looks.expect(&PresenceOf(seat.site.clone())));
+        call.looks.gather();
         Ok(DaemonStatus {
             version: wire::version().into(),
             protocol: wire::PROTOCOL,
@@ -35,13 +46,15 @@ impl Handle for Status {
             containers: containers.status,
             engines: containers.sockets.iter().map(|it| it.to_string_lossy().into()).collect(),
             activated: engine.activated,
-            leases: call.read(|world| Ok(world.leases().count()))?,
+            leases: engine.view(|world| world.leases().count())?,
             warnings: call.standing_warnings(),
         })
     }
 }
 
 impl Handle for Stop {
+    const HAS_DIRECTORY: bool = false;
+
     fn handle(self, call: &Call) -> Result<Stopping> {
         call.engine.stop();
         let lists =
@@ -51,12 +64,22 @@ impl Handle for Stop {
 }
 
 impl Handle for Authorize {
+    const HAS_DIRECTORY: bool = false;
+
     fn handle(self, _: &Call) -> Result<Done> {
         Ok(Done {})
     }
 }
 
+impl Handle for Reach {
+    fn handle(self, call: &Call) -> Result<Done> {
+        call.require_seen().map(|()| Done {})
+    }
+}
+
 impl Handle for Compact {
+    const HAS_DIRECTORY: bool = false;
+
     fn handle(self, call: &Call) -> Result<Compacted> {
         let bytes_before = lock(&call.engine.store).bytes();
         let swept = call.engine.keep_house()?;

@@ -12,8 +12,8 @@ use super::Handle;
 use super::projects::{add_extras, lacks_roles, worktree_records};
 use crate::domain::claims::Want;
 use crate::domain::seats::Need;
-use crate::engine::{Call, free, lock};
-use crate::observe::checkouts::{self, Marking};
+use crate::engine::{Call, free};
+use crate::observe::checkouts::{Locator, Marking};
 
 impl Handle for Claim {
     fn handle(self, call: &Call) -> Result<Claimed> {
@@ -45,8 +45,12 @@ impl Handle for Adopt {
         // The server's checkout is about to be seated, and need not be the caller's.
         let listeners = call.read(|world| Ok(world.users_of(self.port)))?;
         if let Some(site) = listeners.first().and_then(|listener| listener.place.site.as_ref()) {
-            let store = lock(&call.engine.store);
-            checkouts::locate(&site.root, &call.loaded.policy, store.registry(), Marking::Mark);
+            let locator = Locator {
+                looks: &call.looks,
+                policy: &call.loaded.policy,
+                registry: &call.registry,
+            };
+            locator.locate(&site.root, Marking::Mark).map_err(|unseen| call.explain(&unseen))?;
         }
         call.write_once(Some(Need::PortsIfKnown), |it| {
             let lease = it.draft.adopt(&it.caller, &self)?;
@@ -69,12 +73,14 @@ impl Handle for Run {
 
 impl Handle for Free {
     fn handle(self, call: &Call) -> Result<Freed> {
+        call.require_shared_network()?;
         free::free(call, self.port, self.force)
     }
 }
 
 impl Handle for FreeCommands {
     fn handle(self, call: &Call) -> Result<FreedCommands> {
+        call.require_shared_network()?;
         free::free_commands(call, &self)
     }
 }
@@ -88,8 +94,8 @@ impl Handle for Tidy {
                 world.tombstones(&WorktreesPrune { project: project.clone(), w: None })?.silent;
             let leases = world.abandoned_leases(project.as_ref());
             let released = leases.iter().map(|lease| world.lease_record(lease)).collect();
-            let pruned = worktree_records(&world, &seats);
-            let mut undecided = world.undecided(&it.caller, project)?;
+            let pruned = worktree_records(&world, &call.looks, &seats);
+            let mut undecided = world.undecided(&it.caller, project.clone())?;
             undecided.retain(|record| leases.iter().all(|lease| lease.port != record.port));
             let details =
                 undecided.iter().map(|record| world.full_detail(&it.caller, record.clone()));

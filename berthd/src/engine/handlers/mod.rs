@@ -13,6 +13,9 @@ use berth_proto::ops::Answered;
 use super::Call;
 
 pub trait Handle: Answered {
+    /// Whether the answer depends on the caller's directory. If not, that is never looked at.
+    const HAS_DIRECTORY: bool = true;
+
     fn handle(self, call: &Call) -> Result<Self::Answer>;
 
     /// For an operation of the own-repository tier: whether this request would write to the

@@ -6,7 +6,7 @@ use berth_proto::ops::{
     Pruned, Registered, WorktreesList, WorktreesPrune,
 };
 use berth_proto::records::{Worktree, WorktreeStatus};
-use berth_proto::{Code, Error, Name, Result, files, git};
+use berth_proto::{Code, Error, Name, Result};
 
 use super::Handle;
 use crate::domain::policy::edit;
@@ -15,17 +15,26 @@ use crate::domain::seats::Need;
 use crate::domain::world::World;
 use crate::engine::Call;
 use crate::engine::change::Change;
-use crate::observe::checkouts::{self, Marking};
+use crate::observe::checkouts::{self, Locator, Marking};
+use crate::observe::looks::Looks;
+use crate::observe::looks::questions::{BranchOf, IsSameFile};
 
 impl Handle for Init {
+    const HAS_DIRECTORY: bool = false;
+
     fn handle(self, call: &Call) -> Result<Initialised> {
         let (file, paths) = (&call.engine.policy, &call.engine.paths);
-        if self.policy.is_some_and(|meant| !files::is_same(&meant, &paths.policy)) {
+        let is_same = |meant| call.looks.ask(&IsSameFile(meant, paths.policy.as_path().into()));
+        if self.policy.is_some_and(|meant| is_same(meant) != Ok(true)) {
             return Err(Error::conflict(
                 "the running daemon uses another policy, so none was written",
             )
             .hint("Run `berth daemon restart` first."));
         }
+        let base = self.base.map(|base| format!("scheme.base = {base}")).unwrap_or_default();
+        let defaults = file.parse(&base, &call.looks)?;
+        defaults.require_room()?;
+        let backup = (self.force && call.loaded.exists()).then(|| file.back_up()).transpose()?;
         call.write_once(None, |it| {
             if it.loaded.exists() && !self.force {
                 return Err(Error::conflict(format!(
@@ -34,14 +43,10 @@ impl Handle for Init {
                 ))
                 .hint("Edit it, or have a human replace it with the defaults."));
             }
-            let base = self.base.map(|base| format!("scheme.base = {base}")).unwrap_or_default();
-            let defaults = file.parse(&base)?;
-            defaults.require_room()?;
             it.replace_policy(edit::spelled_out(&defaults))?;
-            let backup = it.loaded.exists().then(|| file.back_up()).transpose()?;
             Ok(Initialised {
                 path: paths.policy.to_string_lossy().into(),
-                backup: backup.map(|path| path.to_string_lossy().into()),
+                backup: backup.as_ref().map(|path| path.to_string_lossy().into()),
             })
         })
     }
@@ -58,23 +63,25 @@ impl Handle for ProjectAdd {
 
 /// Registers the caller's repository. Returns the project's name, and whether it is new.
 pub(super) fn register(call: &Call, it: &mut Change, request: &ProjectAdd) -> Result<(Name, bool)> {
-    let site = site_to_register(it, request.allow_non_git)?;
+    let site = site_to_register(call, it, request.allow_non_git)?;
     let path = call.engine.policy.spell(&site.repository)?;
     let created = it.draft.world().project_of(&site).is_none();
     let (name, addition) = it.draft.world().registration(&site, path, request)?;
     it.add_to_policy(&name, &addition)?;
     // The main checkout's seat is what finds the project again after a move.
     let (policy, registry) = (&it.draft.policy, &it.draft.registry);
-    it.caller.site = checkouts::locate(&site.repository, policy, registry, Marking::Mark);
+    let main = Locator { looks: &call.looks, policy, registry }
+        .locate(&site.repository, Marking::ReadOnly);
+    it.caller.site = main.map_err(|unseen| call.explain(&unseen))?;
     it.draft.seat(&it.caller, Need::Slot)?;
     Ok((name, created))
 }
 
-fn site_to_register(change: &Change, allow_non_git: bool) -> Result<Site> {
-    let directory = change.caller.directory.as_deref().filter(|it| it.is_dir());
-    let directory =
-        directory.ok_or_else(|| Error::invalid("cwd must be a directory that exists"))?;
-    let plain = checkouts::plain_site(directory);
+fn site_to_register(call: &Call, change: &Change, allow_non_git: bool) -> Result<Site> {
+    let directory = call
+        .existing_directory()
+        .ok_or_else(|| Error::invalid("cwd must be a directory that exists"))?;
+    let plain = checkouts::plain_site(&call.looks, directory).map_err(|it| call.explain(&it))?;
     match &change.caller.site {
         Some(site) => Ok(site.clone()),
         None if allow_non_git || plain.layout == Layout::BareRoot => Ok(plain),
@@ -86,11 +93,14 @@ fn site_to_register(change: &Change, allow_non_git: bool) -> Result<Site> {
     }
 }
 
-pub(super) fn registered(change: &Change, name: &Name, created: bool) -> Result<Registered> {
-    let policy = &change.draft.policy;
+pub(super) fn registered(change: &mut Change, name: &Name, created: bool) -> Result<Registered> {
+    let policy = change.draft.policy.clone();
     let project = policy
         .project(name)
         .ok_or_else(|| Error::failed(format!("{name} is not in the policy")))?;
+    let world = change.draft.world();
+    let warnings = [world.declaration_warning(project), world.ephemeral_warning(project)];
+    change.draft.warnings.extend(warnings.into_iter().flatten());
     Ok(Registered {
         project: policy.project_record(project),
         created,
@@ -128,7 +138,7 @@ pub(super) fn lacks_roles(call: &Call, names: &[Name]) -> bool {
 impl Handle for ProjectDeclare {
     fn handle(self, call: &Call) -> Result<Registered> {
         call.write(Some(Need::PortsIfKnown), |it| {
-            let found = Proposal { declared: self.ports, ..Proposal::default() };
+            let found = Proposal { declared: self.ports.clone(), ..Proposal::default() };
             let name = extend_project(it, &found, "declare ports")?;
             registered(it, &name, false)
         })
@@ -136,6 +146,8 @@ impl Handle for ProjectDeclare {
 }
 
 impl Handle for ProjectList {
+    const HAS_DIRECTORY: bool = false;
+
     fn handle(self, call: &Call) -> Result<Vec<ProjectDetail>> {
         let policy = call.engine.policy.refreshed().policy;
         Ok(policy.project_records().into_iter().map(|it| policy.project_detail(it)).collect())
@@ -167,7 +179,7 @@ impl Handle for WorktreesList {
             world.require_project(self.project.as_ref())?;
             let seats =
                 world.registry.seats.iter().filter(|it| world.is_of(it, self.project.as_ref()));
-            Ok(worktree_records(world, seats))
+            Ok(worktree_records(world, &call.looks, seats))
         })
     }
 }
@@ -177,8 +189,8 @@ impl Handle for WorktreesPrune {
         call.write_once(None, |it| {
             let world = it.draft.world();
             let tombstones = world.tombstones(&self)?;
-            let pruned = worktree_records(&world, &tombstones.silent);
-            let kept = worktree_records(&world, &tombstones.listening);
+            let pruned = worktree_records(&world, &call.looks, &tombstones.silent);
+            let kept = worktree_records(&world, &call.looks, &tombstones.listening);
             it.draft.prune(&tombstones.silent);
             Ok(Pruned { pruned, kept })
         })
@@ -188,6 +200,7 @@ impl Handle for WorktreesPrune {
 /// By project, then slot, then path.
 pub(super) fn worktree_records<'a>(
     world: &World,
+    looks: &Looks,
     seats: impl IntoIterator<Item = &'a Seat>,
 ) -> Vec<Worktree> {
     let record = |seat: &Seat| {
@@ -195,7 +208,10 @@ pub(super) fn worktree_records<'a>(
         let exists =
             matches!(world.status(seat), WorktreeStatus::Active | WorktreeStatus::Overflow);
         let marks = seat.site.git.as_ref().filter(|_| exists);
-        world.worktree_record(seat, marks.and_then(|marks| git::branch(&marks.git_dir)))
+        world.worktree_record(
+            seat,
+            marks.and_then(|marks| looks.ask_apart(&BranchOf(marks.git_dir.clone())).ok()?),
+        )
     };
     let mut records: Vec<Worktree> = seats.into_iter().map(record).collect();
     records.sort_by_cached_key(|Worktree { checkout, .. }| {

@@ -21,7 +21,7 @@ use crate::engine::Call;
 impl Handle for Check {
     fn handle(self, call: &Call) -> Result<ReportDetail> {
         let (engine, policy) = (call.engine, &call.loaded.policy);
-        let mut warnings = call.standing_warnings();
+        let mut warnings = Vec::new();
         let (inventory, status) = if self.no_docker {
             (Inventory::default(), Containers::Skipped)
         } else {
@@ -30,10 +30,14 @@ impl Handle for Check {
             warnings.extend(facts.silent.iter().map(|socket| call.containers_unknown(socket)));
             (facts.inventory, facts.status)
         };
-        let snapshot = engine.snapshot_with(policy, &call.registry, inventory);
+        let snapshot = call.snapshot(policy, &call.registry).with_inventory(inventory);
         let world = World::new(policy, &call.registry, &snapshot);
         warnings.extend(world.stack_warnings(&call.caller));
-        let report = world.report(&call.caller, warnings, status);
+        let project = call.caller.site.as_ref().and_then(|site| world.project_of(site));
+        warnings.extend(project.and_then(|project| world.declaration_warning(project)));
+        let mut report = world.report(&call.caller, warnings, status);
+        // The report itself may have been the first to meet a path that does not answer.
+        report.warnings.splice(..0, call.standing_warnings());
         let report = ReportDetail::new(report, |record| world.full_detail(&call.caller, record));
         snapshot.verify().map(|()| report)
     }

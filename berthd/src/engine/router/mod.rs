@@ -16,10 +16,11 @@ use berth_proto::{Port, Result};
 use self::link::Link;
 use super::{Engine, lock};
 use crate::domain::isolation::{Board, Lesson, Lines};
-use crate::domain::policy::edit::{self, Addition};
+use crate::domain::policy::edit::Addition;
 use crate::domain::registry::CheckoutId;
 use crate::domain::world::World;
 use crate::observe::clients::Clients;
+use crate::observe::looks::Looks;
 use crate::switchboard::protocol::Numbers;
 
 /// How often the router looks while it waits for a server that has asked for its port.
@@ -145,7 +146,8 @@ impl Engine {
 
     pub(super) fn view<T>(&self, answer: impl FnOnce(&World) -> T) -> Result<T> {
         let (policy, registry) = (self.policy.current().policy, self.registry());
-        let snapshot = self.snapshot(&policy, &registry);
+        let looks = Looks::default();
+        let snapshot = self.snapshot(&policy, &registry, &looks);
         let answer = answer(&World::new(&policy, &registry, &snapshot));
         snapshot.verify().map(|()| answer)
     }
@@ -167,14 +169,8 @@ impl Engine {
     }
 
     fn learn(&self, Lesson { project, number, role }: &Lesson) -> Result<()> {
-        // Whoever edits the policy holds the store, so that no edit is lost to another.
-        let _store = lock(&self.store);
-        let loaded = self.policy.current();
-        loaded.require_sound()?;
         let addition = Addition { usual: vec![(*number, role.clone())], ..Addition::default() };
-        let text = edit::add(loaded.text().unwrap_or_default(), project, &addition)?;
-        self.policy.parse(&text)?;
-        self.policy.write(&text)?;
+        self.edit_policy(project, &addition)?;
         tracing::info!("{number} is now the usual {role} port of {project}");
         Ok(())
     }

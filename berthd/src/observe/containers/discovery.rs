@@ -3,16 +3,18 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use berth_proto::files;
 use berth_proto::text::split_mark;
 use sha2::{Digest, Sha256};
 
-const IN_HOME: [&str; 6] = [
+const IN_HOME: [&str; 7] = [
     ".docker/run/docker.sock",
     ".docker/desktop/docker.sock",
     ".colima/default/docker.sock",
     ".config/colima/default/docker.sock",
     ".orbstack/run/docker.sock",
     ".rd/docker.sock",
+    ".local/share/containers/podman/machine/podman.sock",
 ];
 const IN_RUNTIME_DIR: [&str; 2] = ["docker.sock", "podman/podman.sock"];
 const SYSTEM_WIDE: [&str; 2] = ["/var/run/docker.sock", "/run/podman/podman.sock"];
@@ -25,6 +27,7 @@ pub struct Settings {
     pub config_dir: Option<PathBuf>,
     pub home: Option<PathBuf>,
     pub runtime_dir: Option<PathBuf>,
+    pub temporary_dir: Option<PathBuf>,
 }
 
 impl Settings {
@@ -38,6 +41,7 @@ impl Settings {
                 .map(Into::into)
                 .or(home.map(|it| it.join(".docker"))),
             home: home.map(Into::into),
+            temporary_dir: variable("TMPDIR").filter(|_| cfg!(target_os = "macos")).map(Into::into),
             runtime_dir: Some(variable("XDG_RUNTIME_DIR").unwrap_or_else(usual_runtime_dir).into()),
         }
     }
@@ -61,8 +65,19 @@ impl Settings {
         let mut sockets = Vec::from_iter(current.and_then(|name| self.context_socket(&name)));
         sockets.extend(under(&self.home, &IN_HOME));
         sockets.extend(under(&self.runtime_dir, &IN_RUNTIME_DIR));
+        sockets.extend(self.podman_machines());
         sockets.extend(SYSTEM_WIDE.map(PathBuf::from));
         sockets
+    }
+
+    /// On macOS each of Podman's virtual machines has a socket that is named after it.
+    fn podman_machines(&self) -> impl Iterator<Item = PathBuf> {
+        let entries =
+            self.temporary_dir.iter().flat_map(|it| fs::read_dir(it.join("podman"))).flatten();
+        entries
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|it| it.to_string_lossy().ends_with("-api.sock"))
     }
 
     fn context_socket(&self, name: &str) -> Option<PathBuf> {
@@ -71,7 +86,9 @@ impl Settings {
     }
 
     fn config(&self, file: &str, pointer: &str) -> Option<String> {
-        let text = fs::read_to_string(self.config_dir.as_ref()?.join(file)).ok()?;
+        let text =
+            String::from_utf8(files::read_limited(&self.config_dir.as_ref()?.join(file)).ok()?)
+                .ok()?;
         let json: serde_json::Value = serde_json::from_str(split_mark(&text).1).ok()?;
         Some(json.pointer(pointer)?.as_str()?.into())
     }
@@ -84,6 +101,17 @@ fn socket_path(host: &str) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_socket_of_a_podman_machine_is_found_in_the_temporary_directory() {
+        let temporary = tempfile::tempdir().unwrap();
+        let sockets =
+            ["dev-api.sock", "dev-gvproxy.sock"].map(|it| temporary.path().join("podman").join(it));
+        sockets.iter().for_each(|socket| files::replace(socket, b"", 0o600).unwrap());
+        let settings =
+            Settings { temporary_dir: Some(temporary.path().into()), ..Settings::default() };
+        assert_eq!(sockets.map(|socket| settings.candidates().contains(&socket)), [true, false]);
+    }
 
     #[test]
     fn the_host_beats_the_context_which_beats_the_usual_places() {

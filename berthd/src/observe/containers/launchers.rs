@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_proto::git::GitCheckout;
-
 use crate::domain::containers::{Container, Launcher};
+use crate::observe::looks::Looks;
+use crate::observe::looks::questions::Around;
 use crate::observe::platform::Platform;
 use crate::observe::{Host, lineage};
 
@@ -87,8 +87,10 @@ impl Sighted {
 
 /// The checkout around a directory or, outside any, the directory itself.
 fn home(directory: &Path) -> PathBuf {
-    let real = directory.canonicalize().unwrap_or_else(|_| directory.into());
-    GitCheckout::around(&real).map_or(real, |git| git.root)
+    let Ok(around) = Looks::default().ask(&Around(directory.into())) else {
+        return directory.into();
+    };
+    around.checkout.map_or(around.path, |checkout| checkout.root).0
 }
 
 /// An image's name without its registry and tag, which engines add to what was typed.

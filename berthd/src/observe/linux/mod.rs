@@ -1,5 +1,6 @@
 //! Linux: `/proc`, netlink and pidfds.
 
+mod networks;
 mod sockets;
 
 use std::ffi::{CStr, OsStr};
@@ -11,6 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use berth_proto::details::Protocol;
 use nix::sys::signal::Signal;
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::time::{ClockId, clock_gettime};
@@ -21,8 +23,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal};
 
 use super::platform::{
-    Credentials, Descriptor, Directory, Environment, NEWEST_TASKS, Platform, Process, Socket,
-    SocketId,
+    Credentials, Descriptor, Directory, Environment, NEWEST_TASKS, Network, Platform, Process,
+    Socket, SocketId,
 };
 use crate::domain::policy::defaults::System;
 use crate::domain::policy::range::Range;
@@ -37,6 +39,7 @@ pub struct Linux {
     has_sock_diag: bool,
     lists_children: bool,
     pid_namespace: Option<PathBuf>,
+    network: networks::Own,
 }
 
 impl Default for Linux {
@@ -48,6 +51,7 @@ impl Default for Linux {
             tick_millis: (1000 / procfs::ticks_per_second().max(1)).max(1),
             has_sock_diag: sockets::from_sock_diag(Range::ALL).is_ok(),
             lists_children: Path::new("/proc/thread-self/children").exists(),
+            network: networks::Own::default(),
             pid_namespace: fs::read_link("/proc/self/ns/pid").ok(),
         }
     }
@@ -113,6 +117,19 @@ impl Platform for Linux {
         } else {
             sockets::from_proc_net(ports)
         }
+    }
+
+    /// The kernels that lack `sock_diag` are mostly emulated ones, some of which list no socket.
+    fn hides_sockets(&self) -> bool {
+        !self.has_sock_diag
+    }
+
+    fn network_of(&self, connection: BorrowedFd, peer: Option<u32>) -> Network {
+        self.network.of_peer(connection, peer)
+    }
+
+    fn sockets_seen_by(&self, pid: u32, protocol: Protocol) -> io::Result<Vec<Socket>> {
+        sockets::seen_by(pid, protocol)
     }
 
     /// `sock_diag` for UDP is a module of its own, which a kernel may lack.
@@ -218,21 +235,24 @@ impl Platform for Linux {
     fn directory(&self, pid: u32) -> Option<Directory> {
         let link = format!("/proc/{pid}/cwd");
         let path = fs::read_link(&link).ok()?;
-        // A directory may really have such a name.
-        let former =
-            path.as_os_str().as_bytes().strip_suffix(b" (deleted)").filter(|_| !path.exists());
+        let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
         Some(Directory {
             deleted: former.is_some(),
+            inode: None,
             path: former.map_or(path.as_path(), |it| Path::new(OsStr::from_bytes(it))).into(),
         })
     }
 
     fn is_terminal(&self, pid: u32, fd: u32) -> bool {
-        fs::metadata(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|file| {
-            let major = rustix::fs::major(file.rdev());
-            file.file_type().is_char_device()
-                && TERMINAL_MAJORS.iter().any(|it| it.contains(&major))
-        })
+        let link = format!("/proc/{pid}/fd/{fd}");
+        // Any other file may be on a mount that does not answer.
+        let is_device = fs::read_link(&link).is_ok_and(|target| target.starts_with("/dev"));
+        is_device
+            && fs::metadata(link).is_ok_and(|file| {
+                let major = rustix::fs::major(file.rdev());
+                file.file_type().is_char_device()
+                    && TERMINAL_MAJORS.iter().any(|it| it.contains(&major))
+            })
     }
 
     fn shares_pids(&self, pid: u32) -> bool {

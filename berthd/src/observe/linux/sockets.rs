@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
+use berth_proto::details::Protocol;
 use netlink_packet_core::{Emitable, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP};
@@ -159,6 +160,23 @@ pub fn udp_from_proc_net(ports: Range) -> io::Result<Vec<Socket>> {
         Socket { id: entry.inode, address: entry.local_address, uid: Some(entry.uid), pid: None }
     });
     Ok(sockets.filter(|socket| socket.is_in(ports)).collect())
+}
+
+/// The listeners, or the unconnected UDP sockets, in the network namespace of a process.
+pub fn seen_by(pid: u32, protocol: Protocol) -> io::Result<Vec<Socket>> {
+    let socket = |id, address, uid| Socket { id, address, uid: Some(uid), pid: None };
+    let read = |process: procfs::process::Process| {
+        Ok(if protocol == Protocol::Udp {
+            let entries = process.udp()?.into_iter().chain(process.udp6().unwrap_or_default());
+            let open = entries.filter(|it| it.state == UdpState::Close);
+            open.map(|it| socket(it.inode, it.local_address, it.uid)).collect()
+        } else {
+            let entries = process.tcp()?.into_iter().chain(process.tcp6().unwrap_or_default());
+            let open = entries.filter(|it| it.state == TcpState::Listen);
+            open.map(|it| socket(it.inode, it.local_address, it.uid)).collect()
+        })
+    };
+    procfs::process::Process::new(pid.cast_signed()).and_then(read).map_err(io::Error::other)
 }
 
 pub fn connected_from_proc_net(from: SocketAddr, to: SocketAddr) -> io::Result<Option<Socket>> {

@@ -1,18 +1,22 @@
 //! What the kernel's values mean.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs;
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 
 use crate::domain::policy::defaults::System;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{ProcessId, Uptime};
 use crate::observe::platform::{Directory, Process};
 
+const NAME_BYTES: usize = 16;
+/// Beyond this many, the directories of processes that have ended are forgotten.
+const MOST_DIRECTORIES: usize = 4096;
 const P_EXEC: i32 = 0x4000;
 const SZOMB: i8 = 5;
 const S_IFMT: u16 = 0o170_000;
@@ -73,16 +77,36 @@ impl Vnode<'_> {
     pub fn is_terminal(&self) -> bool {
         self.mode & S_IFMT == S_IFCHR && self.path.starts_with(b"/dev/tty")
     }
+}
 
+/// The working directory that each process was last seen in. A deleted directory's path may come
+/// back empty.
+#[derive(Default)]
+pub struct LastDirectories(HashMap<(u32, u64), PathBuf>);
+
+impl LastDirectories {
     /// macOS does not mark a deleted directory: its last path leads nowhere, or to a new one.
-    pub fn directory(&self) -> Option<Directory> {
-        let deleted = match fs::metadata(self.path()) {
-            Ok(now) => now.ino() != self.inode,
-            // Privacy settings may hide a directory that is still there.
-            Err(cause) => matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
-        };
-        (self.inode != 0).then(|| Directory { path: self.path().into(), deleted })
+    pub fn directory(&mut self, pid: u32, vnode: &Vnode) -> Option<Directory> {
+        let key = (pid, Some(vnode.inode).filter(|inode| *inode != 0)?);
+        if vnode.path().has_root() {
+            if self.0.len() >= MOST_DIRECTORIES {
+                self.0.retain(|(pid, _), _| kill(Pid::from_raw(pid.cast_signed()), None).is_ok());
+            }
+            self.0.insert(key, vnode.path().into());
+        }
+        Some(Directory {
+            path: self.0.get(&key)?.clone(),
+            deleted: false,
+            inode: Some(vnode.inode),
+        })
     }
+}
+
+/// The kernel cuts a process's name short, and its executable then has the rest.
+pub fn whole_name(name: String, executable: impl FnOnce() -> Option<PathBuf>) -> String {
+    let file = (name.len() >= NAME_BYTES).then(executable).flatten();
+    let whole = file.as_ref().and_then(|file| file.file_name()?.to_str());
+    whole.filter(|whole| whole.starts_with(&name)).map_or(name, Into::into)
 }
 
 fn until_zero(bytes: &[u8]) -> &[u8] {
@@ -123,13 +147,29 @@ mod tests {
 
     #[test]
     fn a_directory_that_is_gone_or_replaced_was_deleted() {
-        let directory = tempfile::tempdir().unwrap();
-        let inode = fs::metadata(&directory).unwrap().ino();
-        let path = [directory.path().as_os_str().as_bytes(), b"\0stale"].concat();
-        let deleted =
-            |inode| Vnode { mode: 0, inode, path: &path }.directory().map(|it| it.deleted);
-        assert_eq!([inode, inode + 1, 0].map(deleted), [Some(false), Some(true), None]);
-        directory.close().unwrap();
-        assert_eq!(deleted(inode), Some(true));
+        let vnode = Vnode { mode: 0, inode: 7, path: b"/shop\0stale" };
+        let deleted = |now| {
+            let found = LastDirectories::default().directory(9, &vnode).unwrap();
+            found.settled(|path| (path == Path::new("/shop")).then_some(now)?).deleted
+        };
+        let (same, replaced, gone, unknown) = (Some(Some(7)), Some(Some(8)), Some(None), None);
+        assert_eq!([same, replaced, gone, unknown].map(deleted), [false, true, true, false]);
+    }
+
+    #[test]
+    fn a_directory_whose_path_comes_back_empty_keeps_its_last_one() {
+        let mut known = LastDirectories::default();
+        let mut path =
+            |pid, path| Some(known.directory(pid, &Vnode { mode: 0, inode: 7, path })?.path);
+        assert_eq!(path(9, b"/shop\0"), Some("/shop".into()));
+        assert_eq!((path(9, b"\0"), path(10, b"\0")), (Some("/shop".into()), None));
+    }
+
+    #[test]
+    fn a_name_that_was_cut_short_is_completed_from_the_executable() {
+        let name = |name: &str, file: &str| whole_name(name.into(), || Some(file.into()));
+        assert_eq!(name("Google Chrome He", "/A/Google Chrome Helper"), "Google Chrome Helper");
+        assert_eq!(name("a-title-of-its-ow", "/bin/node"), "a-title-of-its-ow");
+        assert_eq!(name("node", "/bin/nodemon"), "node");
     }
 }

@@ -4,19 +4,23 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use libproc::bsd_info::BSDInfo;
 use libproc::file_info::{ListFDs, ProcFDType, pidfdinfo};
 use libproc::proc_pid::{kproc_info_raw, listpidinfo, pidinfo, pidpath};
 use libproc::processes::{ProcFilter, pids_by_type};
+use libproc::task_info::TaskInfo;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{Pid, getpeereid};
 
-use super::facts::{self, ProcessEntry};
+use super::facts::{self, LastDirectories, ProcessEntry};
 use super::kernel::{self, Directories, OpenFile};
+use super::sockets::Described;
 use super::{arguments, sockets};
 use crate::domain::policy::defaults::System;
 use crate::domain::policy::range::Range;
@@ -30,22 +34,63 @@ const USUAL_ARGMAX: usize = 1 << 20;
 pub struct MacOs {
     boot: u64,
     argmax: usize,
+    directories: Mutex<LastDirectories>,
+    /// Whether the table of TCP was hidden when it was last read.
+    is_hidden: AtomicBool,
 }
 
 impl Default for MacOs {
     fn default() -> Self {
         let session = kernel::setting("kern.bootsessionuuid").ok();
         let argmax = kernel::number("kern.argmax").and_then(|bytes| bytes.try_into().ok());
-        Self {
+        let host = Self {
+            directories: Mutex::default(),
+            is_hidden: AtomicBool::new(false),
             boot: facts::boot(&session.and_then(|it| it.into_string().ok()).unwrap_or_default()),
             argmax: argmax.unwrap_or(USUAL_ARGMAX),
-        }
+        };
+        host.whole_tcp_table();
+        host
     }
+}
+
+impl MacOs {
+    /// None if it is hidden or cannot be fetched.
+    fn whole_tcp_table(&self) -> Option<Vec<u8>> {
+        let table = whole(kernel::tcp_table());
+        self.is_hidden.store(table.is_none(), Ordering::Relaxed);
+        table
+    }
+}
+
+fn whole(table: io::Result<Vec<u8>>) -> Option<Vec<u8>> {
+    table.ok().filter(|table| !sockets::is_hidden(table, std::process::id()))
+}
+
+/// The sockets of one process, each with its descriptor.
+fn sockets_of(pid: u32) -> impl Iterator<Item = (u32, Described)> {
+    let pid = pid.cast_signed();
+    let open = pidinfo::<BSDInfo>(pid, 0)
+        .and_then(|info| listpidinfo::<ListFDs>(pid, info.pbi_nfiles as usize));
+    open.into_iter().flatten().filter_map(move |it| match it.proc_fdtype.into() {
+        ProcFDType::Socket => Some((it.proc_fd.cast_unsigned(), kernel::socket(pid, it.proc_fd)?)),
+        _ => None,
+    })
+}
+
+/// The wanted sockets of every process that may be read.
+fn walk(ports: Range, wanted: impl Fn(&Described) -> bool) -> io::Result<Vec<Socket>> {
+    let described = pids_by_type(ProcFilter::All)?.into_iter().flat_map(sockets_of);
+    Ok(sockets::distinct(described.map(|(_, it)| it).filter(wanted), ports))
 }
 
 impl Platform for MacOs {
     fn method(&self) -> &'static str {
-        "pcblist_n"
+        if self.hides_sockets() { "libproc" } else { "pcblist_n" }
+    }
+
+    fn hides_sockets(&self) -> bool {
+        self.is_hidden.load(Ordering::Relaxed)
     }
 
     fn system(&self) -> System {
@@ -59,16 +104,25 @@ impl Platform for MacOs {
     }
 
     fn sockets(&self, ports: Range) -> io::Result<Vec<Socket>> {
-        sockets::listening(&kernel::tcp_table()?, ports)
+        match self.whole_tcp_table() {
+            Some(table) => sockets::listening(&table, ports),
+            None => walk(ports, Described::is_listener),
+        }
     }
 
     fn udp_sockets(&self, ports: Range) -> io::Result<Vec<Socket>> {
-        sockets::unconnected(&kernel::udp_table()?, ports)
+        match whole(kernel::udp_table()) {
+            Some(table) => sockets::unconnected(&table, ports),
+            None => walk(ports, Described::is_unconnected_udp),
+        }
     }
 
     fn connected_socket(&self, from: SocketAddr, to: SocketAddr) -> Option<Socket> {
         let ends = sockets::Ends { local: from.port(), foreign: to.port() };
-        sockets::connected(&kernel::tcp_table().ok()?, ends)
+        match self.whole_tcp_table() {
+            Some(table) => sockets::connected(&table, ends),
+            None => walk(Range::ALL, |it| it.is_between(ends)).ok()?.pop(),
+        }
     }
 
     fn newest_tasks(&self) -> Vec<u32> {
@@ -95,7 +149,16 @@ impl Platform for MacOs {
             started: Duration::from_secs(started.tv_sec.unsigned_abs())
                 + Duration::from_micros(started.tv_usec.unsigned_abs().into()),
         };
-        entry.running(self.boot)
+        let process = entry.running(self.boot)?;
+        Some(Process { name: facts::whole_name(process.name, || self.executable(pid)), ..process })
+    }
+
+    fn children(&self, pid: u32) -> Vec<u32> {
+        pids_by_type(ProcFilter::ByParentProcess { ppid: pid }).unwrap_or_default()
+    }
+
+    fn memory(&self, pid: u32) -> Option<u64> {
+        Some(pidinfo::<TaskInfo>(pid.cast_signed(), 0).ok()?.pti_resident_size)
     }
 
     fn uid(&self, pid: u32) -> Option<u32> {
@@ -103,21 +166,11 @@ impl Platform for MacOs {
     }
 
     fn descriptors(&self, pid: u32) -> Vec<Descriptor> {
-        let pid = pid.cast_signed();
-        let open = pidinfo::<BSDInfo>(pid, 0)
-            .and_then(|info| listpidinfo::<ListFDs>(pid, info.pbi_nfiles as usize));
-        let sockets = open.into_iter().flatten().filter_map(|it| match it.proc_fdtype.into() {
-            ProcFDType::Socket => Some(Descriptor {
-                socket: kernel::socket(pid, it.proc_fd)?,
-                fd: it.proc_fd.cast_unsigned(),
-            }),
-            _ => None,
-        });
-        sockets.collect()
+        sockets_of(pid).map(|(fd, it)| Descriptor { socket: it.socket.id, fd }).collect()
     }
 
     fn holds(&self, pid: u32, Descriptor { socket, fd }: Descriptor) -> bool {
-        kernel::socket(pid.cast_signed(), fd.cast_signed()) == Some(socket)
+        kernel::socket(pid.cast_signed(), fd.cast_signed()).is_some_and(|it| it.socket.id == socket)
     }
 
     fn environment(&self, pid: u32) -> Option<Environment> {
@@ -135,7 +188,9 @@ impl Platform for MacOs {
     }
 
     fn directory(&self, pid: u32) -> Option<Directory> {
-        pidinfo::<Directories>(pid.cast_signed(), 0).ok()?.current.vnode().directory()
+        let found = pidinfo::<Directories>(pid.cast_signed(), 0).ok()?;
+        let mut known = self.directories.lock().unwrap_or_else(PoisonError::into_inner);
+        known.directory(pid, &found.current.vnode())
     }
 
     fn is_terminal(&self, pid: u32, fd: u32) -> bool {

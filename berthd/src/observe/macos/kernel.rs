@@ -9,8 +9,8 @@ use nix::libc;
 use sysctl::{Ctl, CtlValue, Sysctl};
 
 use super::facts::Vnode;
-use super::sockets::UDP_ID;
-use crate::observe::platform::SocketId;
+use super::sockets::{Described, UDP_ID};
+use crate::observe::platform::Socket;
 
 /// The table can outgrow its buffer between the call that sizes it and the one that fills it.
 const TABLE_ATTEMPTS: usize = 4;
@@ -82,19 +82,31 @@ fn table(name: &str) -> io::Result<Vec<u8>> {
     table.into_struct().map_err(|_| io::Error::other(format!("{name} is not a table")))
 }
 
-/// The id of the TCP or UDP socket behind a descriptor, as the tables give it.
-#[expect(unsafe_code, reason = "libproc returns the protocol's part as a C union")]
-pub fn socket(pid: i32, fd: i32) -> Option<SocketId> {
+/// The TCP or UDP socket behind a descriptor, with the id that the tables give it.
+#[expect(unsafe_code, reason = "libproc returns the protocol's part and the address as C unions")]
+pub fn socket(pid: i32, fd: i32) -> Option<Described> {
     let socket = pidfdinfo::<SocketFDInfo>(pid, fd).ok()?.psi;
-    match socket.soi_kind.into() {
+    let (pcb, protocol_bit) = match socket.soi_kind.into() {
         // SAFETY: the kind says that the kernel filled in this member, which holds only integers.
-        SocketInfoKind::Tcp => Some(unsafe { socket.soi_proto.pri_tcp.tcpsi_ini.insi_gencnt }),
+        SocketInfoKind::Tcp => (unsafe { socket.soi_proto.pri_tcp.tcpsi_ini }, 0),
         SocketInfoKind::In if socket.soi_protocol == libc::IPPROTO_UDP => {
             // SAFETY: as above.
-            Some(unsafe { socket.soi_proto.pri_in.insi_gencnt } | UDP_ID)
+            (unsafe { socket.soi_proto.pri_in }, UDP_ID)
         }
-        _ => None,
-    }
+        _ => return None,
+    };
+    // SAFETY: both members are sixteen plain bytes, and one of IPv4 is in the last four.
+    let local = unsafe { pcb.insi_laddr.ina_6.s6_addr };
+    Some(Described {
+        socket: Socket {
+            id: pcb.insi_gencnt | protocol_bit,
+            address: Described::address(pcb.insi_vflag, local, pcb.insi_lport),
+            uid: None,
+            pid: Some(pid.cast_unsigned()),
+        },
+        foreign_port: Described::port(pcb.insi_fport),
+        accepts: i32::from(socket.soi_options) & libc::SO_ACCEPTCONN != 0,
+    })
 }
 
 /// `KERN_PROCARGS2`. With less `room` than `kern.argmax` the kernel may cut off its start.

@@ -1,6 +1,9 @@
 //! Sockets, from the tables that `netstat` reads: `net.inet.tcp.pcblist_n` and its like for UDP.
 //!
-//! Unlike libproc it shows every user's sockets without root. Between a header and a trailer,
+//! Up to macOS 15 it shows every user's sockets without root. From macOS 27 it shows a program only
+//! its own, and the sockets are then gathered from the descriptors of this user's processes.
+//!
+//! Between a header and a trailer,
 //! each socket is a run of records that start with their length and kind. Releases add fields
 //! at a record's end, and new kinds. The offsets are those of XNU's `xinpcb_n` and `xsocket_n`,
 //! which are packed to four bytes.
@@ -16,6 +19,7 @@ pub const UDP_ID: u64 = 1 << 63;
 
 /// `struct xinpgen`. Every record is longer.
 const HEADER_BYTES: usize = 24;
+const COUNT: usize = 4;
 const RECORD_ALIGNMENT: usize = 8;
 const KIND: usize = 4;
 
@@ -62,6 +66,59 @@ pub fn unconnected(table: &[u8], ports: Range) -> io::Result<Vec<Socket>> {
 /// ephemeral ports, which no other connection to the same port has at the same time.
 pub fn connected(table: &[u8], wanted: Ends) -> Option<Socket> {
     read(table, |ends, _| ends == wanted)?.pop()
+}
+
+/// Whether the table leaves out other processes' sockets: it counts some, and describes none but
+/// those of `own_pid`. The count is no exact one, since a whole table may hold a few less.
+pub fn is_hidden(table: &[u8], own_pid: u32) -> bool {
+    let (Some(counted), Some(described)) = (number(table, COUNT), read(table, |_, _| true)) else {
+        return false;
+    };
+    counted as usize > described.len() && described.iter().all(|socket| socket.pid == Some(own_pid))
+}
+
+/// A socket as libproc describes it, behind one descriptor of one process.
+#[derive(Clone)]
+pub struct Described {
+    pub socket: Socket,
+    pub foreign_port: u16,
+    pub accepts: bool,
+}
+
+impl Described {
+    /// The address in an `in_sockinfo`, whose port is in network order.
+    pub fn address(versions: u8, local: [u8; 16], port: i32) -> SocketAddr {
+        let [.., a, b, c, d] = local;
+        let ip =
+            if versions & inpcb::INP_IPV6 == 0 { [a, b, c, d].into() } else { IpAddr::from(local) };
+        SocketAddr::new(ip, Self::port(port))
+    }
+
+    pub fn port(port: i32) -> u16 {
+        u16::from_be(port as u16)
+    }
+
+    pub fn is_listener(&self) -> bool {
+        self.socket.id & UDP_ID == 0 && self.accepts && self.foreign_port == 0
+    }
+
+    pub fn is_unconnected_udp(&self) -> bool {
+        self.socket.id & UDP_ID != 0 && self.foreign_port == 0
+    }
+
+    pub fn is_between(&self, ends: Ends) -> bool {
+        self.socket.id & UDP_ID == 0
+            && Ends { local: self.socket.address.port(), foreign: self.foreign_port } == ends
+    }
+}
+
+/// The sockets on these ports, each once however many descriptors lead to it.
+pub fn distinct(described: impl Iterator<Item = Described>, ports: Range) -> Vec<Socket> {
+    let mut sockets: Vec<Socket> =
+        described.map(|it| it.socket).filter(|it| it.is_in(ports)).collect();
+    sockets.sort_by_key(|socket| socket.id);
+    sockets.dedup_by_key(|socket| socket.id);
+    sockets
 }
 
 /// A socket's two ports.
@@ -181,6 +238,48 @@ mod tests {
         assert_eq!(listening(&table(&runs), Range::ALL).unwrap(), listeners);
         assert_eq!(listening(&table(&runs), Range::new(3000, 3000)).unwrap(), listeners[..2]);
         assert_eq!(listening(&record(0, 24, &[]), Range::ALL).unwrap(), []);
+    }
+
+    #[test]
+    fn a_table_that_counts_sockets_and_describes_only_ours_is_hidden() {
+        let (ours, theirs) =
+            (socket(1, "127.0.0.1:50000", 501, Some(70)), socket(2, "[::]:22", 0, Some(1)));
+        let counting = |count, sockets: &[&Socket]| {
+            let runs: Vec<_> = sockets.iter().map(|it| run(it, LISTENING, 0, 0)).collect();
+            [record(count, 24, &[]), runs.concat(), record(count, 24, &[])].concat()
+        };
+        let captured_on_27 = counting(100, &[]);
+        assert_eq!(captured_on_27.len(), 48);
+        assert!(is_hidden(&captured_on_27, 70));
+        assert!(is_hidden(&counting(100, &[&ours]), 70));
+        assert!(!is_hidden(&counting(4, &[&ours, &theirs]), 70));
+        assert!(!is_hidden(&counting(0, &[]), 70));
+    }
+
+    #[test]
+    fn descriptors_stand_in_for_a_hidden_table() {
+        let port = i32::from(3000_u16.to_be());
+        let mapped = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 127, 0, 0, 1];
+        assert_eq!(Described::address(1, mapped, port).to_string(), "127.0.0.1:3000");
+        assert_eq!(Described::address(3, [0; 16], port).to_string(), "[::]:3000");
+
+        let held = |id, pid, foreign_port, accepts| Described {
+            socket: socket(id, "127.0.0.1:3000", 501, Some(pid)),
+            foreign_port,
+            accepts,
+        };
+        let (master, worker) = (held(1, 70, 0, true), held(1, 71, 0, true));
+        let all =
+            [master.clone(), held(2, 71, 50000, false), worker, held(1 | UDP_ID, 72, 0, false)];
+        let ids = |wanted: &dyn Fn(&Described) -> bool| -> Vec<u64> {
+            distinct(all.iter().filter(|it| wanted(it)).cloned(), Range::ALL)
+                .iter()
+                .map(|it| it.id)
+                .collect()
+        };
+        assert_eq!(ids(&Described::is_listener), [master.socket.id]);
+        assert_eq!(ids(&Described::is_unconnected_udp), [1 | UDP_ID]);
+        assert_eq!(ids(&|it| it.is_between(Ends { local: 3000, foreign: 50000 })), [2]);
     }
 
     #[test]

@@ -19,6 +19,8 @@ enum Role {
     Detach(Program),
     /// Become a command whose controlling terminal is stdin
     Login(Program),
+    /// Run a command as a child, and exit as it does
+    Wrap(Program),
     /// Start commands as a socket orders, until stdin closes
     Act { socket: PathBuf },
     /// Listen on a port
@@ -51,6 +53,7 @@ fn main() -> io::Result<()> {
             rustix::process::ioctl_tiocsctty(io::stdin())?;
             Err(program.command().exec())
         }
+        Role::Wrap(program) => std::process::exit(program.command().status()?.code().unwrap_or(1)),
         Role::Act { socket } => act::act(&socket),
         Role::Serve(options) => serve::serve(&options),
         Role::Dial(options) => dial::dial(&options),
