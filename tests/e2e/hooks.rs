@@ -162,7 +162,8 @@ fn a_bind_failure_brings_the_holder_and_a_way_forward() {
     let compose = failure("docker compose up", &in_use(taken));
     assert_contains(context(&agent, "tool-hook", &shop, &compose), "run -- docker compose");
 
-    let _own = agent.serve(&shop, web);
+    let own = agent.serve(&shop, web);
+    assert_contains(fail_to_bind(&agent, &shop, web), format!("with `kill {}`", own.pid));
     assert_contains(
         fail_to_bind(&agent, &shop, taken),
         format!("already on this checkout's port, {web}"),
@@ -266,4 +267,15 @@ fn hooks_exit_0_whatever_happens_and_only_context_starts_a_daemon() {
         let outcome = agent.berth(home, entry_point).stdin(event.clone()).run().expect(0);
         assert_eq!(outcome.stdout + &outcome.stderr, "");
     }
+}
+
+#[test]
+fn a_bind_failure_against_a_server_left_behind_here_says_how_to_take_it_over() {
+    let machine = Machine::new();
+    let (gone, next, shop) = (machine.agent("a"), machine.agent("b"), machine.project("shop"));
+    let web = machine.port(1, 0, 0);
+    let _server = gone.serve(&shop, web);
+    gone.die();
+    eventually("the agent to be missed", || next.who(&shop, web)["leftBehind"] == true);
+    assert_contains(fail_to_bind(&next, &shop, web), format!("`berth adopt {web}"));
 }
