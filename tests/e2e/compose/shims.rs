@@ -151,7 +151,9 @@ fn a_shim_that_was_linked_elsewhere_does_not_start_itself() {
 fn compose_that_no_variable_reaches_gets_flags_or_a_warning() {
     let machine = Machine::new();
     let (human, [_, linked]) = (machine.human(), checkouts(&machine));
-    machine.install("sudo", r#"exec env -i PATH="$PATH" "$@""#);
+    // Like the real one, it has a PATH of its own. A shim that ran with no HOME would reach the
+    // berth of whoever runs the tests.
+    machine.install("sudo", &format!("exec env -i PATH={} \"$@\"", machine.bin().display()));
     let typed = human.berth(&linked, "run -- sudo docker compose down").ok();
     assert_contains(&typed, "none none none compose -p store-linked-");
     assert_contains(typed, format!(" -f {}/compose.yaml -f ", linked.display()));
