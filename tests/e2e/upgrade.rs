@@ -50,10 +50,12 @@ fn a_home_of_the_first_release_opens_whole_and_its_client_is_still_served() {
     let restarted = machine.human().berth(&shop, "daemon restart").run().expect(0);
     assert_eq!(restarted.stderr, "");
     let daemon = machine.daemon_pid();
-    // Other tests' servers come and go in the list, and evidence may be worded anew.
+    // Other tests' servers come and go in the list, evidence may be worded anew, and variables
+    // may be added.
     let stored = |mut answers: [Value; 5]| {
         let leased = answers[0].as_array().unwrap().iter().filter(|it| it["lease"].is_object());
         answers[0] = leased.map(|it| json!([it["lease"], it["state"], it["role"]])).collect();
+        answers[4]["variables"].take();
         answers
     };
     assert_eq!(stored(answers()), stored(before));

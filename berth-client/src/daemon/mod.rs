@@ -110,6 +110,11 @@ impl Daemon {
         self.call_with_warnings(request).await.map(|(answer, _)| answer)
     }
 
+    /// Like [`Daemon::call`], with the reply read as another type.
+    pub async fn call_as<T: DeserializeOwned>(&self, request: &impl Operation) -> Result<T> {
+        self.exchange(request).await.map(|(reply, _)| reply)
+    }
+
     pub async fn call_with_warnings<R: Answered>(
         &self,
         request: &R,

@@ -11,7 +11,7 @@ mod router;
 mod settle;
 mod watcher;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use berth_proto::Result;
 use berth_proto::paths::Paths;
@@ -44,6 +44,8 @@ pub struct Engine {
     /// The last committed registry, for readers, who never wait for a write.
     committed: Mutex<Registry>,
     watcher: Mutex<Watcher>,
+    /// Ends the watcher's rest when the first subscriber comes.
+    subscribed: Condvar,
     router: Router,
     /// What the user should hear about the store.
     notice: Option<String>,
@@ -69,6 +71,7 @@ impl Engine {
             committed: Mutex::new(store.registry().clone()),
             store: Mutex::new(store),
             watcher: Mutex::default(),
+            subscribed: Condvar::new(),
             router: Router::new()?,
             started: berth_proto::now(),
             stopping: watch::Sender::new(false),

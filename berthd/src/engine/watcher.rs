@@ -25,6 +25,13 @@ use crate::observe::looks::Looks;
 use crate::observe::platform::{Platform, SocketId};
 use crate::store::policy_file::Loaded;
 
+/// Short enough for a new listener to show within a second.
+const TICK: Duration = Duration::from_millis(650);
+/// Waking up is most of what an idle daemon costs, and while nobody follows events only the history
+/// would notice a longer wait.
+const QUIET_TICK: Duration = Duration::from_millis(1900);
+/// For how long after an event more are likely, as a server follows its claim.
+const LIVELY_FOR: Duration = Duration::from_secs(10);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(60);
 /// How often subscribers hear of what no socket shows, such as an agent's death.
 const REVIEW_EVERY: Duration = Duration::from_secs(2);
@@ -48,6 +55,8 @@ pub struct Watcher {
     policy: Option<Loaded>,
     kept_house: Option<Instant>,
     reviewed: Option<Instant>,
+    /// How many events there had been when that last rose, and when that was.
+    last_event: Option<(u64, Instant)>,
     /// The report at the last review.
     report: Option<Report>,
     /// The checkouts at the last tick. One that has only taken a slot is in no report.
@@ -86,6 +95,16 @@ impl Engine {
         }
     }
 
+    /// Waits until the next tick is due.
+    pub fn rest(&self) {
+        let (mut watcher, published) = (lock(&self.watcher), self.feed.published());
+        watcher.last_event.take_if(|(count, _)| *count != published);
+        let since = watcher.last_event.get_or_insert_with(|| (published, Instant::now())).1;
+        let is_routing = self.policy.latest().policy.projects.iter().any(|project| project.isolate);
+        let is_lively = is_routing || self.feed.has_subscribers() || since.elapsed() < LIVELY_FOR;
+        drop(self.subscribed.wait_timeout(watcher, if is_lively { TICK } else { QUIET_TICK }));
+    }
+
     /// The first subscriber sets what later reviews compare with, so that it misses no change
     /// between its own first read and the next review.
     pub fn subscribe(&self) -> broadcast::Receiver<Arc<Event>> {
@@ -94,6 +113,7 @@ impl Engine {
         if watcher.report.is_none() {
             watcher.reviewed = None;
             self.review(&mut watcher);
+            self.subscribed.notify_one();
         }
         subscription
     }

@@ -10,7 +10,6 @@ mod state_dir;
 use std::os::unix::net::UnixListener;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
 
 use berth_proto::error::Cannot;
 use berth_proto::paths::Paths;
@@ -28,8 +27,6 @@ use crate::engine::Engine;
 use crate::observe::containers::discovery::Settings;
 use crate::store;
 
-/// Short enough for a new listener to show within a second, and long enough to idle cheaply.
-const TICK: Duration = Duration::from_millis(650);
 /// How many requests may be scanning, syncing or waiting for a stalled path before the socket has
 /// to wait.
 const WORKER_THREADS: usize = 64;
@@ -83,7 +80,7 @@ async fn serve(
         activated.map_or_else(|| Socket::bind(&paths), |it| Socket::adopt(it, &paths))?;
     let server = Server::new(engine.clone());
     let lock = Arc::new(lock);
-    let (watched, held) = (engine.clone(), lock.clone());
+    let (watched, resting, held) = (engine.clone(), engine.clone(), lock.clone());
     // Another daemon may by now own a new directory at the same path.
     let mut ticks = watch(
         move || {
@@ -91,7 +88,7 @@ async fn serve(
                 watched.tick()
             }
         },
-        TICK,
+        move || resting.rest(),
     )?;
 
     tracing::info!("berthd {} listens on {}", wire::version(), paths.socket().display());
@@ -125,14 +122,17 @@ async fn serve(
 }
 
 /// Starts the thread that watches the machine. Each of its ticks is passed on.
-fn watch(tick: impl Fn() + Send + 'static, pause: Duration) -> Result<mpsc::Receiver<()>> {
+fn watch(
+    tick: impl Fn() + Send + 'static,
+    rest: impl Fn() + Send + 'static,
+) -> Result<mpsc::Receiver<()>> {
     let (sender, ticks) = mpsc::channel(1);
     let watch = move || {
         while !sender.is_closed() {
             // A panic is logged, and the next tick starts afresh.
             let _ = catch_unwind(AssertUnwindSafe(&tick));
             let _ = sender.try_send(());
-            std::thread::sleep(pause);
+            rest();
         }
     };
     std::thread::Builder::new().name("watcher".into()).spawn(watch).cannot("start the watcher")?;
@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn the_watcher_goes_on_after_a_panic() {
         let mut ticks =
-            watch(|| std::panic::resume_unwind(Box::new(())), Duration::from_millis(1)).unwrap();
+            watch(|| std::panic::resume_unwind(Box::new(())), std::thread::yield_now).unwrap();
         assert_eq!([ticks.blocking_recv(), ticks.blocking_recv()], [Some(()); 2]);
     }
 }

@@ -42,6 +42,8 @@ pub struct Store {
     state: PathBuf,
     /// None after a failed write: sled then refuses all others, so it is built anew.
     database: Option<Database>,
+    /// The size of the database after it was last built anew, or 0.
+    rebuilt_bytes: u64,
     head: File,
     session_log: SessionLog,
     contents: Contents,
@@ -88,6 +90,7 @@ impl Store {
         let mut store = Self {
             state: state.into(),
             database: None,
+            rebuilt_bytes: 0,
             head,
             session_log: SessionLog::open(&state.join(SESSIONS)).cannot(cannot_open(SESSIONS))?,
             contents: Contents::default(),
@@ -243,7 +246,8 @@ impl Store {
 
     /// Replaces the database with a new one that holds only what is current.
     pub fn compact(&mut self) -> Result<()> {
-        if self.bytes() <= SMALLEST_BYTES {
+        // Writes wait for a rebuild, so one that would gain little is left out.
+        if self.bytes() <= SMALLEST_BYTES.max(self.rebuilt_bytes + self.rebuilt_bytes / 2) {
             return Ok(());
         }
         self.rebuild()
@@ -253,7 +257,9 @@ impl Store {
 
     fn rebuild(&mut self) -> io::Result<&Database> {
         self.write_anew()?;
-        Ok(self.database.insert(Database::open(&self.state.join(STORE))?))
+        let database = Database::open(&self.state.join(STORE))?;
+        self.rebuilt_bytes = self.bytes();
+        Ok(self.database.insert(database))
     }
 
     /// Builds a database of the current contents aside, and swaps it in, closed.

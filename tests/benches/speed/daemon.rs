@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use berth_tests::{Machine, SetOnDrop, files_under, http, read, resident_bytes};
 
 const IDLE_TIME: Duration = Duration::from_secs(65);
+/// By then the scouts of the last requests have exited.
+const SETTLING_TIME: Duration = Duration::from_secs(12);
 const EDITORS: u32 = 50;
 
 pub struct Idle {
@@ -20,12 +22,20 @@ pub struct Idle {
 pub fn idle(machine: &Machine) -> Idle {
     let pid = machine.daemon_pid().unwrap();
     let clock = nix::time::clock_getcpuclockid(pid).unwrap();
-    let busy = || Duration::from(clock.now().unwrap());
+    // The time of its scouts counts too. It is added, in hundredths of a second, as each exits.
+    let scouts = || {
+        let stat = read(format!("/proc/{pid}/stat"));
+        let fields = stat.rsplit(") ").next().unwrap().split(' ');
+        Duration::from_millis(
+            10 * fields.skip(13).take(2).map(|it| it.parse::<u64>().unwrap()).sum::<u64>(),
+        )
+    };
+    let busy = || Duration::from(clock.now().unwrap()) + scouts();
     let stamps = || -> Vec<_> {
         let stamp = |path: std::path::PathBuf| (path.metadata().unwrap().modified().unwrap(), path);
         files_under(&machine.state()).into_iter().map(stamp).collect()
     };
-    thread::sleep(Duration::from_secs(2));
+    thread::sleep(SETTLING_TIME);
     let (before, files) = (busy(), stamps());
     thread::sleep(IDLE_TIME);
     Idle {

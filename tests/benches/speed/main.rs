@@ -10,6 +10,10 @@ mod isolation;
 mod load;
 #[cfg(target_os = "linux")]
 mod measures;
+#[cfg(target_os = "linux")]
+mod runs;
+#[cfg(target_os = "linux")]
+mod strain;
 
 fn main() {
     #[cfg(target_os = "linux")]

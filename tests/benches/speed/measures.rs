@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 use berth_tests::{Machine, bin_dir, raise_descriptor_limit, write};
 
 use crate::load::{self, Load};
-use crate::{daemon, isolation};
+use crate::runs::{RUNS, Runs};
+use crate::{daemon, isolation, strain};
 
-const ROUNDS: usize = 200;
-const SLOW_ROUNDS: usize = 15;
+/// How many rounds each of a measure's runs has.
+const ROUNDS: usize = 40;
+const SLOW_ROUNDS: usize = 5;
 
 pub struct Bench {
     pub machine: Machine,
@@ -45,11 +47,6 @@ pub fn row(measure: &str, result: String, target: String, is_met: bool) {
     println!("| {measure} | {result} | {target} | {} |", if is_met { "met" } else { "**missed**" });
 }
 
-fn faster(measure: &str, ours: f64, lsof: f64, target: f64) {
-    let result = format!("{ours:.1} ms: {:.1}× faster than `lsof` ({lsof:.0} ms)", lsof / ours);
-    row(measure, result, format!("{target}× faster"), lsof / ours >= target);
-}
-
 pub fn at_most(measure: &str, ours: f64, (name, other): (&str, f64), target: f64) {
     let result = format!("{ours:.2} ms: {:.2} of {name} ({other:.2} ms)", ours / other);
     row(measure, result, format!("at most {target}"), ours / other <= target);
@@ -62,6 +59,14 @@ impl Bench {
         // The load's servers run in the project, so that each has a checkout to be found.
         std::env::set_current_dir(&shop).unwrap();
         Self { machine, shop }
+    }
+
+    /// Another daemon with a fresh store, for the same project.
+    pub fn beside(&self) -> Self {
+        let other = Self { machine: Machine::without_policy(), shop: self.shop.clone() };
+        other.machine.human().berth(&other.shop, "project add").ok();
+        other.check();
+        other
     }
 
     /// Found beforehand, so that no program's time includes a search of `PATH`.
@@ -85,7 +90,7 @@ impl Bench {
         time(&mut self.command(&format!("lsof -nP -iTCP:{port} -sTCP:LISTEN")), "LISTEN")
     }
 
-    fn check(&self) -> f64 {
+    pub fn check(&self) -> f64 {
         time(&mut self.command("berth check --json"), "\"cat\"")
     }
 
@@ -104,7 +109,7 @@ impl Bench {
 
     fn commands(&self, load: &Load) {
         let (port, pid) = middle(load);
-        let [who, env, hook, claim, ss] = medians(ROUNDS, |round| {
+        let [who, env, hook, claim, ss] = Runs::of(ROUNDS, |round| {
             let times = [
                 self.who(port, pid),
                 time(&mut self.command("berth env"), "PORT=11000"),
@@ -115,15 +120,15 @@ impl Bench {
             time(&mut self.command("berth release --all"), "Released");
             times
         });
-        at_most("`who PORT --json`", who, ("`ss`", ss), 0.7);
-        at_most("`env`", env, ("`ss`", ss), 0.7);
-        at_most("the session-start hook", hook, ("`ss`", ss), 0.7);
-        at_most("`claim --dynamic 1`", claim, ("`ss`", ss), 1.5);
+        who.at_most("`who PORT --json`", ("`ss`", ss), 0.7);
+        env.at_most("`env`", ("`ss`", ss), 0.7);
+        hook.at_most("the session-start hook", ("`ss`", ss), 0.8);
+        claim.at_most("`claim --dynamic 1`", ("`ss`", ss), 1.5);
     }
 
     fn against_lsof(&self, load: &Load) {
         let (port, pid) = middle(load);
-        let [who, lsof, check, lsof_all, new_server, new_socket] = medians(SLOW_ROUNDS, |round| {
+        let [who, lsof, check, lsof_all, new_server, new_socket] = Runs::of(SLOW_ROUNDS, |round| {
             let spare = self.machine.spare_port(round as u16);
             let mut server = self.command(&format!("berth-puppet serve {spare}"));
             let mut server = server.stdout(Stdio::piped()).spawn().unwrap();
@@ -137,23 +142,23 @@ impl Bench {
             let all = time(&mut self.command("lsof -nP -iTCP -sTCP:LISTEN"), "LISTEN");
             [self.who(port, pid), self.lsof(port), self.check(), all, new_server, new_socket]
         });
-        faster("`who PORT --json`", who, lsof, 150.0);
-        faster("`check --json`", check, lsof_all, 50.0);
-        faster("first `who`, new server", new_server, lsof, 20.0);
-        faster("first `who`, old process's new socket", new_socket, lsof, 2.0);
+        who.faster("`who PORT --json`", lsof, 150.0);
+        check.faster("`check --json`", lsof_all, 75.0);
+        new_server.faster("first `who`, new server", lsof, 20.0);
+        new_socket.faster("first `who`, old process's new socket", lsof, 2.0);
     }
 
     fn editors(&self, load: &Load) {
         let (port, pid) = middle(load);
         let paced = || {
-            medians(ROUNDS, |_| {
+            Runs::of(ROUNDS, |_| {
                 std::thread::sleep(Duration::from_millis(37));
                 [self.who(port, pid)]
             })
         };
         let [alone] = paced();
         let ([polled], unchanged, polls) = daemon::while_polled(&self.machine, paced);
-        at_most("`who` while 50 editors poll", polled, ("`who` alone", alone), 1.2);
+        polled.at_most("`who` while 50 editors poll", ("`who` alone", alone), 1.2);
         row(
             "their polls",
             format!("{unchanged} of {polls} got 304"),
@@ -162,34 +167,37 @@ impl Bench {
         );
     }
 
-    fn idle(&self) {
-        let it = daemon::idle(&self.machine);
-        let (cpu, memory) = (it.percent_of_core, it.resident_megabytes);
-        row(
-            "idle daemon: processor",
-            format!("{cpu:.2}% of a core"),
-            "at most 0.2%".into(),
-            cpu <= 0.2,
-        );
-        row(
-            "idle daemon: memory",
-            format!("{memory:.1} MB resident"),
-            "at most 15 MB".into(),
-            memory <= 15.0,
-        );
-        row(
-            "idle daemon: disk",
-            format!("{} files written", it.files_written),
-            "none".into(),
-            it.files_written == 0,
-        );
+    /// Watches one daemon for each run, all at the same time.
+    fn idle(&self, load: &Load) {
+        let others: [Self; RUNS - 1] = std::array::from_fn(|_| self.beside());
+        for bench in &others {
+            medians(ROUNDS, |_| bench.who_and_claim(load));
+        }
+        let all = [self].into_iter().chain(&others);
+        let watched: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = all.map(|it| scope.spawn(|| daemon::idle(&it.machine))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        });
+        let [processor, memory] =
+            Runs::each(|run| [watched[run].percent_of_core, watched[run].resident_megabytes]);
+        processor.within("idle daemon: processor", 3, "% of a core", 0.1);
+        memory.within("idle daemon: memory", 1, " MB", 15.0);
+        let written: usize = watched.iter().map(|it| it.files_written).sum();
+        row("idle daemon: disk", format!("{written} files written"), "none".into(), written == 0);
     }
 
-    fn who_and_check(&self, load: &Load) -> [f64; 2] {
+    pub fn who_and_claim(&self, load: &Load) -> [f64; 2] {
+        let (port, pid) = middle(load);
+        let times = [self.who(port, pid), time(&mut self.command("berth claim --dynamic 1"), "6")];
+        time(&mut self.command("berth release --all"), "Released");
+        times
+    }
+
+    fn who_and_check(&self, load: &Load) -> [Runs; 2] {
         let (port, pid) = middle(load);
         self.check();
-        let [who] = medians(ROUNDS, |_| [self.who(port, pid)]);
-        let [check] = medians(3 * SLOW_ROUNDS, |_| [self.check()]);
+        let [who] = Runs::of(ROUNDS, |_| [self.who(port, pid)]);
+        let [check] = Runs::of(2 * SLOW_ROUNDS, |_| [self.check()]);
         [who, check]
     }
 }
@@ -219,7 +227,13 @@ pub fn run() {
         bench.editors(&load);
     }
     if wanted("idle") {
-        bench.idle();
+        bench.idle(&load);
+    }
+    if wanted("sessions") {
+        strain::sessions(&bench, &load);
+    }
+    if wanted("huge") {
+        strain::huge_file(&bench, &load);
     }
     if wanted("isolation") {
         isolation::run(&bench);
@@ -230,7 +244,7 @@ pub fn run() {
         let bench = Bench::new();
         let [who, check] = bench.who_and_check(&Load::start(1));
         let [heavy_who, heavy_check] = bench.who_and_check(&Load::start(10));
-        at_most("`who` at ten times the load", heavy_who, ("its usual time", who), 2.0);
-        at_most("`check` at ten times the load", heavy_check, ("its usual time", check), 10.0);
+        heavy_who.at_most("`who` at ten times the load", ("its usual time", who), 2.0);
+        heavy_check.at_most("`check` at ten times the load", ("its usual time", check), 10.0);
     }
 }

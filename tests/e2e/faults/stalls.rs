@@ -70,7 +70,10 @@ fn a_named_pipe_among_a_repositorys_files_hangs_no_command() {
 #[test]
 fn a_named_pipe_among_berths_own_files_hangs_nothing_and_loses_nothing() {
     let machine = Machine::new();
-    let (human, shop) = (machine.human().with("DOCKER_HOST", ""), machine.project("shop"));
+    let human = machine.human().with("DOCKER_HOST", "").with("DOCKER_CONTEXT", "colima");
+    let shop = machine.project("shop");
+    // Docker keeps a context's file under the SHA-256 of its name.
+    let context = "f24fd3749c1368328e2b149bec149cb6795619f244c5b584e844961215dadd16/meta.json";
     let port = human.berth(&shop, "claim --role web").port();
     let names = [
         "slots.json",
@@ -82,7 +85,7 @@ fn a_named_pipe_among_berths_own_files_hangs_nothing_and_loses_nothing() {
         "berthd.log",
         "store/conf",
     ];
-    let others = [machine.policy(), machine.home.join(".docker/config.json")];
+    let others = [machine.policy(), machine.home.join(".docker/contexts/meta").join(context)];
     for file in names.map(|name| machine.state().join(name)).into_iter().chain(others) {
         human.berth(&shop, "daemon stop").ok();
         with_pipe(&file, || {

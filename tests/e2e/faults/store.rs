@@ -187,6 +187,33 @@ fn memory_and_disk_stay_bounded_over_many_claims() {
     assert!(history.map(|file| file.metadata().unwrap().len()).sum::<u64>() < 5 << 20);
 }
 
+/// The client gives up after ten seconds, which comparing each session with every other takes.
+#[test]
+fn a_day_of_twenty_thousand_sessions_leaves_a_short_report() {
+    let machine = Machine::new();
+    let (human, agent, home) = (machine.human(), machine.agent("live"), &machine.home);
+    let port = machine.agent("7").berth(home, "claim --dynamic 1").port();
+    agent.http(home, "POST /v1/session-start", &Value::Null);
+    let now = human.berth(home, "check").json()["generatedAt"].take();
+    human.berth(home, "daemon stop").ok();
+    let head = read(machine.state().join("store.head"));
+    let commit: u64 = head.split_whitespace().last().unwrap().parse().unwrap();
+    let line = |index: u32| {
+        let (id, started) = (format!("old-{index}"), json!({"boot": 2, "millis": index}));
+        let process = json!({"pid": 5_000_000 + index, "started": started});
+        let session = json!({"id": id, "tool": "codex", "group": id, "process": process, "seen": now, "ended": false});
+        format!("{}\n", json!([commit, session]))
+    };
+    write(machine.state().join("sessions.jsonl"), (0..20_000).map(line).collect::<String>());
+
+    let report = human.berth(home, "check").json();
+    let sessions = report["sessions"].as_array().unwrap().iter();
+    let ours = sessions
+        .filter(|it| it["listening"] == json!([]))
+        .map(|it| json!([it["id"], it["leases"]]));
+    assert_eq!(ours.collect::<Vec<_>>(), [json!(["7", [port]]), json!(["live", []])]);
+}
+
 /// Each `tests/fixtures/format-N` is a state directory that a release left behind, with
 /// its policy and the answers that it gave. Never change one: add another.
 #[test]
