@@ -75,6 +75,11 @@ pub trait Probe {
     fn presence(&self, site: &Site) -> Presence;
     /// The ports that processes in this checkout may listen on. It costs less than a survey.
     fn bound_from(&self, site: &Site) -> BTreeSet<Port>;
+    /// Like [`Probe::bound_from`]. It may leave out a process whose lineage is not `wanted`.
+    fn bound_from_if(&self, site: &Site, _wanted: &dyn Fn(&Lineage) -> bool) -> BTreeSet<Port> {
+        self.bound_from(site)
+    }
+
     /// Where a process runs.
     fn place(&self, process: ProcessId) -> Place;
     /// A process and its ancestors as they are now. It is empty if the process has gone.

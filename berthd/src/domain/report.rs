@@ -8,7 +8,7 @@ use berth_proto::records::{Containers, Kind, PortRecord, Report, State, Summary}
 use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result, wire};
 
-use super::facts::{Listener, is_from};
+use super::facts::{Lineage, Listener, is_from};
 use super::identity::Caller;
 use super::world::World;
 
@@ -121,7 +121,12 @@ impl World<'_> {
         let is_left_here = |it: &Listener| {
             is_from(it, Some(&seat.site.id)) == Some(true) && self.is_left_behind(it)
         };
-        let mut left = self.probe.bound_from(&seat.site);
+        // Every session's start asks this, so the servers of people and live agents are not read.
+        let may_be_left = |lineage: &Lineage| match lineage.agent(self.registry) {
+            Some(agent) => self.process_lives(&agent) != Some(true),
+            None => lineage.0.first().is_none_or(|process| process.markers.is_none()),
+        };
+        let mut left = self.probe.bound_from_if(&seat.site, &may_be_left);
         left.retain(|port| self.probe.listeners(*port).iter().any(is_left_here));
         self.probe
             .bound_among(&roles)

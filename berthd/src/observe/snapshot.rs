@@ -342,10 +342,16 @@ impl Probe for Snapshot<'_> {
     }
 
     fn bound_from(&self, site: &Site) -> BTreeSet<Port> {
+        self.bound_from_if(site, &|_| true)
+    }
+
+    fn bound_from_if(&self, site: &Site, wanted: &dyn Fn(&Lineage) -> bool) -> BTreeSet<Port> {
         let may_be_here = |socket: &&Socket| match self.scanner.sighting(socket.id) {
             Some(sighting) => sighting.is_some_and(|it| {
                 let seen_in = it.last_checkout.lock().unwrap_or_else(PoisonError::into_inner);
-                seen_in.as_ref().is_none_or(|root| root.as_deref() == Some(&*site.root))
+                seen_in
+                    .as_ref()
+                    .is_none_or(|root| root.as_deref() == Some(&*site.root) && wanted(&it.lineage))
             }),
             None => true,
         };
