@@ -26,6 +26,7 @@ export interface PortRecord {
   port: number;
   state: State;
   attention: boolean;
+  leftBehind: boolean;
   project: string | null;
   worktree: number | null;
   checkout: string | null;

@@ -88,12 +88,12 @@ export function processName(holder) {
 }
 
 /**
- * Who started the listener or, failing that, holds the lease.
+ * Whose the listener is or, where none runs, the lease. A lessee need not own what listens.
  * @param {PortRecord} record
  * @returns {{ tool: string, session: string | null } | null}
  */
 export function ownerOf({ live, lease }) {
-  if (live?.tool) return { tool: live.tool, session: live.sessionId };
+  if (live) return live.tool ? { tool: live.tool, session: live.sessionId } : null;
   return lease && { tool: lease.owner.tool, session: lease.owner.session_id };
 }
 
@@ -118,6 +118,7 @@ export function complaint(record, model) {
   if (others.length > 0) return `Shared by ${names}`;
   const from = live.cwd ? ` from ${abbreviate(live.cwd, model)}` : "";
   if (state === "conflict" || state === "squatter") return `Taken by ${names}${from}`;
+  if (record.leftBehind && state !== "orphan") return `Left behind by its agent (${names})`;
   return `${MEANINGS[state]} (${names})`;
 }
 
