@@ -28,6 +28,7 @@ fn every_command_answers_and_says_that_containers_are_unknown() {
     };
     let is_known = || human.who(&main, web)["live"]["container"] == "store-web-1";
     compose(&human, &main, "up -d web");
+    assert!(is_known());
 
     docker.signal(Signal::SIGSTOP);
     all_answer();

@@ -46,7 +46,8 @@ fn odd_text_reaches_neither_a_shell_nor_a_terminal() {
         // With colour forced, only berth's own escape codes may appear.
         let shown = human.berth(&shop, line).env_remove("NO_COLOR").env("CLICOLOR_FORCE", 1).run();
         let shown = shown.stdout + &shown.stderr;
-        assert_contains(&shown, r"\n$(");
+        // A table may leave out the middle of a long cell.
+        assert_contains(&shown, if line == "project list" { r"\u{1b}" } else { r"\n$(" });
         assert!(
             !shown.contains("\x1b[2J") && !shown.contains("pwned`\x1b[31m"),
             "{line}: {shown:?}"
