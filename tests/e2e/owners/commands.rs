@@ -28,7 +28,8 @@ fn free_names_the_watcher_that_it_leaves_and_tree_stops_it_too() {
 
     let warning = free("").run().expect(0).stderr;
     assert_contains(&warning, "the rest of its command still runs");
-    person.sh(&shop, warning.split('`').nth(1).unwrap()).ok();
+    // `kill` fails if a parent has already taken a later pid with it.
+    person.sh(&shop, warning.split('`').nth(1).unwrap()).run();
     let pids = |command: &Value| {
         Vec::from_iter(command["signalled"].as_array().unwrap().iter().map(|it| it["pid"].clone()))
     };

@@ -127,6 +127,9 @@ fn variables_are_the_directory_s(shell: &str, tool: &str) {
             visit("."),
             ("exit".into(), "first"),
             visit("."),
+            // A nested shell has a process group of its own, and would outlive the test.
+            ("exit".into(), "shop"),
+            ("exit".into(), "first"),
         ];
         scene.walk(&machine.home.join("first"), &from_inside);
     }
