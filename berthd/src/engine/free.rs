@@ -34,8 +34,14 @@ pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
         Ok((listeners, commands))
     })?;
     let protocol = listeners.first().map_or(Protocol::Tcp, |it| it.protocol);
-    let holders =
-        || call.engine.scanner.all_holders(port, protocol).cannot("list this machine's sockets");
+    let holders = || -> Result<Vec<Process>> {
+        let all = call.engine.scanner.all_holders(port, protocol);
+        Ok(all
+            .cannot("list this machine's sockets")?
+            .into_iter()
+            .map(|it| titled(call, it))
+            .collect())
+    };
     let targets = holders()?;
     let mut signalled = Vec::new();
     if !targets.is_empty() {
@@ -76,7 +82,7 @@ pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
         let pids: Vec<String> = rest.iter().map(|it| it.id.pid.to_string()).collect();
         call.warn(format!(
             "the rest of its command still runs, and may start it again: {}. `kill {}` stops \
-             that, and --tree would have",
+             those. With --tree, `free` stops the whole command at once",
             names(&rest),
             pids.join(" ")
         ));
@@ -177,11 +183,13 @@ fn respawned(listener: &Listener, holder: &str) -> String {
 fn running<'a>(call: &Call, processes: impl IntoIterator<Item = &'a Ancestor>) -> Vec<Process> {
     let host = &call.engine.scanner.host;
     let again = |known: &Ancestor| host.process(known.id.pid).filter(|now| now.id == known.id);
-    let titled = |it: Process| Process {
-        name: berth_tools::process_name(&it.name, &host.arguments(it.id.pid)),
-        ..it
-    };
-    processes.into_iter().filter_map(again).map(titled).collect()
+    processes.into_iter().filter_map(again).map(|it| titled(call, it)).collect()
+}
+
+/// The process under the name that people know it by.
+fn titled(call: &Call, process: Process) -> Process {
+    let arguments = call.engine.scanner.host.arguments(process.id.pid);
+    Process { name: berth_tools::process_name(&process.name, &arguments), ..process }
 }
 
 fn names(processes: &[Process]) -> String {

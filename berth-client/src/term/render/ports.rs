@@ -58,11 +58,11 @@ pub fn full_detail(full: &PortDetail) -> String {
     if let Some(command) = &full.command {
         let (pids, cost) = (list(&command.pids), left_behind::cost(full));
         let stop = if full.mine {
-            format!("; `{}` stops all of it", command.kill())
+            format!("stops with `{}`", command.kill())
         } else {
-            format!(": pids {pids}")
+            format!("has the pids {pids}")
         };
-        record.evidence.push(format!("its command is {cost}{stop}"));
+        record.evidence.push(format!("its whole command ({cost}) {stop}"));
     }
     detail(&record)
 }
