@@ -47,7 +47,7 @@ fn odd_text_reaches_neither_a_shell_nor_a_terminal() {
         let shown = human.berth(&shop, line).env_remove("NO_COLOR").env("CLICOLOR_FORCE", 1).run();
         let shown = shown.stdout + &shown.stderr;
         // A table may leave out the middle of a long cell.
-        assert_contains(&shown, if line == "project list" { r"\u{1b}" } else { r"\n$(" });
+        assert_contains(&shown, if line.ends_with(" list") { r"\u{1b}" } else { r"\n$(" });
         assert!(
             !shown.contains("\x1b[2J") && !shown.contains("pwned`\x1b[31m"),
             "{line}: {shown:?}"
