@@ -10,12 +10,14 @@ pub type ItemPath = Vec<String>;
 /// Each module of a program, with the paths that it names. The root module's path is empty.
 pub type Imports = BTreeMap<ItemPath, Vec<ItemPath>>;
 
-/// Reads every module that `main.rs` leads to. `read` gives the text of a file under `src`.
+/// Reads every module that `lib.rs`, or else `main.rs`, leads to. `read` gives the text of a file
+/// under `src`.
 pub fn of_program(read: impl Fn(&str) -> Option<String>) -> Imports {
     let mut imports = Imports::new();
     let mut unread = vec![ItemPath::new()];
+    let root = if read("lib.rs").is_some() { "lib" } else { "main" };
     while let Some(module) = unread.pop() {
-        let stem = if module.is_empty() { "main".into() } else { module.join("/") };
+        let stem = if module.is_empty() { root.into() } else { module.join("/") };
         let text = read(&format!("{stem}.rs")).or_else(|| read(&format!("{stem}/mod.rs")));
         let code = without_tests(&text.unwrap_or_else(|| panic!("{stem} has no file")));
         let tokens = tokens(&code);
