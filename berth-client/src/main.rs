@@ -23,6 +23,7 @@ use berth_proto::error::Cannot;
 use crate::commands::cli::Cli;
 use crate::commands::{Command, rail};
 use crate::context::Context;
+use crate::daemon::links;
 use crate::term::output::Output;
 
 fn main() -> ExitCode {
@@ -47,6 +48,7 @@ fn run(cli: Cli, out: Output) -> Result<ExitCode> {
     let runtime = runtime.cannot("start the async runtime")?;
     let exit = runtime.block_on(async {
         let cx = Context::reaching(cli.options.cwd.as_deref(), cli.command.target(), out).await?;
+        links::mend(&cx.paths);
         if cli.command.reads_checkout() {
             cx.reach().await?;
         }

@@ -4,16 +4,12 @@ use std::env::{split_paths, var_os};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// Every program called `name`, starting with the one that a shell would run.
-pub fn all(name: &str) -> Vec<PathBuf> {
-    let directories = var_os("PATH").unwrap_or_default();
-    split_paths(&directories).map(|it| it.join(name)).filter(|it| is_executable(it)).collect()
-}
-
+/// The program called `name` that a shell would run.
 pub fn find(name: &str) -> Option<PathBuf> {
-    all(name).into_iter().next()
+    let directories = var_os("PATH").unwrap_or_default();
+    split_paths(&directories).map(|it| it.join(name)).find(|it| is_executable(it))
 }
 
-fn is_executable(file: &Path) -> bool {
+pub fn is_executable(file: &Path) -> bool {
     file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use crate::limits::FILE_BYTES;
@@ -130,6 +130,15 @@ pub fn replace(path: &Path, contents: &[u8], mode_if_new: u32) -> io::Result<()>
     or_plain_sync(draft.as_file().sync_all(), draft.as_file())?;
     draft.persist(&target)?;
     sync_directory(directory)
+}
+
+/// Makes `link` a symlink to `target` in one step, so that nobody finds it missing. It is not
+/// synced to the disk, and any directory that is made for it is private.
+pub fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
+    let directory = link.parent().unwrap_or(link);
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    let point = |draft: &Path| std::os::unix::fs::symlink(target, draft);
+    Ok(tempfile::Builder::new().prefix(".berth-").make_in(directory, point)?.persist(link)?)
 }
 
 /// Waits until a directory's list of files is on the disk.

@@ -67,6 +67,11 @@ impl Paths {
         self.state.join("berthd.lock")
     }
 
+    /// The link to the installed `berth` or `berthd`, which the client keeps current.
+    pub fn link(&self, program: &str) -> PathBuf {
+        self.state.join("bin").join(program)
+    }
+
     pub fn create_state_dir(&self) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.state)
     }

@@ -171,4 +171,11 @@ fn a_newer_client_replaces_an_older_daemon_and_never_the_reverse() {
     let released = agent.command(home, &older).args("release --all").json();
     assert_eq!(released["released"].as_array().unwrap().len(), 9);
     assert_eq!(running(), upgraded);
+
+    // The links by which hooks and the service find the programs have moved on, and stay.
+    agent.command(home, &older).args("shell-init bash").ok();
+    for name in ["berth", "berthd"] {
+        let linked = fs::read_link(machine.state().join("bin").join(name)).unwrap();
+        assert_eq!(linked, bin_dir().join(name).canonicalize().unwrap());
+    }
 }

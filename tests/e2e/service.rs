@@ -1,7 +1,6 @@
 //! The daemon as a service of systemd or launchd.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 
@@ -166,38 +165,40 @@ fn an_agent_may_look_but_not_install() {
     assert!(!home.join("calls").exists());
 }
 
-/// Installs from links in `links`, as a package manager makes, with this state directory.
-fn install_from(machine: &Machine, links: &str, state: &str, manager: &str) -> (PathBuf, PathBuf) {
+/// Installs with this state directory, and returns the link that the service runs, and the
+/// directory.
+fn install_with(machine: &Machine, state: &str, manager: &str) -> (PathBuf, PathBuf) {
     stand_in(machine, "");
-    let (links, state) = (machine.home.join(links), machine.home.join(state));
-    fs::create_dir(&links).unwrap();
-    symlink(bin_dir().join("berthd"), links.join("berthd")).unwrap();
-    let path = format!("{}:{}", machine.environment()["PATH"], links.display());
-    let human = machine.human().with("PATH", path).with("BERTH_STATE_DIR", state.display());
+    let state = machine.home.join(state);
+    let human = machine.human().with("BERTH_STATE_DIR", state.display());
     let status = install(&human, &machine.home, manager);
     human.berth(&machine.home, "daemon stop").ok();
     assert_eq!(status["servesThisState"], true);
-    (links.join("berthd"), state)
+    (state.join("bin/berthd"), state)
 }
 
 #[test]
 fn the_unit_names_the_link_that_an_upgrade_keeps_and_copes_with_a_long_state_path() {
     let machine = Machine::new();
-    let (berthd, _) = install_from(&machine, "bin", &"deep/".repeat(25), "systemd");
+    let (berthd, _) = install_with(&machine, &["deep"; 25].join("/"), "systemd");
     let unit = read(machine.home.join(UNIT));
     assert_contains(&unit, format!("ExecStart=\"{}\"\n", berthd.display()));
+    assert_eq!(fs::read_link(berthd).unwrap(), bin_dir().join("berthd").canonicalize().unwrap());
     assert!(!unit.contains("berthd.socket") && !machine.home.join(SOCKET_UNIT).exists());
 }
 
 #[test]
 fn doctor_notices_that_the_services_program_is_gone() {
-    for (manager, ..) in MANAGERS {
+    for (manager, file, _) in MANAGERS {
         let machine = Machine::new();
-        let (berthd, _) = install_from(&machine, "<it's> 5% & $x", ".local/state/berth", manager);
-        let doctor = || machine.human().berth(&machine.home, "doctor").ok();
-        assert_contains(doctor(), format!("{manager} runs ~/<it's> 5% & $x/berthd"));
-        fs::remove_file(berthd).unwrap();
+        let (_, state) = install_with(&machine, "<it's> 5% & $x", manager);
+        let human = machine.human().with("BERTH_STATE_DIR", state.display());
+        let doctor = || human.berth(&machine.home, "doctor").ok();
+        assert_contains(doctor(), format!("{manager} runs ~/<it's> 5% & $x/bin/berthd"));
+        let file = machine.home.join(file);
+        write(&file, read(&file).replace("/bin/berthd", "/gone/berthd"));
         assert_contains(doctor(), "its program does not run");
+        human.berth(&machine.home, "daemon stop").ok();
     }
 }
 
@@ -235,7 +236,7 @@ fn systemd_accepts_the_shipped_and_the_installed_units() {
     verify(&Machine::new(), &workspace().join("systemd"));
     for odd in ["é 100%h", r#"it's "$x" \n"#] {
         let machine = Machine::new();
-        install_from(&machine, odd, &format!("{odd}/state"), "systemd");
+        install_with(&machine, &format!("{odd}/state"), "systemd");
         verify(&machine, machine.home.join(UNIT).parent().unwrap());
     }
 }
@@ -264,7 +265,7 @@ fn the_first_request_activates_the_daemon_and_is_answered() {
 #[ignore = "needs python3"]
 fn the_plist_parses_with_the_keys_that_launchd_documents() {
     let machine = Machine::new();
-    let (berthd, state) = install_from(&machine, "<a> & 'b'", "é \"&amp;\"", "launchd");
+    let (berthd, state) = install_with(&machine, "<a> & 'b' é \"&amp;\"", "launchd");
     let parse = |file: PathBuf| {
         let script =
             "import json, plistlib, sys; print(json.dumps(plistlib.load(open(sys.argv[1], 'rb'))))";

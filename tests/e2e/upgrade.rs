@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_tests::{Actor, Machine, assert_contains, read, workspace};
+use berth_tests::{Actor, Machine, assert_contains, bin_dir, eventually, read, workspace};
 use serde_json::{Value, json};
 
 use crate::mcp::Bridge;
@@ -39,6 +39,8 @@ fn a_home_of_the_first_release_opens_whole_and_its_client_is_still_served() {
     old(&agent, &shop, "claim --dynamic 2");
     machine.git(&shop, "worktree remove ../gone");
     agent.command(&shop, released().join("berth")).arg("tidy").fails(1);
+    let web = machine.port(1, 1, 0);
+    let _survivor = agent.serve(&trees[0], web);
     let questions = ["ls --all", "worktrees list", "project list", "audit", "env"];
     let answers = || questions.map(|line| old(&human, &trees[0], line));
     let (before, policy) = (answers(), read(machine.policy()));
@@ -47,8 +49,11 @@ fn a_home_of_the_first_release_opens_whole_and_its_client_is_still_served() {
         6
     );
 
-    let restarted = machine.human().berth(&shop, "daemon restart").run().expect(0);
-    assert_eq!(restarted.stderr, "");
+    // The release's daemon is still running, and any command of today's replaces it.
+    let running = || human.http(&shop, "GET /v1/hello", &Value::Null).json()["version"].clone();
+    assert_eq!(running(), "0.1.0");
+    let first = machine.human().berth(&shop, "project list").run().expect(0);
+    assert_eq!((first.stderr.as_str(), running()), ("", json!(berth_proto::wire::version())));
     let daemon = machine.daemon_pid();
     // Other tests' servers come and go in the list, evidence may be worded anew, and variables
     // may be added.
@@ -60,6 +65,7 @@ fn a_home_of_the_first_release_opens_whole_and_its_client_is_still_served() {
     };
     assert_eq!(stored(answers()), stored(before));
     assert_eq!(read(machine.policy()), policy);
+    assert_eq!(agent.who(&trees[0], web)["mine"], true);
 
     let api = old(&agent, &trees[0], "claim --role api")["claimed"][0]["port"].clone();
     let _server = agent.serve(&trees[0], machine.port(1, 1, 1));
@@ -85,4 +91,27 @@ fn a_home_of_the_first_release_opens_whole_and_its_client_is_still_served() {
     }
     assert_eq!(human.who(&shop, machine.port(1, 1, 2))["state"], "free");
     assert_eq!(machine.daemon_pid(), daemon);
+}
+
+#[test]
+#[ignore = "needs the first release, which .ci/programs/release builds"]
+fn a_shell_and_a_hook_of_the_first_release_go_on_working_after_the_programs_are_replaced() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.repo("shop"));
+    let put = |from: &Path| format!("install {from:?}/berth {from:?}/berthd {:?}", machine.bin());
+    human.sh(&shop, &format!("{} && berth project add", put(&released()))).ok();
+
+    let script = format!(
+        "eval \"$(berth shell-init bash)\"; cd shop; echo $PORT
+         {}; berth check >/dev/null
+         cd ~; echo ${{PORT-none}}; cd shop; echo $PORT",
+        put(bin_dir())
+    );
+    let shell = human.command(&machine.home, "bash").arg("-c").arg(script).run().expect(0);
+    let web = machine.port(1, 0, 0);
+    assert_eq!((shell.stdout, shell.stderr), (format!("{web}\nnone\n{web}\n"), String::new()));
+    // The hook gives up on a slow machine, and says nothing.
+    let agent = machine.agent("a");
+    let hook = || agent.sh(&shop, "berth context 2>/dev/null || true").stdin("{}").ok();
+    eventually("a briefing", || hook().contains(&web.to_string()));
 }

@@ -128,13 +128,13 @@ pub fn resident_bytes(pid: impl ToString) -> u64 {
     String::from_utf8(ps.unwrap().stdout).unwrap().trim().parse::<u64>().unwrap() * 1024
 }
 
-/// Every file under a directory.
+/// Every file under a directory, without the symlinks.
 pub fn files_under(directory: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(directory).into_iter().flatten().map(|it| it.unwrap().path());
     let mut files: Vec<_> = entries
         .flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] })
         .collect();
-    files.retain(|path| path.is_file());
+    files.retain(|path| path.is_file() && !path.is_symlink());
     files.sort();
     files
 }

@@ -1,8 +1,8 @@
 use std::process::ExitCode;
 
+use berth_proto::Result;
 use berth_proto::rail::Tier;
 use berth_proto::text::list;
-use berth_proto::{Result, wire};
 use serde::Serialize;
 use serde_json::json;
 
@@ -12,7 +12,6 @@ use crate::daemon::install;
 use crate::daemon::lifecycle;
 use crate::daemon::service::definition::Definition;
 use crate::daemon::service::{Manager, UserService};
-use crate::term::output;
 use crate::term::render::style::{DIM, PLAIN, paint};
 use crate::term::render::table::{Table, cell, plain};
 
@@ -72,12 +71,6 @@ impl Command for Args {
             Action::Install { manager } => {
                 let service = UserService::new(manager.unwrap_or(Manager::NATIVE), &cx.paths)?;
                 let definition = Definition::from_env(&cx.paths)?;
-                if definition.program.contains(wire::version()) {
-                    output::warn(&format!(
-                        "an upgrade may remove {}; run `berth service install` again after one",
-                        definition.program
-                    ));
-                }
                 install::install(&service, definition, &cx.daemon).await?;
                 status(cx)
             }

@@ -10,12 +10,12 @@ use berth_proto::records::Variables;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::daemon::links;
 use crate::launch::compose::shims;
 use crate::launch::preloads;
 use crate::launch::run::{compose, inherited};
 use crate::launch::shell_init::transition::{self, Changes, Step};
 use crate::launch::shell_init::{Shell, stamp};
-use crate::programs;
 use crate::term::output;
 
 /// The longest that a prompt waits for the daemon, which may have to start.
@@ -60,17 +60,15 @@ impl Command for Args {
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let code = match self.changes() {
             Some(changes) => transition(self.shell, changes, cx).await,
-            None => self.shell.hook(&program(), &stamp::path(&cx.paths).to_string_lossy()),
+            None => {
+                links::renew(&cx.paths);
+                let (berth, stamp) = (cx.paths.link("berth"), stamp::path(&cx.paths));
+                self.shell.hook(&berth.to_string_lossy(), &stamp.to_string_lossy())
+            }
         };
         output::raw(code)?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// How the hook calls berth. The bare name survives an upgrade, so it is used if `PATH` has it.
-fn program() -> String {
-    let own = env::current_exe().ok().filter(|_| programs::find("berth").is_none());
-    own.map_or("berth".into(), |own| own.to_string_lossy().into())
 }
 
 /// The code for a change of checkout. It removes the last checkout's variables even if the daemon
@@ -96,7 +94,7 @@ async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
         Some(value) => Step::Export(name, value),
         None => Step::Unset(name),
     }));
-    let lines = steps.iter().map(|step| shell.line(step)).chain([shell.lift_and_lower(&wanted)]);
+    let lines = steps.iter().map(|step| shell.line(step)).chain([shell.functions(&wanted)]);
     lines.chain(plain.map(|plain| shell.plain_directories(&plain))).chain(warning).collect()
 }
 

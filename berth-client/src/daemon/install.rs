@@ -7,7 +7,7 @@ use berth_proto::{Error, Result, files};
 
 use super::service::definition::Definition;
 use super::service::{ManagerTask, UserService};
-use super::{Daemon, lifecycle};
+use super::{Daemon, lifecycle, links};
 use crate::term::output;
 
 const UNCHANGED: &str =
@@ -38,6 +38,7 @@ pub async fn install(
     let was_loaded = !before.is_empty() && service.is_loaded();
 
     let _turn = lifecycle::take_turn(&daemon.paths).await?;
+    links::point_to_own_daemon(&daemon.paths)?;
     let inherit = daemon.stop().await?.map(|stopping| stopping.inherit).unwrap_or_default();
     let loaded = definition.inherit(&inherit).and_then(|()| {
         if was_loaded {

@@ -12,7 +12,7 @@ use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};
 
 use super::service::{Manager, ManagerTask, UserService};
-use super::{berthd, caller};
+use super::{berthd, caller, links};
 use crate::term::output;
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -47,6 +47,7 @@ pub async fn start(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> R
     if settles_as_running(paths).await? {
         return Ok(());
     }
+    links::renew(paths);
     let Some(service) = UserService::serving(paths) else {
         return spawn(paths, evidence, inherit).await;
     };
@@ -90,7 +91,7 @@ async fn await_service(service: &UserService, paths: &Paths) -> Result<()> {
 
 /// Starts the daemon directly, without systemd or launchd. The caller holds the [`Turn`].
 async fn spawn(paths: &Paths, evidence: &Evidence, inherit: &Variables) -> Result<()> {
-    let mut command = Command::new(berthd::path());
+    let mut command = Command::new(berthd::path()?);
     command.arg("--detach").envs(inherit).stdin(Stdio::null());
     let output = tokio::task::spawn_blocking(move || command.output()).await;
     let output = output.cannot("wait for berthd")?.map_err(berthd::cannot_run)?;
@@ -156,7 +157,7 @@ pub fn living_daemon(paths: &Paths) -> Option<u32> {
 pub fn installed_version(paths: &Paths) -> Option<String> {
     let service = UserService::serving(paths);
     let lasting = service.and_then(|service| service.program()).filter(|path| path.is_file());
-    berthd::version_of(&lasting.unwrap_or_else(berthd::path))
+    berthd::version_of(&lasting.or_else(|| berthd::path().ok())?)
 }
 
 /// Whether this process is inside an agent's sandbox, with namespaces of its own.

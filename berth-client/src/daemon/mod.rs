@@ -5,6 +5,7 @@ pub mod caller;
 pub mod events;
 pub mod install;
 pub mod lifecycle;
+pub mod links;
 pub mod reach;
 pub mod service;
 mod transport;
@@ -195,11 +196,13 @@ impl Daemon {
 
     /// Replaces a daemon that is older than this client, if a newer `berthd` is installed.
     async fn replace(&self, running: &str) -> Result<()> {
+        links::renew(&self.paths);
         if !lifecycle::installed_version(&self.paths).is_some_and(|it| wire::is_newer(&it, running))
         {
             self.warn(&format!(
-                "berthd {running} is older than berth {}; install both from one release",
-                wire::version()
+                "berthd {running} is older than berth {}. {}",
+                wire::version(),
+                berthd::REINSTALL
             ));
             return Ok(());
         }
@@ -248,7 +251,7 @@ impl Daemon {
         warnings.iter().for_each(|warning| self.warn(warning));
         let reply = serde_json::from_slice(&reply?).map_err(|cause| {
             Error::failed(format!("cannot read the answer of berthd {version}: {cause}"))
-                .hint("Install berth and berthd from one release, then `berth daemon restart`.")
+                .hint(berthd::REINSTALL)
         })?;
         Ok((reply, warnings))
     }

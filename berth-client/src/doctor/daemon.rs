@@ -11,14 +11,13 @@ use berth_proto::{Port, Result, files, wire};
 
 use super::finding::{Check, Finding};
 use crate::context::Context;
-use crate::daemon::berthd;
+use crate::daemon::berthd::{self, REINSTALL};
 use crate::daemon::service::UserService;
 
 const DAEMON: Check = Check("daemon");
 const VERSIONS: Check = Check("versions");
 const SERVICE: Check = Check("service");
 const CONTAINERS: Check = Check("containers");
-const ONE_RELEASE: &str = "Install berth and berthd from one release, then `berth daemon restart`.";
 
 pub fn state(status: &Result<DaemonStatus>) -> Finding {
     match status {
@@ -46,12 +45,12 @@ pub fn versions(
     let installed = match installed {
         Ok(diagnosis) => &diagnosis.version,
         Err(error) => {
-            return VERSIONS.warn(&error.message, error.hint.as_deref().unwrap_or(ONE_RELEASE));
+            return VERSIONS.warn(&error.message, error.hint.as_deref().unwrap_or(REINSTALL));
         }
     };
     match running.map(|status| &status.version) {
         _ if installed != client => {
-            VERSIONS.warn(format!("berth is {client}, but berthd is {installed}"), ONE_RELEASE)
+            VERSIONS.warn(format!("berth is {client}, but berthd is {installed}"), REINSTALL)
         }
         Some(running) if running != client => VERSIONS.warn(
             format!("berth is {client}, but the running daemon is {running}"),

@@ -56,5 +56,5 @@ pub async fn examine(cx: &Context) -> Checkup {
 fn diagnose() -> Result<Diagnosis> {
     serde_json::from_slice(&berthd::ask("--diagnose")?)
         .cannot("read berthd's diagnosis")
-        .map_err(|error| error.hint("Install berth and berthd from one release."))
+        .map_err(|error| error.hint(berthd::REINSTALL))
 }

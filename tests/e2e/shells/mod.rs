@@ -64,7 +64,9 @@ fn ports_follow_cd(shell: &str) {
 
     let calls = machine.scratch("log");
     let berth = bin_dir().join("berth");
-    machine.install("berth", &format!("echo >> {calls:?}; exec {berth:?} \"$@\""));
+    machine.install("counting", &format!("echo >> {calls:?}; exec {berth:?} \"$@\""));
+    let link = machine.state().join("bin/berth");
+    berth_proto::files::replace_link(&link, &machine.bin().join("counting")).unwrap();
     let lines = format!("cd shop; rm {calls:?}; cd src; cd deep; cd ~/link; cd ~/shop; cd ~; cd /");
     session(&machine, shell, &lines);
     assert_eq!(read(calls), "\n");

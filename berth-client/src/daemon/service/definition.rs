@@ -9,9 +9,6 @@ use berth_proto::text::excerpt;
 use berth_proto::wire::ACTOR_LISTS;
 use berth_proto::{Error, Result};
 
-use crate::daemon::berthd;
-use crate::programs;
-
 pub const STATE_DIR: &str = "BERTH_STATE_DIR";
 pub const POLICY: &str = "BERTH_POLICY";
 /// The variables that are copied into the service's files, because a service manager starts the
@@ -34,7 +31,7 @@ impl Definition {
         let carried = carried.filter_map(|name| Some((name, std::env::var_os(name)?)));
         let variables = locations.into_iter().chain(carried);
         Ok(Self {
-            program: text("the path of berthd", lasting_berthd()?.into())?,
+            program: text(STATE_DIR, paths.link("berthd").into())?,
             socket: text(STATE_DIR, paths.socket().into())?,
             variables: variables
                 .map(|(name, value)| Ok((name.into(), text(name, value)?)))
@@ -65,21 +62,4 @@ fn text(what: &str, value: OsString) -> Result<String> {
         ))
         .hint("Change it, or go without a service: any command starts the daemon.")),
     }
-}
-
-/// A path to `berthd` that will still work after an upgrade. Package managers install into a
-/// versioned directory and link to it from one that stays, so such a link is preferred.
-pub fn lasting_berthd() -> Result<PathBuf> {
-    let invoked = std::env::args_os().next().map(PathBuf::from);
-    let invoked = invoked.filter(|path| path.components().count() > 1);
-    let invoked = invoked.and_then(|path| std::path::absolute(path.with_file_name("berthd")).ok());
-    let on_path = programs::all("berthd").into_iter().filter(|path| path.is_absolute());
-    let candidates: Vec<PathBuf> = on_path.chain(invoked.filter(|path| path.is_file())).collect();
-    let beside = Some(berthd::path()).filter(|path| path.is_absolute());
-    let real = beside.or_else(|| candidates.first().cloned()).and_then(|it| it.canonicalize().ok());
-    let real = real.ok_or_else(|| {
-        Error::not_found("cannot find berthd").hint("Install berthd beside berth, or on PATH.")
-    })?;
-    let is_link = |path: &Path| path != real && path.canonicalize().is_ok_and(|it| it == real);
-    Ok(candidates.into_iter().find(|path| is_link(path)).unwrap_or(real))
 }

@@ -3,6 +3,7 @@
 mod advice;
 pub mod call;
 pub mod in_checkout;
+mod installed;
 mod naming;
 mod overriding;
 mod plain;

@@ -4,7 +4,7 @@
 //! version of the files. Exported to a whole shell, they would send a `down -v` after `cd` to the
 //! wrong stack. So a shim sets them for each Compose command as it starts.
 
-use std::env::{current_exe, var};
+use std::env::{split_paths, var};
 use std::fs;
 
 use berth_proto::error::Cannot;
@@ -12,7 +12,7 @@ use berth_proto::paths::Paths;
 use berth_proto::text::shell_word;
 use berth_proto::{Result, files};
 
-use crate::programs;
+use super::installed;
 use crate::term::output;
 
 pub const PATH: &str = "PATH";
@@ -23,9 +23,10 @@ const PROGRAMS: [&str; 5] = ["docker", "docker-compose", "nerdctl", "podman", "p
 /// Writes a shim for each of the programs that is installed, and returns their directory. A failure
 /// is a warning, because the command or the shell must go on.
 pub fn install(paths: &Paths) -> Option<String> {
-    let is_installed =
-        |name: &&str| programs::all(name).iter().any(|it| !is_ours(&it.to_string_lossy()));
-    let installed: Vec<&str> = PROGRAMS.into_iter().filter(is_installed).collect();
+    let path = std::env::var_os(PATH).unwrap_or_default();
+    let directories = split_paths(&path).filter(|it| !is_ours(&it.to_string_lossy()));
+    let notes = paths.state.join(MARK).join(".found");
+    let installed = installed::among(&PROGRAMS, &directories.collect::<Vec<_>>(), &notes);
     if installed.is_empty() {
         return None;
     }
@@ -41,7 +42,7 @@ fn write(paths: &Paths, programs: &[&str]) -> Result<String> {
     let action = format!("put {} on PATH", paths.abbreviate(&directory));
     let entry = directory.to_str().filter(|it| !it.contains(':'));
     let entry = entry.ok_or("it must be UTF-8 and have no colon").cannot(&action)?;
-    let berth = current_exe().cannot(&action)?;
+    let berth = paths.link("berth");
     let script = include_str!("shim.sh").replace("@BERTH@", &shell_word(&berth.to_string_lossy()));
     for file in programs.iter().map(|name| directory.join(name)) {
         if !fs::read(&file).is_ok_and(|now| now == script.as_bytes()) {

@@ -11,6 +11,19 @@ function _berth_locate
     echo /
 end
 
+# The link leads to the native program. If an upgrade has broken it, the berth on PATH mends it.
+function _berth_transition
+    set -l program @BERTH@
+    test -x $program; or set program berth
+    set -l flag --transition
+    test -n "$_berth_root"; or set flag --first-transition
+    if command -q $program
+        command $program shell-init fish $flag 2>/dev/null </dev/null | source
+        test $pipestatus[1] = 0; and return
+    end
+    _berth_leave
+end
+
 # Sets the variables anew if the checkout has changed, or its isolation, or if direnv or mise has
 # changed its own.
 function _berth_follow
@@ -20,9 +33,7 @@ function _berth_follow
     if test "$here" != "$_berth_root"; or test "$DIRENV_DIFF" != "$_berth_direnv"
         or test "$__MISE_DIFF" != "$_berth_mise"; or test "$stamp" != "$_berth_stamp"
         set -g _berth_stamp "$stamp"
-        set -l flag --transition
-        test -n "$_berth_root"; or set flag --first-transition
-        command @BERTH@ shell-init fish $flag 2>/dev/null </dev/null | source
+        _berth_transition
         set -g _berth_root (_berth_locate)
         set -g _berth_direnv "$DIRENV_DIFF"
         set -g _berth_mise "$__MISE_DIFF"
@@ -89,11 +100,13 @@ function _berth_hook --on-variable PWD --on-event fish_prompt
     return 0
 end
 
-# Each transition defines these two anew.
-if not functions -q _berth_lower
+# Each transition defines these three anew.
+function _berth_forget
     function _berth_lift; end
     function _berth_lower; end
+    function _berth_leave; end
 end
+functions -q _berth_leave; or _berth_forget
 set -g _berth_root ''
 # A new shell has inherited what direnv loaded, but mise may have run in it already.
 set -g _berth_direnv "$DIRENV_DIFF"

@@ -15,6 +15,15 @@ _berth_locate() {
   _berth_here=/
 }
 
+# The link leads to the native program. If an upgrade has broken it, the berth on PATH mends it.
+_berth_transition() {
+  local _berth_program=@BERTH@ _berth_flag=--transition
+  [[ -x $_berth_program ]] || _berth_program=berth
+  [[ -n $_berth_root ]] || _berth_flag=--first-transition
+  eval "$(command "$_berth_program" shell-init @SHELL@ $_berth_flag 2>/dev/null </dev/null ||
+    echo _berth_leave)"
+}
+
 # Sets the variables anew if the checkout has changed, or its isolation, or if direnv or mise has
 # changed its own.
 _berth_follow() {
@@ -24,9 +33,7 @@ _berth_follow() {
   if [[ ! $_berth_here -ef $_berth_root || ${DIRENV_DIFF-} != "$_berth_direnv" ||
     ${__MISE_DIFF-} != "$_berth_mise" || $stamp != "${_berth_stamp-}" ]]; then
     _berth_stamp=$stamp
-    local flag=--transition
-    [[ -n $_berth_root ]] || flag=--first-transition
-    eval "$(command @BERTH@ shell-init @SHELL@ $flag 2>/dev/null </dev/null)"
+    _berth_transition
     _berth_locate
     _berth_root=$_berth_here _berth_direnv=${DIRENV_DIFF-} _berth_mise=${__MISE_DIFF-}
   fi
@@ -68,8 +75,9 @@ _berth_hook() {
   return 0
 }
 
-# Each transition defines these two anew.
-_berth_has _berth_lower || { _berth_lift() { :; }; _berth_lower() { :; }; }
+# Each transition defines these three anew.
+_berth_forget() { _berth_lift() { :; }; _berth_lower() { :; }; _berth_leave() { :; }; }
+_berth_has _berth_leave || _berth_forget
 _berth_lifted=${_berth_lifted-}
 _berth_root=
 _berth_plain=(/)

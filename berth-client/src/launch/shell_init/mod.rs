@@ -16,7 +16,7 @@ pub enum Shell {
 }
 
 impl Shell {
-    /// The hook, which runs `berth` each time that the checkout or the file `stamp` changes.
+    /// The hook, which runs the link `berth` each time that the checkout or the file `stamp` changes.
     pub fn hook(self, berth: &str, stamp: &str) -> String {
         let (name, code) = match self {
             Self::Bash => ("bash", concat!(include_str!("hook.sh"), include_str!("hook.bash"))),
@@ -38,23 +38,27 @@ impl Shell {
         }
     }
 
-    /// Defines the two functions that the hook calls around direnv's and mise's hooks. Calling
-    /// either twice in a row does no harm.
-    pub fn lift_and_lower(self, applied: &Variables) -> String {
+    /// Defines what the hook does to the `applied` variables without starting berth. It lifts and
+    /// lowers them around direnv's and mise's hooks, and calling either twice in a row does no
+    /// harm. It leaves them behind at the next change of checkout if berth has been uninstalled.
+    pub fn functions(self, applied: &Variables) -> String {
         let lines = |steps: Vec<Step>| steps.iter().map(|it| self.line(it)).collect::<String>();
         let (lift, lower) = (lines(transition::lift(applied)), lines(transition::lower(applied)));
+        let leave = lines(transition::leave(applied));
         match self {
             Self::Fish => format!(
                 "function _berth_lift\nset -q _berth_lifted; and return\n\
                  {lift}set -g _berth_lifted yes\nend\n\
                  function _berth_lower\nset -q _berth_lifted; or return\n\
-                 {lower}set -eg _berth_lifted\nend\n"
+                 {lower}set -eg _berth_lifted\nend\n\
+                 function _berth_leave\n{leave}_berth_forget\nend\n"
             ),
             Self::Bash | Self::Zsh => format!(
                 "_berth_lift() {{\n[[ -z $_berth_lifted ]] || return 0\n\
                  {lift}_berth_lifted=yes\n}}\n\
                  _berth_lower() {{\n[[ -n $_berth_lifted ]] || return 0\n\
-                 {lower}_berth_lifted=\n}}\n"
+                 {lower}_berth_lifted=\n}}\n\
+                 _berth_leave() {{\n{leave}_berth_forget\n}}\n"
             ),
         }
     }

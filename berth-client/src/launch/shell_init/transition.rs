@@ -52,6 +52,11 @@ fn moving(from: impl Into<String>, to: impl Into<String>, export: bool) -> Step 
     Step::Move { from: from.into(), to: to.into(), export }
 }
 
+fn put_back(name: &str) -> [Step; 3] {
+    let (private, exported) = (private_copy(name), exported_copy(name));
+    [Step::Unset(name.into()), moving(private, name, false), moving(exported, name, true)]
+}
+
 /// The steps from a shell's `environment` to `wanted`.
 pub fn steps(environment: &Variables, wanted: &Variables, changes: Changes) -> Vec<Step> {
     let lists = [APPLIED, shell::EXPORTS].map(|list| environment.get(list));
@@ -70,9 +75,7 @@ pub fn steps(environment: &Variables, wanted: &Variables, changes: Changes) -> V
         if is_kept(name) {
             steps.extend([Step::Unset(private_copy(name)), Step::Unset(exported_copy(name))]);
         } else {
-            steps.push(Step::Unset(name.into()));
-            steps.push(moving(private_copy(name), name, false));
-            steps.push(moving(exported_copy(name), name, true));
+            steps.extend(put_back(name));
         }
     }
     for name in wanted.keys() {
@@ -97,6 +100,12 @@ pub fn value_after(environment: &Variables, wanted: &Variables, name: &str) -> O
         environment.get(APPLIED).is_some_and(|it| shell::listed_names(it).any(|it| it == name));
     let earlier = if was_applied { exported_copy(name) } else { name.into() };
     wanted.get(name).or(environment.get(&earlier)).cloned()
+}
+
+/// The steps that take berth's variables away for good.
+pub fn leave(applied: &Variables) -> Vec<Step> {
+    let lists = [APPLIED, VALUES, shell::EXPORTS].map(|list| Step::Unset(list.into()));
+    applied.keys().flat_map(|name| put_back(name)).chain(lists).collect()
 }
 
 /// The steps that set berth's variables aside, so that another tool sees the earlier values.

@@ -207,7 +207,10 @@ impl Engine {
         match self.connect() {
             // One that is suspended still holds its numbers, so a second could not have them.
             Err(cause) if cause.kind() != ErrorKind::TimedOut => {
-                link::start(&self.router.program, &self.paths).and_then(|()| self.connect())
+                // An upgrade may have moved the file that this daemon was started from.
+                let own = Some(self.router.program.clone()).filter(|it| it.exists());
+                let program = own.unwrap_or_else(|| self.paths.link("berthd"));
+                link::start(&program, &self.paths).and_then(|()| self.connect())
             }
             connected => connected,
         }
