@@ -2,7 +2,9 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    if std::env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) {
+    let setting = |name| std::env::var(name).unwrap_or_default();
+    let is_static = setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
+    if setting("TARGET").ends_with("-linux-gnu") && !is_static {
         // The unwinder is linked in, because loading libgcc_s costs a twentieth of a call's time.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     }

@@ -25,6 +25,7 @@ mod neovim;
 mod numbering;
 mod openapi;
 mod owners;
+mod packages;
 mod plugin;
 mod policy;
 mod rail;
