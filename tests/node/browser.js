@@ -27,6 +27,8 @@ await page.goto(url);
 
 const steps = {
   see: (selector, text) => page.locator(selector, { hasText: text }).first().waitFor(),
+  sees: (selector, text, timeout) =>
+    page.locator(selector, { hasText: text }).first().waitFor({ timeout }).then(() => true, () => false),
   click: (selector) => page.locator(selector).first().click(),
   press: (key) => page.keyboard.press(key),
   type: (text) => page.keyboard.type(text),

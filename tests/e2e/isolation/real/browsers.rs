@@ -32,6 +32,11 @@ fn serving(machine: &Machine) -> (Actor<'_>, [PathBuf; 2]) {
     (human, checkouts)
 }
 
+/// Whether the heading comes to have this text within a few seconds.
+fn shows_soon(browser: &mut Browser, text: &str) -> bool {
+    browser.step(json!(["sees", "h1", text, 4000])) == true
+}
+
 fn start(actor: &Actor, checkout: &Path) {
     let server = command(actor, checkout, Way::Run, "npm run dev").spawn();
     first_answer(actor, checkout, &server, "localhost:5173/api/where");
@@ -69,22 +74,23 @@ fn an_edit_reloads_only_its_own_checkouts_page() {
 
     let mut edits = 0;
     for (checkout, browser) in [(&linked, &mut other), (&main, &mut focused)] {
-        // An edit that comes before the page has connected to Vite reloads nothing.
-        eventually("the page to reload", || {
+        // An edit that comes while the page is not connected to Vite reloads nothing. That is so at
+        // first, and again during each reload.
+        eventually("the page to show the last edit", || {
             edits += 1;
-            write(
-                checkout.join("index.html"),
-                format!("<h1>edit {edits} of {}</h1>", mark(checkout)),
-            );
-            std::thread::sleep(std::time::Duration::from_secs(1));
-            browser.step(json!(["record"]))["loads"] != 1
+            let text = format!("edit {edits} of {}", mark(checkout));
+            write(checkout.join("index.html"), format!("<h1>{text}</h1>"));
+            shows_soon(browser, &text)
         });
-        browser.see("h1", format!("edit {edits} of {}", mark(checkout)));
     }
-    let loads = other.step(json!(["record"]))["loads"].take();
-    write(main.join("index.html"), "<h1>last</h1>");
-    focused.see("h1", "last");
-    assert_eq!(other.step(json!(["record"]))["loads"], loads);
+    // A reload that an earlier edit caused may still be on its way, so this may take a second try.
+    eventually("an edit that reloads only one page", || {
+        edits += 1;
+        let (loads, text) =
+            (other.step(json!(["record"]))["loads"].take(), format!("last {edits}"));
+        write(main.join("index.html"), format!("<h1>{text}</h1>"));
+        shows_soon(&mut focused, &text) && other.step(json!(["record"]))["loads"] == loads
+    });
     other.see("h1", mark(&linked));
 }
 
