@@ -166,6 +166,48 @@ impl Route {
     }
 }
 
+/// All that berth says about one agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SessionDetail {
+    #[serde(flatten)]
+    pub session: Session,
+    #[serde(default)]
+    pub liveness: Liveness,
+    /// The ids that the same agent had before, as it has after `/clear`.
+    #[serde(default)]
+    pub earlier_ids: Vec<String>,
+    /// The root of the checkout in which it last worked.
+    pub checkout: Option<String>,
+}
+
+impl From<Session> for SessionDetail {
+    fn from(session: Session) -> Self {
+        Self { session, liveness: Liveness::Unknown, earlier_ids: Vec::new(), checkout: None }
+    }
+}
+
+impl Deref for SessionDetail {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+/// Whether an agent still runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Liveness {
+    Running,
+    Ended,
+    /// berth knows no process of it. Its leases and servers are treated as a running agent's.
+    #[default]
+    Unknown,
+}
+
 /// Everything that is leased, declared, shared or listening.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -175,17 +217,20 @@ pub struct ReportDetail {
     pub version: String,
     pub generated_at: Timestamp,
     pub ports: Vec<PortDetail>,
-    pub sessions: Vec<Session>,
+    pub sessions: Vec<SessionDetail>,
     pub warnings: Vec<String>,
     pub summary: Summary,
     pub containers: Containers,
 }
 
 impl ReportDetail {
-    /// The report, with what `detail` adds to each of its ports.
-    pub fn new(report: Report, detail: impl FnMut(PortRecord) -> PortDetail) -> Self {
-        let Report { version, generated_at, ports, sessions, warnings, summary, containers } =
-            report;
+    /// The report with these `sessions`, and with what `detail` adds to each of its ports.
+    pub fn new(
+        report: Report,
+        sessions: Vec<SessionDetail>,
+        detail: impl FnMut(PortRecord) -> PortDetail,
+    ) -> Self {
+        let Report { version, generated_at, ports, warnings, summary, containers, .. } = report;
         let ports = ports.into_iter().map(detail).collect();
         Self { version, generated_at, ports, sessions, warnings, summary, containers }
     }

@@ -130,6 +130,30 @@ fn the_plugin_and_the_hooks_are_each_fine_but_not_both() {
 }
 
 #[test]
+fn each_installed_agent_is_told_what_it_lacks_until_it_has_everything() {
+    let machine = Machine::new();
+    let (person, home) = (person(&machine), &machine.home);
+    let doctor = || person.berth(home, "doctor").ok();
+    assert_contains(doctor(), "no coding agent was found");
+    machine.install("gemini", "");
+    write(home.join(".cursor/mcp.json"), "\u{feff}{\"mcpServers\": {\"berth\": {}}}\r\n");
+    for agent in ["gemini", "cursor"] {
+        assert_contains(doctor(), format!("`berth hooks install --agent {agent}`"));
+        person.berth(home, "hooks install --agent").arg(agent).at_terminal().ok();
+    }
+    let said = doctor();
+    assert_contains(&said, "Gemini CLI does not have berth's MCP tools");
+    assert_contains(&said, "`gemini mcp add");
+    assert!(!said.contains("Cursor does not") && !said.contains("Codex"), "{said}");
+
+    let file = home.join(".gemini/settings.json");
+    let more = r#"{ "mcpServers": {"berth": {}}, /* off */ "hooksConfig": {"enabled": false},"#;
+    write(&file, read(&file).replacen('{', more, 1));
+    assert_problems(problems(&machine, &person, 0), &[("warn hooks", "hooksConfig.enabled")]);
+    assert!(!doctor().contains("MCP tools"));
+}
+
+#[test]
 fn diagnosing_writes_nothing_and_an_unlisted_actor_gets_no_checkup() {
     let machine = Machine::new();
     fs::create_dir_all(machine.state()).unwrap();

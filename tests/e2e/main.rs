@@ -1,9 +1,9 @@
 //! End-to-end tests: the real binaries, on real sockets, terminals and repositories.
 
 mod actors;
+mod agents;
 mod api;
 mod attribution;
-mod claude_code;
 mod compose;
 mod containers;
 mod daemon;
@@ -12,8 +12,6 @@ mod doctor;
 mod events;
 mod faults;
 mod free;
-mod hooks;
-mod hooks_settings;
 mod isolation;
 mod keeping;
 mod launch_json;
@@ -26,7 +24,6 @@ mod numbering;
 mod openapi;
 mod owners;
 mod packages;
-mod plugin;
 mod policy;
 mod rail;
 mod run;

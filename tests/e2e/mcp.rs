@@ -10,7 +10,7 @@ use berth_tests::{
 use nix::sys::stat::Mode;
 use serde_json::{Value, json};
 
-use crate::hooks::start_session;
+use crate::agents::hooks::start_session;
 
 const TOOLS: [&str; 6] =
     ["berth_check", "berth_who", "berth_ls", "berth_claim", "berth_release", "berth_env"];
@@ -223,6 +223,8 @@ fn bad_messages_are_refused_and_the_next_is_served() {
         "[".repeat(500_000)
     );
     assert_eq!(bridge.exchange(deep)["id"], "deep");
+    let unreadable = bridge.exchange("{not json");
+    assert_eq!((unreadable.get("id"), &unreadable["error"]["code"]), (None, &json!(-32700)));
     let huge = bridge.request("ping", json!({ "padding": "x".repeat(3 << 20) }));
     assert_contains(huge["error"]["message"].to_string(), "1 MiB");
     assert_eq!(bridge.request("nonsense", json!({}))["error"]["code"], -32601);

@@ -5,6 +5,7 @@
 //! Each [`Machine`] has its own home, state directory and ports.
 
 mod actor;
+pub mod agents;
 mod binaries;
 pub mod browser;
 mod command;

@@ -3,3 +3,4 @@
 pub mod hooks;
 pub mod launch_json;
 pub mod mcp;
+pub mod setup;

@@ -7,12 +7,12 @@ use std::process::ExitCode;
 use berth_proto::{Error, wire};
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
+use crate::agents::hooks::layout::ENTRY_POINTS;
 use crate::commands::Commands;
 use crate::term::output::Output;
 
 /// The commands that an agent's host runs as hooks. A usage error in one exits 0, because exit code
 /// 2 would block the agent.
-const HOOKS: [&str; 3] = ["context", "session-end", "tool-hook"];
 const USAGE_ERROR: u8 = 2;
 
 /// Gives every checkout its own ports, and knows who holds any port
@@ -71,7 +71,8 @@ pub fn definition() -> clap::Command {
 
 fn report(error: &clap::Error, args: &[OsString]) -> ExitCode {
     let mut own_args = args.iter().skip(1).take_while(|arg| *arg != "--").peekable();
-    let is_hook = own_args.peek().is_some_and(|first| HOOKS.iter().any(|hook| *first == hook));
+    let is_hook =
+        own_args.peek().is_some_and(|first| ENTRY_POINTS.iter().any(|hook| *first == hook));
     if error.use_stderr() && !is_hook && own_args.any(|arg| arg == "--json") {
         let text = error.to_string();
         let cause = text.split("\n\n").next().unwrap_or(&text).trim_start_matches("error: ");

@@ -5,11 +5,12 @@ use std::time::Duration;
 use berth_proto::git::same_repository;
 use berth_proto::ops::Authorize;
 use berth_proto::rail::{Tier, verdict};
-use berth_proto::{Code, Result};
+use berth_proto::{Code, Error, Result};
 
 use crate::commands::Access;
 use crate::context::Context;
 use crate::daemon::caller::{refuse, refuse_unlisted};
+use crate::daemon::sandbox;
 
 /// How long a command that needs no daemon waits for a running daemon to admit or refuse it.
 const COURTESY_WAIT: Duration = Duration::from_millis(500);
@@ -24,13 +25,24 @@ pub async fn check(access: Access, cx: &Context) -> Result<()> {
     if tier == Tier::HumanOnly
         && let Err(refusal) = verdict(&cx.daemon.evidence().reading())
     {
-        return Err(refuse(&cx.paths, cx.daemon.evidence(), &refusal));
+        let recorded = refusal_by_daemon(cx).await;
+        return Err(recorded.unwrap_or_else(|| refuse(&cx.paths, cx.daemon.evidence(), &refusal)));
     }
     match (access, tier) {
         (Access::Local(_), Tier::HumanOnly) => cx.daemon.call(&Authorize { tier }).await.map(drop),
         (Access::Local(_), _) => admit_chat_actor(tier, cx).await,
         _ => Ok(()),
     }
+}
+
+/// Has the daemon refuse, and write the audit log, where a sandbox keeps the client from that log.
+async fn refusal_by_daemon(cx: &Context) -> Option<Error> {
+    if !sandbox::is_walled_off(&cx.paths.state) {
+        return None;
+    }
+    let daemon = cx.daemon.clone().without_starting().quiet();
+    let error = daemon.call(&Authorize { tier: Tier::HumanOnly }).await.err()?;
+    matches!(error.code, Code::HumanOnly | Code::NotPermitted).then_some(error)
 }
 
 fn is_own_repository(cx: &Context) -> Result<bool> {

@@ -4,7 +4,7 @@ use berth_proto::Result;
 use berth_proto::ops::SessionEnd;
 
 use super::{Access, Command};
-use crate::agents::hooks::{self, input::Input};
+use crate::agents::hooks::call::{Call, Flags};
 use crate::context::Context;
 
 /// Session-end hook: mark an agent's session as ended. Stops no server
@@ -12,7 +12,10 @@ use crate::context::Context;
 /// Reads the hook's JSON on stdin, and always exits 0.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  echo '{\"reason\":\"other\"}' | berth session-end")]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    flags: Flags,
+}
 
 impl Command for Args {
     fn access(&self) -> Access {
@@ -20,16 +23,12 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
-        hooks::briefly(end_session(cx)).await
+        // After `/clear` the same agent carries on under a new id.
+        let call = Call::receive(cx, &self.flags).filter(|it| !it.event.is_caused_by("clear"));
+        if let Some(call) = call.map(Call::without_starting) {
+            let end = SessionEnd { session_id: call.event.session.clone() };
+            call.in_time(call.daemon.call(&end)).await;
+        }
+        Ok(ExitCode::SUCCESS)
     }
-}
-
-async fn end_session(cx: &Context) -> Result<()> {
-    let input = Input::read();
-    // After `/clear` the same agent carries on under a new id.
-    if input.reason.as_deref() == Some("clear") {
-        return Ok(());
-    }
-    let daemon = input.daemon(cx).without_starting();
-    daemon.call(&SessionEnd { session_id: input.session_id }).await.map(drop)
 }

@@ -1,6 +1,6 @@
 //! Starting a daemon, and waiting for one to come or go.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};
 
 use super::service::{Manager, ManagerTask, UserService};
-use super::{berthd, caller, links};
+use super::{berthd, caller, links, sandbox};
 use crate::term::output;
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -20,8 +20,6 @@ const DEADLINE: Duration = Duration::from_secs(10);
 /// `ThrottleInterval`, and `launchctl` returns without waiting for it.
 const LAUNCHD_PATIENCE: Duration = Duration::from_secs(4);
 const POLL: Duration = Duration::from_millis(5);
-const SANDBOX_VARIABLES: [&str; 3] =
-    ["SANDBOX_RUNTIME", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED"];
 
 /// The right to start or replace the daemon. Clients take turns, so that several which find no
 /// daemon start only one between them.
@@ -30,10 +28,8 @@ pub struct Turn {
 }
 
 pub async fn take_turn(paths: &Paths) -> Result<Turn> {
-    if in_sandbox() {
-        return Err(sandboxed(
-            "a daemon started inside an agent's sandbox would not see this machine's ports".into(),
-        ));
+    if sandbox::is_inside(paths) {
+        return Err(sandbox::refuse_to_start());
     }
     let action = format!("use the state directory {}", paths.abbreviate(&paths.state));
     paths.create_state_dir().cannot(&action)?;
@@ -158,19 +154,6 @@ pub fn installed_version(paths: &Paths) -> Option<String> {
     let service = UserService::serving(paths);
     let lasting = service.and_then(|service| service.program()).filter(|path| path.is_file());
     berthd::version_of(&lasting.or_else(|| berthd::path().ok())?)
-}
-
-/// Whether this process is inside an agent's sandbox, with namespaces of its own.
-pub fn in_sandbox() -> bool {
-    SANDBOX_VARIABLES.iter().any(|name| std::env::var_os(name).is_some_and(|it| !it.is_empty()))
-        || fs::read("/proc/1/comm").is_ok_and(|name| name == b"bwrap\n")
-}
-
-pub fn sandboxed(message: String) -> Error {
-    Error::new(Code::Sandboxed, message).hint(
-        "In an agent's sandbox, use berth's MCP tools (berth_env, berth_who, berth_claim): they \
-         run outside it.",
-    )
 }
 
 pub fn unresponsive(paths: &Paths, waited: Duration) -> Error {

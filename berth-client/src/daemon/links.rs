@@ -18,7 +18,6 @@ use super::berthd;
 
 /// Goes before `berth` in a hook's command line. It is the same on every machine, so a plugin or a
 /// repository can hold it.
-#[expect(dead_code, reason = "the hooks do not use it yet")]
 pub const FIRST_ON_PATH: &str = r#"PATH="${BERTH_STATE_DIR:-$HOME/.local/state/berth}/bin:$PATH""#;
 
 /// Makes the link lead to this installation's `berthd`, even if it leads to a newer one.

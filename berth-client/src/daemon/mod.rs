@@ -7,6 +7,7 @@ pub mod install;
 pub mod lifecycle;
 pub mod links;
 pub mod reach;
+pub mod sandbox;
 pub mod service;
 mod transport;
 
@@ -15,6 +16,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use berth_proto::agents::Agent;
 use berth_proto::error::Cannot;
 use berth_proto::ops::{Answered, Greeting, Hello, Operation, Stop, Stopping};
 use berth_proto::paths::Paths;
@@ -95,6 +97,13 @@ impl Daemon {
     #[must_use]
     pub fn bridging(mut self, bridge: Bridge) -> Self {
         self.evidence.bridge = Some(bridge);
+        self
+    }
+
+    /// Names the session of a hook whose agent gives it no markers.
+    #[must_use]
+    pub fn in_session(mut self, agent: &Agent, id: &str) -> Self {
+        self.evidence.markers.name_session(agent, id);
         self
     }
 
@@ -191,7 +200,7 @@ impl Daemon {
     }
 
     fn may_evict(&self) -> bool {
-        self.evidence.markers.chat_mark().is_none() && !lifecycle::in_sandbox()
+        self.evidence.markers.chat_mark().is_none() && !sandbox::is_inside(&self.paths)
     }
 
     /// Replaces a daemon that is older than this client, if a newer `berthd` is installed.

@@ -14,7 +14,7 @@ use percent_encoding::percent_decode;
 use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 
-use super::lifecycle;
+use super::{lifecycle, sandbox};
 
 #[derive(Clone)]
 pub struct Transport {
@@ -151,9 +151,11 @@ impl Failure {
         match self {
             Self::NotRunning => Error::new(Code::Unavailable, "the daemon is not running")
                 .hint(format!("Its log is {}.", paths.abbreviate(paths.daemon_log()))),
-            Self::Denied(cause) => lifecycle::sandboxed(format!(
-                "cannot connect to {socket}: {cause}. A sandbox or the socket's permissions forbid it"
-            )),
+            Self::Denied(cause) => {
+                let why = "A sandbox or the socket's permissions forbid it";
+                Error::new(Code::Sandboxed, format!("cannot connect to {socket}: {cause}. {why}"))
+                    .hint(sandbox::advice())
+            }
             Self::TimedOut(patience) => {
                 let error = lifecycle::unresponsive(paths, patience);
                 Error { message: format!("{error}, and may yet act on the request"), ..error }

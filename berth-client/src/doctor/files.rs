@@ -11,6 +11,7 @@ use berth_proto::text::shell_word;
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use super::finding::{Check, Finding};
+use crate::daemon::sandbox;
 
 const STATE: Check = Check("state");
 const SOCKET: Check = Check("socket");
@@ -33,6 +34,10 @@ fn state(paths: &Paths) -> Finding {
         STATE.fail(format!("{name} is not a directory"), format!("Move it away. Or: {ELSEWHERE}"))
     } else if directory.uid() != geteuid().as_raw() {
         STATE.fail(format!("{name} belongs to another user"), ELSEWHERE)
+    } else if sandbox::is_walled_off(path) && sandbox::is_inside(paths) {
+        STATE.ok(format!("{name}, which only the daemon can write to from this sandbox"))
+    } else if sandbox::is_walled_off(path) {
+        STATE.fail(format!("{name} is on a read-only file system"), ELSEWHERE)
     } else if let Err(cause) = access(path, AccessFlags::W_OK | AccessFlags::X_OK) {
         STATE.fail(format!("cannot write to {name}: {}", cause.desc()), chmod(0o700, path))
     } else {

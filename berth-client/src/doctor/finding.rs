@@ -39,6 +39,11 @@ impl Check {
         Finding { status: Level::Info, ..self.ok(message) }
     }
 
+    /// Something optional is absent, and this is how to get it.
+    pub fn suggest(self, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+        Finding { fix: Some(fix.into()), ..self.info(message) }
+    }
+
     pub fn warn(self, message: impl Into<String>, fix: impl Into<String>) -> Finding {
         Finding { status: Level::Warn, fix: Some(fix.into()), ..self.ok(message) }
     }

@@ -1,6 +1,6 @@
 //! The daemon's half of the rail: what it makes of a peer and the evidence that it sent.
 
-use berth_proto::agents::{ACTOR, Markers, ROOM};
+use berth_proto::agents::{self, ACTOR, Markers, ROOM};
 use berth_proto::rail::{AgentSign, Evidence, Grant, Reading, Refusal, Tier, verdict};
 use berth_proto::text::excerpt;
 
@@ -25,20 +25,28 @@ pub struct Applicant<'a> {
 }
 
 impl Applicant<'_> {
-    /// Whose request this is. Evidence names an agent only where the peer cannot be read.
+    /// Whose request this is. Evidence counts only for what the peer's processes cannot show.
     pub fn owner(&self) -> Owner {
         let lineage = &self.peer.lineage;
         if let Some(bridge) = self.evidence.and_then(|evidence| evidence.bridge.as_ref()) {
             return Owner::Agent(lineage.bridged_agent(bridge, self.registry));
         }
-        let stated = self
-            .evidence
-            .filter(|_| self.peer.overridden.is_none())
-            .and_then(|it| it.reading().agent);
+        let seen = lineage.provenance(self.registry).acts_as().and_then(|it| it.agent().cloned());
+        let stated = self.evidence.and_then(|it| it.reading().agent);
         let stated =
             stated.map(|sign| Agent { tool: sign.tool, session: sign.session, process: None });
-        let seen = lineage.provenance(self.registry).acts_as().filter(|it| it.agent().is_some());
-        seen.or(stated.map(Owner::Agent)).unwrap_or(Owner::Human)
+        let may_be_hook =
+            |it: &Agent| agents::Agent::of_tool(&it.tool).profile().has_unmarked_hooks;
+        let agent = match (seen, stated) {
+            (Some(seen @ Agent { session: None, .. }), Some(stated))
+                if stated.tool == seen.tool && may_be_hook(&stated) =>
+            {
+                Some(Agent { session: stated.session, ..seen })
+            }
+            (None, stated) => stated.filter(|it| self.peer.overridden.is_none() || may_be_hook(it)),
+            (seen, _) => seen,
+        };
+        agent.map_or(Owner::Human, Owner::Agent)
     }
 
     fn markers(&self) -> impl Iterator<Item = &Markers> {

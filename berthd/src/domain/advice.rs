@@ -264,7 +264,9 @@ impl World<'_> {
                 stop,
             ),
             None => advise(
-                format!("{server} is this session's own process. Close the port from inside it."),
+                format!(
+                    "{server} is yours, but no `kill` from here would stop it alone. Close the port from inside it, or end the command that started it."
+                ),
                 ANOTHER_PORT,
             ),
         }

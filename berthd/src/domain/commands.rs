@@ -33,14 +33,16 @@ impl Command {
 }
 
 impl World<'_> {
-    /// None if the listener is no server of this user's, or has just gone.
+    /// None if the listener is no server that the caller could signal, or has just gone.
     pub fn command_of(&self, caller: &Caller, listener: &Listener) -> Option<Command> {
         let (id, _) = listener.lineage().and(listener.source.process())?;
         let lineage = self.probe.lineage(id);
         let (server, ancestors) = lineage.0.split_first()?;
         // Whatever runs the caller is not the server's launcher, even if it started the server.
         let callers = self.lineage_of(caller);
-        if self.is_untouchable(server) || callers.includes(id) {
+        // An agent's sandboxed commands have pids of their own, and cannot signal each other.
+        let is_out_of_reach = !caller.is_human() && ancestors.iter().any(|it| it.is_sandbox);
+        if self.is_untouchable(server) || callers.includes(id) || is_out_of_reach {
             return None;
         }
         let mut command = Command { root: id, processes: self.family(server).0 };
@@ -108,6 +110,7 @@ impl World<'_> {
 
     fn is_untouchable(&self, process: &Ancestor) -> bool {
         process.is_reaper()
+            || process.is_sandbox
             || process.is_shared_host()
             || process.is_agent(self.registry)
             || process.name == "berthd"

@@ -1,7 +1,7 @@
 //! Why a port is in its state, in plain lines. None holds a relative time, so that an
 //! unchanged machine gives an unchanged report.
 
-use berth_proto::details::Protocol;
+use berth_proto::details::{Liveness, Protocol};
 use berth_proto::text::list;
 
 use super::assignment::Assignment;
@@ -68,8 +68,12 @@ impl World<'_> {
 
     fn origin(&self, listener: &Listener) -> Option<String> {
         let named = |owner: &Owner, since| {
-            let gone = if self.is_alive(owner, since) { "" } else { " (gone)" };
-            format!("{}{gone}", owner.record())
+            let remark = match self.liveness(owner, since) {
+                Liveness::Running => "",
+                Liveness::Ended => " (gone)",
+                _ => " (unknown whether it still runs)",
+            };
+            format!("{}{remark}", owner.record())
         };
         let adoption = self.adoption_of(listener);
         let starter =

@@ -14,8 +14,6 @@ const HOSTS: &str = "abduco, alacritty, dtach, emacs, foot, ghostty, gnome-termi
 /// Editors that have terminals, and that forward ports too.
 const GRAPHICAL_EDITORS: &str = "code, code helper*, code-insiders, code-server, codium, cursor, \
     cursor helper*, windsurf, windsurf helper*, zed, zed-*";
-/// Agents that live inside an editor, and have no process of their own below it.
-const EDITOR_AGENTS: [&str; 3] = ["cline", "copilot", "cursor"];
 
 /// Whether a process's name is in a list such as [`HOSTS`], whatever its case.
 pub(super) fn is_listed(name: &str, list: &str) -> bool {
@@ -85,9 +83,9 @@ impl Lineage {
         // tmux and pm2 also keep the variables of their clients, and hand those on. They all show
         // in the first process that the host started.
         if let (Some(first), Some(host)) = (below.last(), hosts.first()) {
-            let tool = first.markers.as_ref().and_then(Markers::agent).map(|agent| agent.tool);
+            let agent = first.markers.as_ref().and_then(Markers::agent);
             let is_editors_agent =
-                host.is_graphical_editor() && tool.is_some_and(|it| EDITOR_AGENTS.contains(&it));
+                host.is_graphical_editor() && agent.is_some_and(|it| it.profile().lives_in_editor);
             let is_agent = first.program.is_some() || is_editors_agent;
             inherited.extend(first.markers.as_ref().filter(|_| !is_agent));
         }

@@ -82,6 +82,10 @@ impl Caller {
             let kind = agents::Agent::of_tool(&agent.tool);
             let lineage = lineage.without_inherited();
             let own = lineage.markers().next().and_then(|markers| markers.session(kind));
+            // An id that the agent's own process has too is that of an agent around it.
+            let process = lineage.0.iter().find(|it| Some(it.id) == agent.process);
+            let around = process.and_then(|it| it.markers.as_ref()?.session(kind));
+            let own = own.filter(|_| reported.is_none() || own != around);
             let id = own.or(reported).filter(|id| !id.is_empty());
             agent.session = id.map(session_id).or(agent.session.take());
         }
@@ -230,6 +234,15 @@ fn marked_agent(chain: &[Ancestor], registry: &Registry) -> Option<Agent> {
         it.named.iter().copied().find(|named| Some(named.pid) == markers.pid(kind))
     });
     let process = named.or_else(|| chain.iter().find(|it| it.program.is_some()).map(|it| it.id));
+    let job = || chain.iter().find_map(|it| registry.sessions.of_job(it.id));
+    let job = session.is_none().then(job).flatten().filter(|it| it.tool == kind.tool);
+    if let Some(job) = job.filter(|_| process.is_none()) {
+        return Some(Agent {
+            tool: job.tool.clone(),
+            session: Some(job.id.clone()),
+            process: job.process,
+        });
+    }
     let hooked = || Some(registry.hooked_session(process?)?.id.as_str());
     // With nothing else to go by, a chat's room or person tells one agent from another.
     let chat = || markers.get(markers.chat_mark().filter(|_| process.is_none())?);
@@ -250,6 +263,7 @@ mod tests {
             name: name.into(),
             program: agents::Agent::of_executable(name),
             markers: Some(Markers::from_environment(variables.iter().copied())),
+            is_sandbox: false,
             named: Vec::new(),
             former_hosts: Vec::new(),
         }

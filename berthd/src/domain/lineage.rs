@@ -14,6 +14,8 @@ pub struct Ancestor {
     pub name: String,
     /// The agent whose program this is.
     pub program: Option<&'static agents::Agent>,
+    /// It encloses one of an agent's commands, and ends with that command.
+    pub is_sandbox: bool,
     /// None when its environment is hidden or erased.
     pub markers: Option<Markers>,
     /// The processes that its markers name as agents, if those pids mean anything here.

@@ -159,8 +159,7 @@ impl<'a> World<'a> {
     pub fn owns_listener(&self, caller: &Caller, listener: &Listener) -> bool {
         let site = listener.place.site.as_ref().filter(|_| !listener.place.deleted);
         // Two agents that show neither a session nor a process look alike.
-        let is_distinct =
-            |it: &Owner| it.agent().is_none_or(|it| it.session.is_some() || it.process.is_some());
+        let is_distinct = |it: &Owner| it.agent().is_none_or(|it| !it.is_anonymous());
         self.owner_of(listener)
             .filter(is_distinct)
             .is_some_and(|owner| self.is_callers(caller, &owner, site.map(|site| &site.id)))

@@ -157,6 +157,7 @@ impl Model {
                 id: id(*pid),
                 name: it.name.into(),
                 program: Program::of_executable(it.name),
+                is_sandbox: false,
                 markers: markers(it),
                 named: named.iter().map(|pid| id(pid.parse().unwrap())).collect(),
                 former_hosts: left.into_iter().collect(),

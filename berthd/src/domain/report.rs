@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_proto::details::Protocol;
+use berth_proto::details::{Protocol, SessionDetail};
 use berth_proto::ops::Ls;
 use berth_proto::records::{Containers, Kind, PortRecord, Report, State, Summary};
 use berth_proto::text::list;
@@ -13,8 +13,14 @@ use super::identity::Caller;
 use super::world::World;
 
 impl World<'_> {
-    pub fn report(
+    pub fn report(&self, caller: &Caller, warnings: Vec<String>, containers: Containers) -> Report {
+        self.report_with(&self.sessions(), caller, warnings, containers)
+    }
+
+    /// The report, for a caller that has [`World::sessions`] already.
+    pub fn report_with(
         &self,
+        sessions: &[SessionDetail],
         caller: &Caller,
         mut warnings: Vec<String>,
         containers: Containers,
@@ -22,7 +28,6 @@ impl World<'_> {
         warnings.extend(self.policy.projects.iter().filter_map(|it| self.slot_warning(it)));
         let mut ports = self.records(caller, self.known_ports());
         ports.retain(|record| !self.is_ignorable(record));
-        let sessions = self.sessions();
         let mut by_state = BTreeMap::new();
         for record in &ports {
             *by_state.entry(record.state).or_default() += 1;
@@ -37,7 +42,7 @@ impl World<'_> {
                 by_state,
             },
             ports,
-            sessions,
+            sessions: sessions.iter().map(|it| it.session.clone()).collect(),
             warnings,
             containers,
         }

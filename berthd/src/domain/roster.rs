@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use berth_proto::{Port, records};
+use berth_proto::Port;
+use berth_proto::details::{Liveness, SessionDetail};
+use berth_proto::records;
 use jiff::Timestamp;
 
 use super::records::text;
@@ -21,14 +23,17 @@ struct Holdings {
 
 impl World<'_> {
     /// Agents that are alive or hold something. Joined ids are one, under the latest.
-    pub(super) fn sessions(&self) -> Vec<records::Session> {
+    pub fn sessions(&self) -> Vec<SessionDetail> {
         let mut present: Vec<Holdings> = Vec::new();
         let mut by_group: HashMap<String, usize> = HashMap::new();
         let mut without_id: Vec<usize> = Vec::new();
         let mut note = |new: Holdings| {
             let group = new.agent.session.as_ref().map(|id| self.registry.group_of(id));
-            let is_same =
-                |index: &usize| self.registry.same_agent(&present[*index].agent, &new.agent);
+            let is_same = |index: &usize| {
+                let known = &present[*index];
+                self.registry.same_agent(&known.agent, &new.agent)
+                    && (!new.agent.is_anonymous() || known.checkout == new.checkout)
+            };
             // Two agents that have ids are the same only if they are of one group.
             let compare = || match group {
                 Some(_) => without_id.iter().copied().find(is_same),
@@ -64,6 +69,11 @@ impl World<'_> {
         for port in self.probe.bound() {
             for it in self.probe.listeners(*port).iter() {
                 let Some(Owner::Agent(agent)) = self.owner_of(it) else { continue };
+                // Each Codex terminal listens for itself, beside the session that it shows.
+                let is_own = it.source.process().is_some_and(|(id, _)| Some(id) == agent.process);
+                if is_own && agent.session.is_none() && agent.shares_process() {
+                    continue;
+                }
                 let checkout = it.place.site.as_ref().map(|site| &site.id);
                 let new =
                     Holdings::new(agent, self.start_time(it), it.place.cwd.as_deref(), checkout);
@@ -98,20 +108,28 @@ impl World<'_> {
         groups.into_iter().flat_map(|group| sessions.of_group(group)).collect()
     }
 
-    fn session_record(&self, mut it: Holdings) -> records::Session {
+    fn session_record(&self, mut it: Holdings) -> SessionDetail {
         let seat = it.checkout.and_then(|checkout| self.registry.seats.get(&checkout));
         it.listening.dedup();
-        records::Session {
+        let liveness = self.liveness(&Owner::Agent(it.agent.clone()), it.active);
+        // An agent that berth knows only from a server's markers may have ended long ago.
+        let is_heard = self.registry.latest_session(&it.agent).is_some() || !it.leases.is_empty();
+        let mut session = SessionDetail::from(records::Session {
             id: it.agent.session.clone(),
             tool: it.agent.tool.clone(),
             pid: it.agent.process.map(|process| process.pid),
-            alive: self.is_alive(&Owner::Agent(it.agent), it.active),
+            alive: liveness == Liveness::Running || (liveness == Liveness::Unknown && is_heard),
             project: seat.and_then(|seat| self.project_name(&seat.site)).cloned(),
             worktree: seat.and_then(|seat| self.slot(seat)),
             cwd: it.cwd,
             leases: it.leases,
             listening: it.listening,
-        }
+        });
+        let ids = self.registry.sessions_of(&it.agent).map(|session| session.id.clone());
+        session.earlier_ids = ids.filter(|id| it.agent.session.as_ref() != Some(id)).collect();
+        session.checkout = seat.map(|seat| text(&seat.site.root));
+        session.liveness = liveness;
+        session
     }
 }
 

@@ -2,15 +2,30 @@
 
 use std::collections::BTreeSet;
 
+use berth_proto::agents;
+use berth_proto::details::Liveness;
 use jiff::{SignedDuration, Timestamp};
 
 use super::draft::Draft;
+use super::facts::Lineage;
 use super::identity::Caller;
-use super::registry::{Agent, Owner, ProcessId, Registry, Session};
+use super::registry::{Agent, Lease, Owner, ProcessId, Registry, Session};
 use super::world::World;
 
 /// How far `seen` may lag, so that a busy agent's reads do not each write to disk.
 const SEEN_PRECISION: SignedDuration = SignedDuration::from_mins(10);
+
+impl Agent {
+    /// Whether nothing but its tool is known, so that it may be any of that tool's sessions.
+    pub fn is_anonymous(&self) -> bool {
+        self.session.is_none() && self.process.is_none()
+    }
+
+    /// Whether its process may be running other people's sessions too.
+    pub fn shares_process(&self) -> bool {
+        agents::Agent::of_tool(&self.tool).profile().shares_process
+    }
+}
 
 impl Registry {
     /// The session that the session-start hook last reported for an agent process.
@@ -24,7 +39,7 @@ impl Registry {
     }
 
     /// The records of every id that is joined to the agent's.
-    fn sessions_of<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a Session> {
+    pub(super) fn sessions_of<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a Session> {
         let group = agent.session.as_ref().map(|id| self.group_of(id));
         group.into_iter().flat_map(|group| self.sessions.of_group(group))
     }
@@ -44,6 +59,7 @@ impl Registry {
     pub fn same_agent(&self, a: &Agent, b: &Agent) -> bool {
         match (&a.session, &b.session, a.process, b.process) {
             (Some(a), Some(b), ..) => self.group_of(a) == self.group_of(b),
+            (Some(_), None, ..) | (None, Some(_), ..) if a.shares_process() => false,
             (.., Some(a), Some(b)) => a == b,
             (None, None, None, None) => a.tool == b.tool,
             _ => false,
@@ -52,8 +68,12 @@ impl Registry {
 }
 
 impl World<'_> {
-    /// Whether the agent's latest process runs, or none if its process is unknown.
+    /// Whether the agent runs in its latest process, or none if its process is unknown.
     pub fn process_lives(&self, agent: &Agent) -> Option<bool> {
+        // A shared process outlives its sessions.
+        if self.has_ended(agent) && agent.shares_process() {
+            return Some(false);
+        }
         let recorded = self.registry.sessions_of(agent).filter_map(|session| session.process);
         let boot = self.probe.uptime().boot;
         let known = agent.process.into_iter().chain(recorded);
@@ -68,12 +88,30 @@ impl World<'_> {
     }
 
     /// `active` is a time at which the owner is known to have acted.
+    pub fn liveness(&self, owner: &Owner, active: Timestamp) -> Liveness {
+        let Owner::Agent(agent) = owner else { return Liveness::Running };
+        let is_silent = || self.age(self.last_heard(owner, active)) > self.policy.ttl;
+        match self.process_lives(agent) {
+            Some(true) => Liveness::Running,
+            None if !self.has_ended(agent) && !is_silent() => Liveness::Unknown,
+            _ => Liveness::Ended,
+        }
+    }
+
+    /// Whether the owner must be treated as running, which it must in doubt.
     pub fn is_alive(&self, owner: &Owner, active: Timestamp) -> bool {
-        let Owner::Agent(agent) = owner else { return true };
-        self.process_lives(agent).unwrap_or_else(|| {
-            let ended = self.registry.latest_session(agent).is_some_and(|session| session.ended);
-            !ended && self.age(self.last_heard(owner, active)) <= self.policy.ttl
-        })
+        self.liveness(owner, active) != Liveness::Ended
+    }
+
+    fn has_ended(&self, agent: &Agent) -> bool {
+        self.registry.latest_session(agent).is_some_and(|session| session.ended)
+    }
+
+    /// Whether the caller's session was last told the ports of the checkout that it is in.
+    pub fn is_briefed(&self, caller: &Caller) -> bool {
+        let id = caller.owner.agent().and_then(|agent| agent.session.as_ref());
+        let session = id.and_then(|id| self.registry.sessions.get(id));
+        session.is_some_and(|it| it.briefed.as_ref() == caller.site.as_ref().map(|site| &site.id))
     }
 
     pub fn last_heard(&self, owner: &Owner, active: Timestamp) -> Timestamp {
@@ -125,11 +163,15 @@ impl Draft<'_> {
     }
 
     /// Records what the session-start hook reports. A new id from an agent process that had
-    /// another is the same agent.
+    /// another is the same agent, unless that process runs several sessions at once.
     pub fn start_session(&mut self, caller: &Caller) {
         let Some(mut session) = self.session_of(caller) else { return };
         session.ended = false;
-        let Some(process) = session.process else { return self.registry.sessions.put(session) };
+        session.briefed = session.checkout.clone();
+        let is_alone = caller.owner.agent().is_some_and(|agent| !agent.shares_process());
+        let Some(process) = session.process.filter(|_| is_alone) else {
+            return self.registry.sessions.put(session);
+        };
         let current = self.registry.hooked_session(process).is_some_and(|it| it.id == session.id);
         if !current {
             let sessions = self.registry.sessions.clone();
@@ -157,6 +199,32 @@ impl Draft<'_> {
         }
     }
 
+    pub fn forget_briefing(&mut self, caller: &Caller) {
+        if let Some(session) = self.session_of(caller) {
+            self.registry.sessions.put(Session { briefed: None, ..session });
+        }
+    }
+
+    /// Makes these processes the caller's, with the leases that they took. The pids came from a
+    /// command's output, so each must also carry the agent's markers, and be nobody else's.
+    pub fn take_jobs(&mut self, caller: &Caller, jobs: &[Lineage]) {
+        let Some(mut session) = self.session_of(caller) else { return };
+        let is_unclaimed = |agent: &Agent| agent.is_anonymous() && agent.tool == session.tool;
+        let jobs =
+            jobs.iter().filter(|it| it.agent(&self.registry).is_some_and(|it| is_unclaimed(&it)));
+        let jobs: Vec<ProcessId> = jobs.filter_map(|it| Some(it.0.first()?.id)).collect();
+        let is_of_job = |command| jobs.iter().any(|job| self.probe.lineage(command).includes(*job));
+        let leases = self.registry.leases.iter().filter(|lease| {
+            lease.owner.agent().is_some_and(is_unclaimed) && lease.process.is_some_and(is_of_job)
+        });
+        for lease in leases.cloned().collect::<Vec<_>>() {
+            self.registry.leases.put(Lease { owner: caller.owner.clone(), ..lease });
+        }
+        session.jobs.retain(|job| self.probe.is_running(*job));
+        session.jobs.extend(jobs);
+        self.registry.sessions.put(session);
+    }
+
     /// The caller's session record, brought up to date.
     fn session_of(&self, caller: &Caller) -> Option<Session> {
         let (world, agent) = (self.world(), caller.owner.agent()?);
@@ -174,6 +242,8 @@ impl Draft<'_> {
             ended: unchanged.is_some_and(|known| known.ended),
             cwd: caller.directory.as_deref().map(Into::into),
             checkout: caller.site.as_ref().map(|site| site.id.clone()),
+            briefed: known.and_then(|known| known.briefed.clone()),
+            jobs: known.map(|known| known.jobs.clone()).unwrap_or_default(),
         })
     }
 }

@@ -50,10 +50,14 @@ pub fn describe(host: &Host, process: Process) -> Ancestor {
 fn describe_with_marks(host: &Host, process: Process) -> (Ancestor, Vec<HostMark>) {
     let pid = process.id.pid;
     let (markers, marks) = host.environment(pid).map(|it| (it.markers, it.hosts)).unzip();
+    let arguments = host.arguments(pid);
+    // Codex's sandbox is the agent's own program under another `argv[0]`.
+    let is_sandbox = arguments.first().and_then(|it| file_name(it)).is_some_and(is_sandbox_program);
+    let program = || Agent::of_executable(&process.name).or_else(|| agent_program(&arguments));
     let ancestor = Ancestor {
         id: process.id,
-        program: Agent::of_executable(&process.name)
-            .or_else(|| agent_program(&host.arguments(pid))),
+        program: (!is_sandbox).then(program).flatten(),
+        is_sandbox,
         named: markers
             .as_ref()
             .map_or_else(Vec::new, |markers| named_agents(host, &process, markers)),
@@ -84,10 +88,19 @@ fn former_host(host: &Host, process: &Ancestor, mark: &HostMark) -> Option<Forme
     }
 }
 
+fn file_name(word: &str) -> Option<&str> {
+    Path::new(word).file_name()?.to_str()
+}
+
+fn is_sandbox_program(name: &str) -> bool {
+    AGENTS.iter().flat_map(|agent| &agent.profile().sandbox).any(|it| it.programs.contains(&name))
+}
+
 fn agent_program(words: &[String]) -> Option<&'static Agent> {
-    let mut names = words.iter().map(|word| Path::new(word).file_name()?.to_str());
-    match names.next()?? {
-        name if INTERPRETERS.contains(&name) => Agent::of_executable(names.next()??),
+    let (program, arguments) = words.split_first()?;
+    let script = || file_name(arguments.iter().find(|word| !word.starts_with('-'))?);
+    match file_name(program)? {
+        name if INTERPRETERS.contains(&name) => Agent::of_executable(script()?),
         name => Agent::of_executable(name),
     }
 }
@@ -117,6 +130,7 @@ mod tests {
         };
         assert_eq!(tool("/opt/bin/claude --continue"), Some("claude-code"));
         assert_eq!(tool("/usr/bin/node /usr/lib/bin/codex.js"), Some("codex"));
+        assert_eq!(tool("node --max-old-space-size=8192 /usr/bin/gemini"), Some("gemini"));
         assert_eq!(tool("vim claude"), None);
         assert_eq!(tool("node"), None);
     }

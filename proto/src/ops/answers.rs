@@ -33,7 +33,7 @@ answers! {
     ProjectList => Vec<ProjectDetail>,
     Tidy => TidiedDetail,
     ;
-    Hello, Status, Stop, Authorize, Reach, Compact, SessionStart, SessionEnd,
+    Hello, Status, Stop, Authorize, Reach, Compact, SessionStart, SessionEnd, SessionUpdate,
     Env, Exports, ShowPolicy, History, Audit,
     Claim, Release, Adopt, Run, Free, FreeCommands,
     Init, ProjectAdd, ProjectDeclare, MoveRoles, RecordStack, WorktreesList, WorktreesPrune,

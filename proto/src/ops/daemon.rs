@@ -41,6 +41,19 @@ requests! {
         /// The id in the hook's input. The caller's own environment wins over it.
         pub session_id: Option<String>,
     }
+
+    /// Records what a hook has learned about the calling agent's session, which may be nothing,
+    /// and says what the daemon knows of it.
+    #[derive(Default)]
+    pub struct SessionUpdate {
+        /// The pids that one of its commands left running. Those that carry this agent's markers,
+        /// and name no session, become this session's.
+        #[serde(default)]
+        pub jobs: Vec<u32>,
+        /// Its model has not been told its checkout's ports after all.
+        #[serde(default)]
+        pub unbriefed: bool,
+    }
 }
 
 replies! {
@@ -51,6 +64,15 @@ replies! {
         pub exported: Exported,
         /// Some of the checkout's ports are leased or bound.
         pub busy: bool,
+    }
+
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub struct SessionFacts {
+        /// The session's last `session-start` was about the checkout at `cwd`.
+        pub briefed: bool,
+        /// The working directory of the agent's own process.
+        pub directory: Option<String>,
     }
 
     pub struct Greeting {

@@ -48,6 +48,7 @@ macro_rules! operations {
             "compact" Compact => Compacted, |_| Tier::Open;
             "session-start" SessionStart => Started, |_| Tier::Open;
             "session-end" SessionEnd => Done, |_| Tier::Open;
+            "session-update" SessionUpdate => SessionFacts, |_| Tier::Open;
 
             "report" Check => Report, |_| Tier::Open;
             "ls" Ls => Vec<PortRecord>, |_| Tier::Open;

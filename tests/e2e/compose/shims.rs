@@ -71,7 +71,7 @@ fn an_agent_that_changes_checkout_within_a_command_takes_no_stack_along() {
     let machine = Machine::new();
     let ([main, _], file) = (checkouts(&machine), machine.scratch("env"));
     let agent = machine.agent("a").with("CLAUDE_ENV_FILE", file.display());
-    crate::hooks::start_session(&agent, &main);
+    crate::agents::hooks::start_session(&agent, &main);
     let script = r#". "$0"; eval "$(berth env --compose-override)"
         docker compose down; cd ../linked && docker compose down"#;
     let said = agent.sh(&main, script).arg(&file).ok();

@@ -7,7 +7,7 @@ use berth_tests::{Actor, Machine, assert_contains, eventually, wait_for};
 use serde_json::json;
 
 use super::shop::{advised, checkouts, compose, page};
-use crate::hooks::{after_failure, start_session};
+use crate::agents::hooks::{after_failure, start_session};
 
 fn docker_run(actor: &Actor, directory: &std::path::Path, arguments: &str) {
     actor.command(directory, "docker").args("run -d --stop-timeout 0").args(arguments).ok();

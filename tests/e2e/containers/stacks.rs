@@ -7,7 +7,7 @@ use berth_tests::engine::{Docker, private_machine};
 use berth_tests::{Actor, Machine, assert_contains};
 
 use super::shop::{checkouts, compose, inventory, shop};
-use crate::hooks::start_session;
+use crate::agents::hooks::start_session;
 
 /// Each way to run Compose with the arguments `ARGS`. The last has nothing of berth's.
 const WAYS: [&str; 6] = [

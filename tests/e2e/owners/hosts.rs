@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use super::{is_running, listening, text};
-use crate::hooks::{fail_to_bind, start_session};
+use crate::agents::hooks::{fail_to_bind, start_session};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {

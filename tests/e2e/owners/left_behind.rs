@@ -4,7 +4,7 @@ use berth_tests::{Machine, assert_contains, private_network, read, servers, writ
 use serde_json::{Value, json};
 
 use super::{equipped_agent, is_running, listening, text, watched_project};
-use crate::hooks::start_session;
+use crate::agents::hooks::start_session;
 
 fn pids(record: &Value) -> Vec<Value> {
     record["command"]["pids"].as_array().unwrap().clone()

@@ -28,7 +28,7 @@ pub const ROWS: &[Tool] = &[
     server("firebase", Node, "web", 5000).only(&["serve"]).flag("--port -p").read(),
     // Which emulators start, and so which ports are taken, depends on the config alone.
     server("firebase", Native, "api", 0).only(&["emulators:start", "emulators:exec"])
-        .configured(&[config("firebase.json", "emulators.*.port")]).complains(&["port taken"]).read(),
+        .configured(&[config("firebase.json", "emulators.*.port")]).complains(&["port taken", "is not open on"]).read(),
     server("supabase", Native, "api", 54321).only(&["start"])
         .configured(&[config(SUPABASE, "api.port db.port studio.port")]),
 ];

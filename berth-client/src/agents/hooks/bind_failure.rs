@@ -21,13 +21,14 @@ pub enum BindFailure {
 impl BindFailure {
     pub fn find(command: &str, output: &str) -> Option<Self> {
         let output = output.to_ascii_lowercase();
-        if !bind_messages().any(|phrase| output.contains(phrase)) {
+        if !output.contains("port: ") && !bind_messages().any(|phrase| output.contains(phrase)) {
             return None;
         }
         let lines = output.lines().filter(|line| line.len() <= LINE_BYTES);
         let lines: Vec<_> = lines.map(|it| anstream::adapter::strip_str(it).to_string()).collect();
         let complaints = || lines.iter().enumerate().filter(|(_, line)| is_complaint(line));
-        let named = distinct(complaints().filter_map(|(_, line)| port_in(line)));
+        let named = complaints().filter_map(|(_, line)| port_in(line));
+        let named = distinct(named.chain(ports_in_node_errors(&lines)));
         if !named.is_empty() {
             return Some(Self::Named(named));
         }
@@ -47,6 +48,20 @@ fn is_complaint(line: &str) -> bool {
     bind_messages().any(|phrase| line.contains(phrase))
         && regex!(r"addr|\bports?\b|connection in use|://").is_match(line)
         && !regex!(r"\.sock\b|\budp[46]?\b").is_match(line)
+}
+
+/// Node ends with the error's fields, a line each, and `tail` often leaves nothing else. The port
+/// comes last, and the fields before it say whether listening failed.
+fn ports_in_node_errors(lines: &[String]) -> impl Iterator<Item = Port> {
+    lines.iter().enumerate().filter_map(|(at, line)| {
+        let port = regex!(r"\bport: (\d+),?\s*$").captures(line)?[1].parse().ok()?;
+        let fields = lines[at.saturating_sub(4)..at].join("\n");
+        let is_failure = match regex!(r"\b(code|errno): (\S+),").captures(&fields) {
+            Some(cause) => ["'eaddrinuse'", "-98", "-48"].contains(&&cause[2]),
+            None => regex!(r"syscall: 'listen',|address: '(::|0\.0\.0\.0)',").is_match(&fields),
+        };
+        is_failure.then_some(port)
+    })
 }
 
 /// Returns the first number that follows `port` or a host, so that no time or line number counts.
@@ -83,7 +98,7 @@ mod tests {
     use crate::testing::seeded;
 
     /// Each message complains about port 4321.
-    const MESSAGES: [&str; 23] = [
+    const MESSAGES: [&str; 24] = [
         "Error: listen EADDRINUSE: address already in use :::4321",
         "Error: listen EADDRINUSE: address already in use ::1:4321",
         "Error: listen EADDRINUSE: address already in use 127.0.0.1:4321",
@@ -106,6 +121,7 @@ mod tests {
         "Failed to bind to address http://127.0.0.1:4321: address already in use.",
         "nginx: [emerg] bind() to 0.0.0.0:4321 failed (98: Address already in use)",
         "61:M 02 Jan 2026 10:11:12.131 # Could not create server TCP listening socket *:4321: bind: Address already in use",
+        "⚠  firestore: Port 4321 is not open on localhost (127.0.0.1,::1), could not start Firestore Emulator.\nError: Could not start Firestore Emulator, port taken.",
         "Failed to listen on localhost:4321 (reason: Address already in use)",
     ];
 
@@ -119,6 +135,27 @@ mod tests {
             let found = BindFailure::find("serve 9999", message);
             assert_eq!(found, Some(BindFailure::Named(ports(&[4321]))), "{message}");
         }
+    }
+
+    #[test]
+    fn the_tail_of_a_node_error_names_its_port_only_if_listening_failed() {
+        let tail = |fields: [&str; 3], lines: usize| {
+            let [code, errno, call] = fields;
+            let all = format!(
+                "code: '{code}',|errno: {errno},|syscall: '{call}',|address: '::1',|port: 4321"
+            );
+            let kept = all.split('|').skip(5 - lines).map(|line| format!("[api]   {line}\n"));
+            BindFailure::find(
+                "npm run dev | tail",
+                &(kept.collect::<String>() + "}\n\nNode.js v24"),
+            )
+        };
+        for lines in 3..=5 {
+            let found = tail(["EADDRINUSE", "-98", "listen"], lines);
+            assert_eq!(found, Some(BindFailure::Named(ports(&[4321]))), "{lines}");
+            assert_eq!(tail(["ECONNREFUSED", "-111", "connect"], lines), None);
+        }
+        assert_eq!(tail(["EACCES", "-13", "listen"], 5), None);
     }
 
     #[test]

@@ -18,18 +18,30 @@ const TAIL_CHARS: usize = 30;
 pub const UNREGISTERED: &str = "berth: this repository has no ports of its own yet. Before \
     starting a server, run `berth project add` here, then `berth run -- COMMAND`.";
 
+/// Whether berth can put the checkout's variables and preloads into the agent's shell.
+#[derive(Clone, Copy)]
+pub enum Shell {
+    Prepared,
+    Bare,
+}
+
 /// The briefing at the start of a session. It lists the checkout's ports and then what holds them,
 /// with the ports in trouble first, for as long as there is room.
 pub fn session(
     exported: &Exported,
     checkout: &CheckoutPorts,
+    shell: Shell,
     routing: Option<&Routing>,
     mut held: Vec<PortDetail>,
 ) -> String {
     let roles = checkout.ports.iter().map(|it| format!("{} {}", it.role, it.port));
+    let start = match shell {
+        Shell::Prepared => "Start servers",
+        Shell::Bare => "Your shell does not have these, so always start servers and tests",
+    };
     let mut text = format!(
         "berth: this checkout ({}) has its own ports: {}.\n\
-         Start servers with `berth run [--role ROLE] -- COMMAND`{}. Never kill a \
+         {start} with `berth run [--role ROLE] -- COMMAND`{}. Never kill a \
          process to get a port: `berth who PORT` says whose it is.",
         name(checkout),
         fitting(roles),
@@ -58,13 +70,13 @@ pub fn trouble(warning: &str) -> String {
     )
 }
 
-/// The briefing for an agent that may have left the checkout whose ports it exported.
+/// The briefing for a subagent, or for an agent that has gone to another checkout.
 pub fn moved(checkout: &CheckoutPorts) -> String {
     let web = checkout.port("web").map(|port| format!(", web {port}")).unwrap_or_default();
     format!(
-        "berth: exported ports such as $PORT are from where the session began, and may be another \
-         checkout's. Start servers and tests with `berth run -- COMMAND`, which sets those of the \
-         checkout it runs in (here: {}{web}).",
+        "berth: each checkout has its own ports (here: {}{web}), and a number from earlier may be \
+         another checkout's. Start servers and tests with `berth run -- COMMAND`, which sets those \
+         of the checkout it runs in.",
         name(checkout)
     )
 }

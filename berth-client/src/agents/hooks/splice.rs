@@ -5,7 +5,8 @@
 use std::ops::Range;
 
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{ast, parse_to_ast};
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{Scanner, ast, parse_to_ast};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
@@ -38,11 +39,14 @@ pub fn append(text: &str, path: &[Segment], key: Option<&str>, value: &Value) ->
         .replace('\n', &format!("{newline}{outer}{unit}"));
     Some(match members.last() {
         Some((_, last)) => replace(text, last.end..last.end, &format!(",{member}")),
+        None if comments(text).iter().any(|it| inside.contains(&it.start)) => {
+            replace(text, inside.start..inside.start, &member)
+        }
         None => replace(text, inside, &format!("{member}{newline}{outer}")),
     })
 }
 
-/// `text` without the member at `path`.
+/// `text` without the member at `path`. The comments around that member stay.
 pub fn remove(text: &str, path: &[Segment]) -> Option<String> {
     let (last, parent) = path.split_last()?;
     let Container { inside, members } = locate(text, parent)?;
@@ -56,7 +60,32 @@ pub fn remove(text: &str, path: &[Segment]) -> Option<String> {
         (None, member, Some(after)) => member.start..after.start,
         (None, _, None) => inside,
     };
-    Some(replace(text, cut, ""))
+    let member = span(index)?;
+    let is_beside = |it: &Range<usize>| cut.contains(&it.start) && !member.contains(&it.start);
+    if !comments(text).iter().any(is_beside) {
+        return Some(replace(text, cut, ""));
+    }
+    let commas = tokens(text, |token| *token == Token::Comma);
+    let start = text[..member.start].trim_end().len();
+    // The line break after a comment is what ends it.
+    let is_after_comment = comments(text).iter().any(|it| it.start < start && start <= it.end);
+    let member = if is_after_comment { member.clone() } else { start..member.end };
+    let mut cuts = Vec::from_iter(commas.into_iter().find(is_beside).into_iter().chain([member]));
+    cuts.sort_by_key(|cut| cut.start);
+    Some(cuts.into_iter().rev().fold(text.into(), |text, cut| replace(&text, cut, "")))
+}
+
+/// Where the comments are.
+pub fn comments(text: &str) -> Vec<Range<usize>> {
+    tokens(text, |token| matches!(token, Token::CommentLine(_) | Token::CommentBlock(_)))
+}
+
+fn tokens(text: &str, is_wanted: fn(&Token) -> bool) -> Vec<Range<usize>> {
+    let (mut scanner, mut found) = (Scanner::new(text, &Default::default()), Vec::new());
+    while let Ok(Some(token)) = scanner.scan() {
+        found.extend(is_wanted(&token).then(|| scanner.token_start()..scanner.token_end()));
+    }
+    found
 }
 
 fn locate(text: &str, path: &[Segment]) -> Option<Container> {

@@ -4,16 +4,17 @@ mod answers;
 mod stdio;
 mod tools;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use berth_proto::error::Cannot;
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::Authorize;
+use berth_proto::ops::{Authorize, SessionUpdate};
 use berth_proto::paths::expand_home;
 use berth_proto::rail::{Bridge, Tier};
 use berth_proto::text::excerpt;
-use berth_proto::{Code, Error, Result, wire};
+use berth_proto::{Code, Error, Result, files, wire};
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation,
     JsonObject, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities,
@@ -33,14 +34,17 @@ const INSTRUCTIONS: &str = "berth gives each checkout its own ports and knows wh
     Before starting a server, get its port from berth_env or berth_claim, or start it in a shell \
     with `berth run -- COMMAND`. When an address is already in use, call berth_who. Never kill a \
     process that is not yours (`mine` is false): use another port, or ask the user.";
+const PASS_CWD: &str = "Pass the absolute path of your working directory as cwd.";
 /// How long the bridge waits to hear whether it may list its tools. The wait is short because the
 /// agent's host cannot start its session until then.
 const LISTING_WAIT: Duration = Duration::from_secs(2);
 
 struct McpServer {
     daemon: Daemon,
-    /// The directory that a call without `cwd` is about. It is `None` if it was deleted.
+    /// Where the bridge was started. It is `None` if that was deleted.
     directory: Option<PathBuf>,
+    /// Copilot CLI starts a plugin's server in the plugin's directory, which no call is about.
+    is_in_plugin: bool,
     home: Option<PathBuf>,
     gives_instructions: bool,
 }
@@ -48,7 +52,10 @@ struct McpServer {
 /// Serves until stdin ends.
 pub async fn serve(cx: &Context) -> Result<()> {
     let daemon = cx.daemon.clone().quiet().bridging(Bridge::default());
+    let plugin = std::env::var_os("CLAUDE_PLUGIN_ROOT");
+    let is_plugins = |(plugin, here): (OsString, &Path)| files::is_same(plugin.as_ref(), here);
     let server = McpServer {
+        is_in_plugin: plugin.zip(cx.directory().ok()).is_some_and(is_plugins),
         gives_instructions: !is_chat_driven(&daemon) || is_permitted(&daemon).await,
         directory: cx.directory().ok().map(Into::into),
         home: cx.paths.home.clone(),
@@ -83,11 +90,23 @@ impl McpServer {
             Some(Value::String(cwd)) => expand_home(Path::new(&cwd), self.home.as_deref()),
             Some(_) => return Err(Error::invalid("cwd: expected a string")),
         };
-        let path = self.directory.clone().unwrap_or_default().join(given);
+        let path =
+            if given.is_absolute() { given } else { self.usual_directory().await?.join(given) };
         self.daemon.reach(&path).await?;
         path.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
             Error::invalid(format!("`{}` is not a directory", excerpt(&path.to_string_lossy())))
-                .hint("Pass the absolute path of your working directory as cwd.")
+                .hint(PASS_CWD)
+        })
+    }
+
+    /// The directory that a call without `cwd` is about.
+    async fn usual_directory(&self) -> Result<PathBuf> {
+        if !self.is_in_plugin {
+            return Ok(self.directory.clone().unwrap_or_default());
+        }
+        let agents = self.daemon.call(&SessionUpdate::default()).await?.directory;
+        agents.map(Into::into).ok_or_else(|| {
+            Error::invalid("berth cannot tell which directory you work in").hint(PASS_CWD)
         })
     }
 

@@ -113,8 +113,13 @@ impl Exchange {
     }
 }
 
+/// The id is left out if it is unknown, because MCP allows no null there.
 fn refusal(id: Option<Value>, code: ErrorCode, message: &str) -> Value {
-    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
+    let mut refusal = json!({ "jsonrpc": "2.0", "error": { "code": code, "message": message } });
+    if let Some(id) = id {
+        refusal["id"] = id;
+    }
+    refusal
 }
 
 struct InputLine {

@@ -3,7 +3,9 @@
 //! A shell keeps `COMPOSE_FILE` and `COMPOSE_PROJECT_NAME` when it moves to another checkout.
 //! The record is how berth tells its own values from the user's, and gets the user's back.
 
-use std::fs;
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use berth_proto::Result;
@@ -12,9 +14,11 @@ use berth_proto::files::{read_limited, replace};
 use berth_proto::git::GitCheckout;
 use berth_proto::paths::Paths;
 use berth_proto::records::Variables;
+use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::naming::{self, digest};
+use crate::daemon::sandbox;
 use crate::repo::compose::discovery::{self, Invocation, Named};
 use crate::repo::compose::{FILE, PROJECT_NAME};
 use crate::term::shell;
@@ -36,8 +40,24 @@ pub struct OverrideRecord {
 pub struct Store<'a>(pub &'a Paths);
 
 impl Store<'_> {
+    /// An agent's sandbox may leave only the temporary directory open to writing.
     fn directory(&self) -> PathBuf {
-        self.0.state.join("compose")
+        match sandbox::is_walled_off(&self.0.state) {
+            true => std::env::temp_dir().join(format!("berth-{}-compose/compose", geteuid())),
+            false => self.0.state.join("compose"),
+        }
+    }
+
+    /// Whoever can write to the directory chooses what Compose runs, so it must be private.
+    fn create_directory(&self) -> io::Result<()> {
+        let directory = self.directory();
+        DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+        let around = fs::symlink_metadata(directory.parent().unwrap_or(&directory))?;
+        let is_private = around.uid() == geteuid().as_raw() && around.mode() & 0o022 == 0;
+        match directory.starts_with(&self.0.state) || (around.is_dir() && is_private) {
+            true => Ok(()),
+            false => Err(io::Error::other("the directory around it is not private")),
+        }
     }
 
     pub fn holds(&self, file: &Path) -> bool {
@@ -50,7 +70,7 @@ impl Store<'_> {
         let text = format!("{HEADER}{text}");
         let name = format!("{}.{}{SUFFIX}", record.project_name, digest(&json, 6));
         let file = self.directory().join(name);
-        self.0.create_state_dir().cannot(format_args!("create {}", self.0.state.display()))?;
+        self.create_directory().cannot(format_args!("create {}", self.directory().display()))?;
         for (path, contents) in [(&file.with_extension("json"), &json), (&file, &text)] {
             if !read_limited(path).is_ok_and(|old| old == contents.as_bytes()) {
                 replace(path, contents.as_bytes(), 0o600)

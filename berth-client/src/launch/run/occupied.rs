@@ -75,7 +75,9 @@ pub fn already_up(record: &PortDetail, analysis: &Analysis) -> Error {
         _ if record.left_behind => {
             format!("It was left behind: `berth who {port}` says how to take it over or stop it.")
         }
-        (None, false) if record.mine => {
+        (None, false)
+            if record.mine && live.is_some_and(|it| it.tool.as_deref() == Some("human")) =>
+        {
             format!("To restart it, first run `berth free {port} --tree`.")
         }
         _ => format!("`berth who {port}` says whose it is."),

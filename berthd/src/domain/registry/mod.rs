@@ -268,6 +268,12 @@ pub struct Session {
     pub ended: bool,
     pub cwd: Option<RawPath>,
     pub checkout: Option<CheckoutId>,
+    /// The checkout whose ports its model was last told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub briefed: Option<CheckoutId>,
+    /// What its commands left running, for an agent whose markers name no session.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<ProcessId>,
 }
 
 impl Keyed for Lease {

@@ -11,6 +11,7 @@ pub struct Sessions {
     by_group: Index<String>,
     /// A session that has ended and whose process is unknown is left out.
     by_process: Index<Option<ProcessId>>,
+    by_job: Index<ProcessId>,
 }
 
 type Index<K> = Table<Entry<K>>;
@@ -53,6 +54,7 @@ impl Sessions {
         if session.process.is_some() || !session.ended {
             self.by_process.put(Entry(session.process, session.id.clone()));
         }
+        session.jobs.iter().for_each(|job| self.by_job.put(Entry(*job, session.id.clone())));
         self.records.put(session);
     }
 
@@ -60,6 +62,7 @@ impl Sessions {
         if let Some(old) = self.records.get(id) {
             self.by_group.remove(&Entry(old.group.clone(), id.clone()));
             self.by_process.remove(&Entry(old.process, id.clone()));
+            old.jobs.iter().for_each(|job| self.by_job.remove(&Entry(*job, id.clone())));
             self.records.remove(id);
         }
     }
@@ -70,6 +73,10 @@ impl Sessions {
 
     pub fn of_process(&self, process: ProcessId) -> impl Iterator<Item = &Session> {
         self.look_up(&self.by_process, Some(process))
+    }
+
+    pub fn of_job(&self, job: ProcessId) -> Option<&Session> {
+        self.look_up(&self.by_job, job).next()
     }
 
     pub fn unended_without_process(&self) -> impl Iterator<Item = &Session> {

@@ -2,15 +2,19 @@
 
 use berth_proto::ops::{
     Authorize, Compact, Compacted, DaemonStatus, Done, Greeting, Hello, Reach, SessionEnd,
-    SessionStart, Started, Status, Stop, Stopping,
+    SessionFacts, SessionStart, SessionUpdate, Started, Status, Stop, Stopping,
 };
 use berth_proto::{Result, wire};
 
 use super::Handle;
 use crate::domain::seats::Need;
 use crate::engine::{Call, lock};
+use crate::observe::lineage;
 use crate::observe::looks::questions::PresenceOf;
 use crate::observe::platform::Platform;
+
+/// Each costs a look at its ancestors.
+const MOST_JOBS: usize = 64;
 
 impl Handle for Hello {
     const HAS_DIRECTORY: bool = false;
@@ -121,5 +125,28 @@ impl Handle for SessionEnd {
             it.draft.end_session(&it.caller.in_hook(self.session_id.as_deref(), &call.lineage));
             Ok(Done {})
         })
+    }
+}
+
+impl Handle for SessionUpdate {
+    fn handle(self, call: &Call) -> Result<SessionFacts> {
+        let host = &call.engine.scanner.host;
+        let jobs = self.jobs.iter().take(MOST_JOBS).map(|pid| lineage::read(host, *pid));
+        let jobs: Vec<_> = jobs.collect();
+        if self.unbriefed || !jobs.is_empty() {
+            call.write(None, |it| {
+                it.draft.take_jobs(&it.caller, &jobs);
+                if self.unbriefed {
+                    it.draft.forget_briefing(&it.caller);
+                }
+                Ok(())
+            })?;
+        }
+        let process = call.caller.owner.agent().and_then(|agent| agent.process);
+        let directory = process.and_then(|it| call.looks.directory_of(host, it.pid));
+        let mut facts = SessionFacts::default();
+        facts.briefed = !self.unbriefed && call.read(|world| Ok(world.is_briefed(&call.caller)))?;
+        facts.directory = directory.map(|it| it.path.to_string_lossy().into());
+        Ok(facts)
     }
 }

@@ -35,10 +35,12 @@ impl Handle for Check {
         warnings.extend(world.stack_warnings(&call.caller));
         let project = call.caller.site.as_ref().and_then(|site| world.project_of(site));
         warnings.extend(project.and_then(|project| world.declaration_warning(project)));
-        let mut report = world.report(&call.caller, warnings, status);
+        let sessions = world.sessions();
+        let mut report = world.report_with(&sessions, &call.caller, warnings, status);
         // The report itself may have been the first to meet a path that does not answer.
         report.warnings.splice(..0, call.standing_warnings());
-        let report = ReportDetail::new(report, |record| world.full_detail(&call.caller, record));
+        let report =
+            ReportDetail::new(report, sessions, |record| world.full_detail(&call.caller, record));
         snapshot.verify().map(|()| report)
     }
 }

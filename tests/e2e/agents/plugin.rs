@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use berth_proto::agents::AGENTS;
 use berth_tests::{Machine, assert_current, read, workspace};
 use serde_json::{Value, json};
 
-use crate::hooks::{fail_to_bind, start_session, start_subagent};
+use super::hooks::{fail_to_bind, start_session, start_subagent};
 use crate::mcp::Bridge;
 
 const HUMAN_ONLY: [&str; 10] = [
@@ -28,10 +29,22 @@ fn plugin_json(path: &str) -> Value {
 #[test]
 fn the_plugin_is_this_releases() {
     let machine = Machine::new();
-    let hooks = machine.human().berth(&machine.home, "hooks print").ok();
-    assert_current("plugin/hooks/hooks.json", &hooks);
+    for agent in AGENTS {
+        let integration = agent.profile().integration.as_ref();
+        let Some(plugin) = integration.and_then(|it| it.plugin.as_ref()) else { continue };
+        let print = format!("hooks print --agent {}", agent.tool);
+        assert_current(plugin.hooks_file, &machine.human().berth(&machine.home, &print).ok());
+    }
     // Installed copies update only when the version changes.
-    assert_eq!(plugin_json(".claude-plugin/plugin.json")["version"], env!("CARGO_PKG_VERSION"));
+    let manifests = [
+        ".claude-plugin/plugin.json",
+        ".codex-plugin/plugin.json",
+        ".plugin/plugin.json",
+        "gemini/gemini-extension.json",
+    ];
+    for manifest in manifests {
+        assert_eq!(plugin_json(manifest)["version"], env!("CARGO_PKG_VERSION"), "{manifest}");
+    }
 }
 
 #[test]

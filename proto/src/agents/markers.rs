@@ -1,4 +1,4 @@
-//! The one table of coding agents, and of the variables that mark their processes.
+//! The variables that mark an agent's processes.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{AGENTS, Agent, UNKNOWN_AGENT};
 use crate::text::shorten;
 
 /// Marks a one-shot turn that a chat bot runs for one person.
@@ -14,118 +15,9 @@ pub const ACTOR: &str = "BERTH_ACTOR";
 /// Marks a durable session that a chat room shares.
 pub const ROOM: &str = "BERTH_ROOM";
 
-/// The `tool` of a caller in a shared host, such as tmux, that an agent started. It may be that
-/// agent, another one or a person.
-pub const UNKNOWN_OWNER: &str = "unknown";
-
 /// Several agents set these, with their own name as the value.
 const GENERIC_MARKERS: [&str; 2] = ["AI_AGENT", "AGENT"];
 const VALUE_CHARS: usize = 256;
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Agent {
-    pub tool: &'static str,
-    markers: &'static [&'static str],
-    /// Variables that hold the session id, best first. One that is not also a marker is one
-    /// that people have too.
-    session: &'static [&'static str],
-    pid: Option<&'static str>,
-    executables: &'static [&'static str],
-}
-
-/// An agent that names itself in no way that the table knows.
-pub const UNKNOWN_AGENT: Agent =
-    Agent { tool: "agent", markers: &[], session: &[], pid: None, executables: &[] };
-
-/// Claude Code comes last because Amp and some editors set its marker too.
-pub const AGENTS: &[Agent] = &[
-    Agent {
-        tool: "amp",
-        markers: &["AMP_CURRENT_THREAD_ID"],
-        session: &["AMP_CURRENT_THREAD_ID"],
-        pid: None,
-        executables: &["amp"],
-    },
-    Agent {
-        tool: "codex",
-        markers: &[
-            "CODEX_CI",
-            "CODEX_THREAD_ID",
-            "CODEX_SESSION_ID",
-            "CODEX_SANDBOX",
-            "CODEX_SANDBOX_NETWORK_DISABLED",
-        ],
-        session: &["CODEX_THREAD_ID", "CODEX_SESSION_ID"],
-        pid: None,
-        executables: &["codex"],
-    },
-    Agent {
-        tool: "gemini",
-        markers: &["GEMINI_CLI", "GEMINI_SESSION_ID"],
-        session: &["GEMINI_SESSION_ID"],
-        pid: None,
-        executables: &["gemini"],
-    },
-    Agent {
-        tool: "cursor",
-        markers: &["CURSOR_AGENT", "CURSOR_CONVERSATION_ID"],
-        session: &["CURSOR_CONVERSATION_ID"],
-        pid: None,
-        executables: &["cursor-agent"],
-    },
-    Agent {
-        tool: "opencode",
-        markers: &["OPENCODE", "OPENCODE_PID"],
-        session: &[],
-        pid: Some("OPENCODE_PID"),
-        executables: &["opencode"],
-    },
-    Agent {
-        tool: "copilot",
-        markers: &["COPILOT_CLI", "COPILOT_AGENT_SESSION_ID"],
-        session: &["COPILOT_AGENT_SESSION_ID"],
-        pid: None,
-        executables: &["copilot"],
-    },
-    Agent {
-        tool: "cline",
-        markers: &["CLINE_ACTIVE"],
-        session: &[],
-        pid: None,
-        executables: &["cline"],
-    },
-    Agent {
-        tool: "goose",
-        markers: &["GOOSE_TERMINAL"],
-        session: &["AGENT_SESSION_ID"],
-        pid: None,
-        executables: &["goose", "goosed"],
-    },
-    Agent {
-        tool: "claude-code",
-        markers: &[
-            "CLAUDECODE",
-            "CLAUDE_CODE_SESSION_ID",
-            "CLAUDE_CODE_CHILD_SESSION",
-            "CLAUDE_PID",
-        ],
-        session: &["CLAUDE_CODE_SESSION_ID"],
-        pid: Some("CLAUDE_PID"),
-        executables: &["claude"],
-    },
-];
-
-impl Agent {
-    /// The agent whose program has this file name, with or without an extension.
-    pub fn of_executable(name: &str) -> Option<&'static Self> {
-        let stem = [".exe", ".js", ".mjs"].iter().find_map(|end| name.strip_suffix(end));
-        AGENTS.iter().find(|agent| agent.executables.contains(&stem.unwrap_or(name)))
-    }
-
-    pub fn of_tool(tool: &str) -> &'static Self {
-        AGENTS.iter().find(|agent| agent.tool == tool).unwrap_or(&UNKNOWN_AGENT)
-    }
-}
 
 /// Every variable whose presence means that an agent is at work.
 pub fn marker_names() -> impl Iterator<Item = &'static str> {
@@ -178,6 +70,13 @@ impl Markers {
 
     pub fn session(&self, agent: &Agent) -> Option<&str> {
         agent.session.iter().find_map(|name| self.get(name))
+    }
+
+    /// Marks these as `agent`'s, in the session with this id.
+    #[doc(hidden)]
+    pub fn name_session(&mut self, agent: &Agent, id: &str) {
+        let id = || shorten(id, VALUE_CHARS).into_owned();
+        self.0.extend(agent.session.first().map(|name| ((*name).to_owned(), id())));
     }
 
     /// The agent's own process, where it says which that is.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::Duration;
 
 use berth_tests::{Actor, Machine, assert_contains, eventually, wait_for, write};
 use nix::sys::signal::{Signal, kill};
@@ -177,6 +178,22 @@ fn a_bind_failure_brings_the_holder_and_a_way_forward() {
     assert_contains(fail_to_bind(&agent, &shop, vacant), "nothing listens");
     assert_eq!(hook(&agent, "tool-hook", &shop, &piped(&in_use(vacant))), None);
     assert_eq!(hook(&agent, "tool-hook", &shop, &failure("make", "no rule")), None);
+}
+
+#[test]
+fn a_bind_failure_is_explained_by_a_daemon_that_is_slow_to_answer() {
+    let machine = Machine::new();
+    let (agent, shop, taken) = (machine.agent("a"), machine.project("shop"), machine.spare_port(0));
+    let (_server, daemon) = (agent.serve(&shop, taken), machine.daemon_pid().unwrap());
+    eventually("advice after a pause that is longer than the other hooks wait", || {
+        kill(daemon, Signal::SIGSTOP).unwrap();
+        let input = failure("npm start", &in_use(taken)).to_string();
+        let hook = agent.berth(&shop, "tool-hook").stdin(input).spawn();
+        std::thread::sleep(Duration::from_millis(600));
+        let has_waited = hook.is_running();
+        kill(daemon, Signal::SIGCONT).unwrap();
+        hook.wait().stdout.contains("is held by") && has_waited
+    });
 }
 
 #[test]

@@ -80,3 +80,55 @@ fn a_file_that_cannot_be_edited_stays_as_it_was() {
         assert_eq!(fs::read(&file).unwrap(), contents);
     }
 }
+
+#[test]
+fn each_agents_own_file_gets_its_hooks_and_is_left_as_it_was() {
+    let machine = Machine::new();
+    let (human, home) = (machine.human(), &machine.home);
+    let commented =
+        "// Mine.\r\n{\r\n  \"hooks\": { /* none yet */ },\r\n  \"theme\": \"a//b\" // dark\r\n}";
+    let cursors = r#"{"version": 1, "hooks": {"sessionStart": [{"command": "./mine.sh"}]}}"#;
+    let files = [
+        ("codex", ".codex/hooks.json", Some(SETTINGS)),
+        ("gemini", ".gemini/settings.json", Some(commented)),
+        ("cursor", ".cursor/hooks.json", Some(cursors)),
+        ("copilot", ".copilot/hooks/berth.json", None),
+        ("opencode", ".config/opencode/plugins/berth.js", None),
+    ];
+    for (agent, file, original) in files {
+        let file = home.join(file);
+        original.iter().for_each(|text| write(&file, text));
+        let hooks = |action| {
+            human.berth(home, &format!("hooks {action} --agent {agent}")).at_terminal().ok()
+        };
+        assert_contains(hooks("install"), "Added");
+        assert_contains(read(&file), format!("--agent {agent}"));
+        assert_contains(hooks("install"), "already");
+        assert_contains(hooks("uninstall"), "Removed");
+        assert_eq!(fs::read_to_string(&file).ok().as_deref(), original);
+    }
+}
+
+#[test]
+fn a_script_of_someone_elses_is_neither_replaced_nor_removed() {
+    let machine = Machine::new();
+    let (human, file) = (machine.human(), machine.home.join(".config/opencode/plugins/berth.js"));
+    write(&file, "export const Mine = 1;");
+    let hooks =
+        |action| human.berth(&machine.home, "hooks --agent opencode").arg(action).at_terminal();
+    assert_contains(hooks("install").fails(1), "not the file that berth writes");
+    assert_contains(hooks("uninstall").ok(), "no hooks");
+    assert_eq!(read(&file), "export const Mine = 1;");
+}
+
+#[test]
+fn the_first_releases_hooks_are_replaced_and_not_doubled() {
+    let machine = Machine::new();
+    let (human, file) = (machine.human(), machine.home.join(".claude/settings.json"));
+    let handler = r#"{"type": "command", "command": "berth context 2>/dev/null || true"}"#;
+    write(&file, format!(r#"{{"hooks": {{"SessionStart": [{{"hooks": [{handler}]}}]}}}}"#));
+    assert_contains(human.berth(&machine.home, "doctor").ok(), "an earlier release's");
+    human.berth(&machine.home, "hooks install").at_terminal().ok();
+    assert_eq!(read(&file).matches("berth context").count(), 1);
+    assert_contains(human.berth(&machine.home, "doctor").ok(), "Claude Code: installed");
+}

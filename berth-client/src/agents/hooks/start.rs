@@ -1,0 +1,70 @@
+//! The start of a session, or of its work in another checkout.
+
+use berth_proto::agents::profile::{Moment, Variables};
+use berth_proto::git::GitCheckout;
+use berth_proto::ops::{Exported, Ls, Routes, SessionStart, SessionUpdate, Started};
+
+use super::briefing::{self, Shell};
+use super::call::Call;
+use super::variables;
+use crate::daemon::reach;
+use crate::launch::preloads;
+use crate::term::output;
+
+/// Records the session and sets up its shell. Returns the briefing, if it is time for one.
+pub async fn begin(call: &Call<'_>) -> Option<String> {
+    let (started, warnings) = record(call).await?;
+    if let Err(error) = variables::prepare(call, &started.exported) {
+        output::warn(&error.message);
+    }
+    // A resumed session may be about to go back to its worktree, so its first prompt briefs it.
+    let has_prompt_hook = call.is_current && call.event.sender.event(Moment::Prompt).is_some();
+    if has_prompt_hook && call.event.is_caused_by("resume") {
+        let put_off = SessionUpdate { unbriefed: true, ..SessionUpdate::default() };
+        if call.in_time(call.daemon.call(&put_off)).await.is_some() {
+            return None;
+        }
+    }
+    brief(call, started, &warnings).await
+}
+
+/// The briefing for a session that has had none about the checkout that it is in.
+pub async fn catch_up(call: &Call<'_>) -> Option<String> {
+    if call.in_time(call.daemon.call(&SessionUpdate::default())).await?.briefed {
+        return None;
+    }
+    let (started, warnings) = record(call).await?;
+    brief(call, started, &warnings).await
+}
+
+async fn record(call: &Call<'_>) -> Option<(Started, Vec<String>)> {
+    let start = SessionStart { session_id: call.event.session.clone() };
+    call.in_time(call.daemon.call_with_warnings(&start)).await
+}
+
+async fn brief(call: &Call<'_>, started: Started, warnings: &[String]) -> Option<String> {
+    let Started { exported, busy } = started;
+    let Exported { checkout: Some(checkout), .. } = &exported else {
+        // Nothing is said outside git or at the root of a bare repository, where no server is run.
+        let directory = call.directory()?;
+        let is_checkout =
+            || GitCheckout::around(directory).is_some_and(|it| it.is_linked() || !it.is_bare());
+        if reach::avoiding(reach::foreign_mounts(None), is_checkout) == Some(false) {
+            return None;
+        }
+        let trouble = warnings.last().map(|warning| briefing::trouble(warning));
+        return Some(trouble.unwrap_or(briefing::UNREGISTERED.into()));
+    };
+    let here = Ls { here: true, ..Ls::default() };
+    let held = if busy { call.in_time(call.daemon.call_in_full(&here)).await } else { None };
+    let routes = match preloads::are_wanted(&exported.variables) {
+        true => call.in_time(call.daemon.call(&Routes::default())).await,
+        false => None,
+    };
+    let routing = routes.into_iter().flatten().find(|project| project.here);
+    let shell = match call.event.sender.variables {
+        Variables::Unreachable => Shell::Bare,
+        Variables::Script(_) | Variables::Hook => Shell::Prepared,
+    };
+    Some(briefing::session(&exported, checkout, shell, routing.as_ref(), held.unwrap_or_default()))
+}

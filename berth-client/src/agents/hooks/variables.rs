@@ -1,0 +1,111 @@
+//! Getting a checkout's variables, preloads and shims into an agent's shell.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use berth_proto::Result;
+use berth_proto::agents::profile;
+use berth_proto::error::Cannot;
+use berth_proto::git::GitCheckout;
+use berth_proto::ops::{CHECKOUT, Exported, Exports};
+use berth_proto::paths::Paths;
+use berth_proto::records::Variables;
+use berth_proto::text::shell_word;
+use nix::fcntl::OFlag;
+
+use super::call::{Call, within};
+use crate::context::Context;
+use crate::daemon::Daemon;
+use crate::launch::compose::shims;
+use crate::launch::preloads;
+use crate::term::shell;
+
+/// How long each of an agent's commands may be held up by a daemon that does not answer.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A variable, with its new value or none to remove it.
+pub type Change = (String, Option<String>);
+
+/// Installs what the checkout's commands will load, which could not be done from inside a sandbox.
+/// If the agent runs a script before each command, this adds the variables to that.
+pub fn prepare(call: &Call, exported: &Exported) -> Result<()> {
+    let (paths, variables) = (&call.cx.paths, &exported.variables);
+    let preloads = preloads::install_for(paths, variables);
+    let shims = install_shims(paths, variables);
+    let profile::Variables::Script(name) = call.event.sender.variables else { return Ok(()) };
+    let Some(path) = std::env::var_os(name).filter(|path| !path.is_empty()) else { return Ok(()) };
+
+    let root = exported.checkout.as_ref().map_or("", |checkout| &checkout.worktree);
+    let script = script(own_changes(variables))
+        + &preloads.as_ref().map(preloads::script).unwrap_or_default()
+        + &shims.as_deref().map(shims::export).unwrap_or_default()
+        + &following(paths, root);
+    let mut options = OpenOptions::new();
+    options.create(true).append(true).mode(0o600).custom_flags(OFlag::O_NONBLOCK.bits());
+    let append = |mut file: File| {
+        // Another hook may have left the file's last line without a newline.
+        let gap = if file.metadata()?.len() > 0 { "\n" } else { "" };
+        file.write_all(format!("{gap}{script}").as_bytes())
+    };
+    options.open(path).and_then(append).cannot(format_args!("write to {name}"))
+}
+
+/// The line that runs [`follow`] before each command. It leaves `PATH` alone, which that reads.
+fn following(paths: &Paths, root: &str) -> String {
+    let native = shell_word(&paths.link("berth").to_string_lossy()).into_owned();
+    let arguments = format!("context --follow {} 2>/dev/null", shell_word(root));
+    format!("eval \"$({native} {arguments} || berth {arguments})\"\n")
+}
+
+/// What must change in this process's environment for a command in `directory`. The variables that
+/// it has are those of the checkout at `origin`.
+pub async fn follow(cx: &Context, daemon: &Daemon, directory: &Path, origin: &Path) -> Vec<Change> {
+    let variables = match within(PATIENCE, daemon.call(&Exports {})).await {
+        Some(exported) if exported.checkout.is_some() => exported.variables,
+        // No ports are better than another checkout's.
+        answer if is_other_checkout(directory, origin) => {
+            answer.map(|it| it.variables).unwrap_or_default()
+        }
+        _ => return Vec::new(),
+    };
+    let installed = preloads::install_for(&cx.paths, &variables);
+    let preloads = preloads::changes(installed.as_ref(), |name| std::env::var(name).ok());
+    let preloads = preloads.into_iter().map(|(name, value)| (name.into(), value));
+    let shims = install_shims(&cx.paths, &variables).and_then(|it| shims::change(Some(&it)));
+    own_changes(&variables).into_iter().chain(preloads).chain(shims).collect()
+}
+
+/// A submodule is part of the checkout around it, but a worktree that lies inside it is not.
+fn is_other_checkout(directory: &Path, origin: &Path) -> bool {
+    GitCheckout::around(directory)
+        .is_some_and(|it| it.root != origin && (it.is_linked() || !it.root.starts_with(origin)))
+}
+
+/// An agent changes checkout without telling anyone, even within one command, and the shims follow
+/// it there.
+fn install_shims(paths: &Paths, variables: &Variables) -> Option<String> {
+    variables.contains_key(CHECKOUT).then(|| shims::install(paths)).flatten()
+}
+
+/// Sets `variables`, and removes those that berth exported for another checkout.
+fn own_changes(variables: &Variables) -> Vec<Change> {
+    let (variables, mut stale) =
+        (shell::with_manifest(variables.clone()), shell::inherited_exports());
+    if !stale.is_empty() {
+        stale.push(shell::EXPORTS.into());
+    }
+    stale.retain(|name| !variables.contains_key(name));
+    let set = variables.into_iter().map(|(name, value)| (name, Some(value)));
+    stale.into_iter().map(|name| (name, None)).chain(set).collect()
+}
+
+pub fn script(changes: Vec<Change>) -> String {
+    let line = |(name, value): Change| match value {
+        Some(value) => shell::exports(&[(name, value)].into()),
+        None => shell::unsets([name.as_str()]),
+    };
+    changes.into_iter().map(line).collect()
+}
