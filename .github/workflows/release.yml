@@ -39,9 +39,18 @@ jobs:
           name: ${{ matrix.os }}
           path: target/packages/berth*
 
+  crates:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.96.0 --profile minimal
+      - run: rustup default 1.96.0
+      - run: packaging/check-crates
+
   attach:
     if: github.ref_type == 'tag'
-    needs: build
+    needs: [build, crates]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
