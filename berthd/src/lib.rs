@@ -1,6 +1,6 @@
 //! `berthd`: the daemon that owns the registry and watches this machine's sockets.
 //!
-//! It is a library only so that `berth-client` can install the program too. It has no stable
+//! It is a library only so that the package `berth-cli` can install both programs. It has no stable
 //! interface.
 
 mod api;

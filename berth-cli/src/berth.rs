@@ -1,0 +1,5 @@
+//! The `berth` program.
+
+fn main() -> std::process::ExitCode {
+    berth_client::main()
+}

@@ -1,0 +1,5 @@
+//! The `berthd` program.
+
+fn main() -> std::process::ExitCode {
+    berthd::main()
+}

@@ -1,5 +1,0 @@
-//! `berthd`, as a second program of this package, so that one `cargo install` builds both.
-
-fn main() -> std::process::ExitCode {
-    berthd::main()
-}
