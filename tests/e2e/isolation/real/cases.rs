@@ -4,21 +4,23 @@ use berth_tests::{assert_contains, eventually, write};
 
 use super::*;
 
+const BOTH_WAYS: [Way; 2] = [Way::Shell, Way::Run];
+
 /// Starts the command in each checkout, and checks that curl there gets that checkout's mark from
-/// each address.
+/// each address. The checkouts take turns among `ways`.
 fn serve_side_by_side(
     human: &Actor,
     checkouts: &[PathBuf],
-    way: Way,
+    ways: &[Way],
     line: &str,
     addresses: &[&str],
 ) -> Vec<Child> {
-    let start = |checkout: &PathBuf| {
-        let server = command(human, checkout, way, line).spawn();
+    let start = |(checkout, way): (&PathBuf, &Way)| {
+        let server = command(human, checkout, *way, line).spawn();
         addresses.iter().for_each(|address| drop(first_answer(human, checkout, &server, address)));
         server
     };
-    let servers = checkouts.iter().map(start).collect();
+    let servers = checkouts.iter().zip(ways.iter().cycle()).map(start).collect();
     for checkout in checkouts {
         for address in addresses {
             assert_contains(curl(human, checkout, address).ok(), mark(checkout));
@@ -28,12 +30,14 @@ fn serve_side_by_side(
     servers
 }
 
-fn turbo(way: Way) {
+#[test]
+#[ignore = "needs root and .ci/programs/servers"]
+fn turbo_under_run_and_in_a_shell() {
     let machine = machine();
     let (human, checkouts) = (servers::human(&machine), case::<3>(&machine, "turbo"));
     checkouts.iter().for_each(|checkout| install_packages(checkout));
     let addresses = ["localhost:3000", "localhost:3001", "localhost:3002"];
-    let commands = serve_side_by_side(&human, &checkouts, way, "pnpm dev", &addresses);
+    let commands = serve_side_by_side(&human, &checkouts, &BOTH_WAYS, "pnpm dev", &addresses);
     assert_contains(curl(&human, &checkouts[1], "localhost:3001").ok(), "linked-1/apps/docs");
     // turbo gives each task a process group of its own, which only it ends.
     for command in commands {
@@ -45,28 +49,18 @@ fn turbo(way: Way) {
 
 #[test]
 #[ignore = "needs root and .ci/programs/servers"]
-fn turbo_under_run() {
-    turbo(Way::Run);
-}
-
-#[test]
-#[ignore = "needs root and .ci/programs/servers"]
-fn turbo_in_a_shell() {
-    turbo(Way::Shell);
-}
-
-#[test]
-#[ignore = "needs root and .ci/programs/servers"]
 fn a_procfile_under_run_and_in_a_shell() {
     for way in [Way::Run, Way::Shell] {
         let machine = machine();
         let (human, checkouts) = (servers::human(&machine), case::<3>(&machine, "procfile"));
         let addresses = ["localhost:5000/where", "localhost:5100/where", "localhost:5200/where"];
-        serve_side_by_side(&human, &checkouts, way, "bin/dev", &addresses);
+        serve_side_by_side(&human, &checkouts, &[way], "bin/dev", &addresses);
     }
 }
 
-fn concurrently(way: Way) {
+#[test]
+#[ignore = "needs root, Chromium and .ci/programs/servers"]
+fn vite_and_its_api_under_run_and_in_a_shell() {
     let machine = machine();
     let (human, checkouts) = (servers::human(&machine), case::<3>(&machine, "concurrently"));
     servers::link_packages(&machine);
@@ -74,7 +68,8 @@ fn concurrently(way: Way) {
         write(checkout.join("index.html"), format!("<!doctype html><h1>{}</h1>", mark(checkout)));
     }
     let addresses = ["localhost:3001/api/where", "localhost:5173", "localhost:5173/api/where"];
-    let mut commands = serve_side_by_side(&human, &checkouts, way, "npm run dev", &addresses);
+    let mut commands =
+        serve_side_by_side(&human, &checkouts, &BOTH_WAYS, "npm run dev", &addresses);
 
     let chromium = human.sh(&machine.home, "command -v chromium").ok();
     let playwright = |checkout: &Path| {
@@ -101,18 +96,6 @@ fn concurrently(way: Way) {
     assert_contains(with_preloads.ok(), format!("TESTED http://localhost:5173/ {}\n", mark(down)));
 }
 
-#[test]
-#[ignore = "needs root, Chromium and .ci/programs/servers"]
-fn vite_and_its_api_under_run() {
-    concurrently(Way::Run);
-}
-
-#[test]
-#[ignore = "needs root, Chromium and .ci/programs/servers"]
-fn vite_and_its_api_in_a_shell() {
-    concurrently(Way::Shell);
-}
-
 const MANAGE: &str = "import os, sys
 os.environ['DJANGO_SETTINGS_MODULE'] = 'shop'
 from django.core.management import execute_from_command_line
@@ -131,7 +114,7 @@ fn django_keeps_its_checkout_across_reloads() {
     let checkouts = repository::<3>(&machine, &[("manage.py", MANAGE), ("shop.py", DJANGO)]);
     let line = "python manage.py runserver";
     let mut commands =
-        serve_side_by_side(&human, &checkouts, Way::Shell, line, &["localhost:8000"]);
+        serve_side_by_side(&human, &checkouts, &[Way::Shell], line, &["localhost:8000"]);
 
     let edited = &checkouts[1];
     eventually("the reload", || {
@@ -161,7 +144,7 @@ fn a_rack_app_under_puma_with_workers() {
     ];
     let checkouts = repository::<3>(&machine, &files);
     let mut commands =
-        serve_side_by_side(&human, &checkouts, Way::Run, "puma", &["localhost:3000"]);
+        serve_side_by_side(&human, &checkouts, &[Way::Run], "puma", &["localhost:3000"]);
     commands.remove(1).stop();
     eventually("its server to end", || {
         curl(&human, &checkouts[1], "localhost:3000").run().code != 0
@@ -180,7 +163,7 @@ fn two_wranglers_run_at_once() {
             format!("export default {{ fetch: () => new Response({:?}) }}", mark(checkout)),
         );
     }
-    serve_side_by_side(&human, &checkouts, Way::Run, "npm run worker", &["localhost:8787"]);
+    serve_side_by_side(&human, &checkouts, &[Way::Run], "npm run worker", &["localhost:8787"]);
 }
 
 const GO: &str = r#"package main
