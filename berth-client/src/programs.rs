@@ -1,10 +1,25 @@
-//! Finding programs on `PATH`.
+//! Finding programs on `PATH`, and preparing to run them.
 
 use std::env::{split_paths, var_os};
+use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// The program called `name` that a shell would run.
+/// A command whose environment is this process's with `changes`, in which none removes a variable.
+/// Later changes win.
+pub fn command(program: &OsStr, changes: &[(String, Option<String>)]) -> Command {
+    let mut command = Command::new(program);
+    for (name, value) in changes {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command
+}
+
 pub fn find(name: &str) -> Option<PathBuf> {
     let directories = var_os("PATH").unwrap_or_default();
     split_paths(&directories).map(|it| it.join(name)).find(|it| is_executable(it))

@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{self, ExitCode};
+use std::process::ExitCode;
 
 use berth_proto::paths::Paths;
 use berth_proto::rail::Tier;
@@ -12,6 +12,7 @@ use super::{Access, Command};
 use crate::context::Context;
 use crate::launch::compose::{self, Standing, in_checkout};
 use crate::launch::run::compose::intercept;
+use crate::programs;
 use crate::term::output;
 use crate::term::render::style::{BOLD, COMMAND, GOOD, PLAIN, WARN, paint};
 use crate::term::render::table::{Table, cell, plain};
@@ -81,14 +82,7 @@ impl Command for Args {
 /// Becomes `command`, and returns only if that cannot be started.
 async fn exec(mut command: Vec<OsString>, cx: &Context) -> Error {
     let environment = intercept(cx, &mut command).await;
-    let mut process = process::Command::new(&command[0]);
-    for (name, value) in environment {
-        match value {
-            Some(value) => process.env(name, value),
-            None => process.env_remove(name),
-        };
-    }
-    let cause = process.args(&command[1..]).exec();
+    let cause = programs::command(&command[0], &environment).args(&command[1..]).exec();
     Error::failed(format!("cannot run {}: {cause}", command[0].display()))
 }
 

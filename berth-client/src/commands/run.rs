@@ -3,7 +3,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{self, ExitCode};
+use std::process::ExitCode;
 
 use berth_proto::git::same_repository;
 use berth_proto::ops::{Launch, Routes, Routing, Run, RunPort, Who};
@@ -23,6 +23,7 @@ use crate::launch::run::isolated::{self, Start};
 use crate::launch::run::occupied;
 use crate::launch::run::placing::{Placing, make_way, tell};
 use crate::launch::{crossed, preloads};
+use crate::programs;
 use crate::repo::command::Analysis;
 use crate::term::output;
 use crate::term::shell;
@@ -188,14 +189,8 @@ impl Args {
     /// Returns only if the command cannot be started. Later entries of `environment` win.
     fn exec(&self, cx: &Context, here: &Path, environment: &Undo) -> ExitCode {
         let program = self.command.first().map_or(OsStr::new(""), OsString::as_os_str);
-        let mut command = process::Command::new(program);
+        let mut command = programs::command(program, environment);
         command.args(self.command.iter().skip(1));
-        for (name, value) in environment {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
         if !env::current_dir().is_ok_and(|current| current == here) {
             command.current_dir(here).env("PWD", here);
         }
