@@ -142,9 +142,9 @@ fn each_installed_agent_is_told_what_it_lacks_until_it_has_everything() {
         person.berth(home, "hooks install --agent").arg(agent).at_terminal().ok();
     }
     let said = doctor();
-    assert_contains(&said, "Gemini CLI does not have berth's MCP tools");
+    assert_contains(&said, "MCP tools were not found in Gemini CLI's settings");
     assert_contains(&said, "`gemini mcp add");
-    assert!(!said.contains("Cursor does not") && !said.contains("Codex"), "{said}");
+    assert!(!said.contains("in Cursor's") && !said.contains("Codex"), "{said}");
 
     let file = home.join(".gemini/settings.json");
     let more = r#"{ "mcpServers": {"berth": {}}, /* off */ "hooksConfig": {"enabled": false},"#;

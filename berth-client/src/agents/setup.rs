@@ -10,7 +10,7 @@ use crate::repo::syntax::{Node, json, read_text, toml};
 
 /// Something that a person has yet to do, beside installing the hooks.
 pub struct Remaining {
-    /// A sentence that says what the agent lacks.
+    /// What the agent lacks, as a sentence without its full stop.
     pub lack: String,
     pub how: &'static str,
 }
@@ -20,14 +20,19 @@ pub fn remaining_steps(
     paths: &Paths,
     project_files: &[PathBuf],
 ) -> Vec<Remaining> {
-    let undone = |step: Option<&Step>, lack: &str| {
+    let undone = |step: Option<&Step>, lack: String| {
         let step =
             step.filter(|it| verdict(it.keys, &files_of(it, adapter, paths)) != Some(true))?;
-        Some(Remaining { lack: format!("{} {lack}.", adapter.name), how: step.how })
+        Some(Remaining { lack, how: step.how })
     };
-    let approval = undone(adapter.approval.as_ref(), "runs no hook until it is trusted");
+    let name = adapter.name;
+    let approval =
+        undone(adapter.approval.as_ref(), format!("{name} runs no hook until it is trusted"));
     let mcp = adapter.mcp.as_ref().filter(|_| !has_plugin(adapter, paths, project_files));
-    approval.into_iter().chain(undone(mcp, "does not have berth's MCP tools")).collect()
+    approval
+        .into_iter()
+        .chain(undone(mcp, format!("berth's MCP tools were not found in {name}'s settings")))
+        .collect()
 }
 
 /// Whether berth's plugin is on. A project's settings override the user's.

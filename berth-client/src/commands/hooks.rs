@@ -79,7 +79,7 @@ impl Command for Args {
         let edited = Edited { settings: path.to_string_lossy().into(), installed, changed };
         let remaining = installed.then(|| setup::remaining_steps(self.agent, &cx.paths, &[]));
         let remaining =
-            remaining.into_iter().flatten().map(|it| format!("{} {}\n", it.lack, it.how));
+            remaining.into_iter().flatten().map(|it| format!("{}. {}\n", it.lack, it.how));
         let remaining: String = remaining.collect();
         cx.out.result(&edited, |_| {
             let file = cx.paths.abbreviate(&path);

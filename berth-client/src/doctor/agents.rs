@@ -59,7 +59,7 @@ fn agent(cx: &Context, adapter: Adapter) -> Vec<Finding> {
     findings.push(integration(cx, adapter, &files, has_plugin, hooks));
     if has_plugin || hooks.is_some() {
         let steps = setup::remaining_steps(adapter, &cx.paths, &files).into_iter();
-        findings.extend(steps.map(|it| HOOKED.suggest(it.lack.trim_end_matches('.'), it.how)));
+        findings.extend(steps.map(|it| HOOKED.suggest(it.lack, it.how)));
     }
     findings
 }

@@ -9,8 +9,12 @@ fn hook(agent: &Actor, cwd: &Path, line: &str, input: Value) -> String {
     agent.berth(cwd, line).stdin(input.to_string()).ok()
 }
 
+/// The report also has the agents of other tests.
 fn sessions(machine: &Machine) -> Vec<Value> {
-    machine.human().berth(&machine.home, "check").json()["sessions"].as_array().unwrap().clone()
+    let report = machine.human().berth(&machine.home, "check").json();
+    let is_here =
+        |it: &&Value| it["cwd"].as_str().is_some_and(|it| Path::new(it).starts_with(&machine.home));
+    report["sessions"].as_array().unwrap().iter().filter(is_here).cloned().collect()
 }
 
 /// Starts a server that loses its parent at once, and returns its pid.

@@ -79,7 +79,7 @@ impl Program {
             Self::OpenCode => return self.add_hooks(person),
         };
         self.configure(person.machine);
-        person.sh(&workspace(), &format!("set -e; {script}")).ok();
+        person.sh(workspace(), &format!("set -e; {script}")).ok();
     }
 
     /// Installs the hooks, and then runs whatever command berth says is left to do.

@@ -12,7 +12,7 @@ fn the_marketplace_and_the_plugin_validate() {
     let machine = machine();
     for directory in [".", "plugin"] {
         person(&machine)
-            .command(&workspace(), "claude")
+            .command(workspace(), "claude")
             .args("plugin validate --strict")
             .arg(directory)
             .ok();
