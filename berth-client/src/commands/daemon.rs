@@ -1,18 +1,22 @@
 use std::process::ExitCode;
+use std::time::Duration;
 
-use berth_proto::Result;
 use berth_proto::ops::Status;
 use berth_proto::rail::Tier;
 use berth_proto::records::Containers;
+use berth_proto::{Code, Result};
 use serde_json::json;
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::daemon::lifecycle;
 use crate::daemon::service::UserService;
 use crate::term::output;
 use crate::term::render::local_time;
 use crate::term::render::style::{DIM, GOOD, paint};
 use crate::term::render::table::{Table, cell, plain};
+
+const SILENT_AFTER: Duration = Duration::from_secs(1);
 
 /// Inspect, stop or restart the daemon
 ///
@@ -50,6 +54,7 @@ impl Command for Args {
         match self.action {
             Action::Status => status(cx).await,
             Action::Stop => {
+                resume_if_silent(cx).await;
                 let pid = cx.daemon.stop().await?.map(|stopping| stopping.pid);
                 let again = UserService::serving(&cx.paths)
                     .map(|it| format!(" {} starts it again when it is needed.", it.manager))
@@ -60,6 +65,7 @@ impl Command for Args {
                 })
             }
             Action::Restart => {
+                resume_if_silent(cx).await;
                 cx.daemon.clone().quiet().restart().await?;
                 if UserService::serving(&cx.paths).is_some_and(|it| !it.has_policy(&cx.paths)) {
                     output::note("the service sets the policy; `berth service install` changes it");
@@ -67,6 +73,15 @@ impl Command for Args {
                 status(cx).await
             }
         }
+    }
+}
+
+/// A suspended daemon cannot hear that it should stop. Resuming it, and not killing it, lets it
+/// close its store and hand on its variables.
+async fn resume_if_silent(cx: &Context) {
+    let greeting = cx.daemon.clone().quiet().within(SILENT_AFTER).hello().await;
+    if greeting.is_err_and(|error| error.code == Code::Timeout) {
+        lifecycle::resume(&cx.paths);
     }
 }
 

@@ -10,6 +10,8 @@ use berth_proto::paths::{Paths, private_file};
 use berth_proto::rail::Evidence;
 use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::service::{Manager, ManagerTask, UserService};
 use super::{berthd, caller, links, sandbox};
@@ -147,6 +149,18 @@ pub fn living_daemon(paths: &Paths) -> Option<u32> {
     let lock = File::open(paths.daemon_lock()).ok()?;
     let Err(TryLockError::WouldBlock) = lock.try_lock_shared() else { return None };
     Some(std::io::read_to_string(lock).ok().and_then(|pid| pid.trim().parse().ok()).unwrap_or(0))
+}
+
+/// Lets a suspended daemon go on, which does nothing to one that is running.
+pub fn resume(paths: &Paths) {
+    let Some(Ok(pid @ 1..)) = living_daemon(paths).map(i32::try_from) else { return };
+    // The pid of a daemon in another namespace may be that of any process in this one.
+    let is_berthd =
+        std::fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"berthd\n");
+    if is_berthd || cfg!(target_os = "macos") {
+        // If this fails, the request that follows times out and says so.
+        let _ = kill(Pid::from_raw(pid), Signal::SIGCONT);
+    }
 }
 
 /// The release of the `berthd` that would be started.
