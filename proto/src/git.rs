@@ -124,7 +124,9 @@ fn workspace_name(state: &[u8]) -> Option<&[u8]> {
 /// The branch that the checkout with this administrative directory is on.
 pub fn branch(git_dir: &Path) -> Option<String> {
     let head = read_limited(&git_dir.join("HEAD")).ok()?;
-    Some(String::from_utf8_lossy(&head).trim().strip_prefix("ref: refs/heads/")?.to_owned())
+    let branch = String::from_utf8_lossy(&head).trim().strip_prefix("ref: refs/heads/")?.to_owned();
+    // A repository that keeps its references in a reftable has only this placeholder in `HEAD`.
+    (branch != ".invalid").then_some(branch)
 }
 
 /// The path that one of git's one-line files names, after `prefix`. It may not exist.

@@ -6,19 +6,17 @@ use std::rc::Rc;
 use berth_proto::Result;
 use berth_proto::audit::{Attempt, Checker};
 use berth_proto::rail::{Evidence, Tier};
-use berth_proto::wire::{ACTOR_LISTS, Envelope};
+use berth_proto::wire::Envelope;
 use sha2::{Digest, Sha256};
 
 use super::Origin;
 use crate::domain::admission::{Applicant, Peer};
-use crate::domain::policy::Actors;
 use crate::domain::registry::Owner;
 use crate::engine::{Call, Engine, Handle, Viewer};
 use crate::observe::looks::Looks;
 use crate::observe::looks::questions::{Around, SameRepository};
 use crate::observe::platform::Platform;
 use crate::observe::{Host, lineage};
-use crate::store::policy_file::Loaded;
 
 pub struct Authorized<'a, R> {
     request: R,
@@ -58,7 +56,7 @@ pub(super) fn admit<'a, R: Handle>(
     let evidence = envelope.evidence.as_ref();
     let applicant = Applicant { peer: &peer, evidence, registry: &registry };
 
-    let (owner, actors) = (applicant.owner(), actors(&loaded));
+    let (owner, actors) = (applicant.owner(), loaded.actors());
     let identity = (owner.clone(), peer.lineage.clone());
     let mut call = Call::new(engine, (loaded, registry.clone()), identity, looks.clone(), network);
     directory.iter().for_each(|it| call.enter(it));
@@ -122,20 +120,6 @@ fn directory(envelope: &Envelope, peer_cwd: Option<&Path>) -> Option<PathBuf> {
         return peer_cwd.map(Into::into);
     };
     Some(peer_cwd.unwrap_or(Path::new("/")).join(named))
-}
-
-/// The daemon's own environment wins over the file, and a broken file lists nobody.
-fn actors(loaded: &Loaded) -> Actors {
-    if loaded.broken.is_some() {
-        return Actors::default();
-    }
-    let [system, rooms] = ACTOR_LISTS
-        .map(|name| Some(std::env::var(name).ok()?.split(',').map(Into::into).collect()));
-    let listed = &loaded.policy.actors;
-    Actors {
-        system: system.unwrap_or_else(|| listed.system.clone()),
-        trusted_rooms: rooms.unwrap_or_else(|| listed.trusted_rooms.clone()),
-    }
 }
 
 /// An id that two callers happen to share, or one reuses, repeats nobody else's reply.

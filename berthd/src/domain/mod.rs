@@ -21,6 +21,7 @@ pub mod housekeeping;
 pub mod identity;
 pub mod isolation;
 mod lineage;
+mod overview;
 mod ownership;
 #[cfg(test)]
 mod ownership_properties;

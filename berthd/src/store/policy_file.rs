@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use berth_proto::error::Cannot;
 use berth_proto::paths::{Paths, expand_home};
 use berth_proto::trail::{Cause, Unseen};
+use berth_proto::wire::ACTOR_LISTS;
 use berth_proto::{Code, Error, RawPath, Result, files};
 
 use crate::domain::policy::defaults::System;
-use crate::domain::policy::{Policy, Problem, Project};
+use crate::domain::policy::{Actors, Policy, Problem, Project};
 use crate::observe::looks::questions::{
     BackUp, Contents, Digest, ReadPolicy, RepositoryAt, WritePolicy,
 };
@@ -73,6 +74,20 @@ impl Source {
 }
 
 impl Loaded {
+    /// The daemon's own environment wins over the file, and a broken file lists nobody.
+    pub fn actors(&self) -> Actors {
+        if self.broken.is_some() {
+            return Actors::default();
+        }
+        let [system, rooms] = ACTOR_LISTS
+            .map(|name| Some(std::env::var(name).ok()?.split(',').map(Into::into).collect()));
+        let listed = &self.policy.actors;
+        Actors {
+            system: system.unwrap_or_else(|| listed.system.clone()),
+            trusted_rooms: rooms.unwrap_or_else(|| listed.trusted_rooms.clone()),
+        }
+    }
+
     pub fn exists(&self) -> bool {
         !matches!(self.source.contents(), Some(Contents::Absent))
     }

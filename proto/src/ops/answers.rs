@@ -34,7 +34,7 @@ answers! {
     Tidy => TidiedDetail,
     ;
     Hello, Status, Stop, Authorize, Reach, Compact, SessionStart, SessionEnd, SessionUpdate,
-    Env, Exports, ShowPolicy, History, Audit,
+    Env, Exports, ShowPolicy, Overview, History, Audit,
     Claim, Release, Adopt, Run, Free, FreeCommands,
     Init, ProjectAdd, ProjectDeclare, MoveRoles, RecordStack, WorktreesList, WorktreesPrune,
     ProjectIsolate, Bind, Connect, Routes, Focus, Vacate,

@@ -5,6 +5,7 @@ mod commands;
 mod daemon;
 mod isolation;
 mod leases;
+mod overview;
 mod projects;
 mod reads;
 mod stacks;
@@ -18,6 +19,7 @@ pub use self::commands::*;
 pub use self::daemon::*;
 pub use self::isolation::*;
 pub use self::leases::*;
+pub use self::overview::*;
 pub use self::projects::*;
 pub use self::reads::*;
 pub use self::stacks::*;
@@ -56,6 +58,7 @@ macro_rules! operations {
             "env" Env => Environment, |_| Tier::Open;
             "exports" Exports => Exported, |_| Tier::Open;
             "policy" ShowPolicy => PolicyView, |_| Tier::Open;
+            "overview" Overview => Machine, |_| Tier::Console;
             "history" History => Vec<Event>, |_| Tier::Console;
             "audit" Audit => Vec<AuditEntry>, |_| Tier::Console;
 

@@ -3,6 +3,7 @@
 mod daemon;
 mod isolation;
 mod leases;
+mod overview;
 mod projects;
 mod reads;
 mod stacks;

@@ -14,35 +14,46 @@ use berth_proto::records::Containers;
 use super::Handle;
 use crate::domain::containers::Inventory;
 use crate::domain::facts::Listener;
+use crate::domain::identity::Caller;
 use crate::domain::seats::Need;
 use crate::domain::world::World;
 use crate::engine::Call;
 
 impl Handle for Check {
     fn handle(self, call: &Call) -> Result<ReportDetail> {
-        let (engine, policy) = (call.engine, &call.loaded.policy);
-        let mut warnings = Vec::new();
-        let (inventory, status) = if self.no_docker {
-            (Inventory::default(), Containers::Skipped)
-        } else {
-            call.ask_engines();
-            let facts = engine.containers.facts();
-            warnings.extend(facts.silent.iter().map(|socket| call.containers_unknown(socket)));
-            (facts.inventory, facts.status)
-        };
-        let snapshot = call.snapshot(policy, &call.registry).with_inventory(inventory);
-        let world = World::new(policy, &call.registry, &snapshot);
-        warnings.extend(world.stack_warnings(&call.caller));
-        let project = call.caller.site.as_ref().and_then(|site| world.project_of(site));
-        warnings.extend(project.and_then(|project| world.declaration_warning(project)));
-        let sessions = world.sessions();
-        let mut report = world.report_with(&sessions, &call.caller, warnings, status);
-        // The report itself may have been the first to meet a path that does not answer.
-        report.warnings.splice(..0, call.standing_warnings());
-        let report =
-            ReportDetail::new(report, sessions, |record| world.full_detail(&call.caller, record));
-        snapshot.verify().map(|()| report)
+        with_report(&self, call, &call.caller, |_, report| report)
     }
+}
+
+/// Makes the report for `caller`, and lets `answer` add to it from the same look at the machine.
+pub(super) fn with_report<T>(
+    check: &Check,
+    call: &Call,
+    caller: &Caller,
+    answer: impl FnOnce(&World, ReportDetail) -> T,
+) -> Result<T> {
+    let (engine, policy) = (call.engine, &call.loaded.policy);
+    let mut warnings = Vec::new();
+    let (inventory, status) = if check.no_docker {
+        (Inventory::default(), Containers::Skipped)
+    } else {
+        call.ask_engines();
+        let facts = engine.containers.facts();
+        warnings.extend(facts.silent.iter().map(|socket| call.containers_unknown(socket)));
+        (facts.inventory, facts.status)
+    };
+    let snapshot = call.snapshot(policy, &call.registry).with_inventory(inventory);
+    let world = World::new(policy, &call.registry, &snapshot);
+    warnings.extend(world.stack_warnings(caller));
+    let project = caller.site.as_ref().and_then(|site| world.project_of(site));
+    warnings.extend(project.and_then(|project| world.declaration_warning(project)));
+    let sessions = world.sessions();
+    let mut report = world.report_with(&sessions, caller, warnings, status);
+    // The report itself may have been the first to meet a path that does not answer.
+    report.warnings.splice(..0, call.standing_warnings());
+    let report = ReportDetail::new(report, sessions, |record| world.full_detail(caller, record));
+    let answer = answer(&world, report);
+    snapshot.verify().map(|()| answer)
 }
 
 impl Handle for Ls {

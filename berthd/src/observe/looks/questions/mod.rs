@@ -1,6 +1,7 @@
 //! What a scout can be asked. Only a scout may call [`Question::answer`].
 
 mod checkouts;
+mod heads;
 mod policy;
 
 use std::path::Path;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 pub use self::checkouts::*;
+pub use self::heads::*;
 pub use self::policy::*;
 use crate::domain::registry::Inode;
 
@@ -47,6 +49,7 @@ macro_rules! questions {
 questions! {
     InodeAt, DiskAround, IsSameFile,
     Around, IsBare, RepositoryAt, SameRepository, NonceIn, Mark, SlotsNoted, NoteSlot, PresenceOf, BranchOf,
+    HeadOf, WorktreesOf,
     ReadPolicy, WritePolicy, BackUp
 }
 

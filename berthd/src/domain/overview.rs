@@ -1,0 +1,99 @@
+//! Every checkout, with the ports that are its own and the servers that really run there.
+
+use std::collections::BTreeMap;
+
+use berth_proto::Port;
+use berth_proto::ops::{Checkout, ServerAt};
+use berth_proto::roles::speaks_http;
+
+use super::assignment::Assignment;
+use super::facts::{Listener, Presence};
+use super::identity::Caller;
+use super::records::text;
+use super::registry::{CheckoutId, Layout, Site};
+use super::states::{Situation, is_dashboard};
+use super::world::World;
+
+type Checkouts = BTreeMap<CheckoutId, (Site, Checkout)>;
+
+impl World<'_> {
+    /// The checkouts that have a seat, the `unseated` ones, and any other that a server on one of
+    /// `ports` runs in. Their branches are left for the caller to read.
+    pub fn checkouts(
+        &self,
+        unseated: Vec<Site>,
+        ports: impl IntoIterator<Item = Port>,
+    ) -> Vec<(Site, Checkout)> {
+        let seated = self.registry.seats.iter().map(|seat| seat.site.clone());
+        let sites = unseated.into_iter().chain(seated).filter(|it| it.layout != Layout::BareRoot);
+        let mut all: Checkouts = sites.map(|it| (it.id.clone(), self.entry(it, false))).collect();
+        for port in ports {
+            let it = self.situation(port);
+            let seat = it.assignment.seat().or_else(|| self.seat_of(it.lease?));
+            if let Some((_, checkout)) = seat.and_then(|seat| all.get_mut(&seat.site.id)) {
+                checkout.ports.push(port);
+            }
+            for (index, listener) in it.listeners.iter().enumerate() {
+                let Some(site) = self.served_by(&it, listener, &all) else { continue };
+                let entry = all.entry(site.id.clone());
+                let (_, checkout) =
+                    entry.or_insert_with(|| self.entry(site, listener.place.deleted));
+                checkout.servers.push(ServerAt::new(port, index));
+            }
+        }
+        all.into_values().collect()
+    }
+
+    fn entry(&self, site: Site, is_deleted: bool) -> (Site, Checkout) {
+        let mut it = Checkout::default();
+        it.root = text(&site.root);
+        it.repository = text(&site.repository);
+        it.project = self.project_name(&site).cloned();
+        it.main = site.layout == Layout::Main;
+        it.removed = is_deleted;
+        if let Some(seat) = self.registry.seats.get(&site.id) {
+            let (ports, presence) = (self.ports(seat), self.probe.presence(&seat.site));
+            (it.status, it.slot, it.roles) = (Some(self.status(seat)), ports.slot, ports.ports);
+            it.removed = presence.is_gone();
+            if let Presence::At(root) = presence {
+                it.root = text(&root);
+            }
+        }
+        (site, it)
+    }
+
+    /// The one checkout that a listener serves. A shared stack serves them all, and so has none.
+    fn served_by(&self, it: &Situation, listener: &Listener, known: &Checkouts) -> Option<Site> {
+        let is_shared = match it.assignment {
+            Assignment::Shared { stack, .. } => !self.squats_on(stack, listener),
+            _ => false,
+        };
+        if is_shared || listener.is_switchboard() || is_dashboard(listener) {
+            return None;
+        }
+        if let Some(site) = &listener.place.site {
+            let around = || {
+                let sites = known.values().map(|(known, _)| known);
+                let around = sites.filter(|known| self.is_part_of(site, known));
+                around.max_by_key(|known| known.root.as_os_str().len())
+            };
+            let own = known.get(&site.id).map(|(known, _)| known);
+            return Some(own.or_else(around).unwrap_or(site).clone());
+        }
+        // It runs outside every checkout, as a database does, so it is asked about as its owner.
+        // Without a lease, nothing says that the owner of a web server works in the port's checkout.
+        let owner = self.owner_of(listener)?;
+        let is_service = it.assignment.role().is_some_and(|role| !speaks_http(role));
+        let seats = it.lease.and_then(|lease| self.seat_of(lease)).into_iter();
+        seats.chain(it.assignment.seat().filter(|_| is_service)).map(|seat| seat.site.clone()).find(
+            |site| {
+                let site = Some(site.clone());
+                self.serves(
+                    &Caller { owner: owner.clone(), site, ..Caller::OPERATOR },
+                    it,
+                    listener,
+                )
+            },
+        )
+    }
+}

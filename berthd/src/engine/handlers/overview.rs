@@ -1,0 +1,81 @@
+//! The dashboard's one question. Branches are read only here, so they cost nothing while no
+//! dashboard is open.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use berth_proto::ops::{Check, Checkout, Machine, Overview, Settings, ShowPolicy};
+use berth_proto::{RawPath, Result};
+
+use super::Handle;
+use super::reads::with_report;
+use crate::domain::identity::Caller;
+use crate::domain::registry::Site;
+use crate::domain::world::World;
+use crate::engine::Call;
+use crate::observe::looks::Looks;
+use crate::observe::looks::questions::{Around, Head, HeadOf, WorktreesOf};
+
+impl Handle for Overview {
+    const HAS_DIRECTORY: bool = false;
+
+    fn handle(self, call: &Call) -> Result<Machine> {
+        let (engine, person) = (call.engine, &Caller::OPERATOR);
+        let history_mark = format!("{}/{}", engine.started, engine.feed.published());
+        let settings = settings(call)?;
+        with_report(&Check::default(), call, person, |world, report| {
+            let ports = report.ports.iter().map(|record| record.port);
+            let checkouts = world.checkouts(unseated(world, &call.looks), ports);
+            let mut machine = Machine::new(report, settings, history_mark);
+            machine.checkouts = with_heads(checkouts, &call.looks);
+            machine.routing =
+                world.isolated_projects().map(|it| world.routing(person, it)).collect();
+            machine.asked = self.port.map(|it| world.full_detail(person, world.record(person, it)));
+            machine
+        })
+    }
+}
+
+fn settings(call: &Call) -> Result<Settings> {
+    let (policy, actors) = (&call.loaded.policy, call.loaded.actors());
+    let projects = policy.project_records().into_iter().map(|it| policy.project_detail(it));
+    let mut settings = Settings::new(ShowPolicy {}.handle(call)?, projects.collect());
+    (settings.system_actors, settings.trusted_rooms) = (actors.system, actors.trusted_rooms);
+    Ok(settings)
+}
+
+/// The checkouts of registered projects that nobody has used berth in yet.
+fn unseated(world: &World, looks: &Looks) -> Vec<Site> {
+    let seats = world.registry.seats.iter().filter(|it| !world.probe.presence(&it.site).is_gone());
+    let seated: BTreeSet<&Path> = seats.map(|seat| &*seat.site.root).collect();
+    let projects = || world.policy.projects.iter().filter_map(|it| it.root.as_deref());
+    projects().for_each(|root| looks.expect(&WorktreesOf(root.into())));
+    let linked = projects().flat_map(|it| looks.ask(&WorktreesOf(it.into())).unwrap_or_default());
+    let mut roots: Vec<RawPath> = linked.chain(projects().map(Into::into)).collect();
+    roots.retain(|root| !seated.contains(&**root));
+    roots.iter().for_each(|root| looks.expect(&Around(root.clone())));
+    // git goes on listing a worktree whose directory was deleted.
+    let exists =
+        |root: &&RawPath| looks.ask(&Around((*root).clone())).is_ok_and(|it| it.is_directory);
+    roots.iter().filter(exists).filter_map(|root| world.probe.site(root)).collect()
+}
+
+fn with_heads(checkouts: Vec<(Site, Checkout)>, looks: &Looks) -> Vec<Checkout> {
+    // git gives a removed worktree's administrative directory to the next of that name.
+    let question = |(site, checkout): &(Site, Checkout)| match &site.git {
+        _ if checkout.removed => None,
+        Some(marks) => Some(HeadOf(marks.git_dir.clone())),
+        None => Some(HeadOf(looks.ask(&Around(site.root.clone())).ok()?.checkout?.git_dir)),
+    };
+    let questions: Vec<_> = checkouts.iter().map(question).collect();
+    questions.iter().flatten().for_each(|it| looks.expect(it));
+    let with_head = |((_, mut checkout), question): ((Site, Checkout), Option<HeadOf>)| {
+        match question.and_then(|it| looks.ask(&it).ok()?) {
+            Some(Head::Branch(branch)) => checkout.branch = Some(branch),
+            Some(Head::Detached(commit)) => checkout.commit = Some(commit),
+            None => {}
+        }
+        checkout
+    };
+    checkouts.into_iter().zip(questions).map(with_head).collect()
+}
