@@ -1,4 +1,4 @@
-// Chromium, on the page at the first argument, for tests/e2e/dashboard.rs.
+// Chromium, on the page at the first argument, for tests/src/browser.rs.
 //
 // Each line on the socket at the second argument is a step: a JSON array of a name from `steps`
 // and its arguments. The answer is a line with what the step returned, or with its error.
@@ -6,6 +6,7 @@
 import { execFileSync } from "node:child_process";
 import { createServer } from "node:net";
 import { createInterface } from "node:readline";
+import axe from "axe-core";
 import { chromium } from "playwright-core";
 
 const [url, socket] = process.argv.slice(2);
@@ -25,6 +26,19 @@ page.on("dialog", (it) => mishaps.push(`a dialog: ${it.message()}`) && it.dismis
 page.on("request", (it) => it.url().startsWith(origin) || mishaps.push(`fetched ${it.url()}`));
 await page.goto(url);
 
+// Runs in the page. axe-core pauses between its rules, so a page that changed meanwhile may have been
+// judged half old and half new, and is looked at again.
+async function audit() {
+  const options = { resultTypes: ["violations"], preload: false, rules: { "target-size": { enabled: true } } };
+  for (;;) {
+    const before = document.body.innerHTML;
+    const { violations } = await window.axe.run(options);
+    if (violations.length === 0 || document.body.innerHTML === before) {
+      return violations.map(({ id, nodes: [first] }) => `${id}: ${first.html}: ${first.failureSummary}`);
+    }
+  }
+}
+
 const steps = {
   see: (selector, text) => page.locator(selector, { hasText: text }).first().waitFor(),
   sees: (selector, text, timeout) =>
@@ -33,6 +47,15 @@ const steps = {
   press: (key) => page.keyboard.press(key),
   type: (text) => page.keyboard.type(text),
   evaluate: (expression) => page.evaluate(expression),
+  fill: (selector, text) => page.locator(selector).fill(text),
+  back: async () => void (await page.goBack()),
+  reload: async () => void (await page.reload()),
+  resize: (width, height) => page.setViewportSize({ width, height }),
+  theme: (colorScheme) => page.emulateMedia({ colorScheme }),
+  violations: async () => {
+    if (!(await page.evaluate("'axe' in window"))) await page.evaluate(axe.source);
+    return page.evaluate(audit);
+  },
   openTab: async () => {
     page = await context.newPage();
     await page.goto(url);

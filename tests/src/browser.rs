@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 
 use serde_json::{Value, json};
 
-use crate::{Machine, node_modules};
+use crate::{Machine, eventually, node_modules};
 
 /// The steps of tests/node/browser.js.
 pub struct Browser(BufReader<UnixStream>);
@@ -32,6 +32,17 @@ impl Browser {
     #[track_caller]
     pub fn see(&mut self, selector: &str, text: impl ToString) {
         self.step(json!(["see", selector, text.to_string()]));
+    }
+
+    #[track_caller]
+    pub fn click(&mut self, selector: &str) {
+        self.step(json!(["click", selector]));
+    }
+
+    /// Waits until an expression is true on the page.
+    #[track_caller]
+    pub fn until(&mut self, expression: &str) {
+        eventually(expression, || self.evaluate(expression) == true);
     }
 
     #[track_caller]

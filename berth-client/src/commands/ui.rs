@@ -1,6 +1,10 @@
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
+use axum::Json;
+use axum::routing::get;
 use berth_proto::error::Cannot;
 use berth_proto::ops::{ShowPolicy, Who};
 use berth_proto::rail::Tier;
@@ -13,6 +17,7 @@ use tokio::net::TcpListener;
 use super::{Access, Command};
 use crate::context::Context;
 use crate::dashboard::{self, Address};
+use crate::doctor;
 use crate::launch::browser;
 use crate::term::output;
 
@@ -57,9 +62,21 @@ impl Command for Args {
         if self.open {
             open_in_browser(serving.url);
         }
-        axum::serve(listener, dashboard::router(address, cx)).await.cannot("serve")?;
+        let onlooker = Arc::new(onlooker(cx)?);
+        let examined = onlooker.clone();
+        let checkup = get(|| async move { Json(doctor::examine(&examined).await) });
+        let router = dashboard::router(address, &onlooker, checkup);
+        axum::serve(listener, router).await.cannot("serve")?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The context of the page's requests. An open page must not undo a person's `berth daemon stop`, so
+/// it never starts a daemon. It is in `/` because it shows the whole machine and not one checkout.
+fn onlooker(cx: &Context) -> Result<Context> {
+    let mut onlooker = Context::new(Some(Path::new("/")), None, cx.out)?;
+    onlooker.daemon = onlooker.daemon.without_starting().quiet();
+    Ok(onlooker)
 }
 
 /// Listens on `port` if the daemon says that nothing holds it. A bind alone would not tell, because

@@ -13,11 +13,15 @@ macro_rules! embed {
 const FILES: &[(&str, &str, &str)] = embed! {
     "text/html; charset=utf-8": "index.html";
     "image/svg+xml": "icon.svg";
-    "text/css; charset=utf-8": "theme.css" "frame.css" "map.css" "views.css";
+    "text/css; charset=utf-8":
+        "checkouts.css" "drawer.css" "frame.css" "map.css" "parts.css" "theme.css" "views.css";
     "text/javascript; charset=utf-8":
-        "main.js" "connection.js" "dom.js" "keyboard.js" "model.js" "parts.js" "route.js"
-        "words.js" "views/activity.js" "views/drawer.js" "views/frame.js" "views/map.js"
-        "views/policy.js" "views/ports.js" "views/sessions.js";
+        "connection.js" "dom.js" "focus.js" "input.js" "lazy.js" "main.js" "parts.js"
+        "preferences.js" "route.js" "words.js"
+        "model/filters.js" "model/index.js" "model/search.js"
+        "views/activity.js" "views/attention.js" "views/checkout.js" "views/checkouts.js"
+        "views/drawer.js" "views/filters.js" "views/frame.js" "views/index.js" "views/map.js"
+        "views/policy.js" "views/port.js" "views/ports.js" "views/sessions.js";
 };
 
 pub fn routes<S: Clone + Send + Sync + 'static>(prefix: &str) -> Router<S> {

@@ -18,7 +18,7 @@ pub struct Load {
     lifeline: Option<PipeWriter>,
 }
 
-fn inheritable<T: AsFd>(descriptor: T) -> T {
+pub fn inheritable<T: AsFd>(descriptor: T) -> T {
     fcntl(&descriptor, F_SETFD(FdFlag::empty())).unwrap();
     descriptor
 }

@@ -9,7 +9,7 @@ use berth_tests::{Machine, bin_dir, raise_descriptor_limit, write};
 
 use crate::load::{self, Load};
 use crate::runs::{RUNS, Runs};
-use crate::{daemon, isolation, strain};
+use crate::{daemon, dashboard, isolation, strain};
 
 /// How many rounds each of a measure's runs has.
 const ROUNDS: usize = 40;
@@ -238,13 +238,17 @@ pub fn run() {
     if wanted("isolation") {
         isolation::run(&bench);
     }
+    // The sessions that were started above would slow both sides, and flatter the ratio.
+    drop((load, bench));
     if wanted("scale") {
-        // The sessions that were started above would slow both sides, and flatter the ratio.
-        drop((load, bench));
         let bench = Bench::new();
         let [who, check] = bench.who_and_check(&Load::start(1));
         let [heavy_who, heavy_check] = bench.who_and_check(&Load::start(10));
         heavy_who.at_most("`who` at ten times the load", ("its usual time", who), 2.0);
         heavy_check.at_most("`check` at ten times the load", ("its usual time", check), 10.0);
+    }
+    if wanted("dashboard") {
+        std::env::set_current_dir("/").unwrap();
+        dashboard::run();
     }
 }

@@ -44,6 +44,12 @@ impl FakeEngine {
         self.announce("start");
     }
 
+    /// Gives every container a status such as `Up 1 minute (healthy)`.
+    pub fn set_status(&self, status: &str) {
+        self.containers.lock().unwrap().iter_mut().for_each(|it| it["Status"] = status.into());
+        self.announce("health_status");
+    }
+
     pub fn stop_all(&self) {
         self.containers.lock().unwrap().clear();
         self.announce("die");

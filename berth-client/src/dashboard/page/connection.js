@@ -1,12 +1,19 @@
-// Keeps a snapshot current. An event only says that something changed; the snapshot says what.
+// Keeps the overview current, and says when it cannot. The page is live only while its reads are
+// answered promptly, because a stream that says nothing may be idle or may be stuck.
 
-/** @import { Detail, Link, Snapshot } from "./types.js" */
+/** @import { Link, Overview } from "./types.js" */
 
-const RETRY_MS = 1000;
+/** A branch switch makes no event, so it shows after this long. */
+const REREAD_MS = 1500;
+/** A tab that is out of sight reads only to keep its title right. */
+const HIDDEN_REREAD_MS = 30_000;
 /** The least pause between two reads, so that a burst of events costs one or two. */
 const PAUSE_MS = 150;
-/** Ages move on, and a hung daemon shows, without any event. */
-const REREAD_MS = 30_000;
+/** With `REREAD_MS`, these two make the longest that a silence goes unnoticed. */
+const OVERDUE_MS = 2000;
+const PROBE_MS = 700;
+/** Longer than `berth ui` waits for the daemon. */
+const GIVE_UP_MS = 20_000;
 
 class LinkError extends Error {
   /** @param {Link} link */
@@ -17,15 +24,26 @@ class LinkError extends Error {
 }
 
 /**
+ * @template T
  * @param {string} path
- * @returns {Promise<unknown>}
+ * @returns {Promise<T>}
  */
-async function read(path) {
-  const response = await fetch(path);
-  if (response.status === 403) throw new LinkError({ status: "link-expired" });
+export async function read(path) {
+  const response = await fetch(path, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  if (response.status === 403) throw new LinkError({ status: "expired" });
   const body = await response.json();
-  if (!response.ok) throw new LinkError({ status: "daemon-gone", reason: body.error.message });
-  return body;
+  if (response.ok) return body;
+  const { code, message } = body.error;
+  throw new LinkError(code === "timeout" ? { status: "daemon-silent" } : { status: "daemon-gone", reason: message });
+}
+
+/**
+ * @param {Error} error
+ * @returns {Link}
+ */
+function linkAfter(error) {
+  if (error instanceof LinkError) return error.link;
+  return { status: error.name === "TimeoutError" ? "server-silent" : "server-gone" };
 }
 
 /** @param {number} milliseconds */
@@ -34,35 +52,71 @@ function sleep(milliseconds) {
 }
 
 /**
- * @param {number} port
- * @returns {Promise<Detail | null>} Null while disconnected, which `follow` reports.
+ * Finds out who keeps a read waiting, by asking `berth ui` for something that needs no daemon.
+ * @returns {Promise<Link>}
  */
-export function readDetail(port) {
-  return /** @type {Promise<Detail>} */ (read(`ports/${port}`)).catch(() => null);
+function whoIsSilent() {
+  const probe = fetch("icon.svg", { method: "HEAD", signal: AbortSignal.timeout(PROBE_MS) });
+  return probe.then(() => ({ status: "daemon-silent" }), linkAfter);
+}
+
+let wake = () => {};
+
+/** Reads again as soon as it can. */
+export function reread() {
+  wake();
 }
 
 /**
- * Reads a snapshot after each change, and reconnects for as long as the page is open.
- * @param {(snapshot: Snapshot) => void} onSnapshot
- * @param {(link: Link) => void} onLost
+ * Reads the overview after each change and at intervals, for as long as the page is open.
+ * @param {() => number | null} openPort
+ * @param {(link: Link, overview?: Overview) => void} onNews
  */
-export async function follow(onSnapshot, onLost) {
-  const signals = new BroadcastChannel(location.pathname);
+export async function follow(openPort, onNews) {
+  let isLive = false;
+  new BroadcastChannel(location.pathname).addEventListener("message", () => document.hidden || wake());
   // A browser opens only six connections to a host, so one tab holds the stream for them all.
   void navigator.locks.request(location.pathname, relayEvents);
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) return;
+    if (isLive) onNews({ status: "connecting" });
+    wake();
+  });
   for (;;) {
     // Listening starts before the read, so that a change during it is not missed.
-    const changed = nextSignal(signals);
-    const snapshot = await read("snapshot").then(
-      (body) => /** @type {Snapshot} */ (body),
-      (error) => onLost(error instanceof LinkError ? error.link : { status: "client-gone" }),
-    );
-    if (snapshot) onSnapshot(snapshot);
-    await (snapshot ? Promise.all([changed, sleep(PAUSE_MS)]) : sleep(RETRY_MS));
+    const woken = new Promise((resolve) => (wake = () => resolve(null)));
+    await readOnce(openPort(), (link, overview) => {
+      isLive = link.status === "live";
+      onNews(link, overview);
+    });
+    await Promise.all([sleep(PAUSE_MS), Promise.race([woken, sleep(document.hidden ? HIDDEN_REREAD_MS : REREAD_MS)])]);
   }
 }
 
-/** Signals each event, and each end of the stream, to every tab, this one included. */
+/**
+ * @param {number | null} port
+ * @param {(link: Link, overview?: Overview) => void} onNews
+ */
+async function readOnce(port, onNews) {
+  /** @type {Link} */
+  let link = { status: "live" };
+  let isWaiting = true;
+  const watchdog = setTimeout(async () => {
+    link = await whoIsSilent();
+    if (isWaiting) onNews(link);
+  }, OVERDUE_MS);
+  /** @type {Overview | void} */
+  const overview = await read(port ? `overview?port=${port}` : "overview").catch((error) => {
+    link = linkAfter(error);
+  });
+  isWaiting = false;
+  clearTimeout(watchdog);
+  // A late answer may be an old one. It is shown, and the next read decides whether all is well.
+  if (overview && link.status !== "live") wake();
+  onNews(link, overview ?? undefined);
+}
+
+/** Signals each event, and the end of each stream, to every tab, this one included. */
 async function relayEvents() {
   const tabs = new BroadcastChannel(location.pathname);
   for (;;) {
@@ -71,19 +125,6 @@ async function relayEvents() {
     await new Promise((resolve) => events.addEventListener("error", resolve));
     events.close();
     tabs.postMessage("ended");
-    await sleep(RETRY_MS);
+    await sleep(REREAD_MS);
   }
-}
-
-/**
- * Resolves on the next signal, or when it is time to read regardless.
- * @param {BroadcastChannel} signals
- * @returns {Promise<unknown>}
- */
-function nextSignal(signals) {
-  const done = new AbortController();
-  return new Promise((resolve) => {
-    signals.addEventListener("message", resolve, { signal: done.signal });
-    setTimeout(resolve, REREAD_MS);
-  }).finally(() => done.abort());
 }

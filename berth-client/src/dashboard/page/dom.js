@@ -28,28 +28,43 @@ function isPresent(value) {
 }
 
 /**
- * Gives `parent` these children while touching only what differs, so that an update leaves
- * the scroll position and selected text alone.
+ * What makes two nodes of successive drawings the same one. Nodes that agree in it pair up in order.
+ * @param {Node} node
+ */
+function identity(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  const key = node.getAttribute("data-key") ?? node.getAttribute("data-port");
+  return `${node.nodeName}.${node.className} ${key}`;
+}
+
+/**
+ * Gives `parent` these children while touching only what differs, so that an update leaves the
+ * focus, the scroll position and selected text alone.
  * @param {Node} parent
  * @param {Node[]} children
  */
 export function patch(parent, children) {
-  const current = [...parent.childNodes];
-  children.forEach((next, index) => {
-    const old = current[index];
-    if (!old) parent.appendChild(next);
-    else if (!old.isEqualNode(next)) patchNode(old, next);
+  const unpaired = Map.groupBy(parent.childNodes, identity);
+  const kept = children.map((next) => {
+    const old = unpaired.get(identity(next))?.shift();
+    if (old && !old.isEqualNode(next)) patchNode(old, next);
+    return old ?? next;
   });
-  for (const surplus of current.slice(children.length)) surplus.remove();
+  for (const surplus of [...unpaired.values()].flat()) surplus.remove();
+  let ahead = parent.firstChild;
+  for (const node of kept) {
+    if (node === ahead) ahead = ahead.nextSibling;
+    else parent.insertBefore(node, ahead);
+  }
 }
 
 /**
- * @param {ChildNode} old
+ * @param {Node} old
  * @param {Node} next
  */
 function patchNode(old, next) {
-  if (!(old instanceof Element && next instanceof Element && old.tagName === next.tagName)) {
-    old.replaceWith(next);
+  if (!(old instanceof Element && next instanceof Element)) {
+    old.nodeValue = next.nodeValue;
     return;
   }
   for (const name of old.getAttributeNames()) {

@@ -1,205 +1,140 @@
 // The page's state, and what changes it.
 
-/** @import { Detail, Link, Model, Route, Scene, ViewName } from "./types.js" */
-import { follow, readDetail } from "./connection.js";
-import { all, byId, patch } from "./dom.js";
-import { neighbour, rememberFocus, withOneStopPerCard } from "./keyboard.js";
-import { index, select } from "./model.js";
-import { VIEWS, fragmentOf, parsePort, parseRoute } from "./route.js";
-import { activityView } from "./views/activity.js";
+/** @import { Entry, Finding, Link, Model, PortEvent, Route, Scene } from "./types.js" */
+import { follow, reread } from "./connection.js";
+import { byId, patch } from "./dom.js";
+import { rememberFocus, withOneStopPerCard } from "./focus.js";
+import { listen } from "./input.js";
+import { Lazy } from "./lazy.js";
+import { index } from "./model/index.js";
+import { entriesOf, matcher } from "./model/search.js";
+import { applyPreferences } from "./preferences.js";
+import { fragmentOf, hasDrawer, parseRoute } from "./route.js";
 import { drawerView } from "./views/drawer.js";
-import { filters, linkState, notices, tabs } from "./views/frame.js";
-import { mapView } from "./views/map.js";
-import { policyView } from "./views/policy.js";
-import { portsView } from "./views/ports.js";
-import { sessionsView } from "./views/sessions.js";
-import { FILTERS } from "./words.js";
+import { isLost, linkState, outage, tabs, title, warnings } from "./views/frame.js";
+import { pageOf } from "./views/index.js";
 
-/** @type {Record<ViewName, (scene: Scene) => HTMLElement>} */
-const DRAW = {
-  map: mapView,
-  ports: portsView,
-  sessions: sessionsView,
-  activity: activityView,
-  policy: policyView,
-};
-const PAGE_ROWS = 200;
-const TOAST_MS = 1800;
+/** `berth doctor` runs other programs, so its findings are renewed only this often. */
+const CHECKUP_MS = 60_000;
 
 const search = /** @type {HTMLInputElement} */ (byId("search"));
-const [view, drawer] = [byId("view"), byId("drawer")];
+const drawer = byId("drawer");
+/** Below this width the drawer fills the window. drawer.css has the same figure. */
+const narrow = matchMedia("(width < 900px)");
 
 let route = parseRoute(location.hash);
-let limit = PAGE_ROWS;
+let pages = 1;
 /** @type {Link} */
 let link = { status: "connecting" };
 /** @type {Model | null} */
 let model = null;
-/** @type {Detail | null} */
-let detail = null;
+/** @type {Lazy<PortEvent[]>} */
+const events = new Lazy("history", render);
+/** @type {Lazy<{ findings: Finding[] }>} */
+const checkup = new Lazy("checkup", render);
+/** @type {{ events: PortEvent[], names: string, entries: Entry[] } | null} */
+let indexed = null;
 /** Gives the focus back to what opened the drawer. */
 let returnFocus = () => {};
-let toastTimer = 0;
+
+/**
+ * The history is long, so it is indexed again only when it or a checkout's name has changed.
+ * @param {Model} current
+ */
+function historyOf(current) {
+  if (typeof events.value === "string") return events.value;
+  const names = current.places.map((it) => `${it.key} ${it.name}`).join();
+  if (indexed?.events !== events.value || indexed.names !== names) {
+    indexed = { events: events.value, names, entries: entriesOf(events.value, current) };
+  }
+  return indexed.entries;
+}
+
+/**
+ * @param {Model} current
+ * @returns {Scene}
+ */
+function sceneOf(current) {
+  if (link.status === "live") {
+    if (route.query || route.view === "activity" || hasDrawer(route)) void events.want(current.historyMark);
+    if (route.query || route.view === "policy") {
+      void checkup.want(JSON.stringify([current.settings, Math.floor(performance.now() / CHECKUP_MS)]));
+    }
+  }
+  const findings = typeof checkup.value === "string" ? checkup.value : checkup.value.findings;
+  return { model: current, route, pages, findings, history: historyOf(current), matches: matcher(route.query) };
+}
 
 function render() {
-  const isLost = link.status !== "live" && link.status !== "connecting";
-  const attention = model?.report.summary.attention;
-  document.title = isLost ? "berth (disconnected)" : attention ? `(${attention}) berth` : "berth";
-  document.body.classList.toggle("disconnected", isLost);
+  const restoreFocus = rememberFocus();
+  const scene = model && sceneOf(model);
+  document.title = title(model, route, link);
+  document.body.classList.toggle("disconnected", isLost(link));
   if (search.value !== route.query) search.value = route.query;
-  patch(byId("tabs"), tabs(model, route));
+  patch(byId("tabs"), tabs(scene, route));
   patch(byId("link"), [linkState(link)]);
-  patch(byId("notices"), notices(model, link));
-  if (!model) return;
-  const hasFilters = (route.view === "map" || route.view === "ports") && model.records.size > 0;
-  const scene = { model, route, limit, shown: select(model, route) };
-  const restoreFocus = rememberFocus(view);
-  patch(byId("filters"), hasFilters ? [filters(model, route)] : []);
-  patch(view, [withOneStopPerCard(DRAW[route.view](scene))]);
+  patch(byId("outage"), outage(link, model));
+  if (!scene) return;
+  patch(byId("warnings"), warnings(scene.model));
+  patch(byId("view"), [withOneStopPerCard(pageOf(scene))]);
+  patch(drawer, drawerView(scene));
+  drawer.hidden = !hasDrawer(route);
+  drawer.ariaModal = `${narrow.matches && hasDrawer(route)}`;
   restoreFocus();
-  renderDrawer();
 }
 
-function renderDrawer() {
-  const { port } = route;
-  const known = detail?.record.port === port ? detail : null;
-  patch(drawer, model && port ? drawerView(model, port, known) : []);
-  drawer.hidden = !drawer.hasChildNodes();
-}
-
-async function refreshDetail() {
-  const fresh = route.port && (await readDetail(route.port));
-  if (fresh && fresh.record.port === route.port) {
-    detail = fresh;
-    renderDrawer();
-  }
-}
-
-/** @param {Partial<Route>} change */
-function go(change) {
+/** @param {Route} next */
+function show(next) {
   const before = route;
-  route = { ...route, ...change };
-  if (route.view !== before.view || route.query !== before.query) limit = PAGE_ROWS;
+  route = next;
+  if (route.view !== before.view || route.query !== before.query) pages = 1;
+  const opens = hasDrawer(route) && (route.port !== before.port || route.checkout !== before.checkout);
+  if (opens && !drawer.contains(document.activeElement)) returnFocus = rememberFocus();
   render();
-  if (route.view !== before.view) scrollTo(0, 0);
-  if (route.port !== before.port) void refreshDetail();
-  history.replaceState(null, "", fragmentOf(route));
-}
-
-/** @param {number} port */
-function openDrawer(port) {
-  returnFocus = document.activeElement === search ? () => search.focus() : rememberFocus(view);
-  go({ port });
-  drawer.focus();
-}
-
-function closeDrawer() {
-  go({ port: null });
-  returnFocus();
-}
-
-/** @param {string} text */
-async function copy(text) {
-  const toast = byId("toast");
-  toast.textContent = await navigator.clipboard.writeText(text).then(
-    () => `Copied ${text}`,
-    () => "The browser refused to copy. Select the command instead.",
-  );
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => toast.replaceChildren(), TOAST_MS);
-}
-
-/** Switching back to the system's theme follows the system again. */
-function switchTheme() {
-  const other = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
-  if (localStorage.getItem("theme") === other) localStorage.removeItem("theme");
-  else localStorage.setItem("theme", other);
-  applyTheme();
-}
-
-function applyTheme() {
-  document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "system";
-}
-
-/** @type {Record<string, () => void>} */
-const ACTIONS = {
-  close: closeDrawer,
-  clear: () => go({ query: "", filter: null }),
-  more: () => {
-    limit *= 2;
-    render();
-  },
-};
-
-/** @type {Record<string, () => void>} */
-const KEYS = {
-  "/": () => {
-    search.focus();
-    search.select();
-  },
-  "?": () => byId("keys").togglePopover(),
-  c: () => all(drawer, "[data-copy]")[0]?.click(),
-  t: switchTheme,
-  ...Object.fromEntries(VIEWS.map((name, at) => [at + 1, () => go({ view: name, port: null })])),
-};
-
-/** @param {MouseEvent} event */
-function onClick({ target }) {
-  const control = target instanceof Element && target.closest("button, tr");
-  if (!(control instanceof HTMLElement)) return;
-  const { port, copy: text, filter, sort, action } = control.dataset;
-  if (port) openDrawer(Number(port));
-  if (text) void copy(text);
-  if (sort) go({ sort });
-  if (action) ACTIONS[action]?.();
-  if (filter !== undefined) {
-    go({ filter: FILTERS.find((it) => it === filter && it !== route.filter) ?? null });
+  if (opens) {
+    drawer.scrollTo(0, 0);
+    drawer.focus();
+    reread();
+  } else if (hasDrawer(before) && !hasDrawer(route)) {
+    returnFocus();
   }
 }
 
 /**
- * @param {KeyboardEvent} event
- * @returns {(() => void) | undefined} What the key does here, if the page has a use for it.
+ * Each step is one for Back, except that a search is one step however many keys it took.
+ * @param {Partial<Route>} change
  */
-function meaningOf({ key, target }) {
-  const focusNeighbour = () => neighbour(view, key)?.focus();
-  if (key === "Escape") {
-    if (byId("keys").matches(":popover-open")) return undefined;
-    if (route.port) return closeDrawer;
-    return route.query || route.filter ? ACTIONS.clear : () => search.blur();
-  }
-  if (target === search) {
-    const port = parsePort(search.value);
-    if (key === "Enter" && port) return () => openDrawer(port);
-    return key === "Enter" || key === "ArrowDown" ? focusNeighbour : undefined;
-  }
-  const isOnPort = target instanceof HTMLElement && target.dataset.port;
-  const entersView = target === document.body && key === "ArrowRight";
-  return key.startsWith("Arrow") && (isOnPort || entersView) ? focusNeighbour : KEYS[key];
+function go(change) {
+  const next = { ...route, ...change };
+  const fragment = fragmentOf(next);
+  if (fragment === fragmentOf(route)) return;
+  const isTyping = route.query !== "" && Object.keys(change).join() === "query";
+  history[isTyping ? "replaceState" : "pushState"](null, "", fragment);
+  if (next.view !== route.view || next.query !== route.query) scrollTo(0, 0);
+  show(next);
 }
 
-document.addEventListener("click", onClick);
-document.addEventListener("keydown", (event) => {
-  const isPlain = !(event.ctrlKey || event.metaKey || event.altKey || event.isComposing);
-  const act = isPlain && meaningOf(event);
-  if (!act) return;
-  event.preventDefault();
-  act();
+addEventListener("popstate", () => show(parseRoute(location.hash)));
+byId("tabs").addEventListener("click", () => scrollTo(0, 0));
+narrow.addEventListener("change", render);
+// The drawer and the headings of columns sit below the top bar, which grows when it has a notice.
+new ResizeObserver(() => {
+  document.documentElement.style.setProperty("--head", `${byId("head").offsetHeight}px`);
+}).observe(byId("head"));
+listen({
+  route: () => route,
+  go,
+  showMore: () => {
+    pages *= 2;
+    render();
+  },
 });
-search.addEventListener("input", () => go({ query: search.value }));
-byId("theme").addEventListener("click", switchTheme);
-addEventListener("hashchange", () => go(parseRoute(location.hash)));
-
-applyTheme();
+applyPreferences();
 render();
-await follow(
-  (snapshot) => {
-    [model, link] = [index(snapshot), { status: "live" }];
-    render();
-    void refreshDetail();
-  },
-  (lost) => {
-    link = lost;
-    render();
-  },
-);
+await follow(() => route.port, (news, overview) => {
+  const isFirst = !model && overview;
+  link = news;
+  if (overview) model = index(overview);
+  render();
+  if (isFirst && hasDrawer(route)) drawer.focus();
+});

@@ -1,10 +1,10 @@
 // The route, to and from the address's fragment: `#ports?q=vite&state=conflict&port=11000`.
 
 /** @import { Route, ViewName } from "./types.js" */
-import { FILTERS } from "./words.js";
+import { FILTERS } from "./model/filters.js";
 
 /** @type {ViewName[]} */
-export const VIEWS = ["map", "ports", "sessions", "activity", "policy"];
+export const VIEWS = ["checkouts", "map", "ports", "sessions", "activity", "policy"];
 
 /**
  * Reads `3000`, `:3000`, `localhost:3000` or a URL.
@@ -24,11 +24,12 @@ export function parseRoute(fragment) {
   const [name, search] = fragment.slice(1).split("?");
   const values = new URLSearchParams(search);
   return {
-    view: VIEWS.find((view) => view === name) ?? "map",
+    view: VIEWS.find((view) => view === name) ?? "checkouts",
     query: values.get("q") ?? "",
     filter: FILTERS.find((filter) => filter === values.get("state")) ?? null,
     sort: values.get("sort") ?? "",
     port: parsePort(values.get("port") ?? ""),
+    checkout: values.get("checkout"),
   };
 }
 
@@ -36,8 +37,26 @@ export function parseRoute(fragment) {
  * @param {Route} route
  * @returns {string}
  */
-export function fragmentOf({ view, query, filter, sort, port }) {
-  const entries = Object.entries({ q: query, state: filter, sort, port });
+export function fragmentOf({ view, query, filter, sort, port, checkout }) {
+  const entries = Object.entries({ q: query, state: filter, sort, port, checkout });
   const values = new URLSearchParams(entries.flatMap(([key, it]) => (it ? [[key, `${it}`]] : [])));
   return values.size > 0 ? `#${view}?${values}` : `#${view}`;
+}
+
+/** The part of a route that says that no drawer is open. */
+export const CLOSED = { port: null, checkout: null };
+
+/** @param {Route} route */
+export function hasDrawer({ port, checkout }) {
+  return port !== null || checkout !== null;
+}
+
+/**
+ * The same search in another view. Each view has filters of its own.
+ * @param {Route} route
+ * @param {ViewName} view
+ * @returns {Route}
+ */
+export function inView(route, view) {
+  return { ...route, ...CLOSED, view, filter: null };
 }

@@ -10,6 +10,7 @@ export interface Holder {
   addresses: string[];
   cwd: string | null;
   project: string | null;
+  checkout: string | null;
   sessionId: string | null;
   tool: string | null;
   container: string | null;
@@ -20,6 +21,13 @@ export interface Lease {
   created: string;
   expires: string | null;
   note: string | null;
+}
+
+export interface Container {
+  project: string | null;
+  service: string | null;
+  health: "starting" | "healthy" | "unhealthy" | null;
+  paused: boolean;
 }
 
 export interface PortRecord {
@@ -39,13 +47,22 @@ export interface PortRecord {
   others: Holder[];
   evidence: string[];
   advisory: { text: string; command: string | null } | null;
+  routes: { checkout: string; port: number; focus: boolean }[];
+  switchboard: boolean;
+  movedFrom: number | null;
+  protocol: "tcp" | "udp" | null;
+  container: Container | null;
+  started: string | null;
+  command: { pids: number[]; memoryBytes: number } | null;
 }
 
 export interface Session {
   id: string | null;
   tool: string;
   pid: number | null;
-  alive: boolean;
+  liveness: "running" | "ended" | "unknown";
+  earlierIds: string[];
+  checkout: string | null;
   project: string | null;
   cwd: string | null;
   leases: number[];
@@ -54,19 +71,33 @@ export interface Session {
 
 export interface Report {
   version: string;
+  generatedAt: string;
   ports: PortRecord[];
   sessions: Session[];
   warnings: string[];
-  summary: { attention: number; liveSessions: number; byState: Partial<Record<State, number>> };
+  summary: { attention: number };
 }
 
-export interface Worktree {
-  project: string;
-  W: number | null;
-  worktree: string;
-  ports: { role: string; port: number }[];
-  status: "active" | "overflow" | "tombstone" | "missing" | "gone";
+export interface Checkout {
+  root: string;
+  repository: string;
+  project: string | null;
+  main: boolean;
+  removed: boolean;
   branch: string | null;
+  commit: string | null;
+  status: "active" | "overflow" | "tombstone" | "missing" | "gone" | null;
+  slot: number | null;
+  roles: { role: string; port: number; env: string }[];
+  ports: number[];
+  servers: { port: number; holder: number }[];
+}
+
+export interface Routing {
+  project: string;
+  focus: string | null;
+  suspended: boolean;
+  numbers: { number: number; routes: PortRecord["routes"]; switchboard: boolean; heldBy: string | null }[];
 }
 
 export interface Project {
@@ -78,6 +109,8 @@ export interface Project {
   extras: Record<string, number>;
   apps: Record<string, string>;
   env: Record<string, string>;
+  isolate: boolean;
+  usual: Record<string, string>;
   note: string | null;
 }
 
@@ -99,62 +132,144 @@ export interface Policy {
   ignoreProcesses: string[];
   namesProvider: string;
   shared: Record<string, { owner: string | null; ports: Record<string, number>; note: string | null }>;
+}
+
+export interface Settings {
+  policy: Policy;
   projects: Project[];
+  systemActors: string[];
+  trustedRooms: string[];
+}
+
+export interface Machine {
+  report: Report;
+  asked: PortRecord | null;
+  checkouts: Checkout[];
+  routing: Routing[];
+  settings: Settings;
+  historyMark: string;
+}
+
+export interface Overview {
+  machine: Machine;
+  home: string | null;
 }
 
 export interface PortEvent {
   time: string;
   kind: string;
   port: number | null;
+  project: string | null;
+  role: string | null;
+  holder: Holder | null;
   text: string;
 }
 
-export interface Snapshot {
-  report: Report;
-  policy: Policy;
-  worktrees: Worktree[];
-  history: PortEvent[];
-  home: string | null;
-}
-
-export interface Detail {
-  record: PortRecord;
-  history: PortEvent[];
+export interface Finding {
+  check: string;
+  status: "ok" | "info" | "warn" | "fail";
+  message: string;
+  fix: string | null;
 }
 
 // The page's own.
 
 export type Link =
-  | { status: "connecting" | "live" | "client-gone" | "link-expired" }
+  | { status: "connecting" | "live" | "daemon-silent" | "server-silent" | "server-gone" | "expired" }
   | { status: "daemon-gone"; reason: string };
 
-export type Filter = State | "attention";
-export type ViewName = "map" | "ports" | "sessions" | "activity" | "policy";
+/** How a port is drawn. */
+export type Standing = State | "left behind";
 
-/** What the address's fragment holds, so that a reload keeps it. */
+export type Filter = State | "attention" | "running" | "agent" | "left-behind";
+export type ViewName = "checkouts" | "map" | "ports" | "sessions" | "activity" | "policy";
+
+/** What the address's fragment holds, so that a reload and Back keep it. */
 export interface Route {
   view: ViewName;
   query: string;
   filter: Filter | null;
   sort: string;
-  /** The port whose drawer is open. */
+  /** The port, or else the key of the checkout, whose drawer is open. */
   port: number | null;
+  checkout: string | null;
 }
 
-/** A snapshot, indexed for drawing. */
-export interface Model extends Snapshot {
-  records: Map<number, PortRecord>;
-  checkouts: Map<string, Worktree>;
-  /** What a search looks through, by port. */
-  texts: Map<number, string>;
+/** Something that a search can find, by its `text`, which is in lower case. */
+export interface Findable {
+  text: string;
 }
+
+export interface Port extends PortRecord, Findable {
+  /** The checkout that the number belongs to. Its servers may be another's. */
+  home: Place | null;
+  servers: Server[];
+}
+
+/** One listener, with the checkout that the daemon says it serves. */
+export interface Server {
+  port: Port;
+  holder: Holder;
+  place: Place | null;
+  agent: Agent | null;
+}
+
+/** A checkout, with all that is in it. */
+export interface Place extends Omit<Checkout, "ports" | "servers">, Findable {
+  /** A removed checkout and a new one may have one root, and never have one key. */
+  key: string;
+  name: string;
+  /** The name of its project, or the path of a repository that is none. */
+  group: string;
+  inFocus: boolean;
+  ports: Port[];
+  servers: Server[];
+  agents: Agent[];
+}
+
+export interface Agent extends Session, Findable {
+  key: string;
+  place: Place | null;
+  servers: Server[];
+}
+
+export interface Entry extends PortEvent, Findable {
+  key: string;
+  place: Place | null;
+  /** The event's own words. */
+  said: string;
+  /** Its project, checkout and role. */
+  where: string;
+}
+
+/** An overview, with its parts linked to each other. */
+export interface Model extends Omit<Machine, "checkouts" | "asked"> {
+  home: string | null;
+  ports: Map<number, Port>;
+  asked: Port | null;
+  places: Place[];
+  byRoot: Map<string, Place>;
+  agents: Agent[];
+  bySession: Map<string, Agent>;
+}
+
+/** What is read only once it is needed. */
+export type Loaded<T> = T | "loading" | "failed";
 
 /** What a view is drawn from. */
 export interface Scene {
   model: Model;
   route: Route;
-  /** The records that pass the search and the filter. */
-  shown: PortRecord[];
-  /** How many rows a long list has been opened to. */
-  limit: number;
+  history: Loaded<Entry[]>;
+  findings: Loaded<Finding[]>;
+  /** Whether something has every word of the search. */
+  matches: (it: Findable) => boolean;
+  /** How many pages of a long list have been opened. */
+  pages: number;
+}
+
+export interface View {
+  draw: (scene: Scene) => HTMLElement;
+  /** How many of its items the search finds, or null until they have been read. */
+  count: (scene: Scene) => number | null;
 }

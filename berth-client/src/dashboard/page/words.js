@@ -1,6 +1,6 @@
 // Records as words.
 
-/** @import { Filter, Holder, Model, PortRecord, State } from "./types.js" */
+/** @import { Holder, Lease, Model, Place, Port, Server, Standing, State } from "./types.js" */
 
 /**
  * Each state's meaning, most urgent first.
@@ -21,15 +21,27 @@ export const MEANINGS = {
 
 export const STATES = /** @type {State[]} */ (Object.keys(MEANINGS));
 
-/** @type {Filter[]} */
-export const FILTERS = ["attention", ...STATES];
+/**
+ * A port's state, except that a server which was left behind is not shown as `ok`.
+ * @param {Port} port
+ * @returns {Standing}
+ */
+export function standing({ state, leftBehind }) {
+  return leftBehind && (state === "ok" || state === "unmanaged") ? "left behind" : state;
+}
+
+/** @param {Standing} it */
+export function meaning(it) {
+  return it === "left behind" ? "Its agent has ended, and its server is still up" : MEANINGS[it];
+}
 
 /**
  * @param {number} number
  * @param {string} noun
+ * @param {string} [plural]
  */
-export function count(number, noun) {
-  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export function count(number, noun, plural = `${noun}s`) {
+  return `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
 }
 
 /** @param {(string | false | null | undefined)[]} parts */
@@ -43,43 +55,46 @@ export function capitalised(word) {
 }
 
 /**
- * @param {string | null | undefined} path
- * @param {Model} model
+ * @param {string} path
+ * @param {{ home: string | null }} model
  */
 export function abbreviate(path, { home }) {
-  return path && home && `${path}/`.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path;
+  return home && `${path}/`.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path;
 }
 
 /**
- * A checkout's branch, else its directory's name.
- * @param {string | null} root
+ * A path as it is typed at a shell.
+ * @param {string} path
  * @param {Model} model
  */
-export function checkoutName(root, model) {
-  return root && (model.checkouts.get(root)?.branch ?? root.slice(root.lastIndexOf("/") + 1));
+export function typed(path, model) {
+  const [, home = "", rest = ""] = /^(~\/?)?(.*)$/s.exec(abbreviate(path, model)) ?? [];
+  return home + (/^[\w./-]*$/.test(rest) ? rest : `'${rest.replaceAll(/['\\]/g, String.raw`'\$&'`)}'`);
 }
 
 /**
  * What a port is for, such as `web` or `dynamic`.
- * @param {PortRecord} record
+ * @param {Port} port
  */
-export function purpose(record) {
-  return record.role ?? (record.kind === "block" ? null : record.kind);
+export function purpose({ role, kind }) {
+  return role ?? (kind === "block" || kind === "overflow" ? null : kind);
 }
 
 /**
- * Where a port belongs, such as `shop · fix-cart · web`.
- * @param {PortRecord} record
- * @param {Model} model
+ * Whose the number is, such as `shop · fix-cart · web`.
+ * @param {Port} port
  */
-export function place(record, model) {
-  const group = record.stack ?? record.project ?? record.live?.project;
-  return dotted(group, checkoutName(record.checkout, model), purpose(record));
+export function belonging(port) {
+  return dotted(port.stack ?? port.home?.group ?? port.project, port.home?.name, purpose(port));
 }
 
-/** @param {PortRecord} record */
-export function holders(record) {
-  return record.live ? [record.live, ...record.others] : [];
+/**
+ * Where a server runs: its checkout, else its directory.
+ * @param {Server} server
+ * @param {Model} model
+ */
+export function whereabouts({ place, holder }, model) {
+  return place ? dotted(place.group, place.name) : holder.cwd && abbreviate(holder.cwd, model);
 }
 
 /** @param {Holder} holder */
@@ -88,13 +103,59 @@ export function processName(holder) {
 }
 
 /**
- * Whose the listener is or, where none runs, the lease. A lessee need not own what listens.
- * @param {PortRecord} record
- * @returns {{ tool: string, session: string | null } | null}
+ * An owner, under the id that it has now, which after `/clear` is not the one it started with.
+ * @param {string} tool
+ * @param {string | null} session
+ * @param {Model} model
  */
-export function ownerOf({ live, lease }) {
-  if (live) return live.tool ? { tool: live.tool, session: live.sessionId } : null;
-  return lease && { tool: lease.owner.tool, session: lease.owner.session_id };
+export function ownerName(tool, session, model) {
+  return session ? `${tool} ${brief(model.bySession.get(session)?.id ?? session)}` : tool;
+}
+
+/**
+ * @param {Lease} lease
+ * @param {Model} model
+ */
+export function lessee({ owner }, model) {
+  return ownerName(owner.tool, owner.session_id, model);
+}
+
+/**
+ * The address that reaches this very server. `localhost` does not if the server listens elsewhere,
+ * as on 127.0.0.2, and may not if another shares its port.
+ * @param {Server} server
+ */
+export function urlOf({ port, holder: { addresses } }) {
+  if (!port.url) return null;
+  const [first] = addresses;
+  const isLocalhost = addresses.some((it) => /^(127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):/.test(it));
+  if (!first || (isLocalhost && port.servers.length === 1)) return port.url;
+  return `http://${first.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")}`;
+}
+
+/**
+ * What else there is to know of a server at a glance. The daemon says it of a port's first.
+ * @param {Server} server
+ * @returns {string[]}
+ */
+export function marksOf({ port, holder }) {
+  if (holder !== port.live) return [];
+  const { container, leftBehind, protocol } = port;
+  const marks = [
+    protocol === "udp" && "UDP",
+    container?.paused ? "paused" : container?.health,
+    leftBehind && standing(port) !== "left behind" && port.state !== "orphan" && "left behind",
+  ];
+  return marks.filter((it) => typeof it === "string");
+}
+
+/**
+ * @param {Place} place
+ * @returns {string[]}
+ */
+export function placeMarks({ inFocus, commit, removed }) {
+  const marks = [inFocus && "in focus", commit && `detached at ${commit.slice(0, 7)}`, removed && "removed"];
+  return marks.filter((it) => typeof it === "string");
 }
 
 /**
@@ -108,18 +169,22 @@ export function brief(text) {
 
 /**
  * Why a port needs attention, in a line.
- * @param {PortRecord} record
+ * @param {Port} port
  * @param {Model} model
+ * @param {Place | null} [here] The checkout that the line is shown under.
  */
-export function complaint(record, model) {
-  const { state, live, others, evidence } = record;
-  if (!live || state === "drift") return capitalised(evidence.at(-1) ?? "");
-  const names = holders(record).map(processName).join(" and ");
-  if (others.length > 0) return `Shared by ${names}`;
-  const from = live.cwd ? ` from ${abbreviate(live.cwd, model)}` : "";
-  if (state === "conflict" || state === "squatter") return `Taken by ${names}${from}`;
-  if (record.leftBehind && state !== "orphan") return `Left behind by its agent (${names})`;
-  return `${MEANINGS[state]} (${names})`;
+export function complaint(port, model, here = port.home) {
+  const { state, servers, evidence, home } = port;
+  const [server] = servers;
+  if (!server || state === "drift") return capitalised(brief(evidence.at(-1) ?? ""));
+  const names = servers.map((it) => processName(it.holder)).join(" and ");
+  if (servers.length > 1) return `Shared by ${names}`;
+  if (state === "conflict" || state === "squatter") {
+    if (home && here !== home) return `${names} is on a port of ${home.name}`;
+    const from = server.place === here ? null : (server.place?.name ?? whereabouts(server, model));
+    return from ? `Taken by ${names} from ${from}` : `Taken by ${names}`;
+  }
+  return `${meaning(standing(port))} (${names})`;
 }
 
 /** @type {[string, number][]} */

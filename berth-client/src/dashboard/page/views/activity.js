@@ -1,51 +1,66 @@
 // The history, newest first.
 
-/** @import { PortEvent, Scene } from "../types.js" */
+/** @import { Entry, Scene, View } from "../types.js" */
 import { h } from "../dom.js";
-import { matcher } from "../model.js";
-import { ago, card, emptyState, noMatch } from "../parts.js";
+import { ago, card, emptyState, roving, showMore } from "../parts.js";
 import { brief } from "../words.js";
+
+const PAGE = 100;
+const MOST_IN_DRAWER = 20;
 
 const day = new Intl.DateTimeFormat(undefined, { dateStyle: "full" });
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
-/** @param {Scene} scene */
-export function activityView({ model, route }) {
-  if (model.history.length === 0) {
-    return emptyState("Nothing has happened yet", "Servers that start and stop, claims and releases appear here.");
-  }
-  const matches = matcher(route.query);
-  const events = model.history.filter(({ port, kind, text }) => matches(`${port} ${kind} ${text}`));
-  if (events.length === 0) return noMatch();
-  const days = Map.groupBy(events.toReversed(), (event) => day.format(new Date(event.time)));
-  return h("div.stack", {},
-    [...days].map(([date, ofDay]) => card(date, null, h("ol.log", {}, ofDay.map(logLine)))),
-    h("p.remark", {}, "These are the latest events. ", h("code", {}, "berth history"), " goes further back."),
-  );
+/** @type {View} */
+export const activity = {
+  count: ({ history, matches }) => (typeof history === "string" ? null : history.filter(matches).length),
+  draw({ history, matches, pages }) {
+    if (typeof history === "string") return pending(history);
+    if (history.length === 0) {
+      return emptyState("Nothing has happened yet", "Servers that start and stop, claims and releases appear here.");
+    }
+    const found = history.filter(matches);
+    const days = Map.groupBy(found.slice(0, PAGE * pages), (entry) => day.format(new Date(entry.time)));
+    return h("div.stack", {},
+      [...days].map(([date, entries]) => roving(card(date, null, h("ol.log", {}, entries.map(logLine))))),
+      showMore(found.length - PAGE * pages),
+    );
+  },
+};
+
+/** @param {"loading" | "failed"} state */
+function pending(state) {
+  return h("p.remark", {}, state === "loading" ? "Reading the history…" : "The history cannot be read just now.");
 }
 
-/** @param {PortEvent} event */
-function logLine({ time, kind, port, text }) {
-  return h("li", { "data-kind": kind, "data-row": true },
+/** @param {Entry} entry */
+function logLine({ key, time, kind, port, where, said }) {
+  return h("li", { "data-key": key, "data-kind": kind, "data-row": true },
     h("time", { datetime: time }, clock.format(new Date(time))),
-    h("button.number", { "data-port": port }, port),
+    port ? h("button.number", { "data-port": port }, port) : h("span"),
     h("span.kind", {}, kind),
-    h("span.text", {}, brief(text)),
+    h("span.where", {}, where),
+    h("span.text", {}, brief(said)),
   );
 }
 
 /**
- * @param {PortEvent[]} events Oldest first.
- * @param {{ withPorts: boolean }} options
+ * The latest events of one port or checkout.
+ * @param {Scene} scene
+ * @param {(entry: Entry) => boolean} concerns
  */
-export function timeline(events, { withPorts }) {
-  const entries = events.toReversed().map(({ time, kind, port, text }) => {
-    return h("li", { "data-kind": kind, "data-row": true },
+export function timeline({ history, route }, concerns) {
+  if (typeof history === "string") return pending(history);
+  const found = history.filter(concerns);
+  if (found.length === 0) return h("p.remark", {}, "Nothing is on record.");
+  const items = found.slice(0, MOST_IN_DRAWER).map(({ key, time, kind, port, said }) => {
+    return h("li", { "data-key": key, "data-kind": kind },
       h("span.kind", {}, kind),
-      withPorts && h("button.number", { "data-port": port }, port),
+      port !== route.port && h("b", {}, port),
       ago(time),
-      h("span.text", {}, brief(text)),
+      h("span.text", {}, brief(said)),
     );
   });
-  return h("ol.timeline", {}, entries);
+  const earlier = found.length - items.length;
+  return h("div.stack", {}, h("ol.timeline", {}, items), earlier > 0 && h("p.remark", {}, `Activity has ${earlier} more.`));
 }

@@ -1,27 +1,51 @@
-// What surrounds every view: tabs, the connection's state, notices and filters.
+// What surrounds every view: the title, tabs, the connection's state and notices.
 
-/** @import { Filter, Link, Model, Route } from "../types.js" */
+/** @import { Link, Model, Route, Scene, ViewName } from "../types.js" */
 import { h } from "../dom.js";
-import { VIEWS, fragmentOf } from "../route.js";
-import { MEANINGS, STATES, capitalised, count } from "../words.js";
+import { prose } from "../parts.js";
+import { VIEWS, fragmentOf, inView } from "../route.js";
+import { capitalised, dotted } from "../words.js";
+import { countIn } from "./index.js";
+
+const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+
+/** @type {ViewName[]} The views that say how much they hold even without a search. */
+const ALWAYS_COUNTED = ["checkouts", "ports", "sessions"];
+
+/** @param {Link} link */
+export function isLost({ status }) {
+  return status !== "live" && status !== "connecting";
+}
 
 /**
  * @param {Model | null} model
  * @param {Route} route
+ * @param {Link} link
  */
-export function tabs(model, route) {
-  /** @type {Record<string, number | undefined>} */
-  const totals = { ports: model?.report.ports.length, sessions: model?.report.sessions.length };
+export function title(model, route, link) {
+  const attention = isLost(link) ? "disconnected" : model?.report.summary.attention;
+  const open = route.port ?? model?.places.find((it) => it.key === route.checkout)?.name;
+  return `${attention ? `(${attention}) ` : ""}${dotted(open ? `${open}` : null, capitalised(route.view), "berth")}`;
+}
+
+/**
+ * During a search, each tab says how much it finds in its view.
+ * @param {Scene | null} scene
+ * @param {Route} route
+ */
+export function tabs(scene, route) {
+  const isSearch = route.query.trim() !== "";
   return VIEWS.map((view) => {
-    const href = fragmentOf({ ...route, view, port: null });
-    const total = totals[view] ? h("small", {}, totals[view].toLocaleString("en")) : null;
-    return h("a", { href, "aria-current": view === route.view && "page" }, capitalised(view), total);
+    const total = scene && (isSearch || ALWAYS_COUNTED.includes(view)) ? countIn(scene, view) : null;
+    const attributes = { href: fragmentOf(inView(route, view)), "aria-current": view === route.view && "page" };
+    const isShown = total !== null && (isSearch || total > 0);
+    return h("a", attributes, capitalised(view), isShown && h("small", {}, total.toLocaleString("en")));
   });
 }
 
 /** @param {Link} link */
-export function linkState({ status }) {
-  const word = status === "live" || status === "connecting" ? status : "disconnected";
+export function linkState(link) {
+  const word = isLost(link) ? "disconnected" : link.status;
   return h("span.link", { "data-link": word }, capitalised(word));
 }
 
@@ -29,13 +53,17 @@ export function linkState({ status }) {
  * @param {Link} link
  * @returns {[cause: string, remedy: string] | null}
  */
-function outage(link) {
+function diagnosis(link) {
   switch (link.status) {
     case "daemon-gone":
       return [capitalised(link.reason), "`berth daemon restart` brings it back, and this page with it."];
-    case "client-gone":
+    case "daemon-silent":
+      return ["The daemon is not answering", "It may be busy or suspended. If this lasts, run `berth daemon restart`."];
+    case "server-silent":
+      return ["The dashboard's server is not answering", "If `berth ui` is suspended, `fg` in its terminal resumes it."];
+    case "server-gone":
       return ["The dashboard's server has stopped", "Run `berth ui --open` for a new page."];
-    case "link-expired":
+    case "expired":
       return ["This link has expired", "Open the URL that the new `berth ui` printed."];
     default:
       return null;
@@ -43,47 +71,17 @@ function outage(link) {
 }
 
 /**
- * Text with its `quoted commands` set as code.
- * @param {string} text
- */
-export function prose(text) {
-  return text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
-}
-
-/**
- * @param {Model | null} model
  * @param {Link} link
+ * @param {Model | null} model
  */
-export function notices(model, link) {
-  const warnings = (model?.report.warnings ?? []).map((it) => h("p.notice", {}, prose(it)));
-  const lost = outage(link);
-  if (!lost) return warnings;
-  const [cause, remedy] = lost;
-  const caveat = model && " What is shown may be out of date.";
-  return [h("p.notice.lost", {}, h("strong", {}, `${cause}. `), prose(remedy), caveat), ...warnings];
+export function outage(link, model) {
+  const found = diagnosis(link);
+  if (!found) return [];
+  const caveat = model && ` What is shown is from ${clock.format(new Date(model.report.generatedAt))}.`;
+  return [h("p.notice.lost", {}, h("strong", {}, `${found[0]}. `), prose(found[1]), caveat)];
 }
 
-/**
- * The states with their counts, which are also the map's legend.
- * @param {Model} model
- * @param {Route} route
- */
-export function filters({ report }, route) {
-  const { attention, byState } = report.summary;
-  /** @param {Filter | null} filter */
-  const choosing = (filter) => ({
-    "data-filter": filter ?? "",
-    "aria-pressed": `${route.filter === filter}`,
-  });
-  const present = STATES.filter((state) => byState[state] || state === route.filter);
-  const states = present.map((state) => {
-    const attributes = { ...choosing(state), "data-state": state, title: MEANINGS[state] };
-    return h("button.shape", attributes, state, h("small", {}, byState[state] ?? 0));
-  });
-  return h("div.filters", { role: "group", "aria-label": "Filter by state" },
-    h("button", choosing(null), `All ${count(report.ports.length, "port")}`),
-    h("button", choosing("attention"), "Needs attention", h("small", {}, attention)),
-    h("span.divider"),
-    states,
-  );
+/** @param {Model} model */
+export function warnings({ report }) {
+  return report.warnings.map((it) => h("p.notice", {}, prose(it)));
 }

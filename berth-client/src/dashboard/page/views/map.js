@@ -1,157 +1,124 @@
-// The map: a row per project, and in it a cell per worktree and role.
+// The map of numbers: a row for each checkout that has ports, and a cell for each role.
 
-/** @import { Group } from "../model.js" */
-/** @import { PortRecord, Scene, Worktree } from "../types.js" */
+/** @import { Place, Port, Scene, View } from "../types.js" */
 import { h } from "../dom.js";
-import { arrange, isRemoved, urgency } from "../model.js";
-import {
-  badge, card, command, emptyState, isNarrowed, noMatch, portButton, portList,
-} from "../parts.js";
-import {
-  abbreviate, checkoutName, complaint, count, dotted, place, processName, purpose,
-} from "../words.js";
-import { timeline } from "./activity.js";
+import { isNarrowed, shownPorts } from "../model/filters.js";
+import { byProject } from "../model/index.js";
+import { card, placeName, portButton, roving, showMore } from "../parts.js";
+import { abbreviate, count, dotted, processName, purpose } from "../words.js";
+import { attention } from "./attention.js";
+import { welcome } from "./checkouts.js";
 
-const ATTENTION_SHOWN = 8;
-const EVENTS_SHOWN = 6;
+/** How many of a project's checkouts, or of a row's loose ports, make a page. */
+const PAGE = 50;
 
-/** @param {Scene} scene */
-export function mapView(scene) {
-  const { model, shown } = scene;
-  const { groups, shared, others } = arrange(model, shown);
-  const roles = Object.entries(model.policy.roles).toSorted((a, b) => a[1] - b[1]).map(([it]) => it);
-  const projects = isNarrowed(scene) ? groups.flatMap(withoutBlanks) : groups;
-  const stacks = [...Map.groupBy(shared, (record) => record.stack ?? "")];
-  const map = h("div.map", {},
-    isNarrowed(scene) ? shown.length === 0 && noMatch() : groups.length === 0 && welcome(),
-    projects.map((group) => project(scene, group, roles)),
-    stacks.length > 0 && card("Shared", "one stack for every project",
-      stacks.map(([name, records]) => looseRow(scene, name, records))),
-    others.length > 0 && card("Other ports", "outside every project's ports",
-      h("div.row", { "data-row": true }, portList(scene, others, occupant))),
-  );
-  const recent = model.history.slice(-EVENTS_SHOWN);
-  return h("div.overview", {},
-    h("div.urgent", {}, attention(scene)),
-    map,
-    h("div.recent", {},
-      recent.length > 0 && card("Recent activity", null, timeline(recent, { withPorts: true }))),
-  );
-}
-
-/**
- * @param {Group} group
- * @returns {Group[]}
- */
-function withoutBlanks(group) {
-  const checkouts = group.checkouts.filter(({ records }) => records.length > 0);
-  return checkouts.length + group.loose.length > 0 ? [{ ...group, checkouts }] : [];
-}
-
-/** @param {PortRecord} record */
-function occupant(record) {
-  return record.live ? processName(record.live) : purpose(record);
-}
-
-/** @param {PortRecord} record */
-function chipLabel(record) {
-  return record.role ?? dotted(purpose(record), record.live && processName(record.live));
-}
+/** @type {View} */
+export const map = {
+  count(scene) {
+    const { places, loose } = select(scene);
+    return places.length + loose.length;
+  },
+  draw(scene) {
+    const { model, pages } = scene;
+    const { shown, places, loose } = select(scene);
+    const roles = Object.entries(model.settings.policy.roles).toSorted((a, b) => a[1] - b[1]).map(([it]) => it);
+    const ofProject = Map.groupBy(loose.filter((it) => !it.stack), (it) => it.project);
+    const stacks = Map.groupBy(loose.filter((it) => it.stack), (it) => it.stack ?? "");
+    const others = ofProject.get(null);
+    const cards = byProject(model, places).map(({ name, project, places: rows }) => {
+      const wide = ofProject.get(name);
+      if (isNarrowed(scene) && rows.length === 0 && !wide) return null;
+      const block = project?.block ? `${project.block}–${project.block + 999}` : "overflow ports";
+      return roving(card(name, dotted(project ? block : "not registered", project?.path && abbreviate(project.path, model)),
+        rows.length > 0 && headings(rows.length, roles),
+        rows.slice(0, PAGE * pages).map((place) => row(scene, place, shown, roles)),
+        showMore(rows.length - PAGE * pages),
+        wide && looseRow(scene, "project-wide", wide),
+        rows.length === 0 && !wide &&
+          h("p.quiet", {}, "No checkout has ports yet. ", h("code", {}, "berth env"), " in one gives it some."),
+      ));
+    });
+    return h("div.stack.map", {},
+      attention(scene),
+      cards.length === 0 && !isNarrowed(scene) && welcome(),
+      cards,
+      stacks.size > 0 && roving(card("Shared", "one stack for every project",
+        [...stacks].flatMap(([name, ports]) => looseRow(scene, name, ports)))),
+      others && roving(card("Other ports", "outside every project's ports", looseRow(scene, null, others))),
+    );
+  },
+};
 
 /**
+ * The ports that pass, the checkouts that get a row, and the ports that are in no row.
  * @param {Scene} scene
- * @param {Group} group
+ */
+function select(scene) {
+  const { model, route, matches } = scene;
+  const shown = new Set(shownPorts(scene));
+  const places = model.places.filter((it) => {
+    return it.status && ((!route.filter && matches(it)) || it.ports.some((port) => shown.has(port)));
+  });
+  const bySlot = places.toSorted((a, b) => (a.slot ?? 100) - (b.slot ?? 100));
+  return { shown, places: bySlot, loose: [...shown].filter((it) => !it.home) };
+}
+
+/**
+ * @param {number} rows
  * @param {string[]} roles
  */
-function project(scene, { name, project: entry, checkouts, loose }, roles) {
-  const block = entry?.block ? `${entry.block}–${entry.block + 999}` : "overflow ports";
-  const columns = h("div.row.columns", { "aria-hidden": "true" },
-    h("span", {}, count(checkouts.length, "checkout")),
-    h("div.cells", {}, roles.map((role) => h("span", { title: role }, role))),
-  );
-  return card(name, dotted(entry ? block : "not registered", abbreviate(entry?.path, scene.model)),
-    checkouts.length > 0 && columns,
-    checkouts.map(({ worktree, records }) => checkoutRow(scene, worktree, records, roles)),
-    loose.length > 0 && looseRow(scene, "project-wide", loose),
-    checkouts.length + loose.length === 0 &&
-      h("p.quiet", {}, "No checkout has ports yet. ", h("code", {}, "berth env"), " in one gives it some."),
+function headings(rows, roles) {
+  return h("div.row.columns", { "aria-hidden": "true" },
+    h("span", {}, count(rows, "checkout")),
+    h("div.cells", {}, roles.map((role) => h("span", {}, role))),
   );
 }
 
 /**
  * @param {Scene} scene
- * @param {Worktree} worktree
- * @param {PortRecord[]} records
+ * @param {Place} place
+ * @param {Set<Port>} shown
  * @param {string[]} roles
  */
-function checkoutRow(scene, worktree, records, roles) {
-  const ports = new Map(worktree.ports.map(({ role, port }) => [role, port]));
-  const unplaced = new Map(records.map((record) => [record.port, record]));
-  const name = worktree.branch ?? checkoutName(worktree.worktree, scene.model);
+function row(scene, place, shown, roles) {
+  const isWhole = !scene.route.filter && scene.matches(place);
+  const numbers = new Map(place.roles.map(({ role, port }) => [role, port]));
+  const unplaced = new Map(place.ports.filter((it) => isWhole || shown.has(it)).map((it) => [it.port, it]));
   const cells = roles.map((role) => {
-    const port = ports.get(role);
-    if (port === undefined) return h("span.gap");
-    const isShown = unplaced.delete(port) || !(isNarrowed(scene) || scene.model.records.has(port));
-    if (!isShown) return h("span.gap");
+    const port = numbers.get(role);
+    if (port === undefined || !(unplaced.delete(port) || isWhole)) return h("span.gap");
     const cell = portButton(scene, port, role);
-    cell.ariaLabel = `${port}, ${name} ${role}, ${cell.dataset.state}`;
+    cell.ariaLabel = `${port} ${role}, ${cell.dataset.state}, ${place.name}`;
     return cell;
   });
-  const slot = worktree.W === null ? "Overflow: no slot" : `Slot ${worktree.W}`;
-  return h("div.row", { "data-row": true },
-    h("div.checkout", { title: abbreviate(worktree.worktree, scene.model) },
-      h("span.slot", { title: slot }, worktree.W ?? "+"),
-      h(isRemoved(worktree) ? "s.name" : "span.name", {}, name),
-      isRemoved(worktree) && h("span.tag", {}, "removed"),
+  return h("div.row", { "data-row": true, "data-key": place.key },
+    h("div.label", { title: abbreviate(place.root, scene.model) },
+      h("span.slot", { title: place.slot === null ? "Overflow: no slot" : `Slot ${place.slot}` }, place.slot ?? "+"),
+      placeName(scene, place),
     ),
     h("div.cells", {}, cells),
-    unplaced.size > 0 && portList(scene, [...unplaced.values()], chipLabel),
+    unplaced.size > 0 && chips(scene, [...unplaced.values()]),
   );
 }
 
 /**
  * @param {Scene} scene
- * @param {string} label
- * @param {PortRecord[]} records
+ * @param {string | null} label
+ * @param {Port[]} ports
  */
-function looseRow(scene, label, records) {
-  const name = h("div.checkout.loose", {}, h("span.name", {}, label));
-  return h("div.row", { "data-row": true }, name, portList(scene, records, chipLabel));
+function looseRow(scene, label, ports) {
+  const most = PAGE * scene.pages;
+  const name = label && h("div.label.loose", {}, label);
+  const line = h("div.row", { "data-row": true, "data-key": label }, name, chips(scene, ports.slice(0, most)));
+  return [line, showMore(ports.length - most)];
 }
 
-/** @param {Scene} scene */
-function attention({ model, route }) {
-  const flagged = model.report.ports.filter((record) => record.attention);
-  if (flagged.length === 0) {
-    return h("section.card.calm.shape", { "data-state": "ok" }, "Nothing needs attention");
-  }
-  const first = flagged.toSorted((a, b) => urgency(a) - urgency(b)).slice(0, ATTENTION_SHOWN);
-  const items = first.map((record) => {
-    const { port, state } = record;
-    const attributes = { "data-port": port, "data-row": true, "aria-current": route.port === port };
-    return h("button.flagged", attributes,
-      h("b", {}, port),
-      h("span.where", {}, place(record, model)),
-      badge(state),
-      h("span.why", {}, complaint(record, model)),
-    );
-  });
-  return card("Needs attention", count(flagged.length, "port"), items,
-    flagged.length > first.length &&
-      h("a.more", { href: "#ports?state=attention" }, `See all ${flagged.length}`),
-  );
-}
-
-function welcome() {
-  /** @type {[string, string][]} */
-  const steps = [
-    ["In a repository, register it", "berth project add"],
-    ["Start a server on that checkout's own port", "berth run -- npm run dev"],
-    ["Let your agents learn their ports", "berth hooks install"],
-  ];
-  return emptyState(
-    "No projects yet",
-    "Each project gets a thousand ports, and each of its worktrees a hundred. They appear here as you go.",
-    h("ol.steps", {}, steps.map(([text, line]) => h("li", {}, text, command(line)))),
-  );
+/**
+ * @param {Scene} scene
+ * @param {Port[]} ports
+ */
+function chips(scene, ports) {
+  return h("div.chips", {}, ports.map((it) => {
+    return portButton(scene, it.port, it.role ?? dotted(purpose(it), it.live && processName(it.live)));
+  }));
 }

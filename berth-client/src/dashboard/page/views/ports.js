@@ -1,76 +1,76 @@
 // Every port, as a table to search and sort.
 
-/** @import { Model, PortRecord, Scene } from "../types.js" */
+/** @import { Model, Port, Scene, View } from "../types.js" */
 import { h } from "../dom.js";
-import { urgency } from "../model.js";
-import { badge, emptyState, isNarrowed, noMatch, showMore } from "../parts.js";
-import { abbreviate, brief, capitalised, holders, ownerOf, place, processName } from "../words.js";
+import { shownPorts, urgency } from "../model/filters.js";
+import { collator } from "../model/index.js";
+import { badge, emptyState, roving, showMore, tag } from "../parts.js";
+import { belonging, lessee, marksOf, ownerName, processName, standing, whereabouts } from "../words.js";
+
+const PAGE = 100;
 
 /**
- * The columns, each with what it sorts by.
- * @type {Record<string, (record: PortRecord, model: Model) => string | number>}
+ * Each column's heading, and what it sorts by. A listener and a lease may be different parties', so
+ * each has a column with its own owner.
+ * @type {Record<string, [string, (port: Port, model: Model) => string | number | null]>}
  */
 const COLUMNS = {
-  port: (record) => record.port,
-  state: urgency,
-  place,
-  listener: (record) => holders(record).map(processName).join(),
-  owner: (record) => Object.values(ownerOf(record) ?? {}).join(),
-  details,
+  port: ["Port", (port) => port.port],
+  state: ["State", urgency],
+  place: ["Belongs to", belonging],
+  listener: ["Listener", (port) => port.live && processName(port.live)],
+  lease: ["Lease", (port, model) => port.lease && lessee(port.lease, model)],
 };
 
-const collator = new Intl.Collator("en", { numeric: true });
-
-/**
- * @param {PortRecord} record
- * @param {Model} model
- */
-function details(record, model) {
-  return record.lease?.note ?? abbreviate(record.live?.cwd, model) ?? "";
-}
-
-/** @param {Scene} scene */
-export function portsView(scene) {
-  const { model, route, shown, limit } = scene;
-  if (shown.length === 0) {
-    if (isNarrowed(scene)) return noMatch();
-    return emptyState("No ports in use", "A port appears here once it is leased or something listens on it.");
-  }
-  const isDescending = route.sort.startsWith("-");
-  const column = route.sort.replace("-", "") || "port";
-  const keyed = shown.map((record) => ({ record, key: `${COLUMNS[column]?.(record, model)}` }));
-  const direction = isDescending ? -1 : 1;
-  keyed.sort((a, b) => +!a.key - +!b.key || direction * collator.compare(a.key, b.key));
-  const headings = Object.keys(COLUMNS).map((name) => {
-    const order = name === column && (isDescending ? "descending" : "ascending");
-    const next = order === "ascending" ? `-${name}` : name;
-    return h("th", { "aria-sort": order }, h("button", { "data-sort": next }, capitalised(name)));
-  });
-  return h("section.card", { "data-roving": true },
-    h("table.ports", {},
-      h("thead", {}, h("tr", {}, headings)),
-      h("tbody", {}, keyed.slice(0, limit).map(({ record }) => row(scene, record))),
-    ),
-    showMore(shown.length - limit),
-  );
-}
+/** @type {View} */
+export const ports = {
+  count: (scene) => shownPorts(scene).length,
+  draw(scene) {
+    const { model, route, pages } = scene;
+    if (model.ports.size === 0) {
+      return emptyState("No ports in use", "A port appears here once it is leased or something listens on it.");
+    }
+    const isDescending = route.sort.startsWith("-");
+    const column = Object.keys(COLUMNS).find((it) => it === route.sort.replace("-", "")) ?? "port";
+    const keyed = shownPorts(scene).map((port) => ({ port, key: `${COLUMNS[column]?.[1](port, model) ?? ""}` }));
+    keyed.sort((a, b) => +!a.key - +!b.key || (isDescending ? -1 : 1) * collator.compare(a.key, b.key));
+    const headings = Object.entries(COLUMNS).map(([name, [label]]) => {
+      const order = name === column && (isDescending ? "descending" : "ascending");
+      return h("th", { "aria-sort": order }, h("button", { "data-sort": order === "ascending" ? `-${name}` : name }, label));
+    });
+    return roving(h("section.card", {},
+      h("table.ports", {},
+        h("thead", {}, h("tr", {}, headings)),
+        h("tbody", {}, keyed.slice(0, PAGE * pages).map(({ port }) => row(scene, port))),
+      ),
+      showMore(keyed.length - PAGE * pages),
+    ));
+  },
+};
 
 /**
  * @param {Scene} scene
- * @param {PortRecord} record
+ * @param {Port} port
  */
-function row({ model, route }, record) {
-  const { port } = record;
-  const owner = ownerOf(record);
-  const listeners = holders(record).map((it) => {
-    return h("span.holder", {}, processName(it), h("small", {}, it.container ? "container" : it.pid));
+function row({ model, route }, port) {
+  const { lease } = port;
+  const listeners = port.servers.map((server) => {
+    const { holder, place } = server;
+    const where = (!place || place !== port.home) && whereabouts(server, model);
+    return h("div.holder", {},
+      h("span.named", {},
+        processName(holder),
+        holder.tool && h("small", {}, ownerName(holder.tool, holder.sessionId, model)),
+        marksOf(server).map(tag),
+      ),
+      where && h("small", {}, `in ${where}`),
+    );
   });
-  return h("tr", { "data-row": true, "data-port": port, "aria-current": route.port === port },
-    h("td", {}, h("button.number", { "data-port": port }, port)),
-    h("td", {}, badge(record.state)),
-    h("td", {}, place(record, model)),
+  return h("tr", { "data-row": true, "data-port": port.port, "aria-current": route.port === port.port },
+    h("td", {}, h("button.number", { "data-port": port.port }, port.port)),
+    h("td", {}, badge(standing(port))),
+    h("td", {}, belonging(port), port.movedFrom && h("small", {}, ` for\u00a0${port.movedFrom}`)),
     h("td", {}, listeners),
-    h("td", {}, owner?.tool, owner?.session && h("small", {}, brief(owner.session))),
-    h("td.remark", { title: details(record, model) }, details(record, model)),
+    h("td.lease", {}, lease && h("div.holder", {}, h("span", {}, lessee(lease, model)), lease.note && h("small", {}, lease.note))),
   );
 }

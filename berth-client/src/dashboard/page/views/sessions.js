@@ -1,59 +1,70 @@
-// Agent sessions, each with its ports.
+// Agent sessions, each with its servers and its leases.
 
-/** @import { Scene, Session } from "../types.js" */
+/** @import { Agent, Scene, View } from "../types.js" */
 import { h } from "../dom.js";
-import { matcher } from "../model.js";
-import { card, command, emptyState, facts, noMatch, portButton } from "../parts.js";
-import { abbreviate, holders, place, processName } from "../words.js";
+import {
+  LIVENESS_SHAPES, card, command, emptyState, facts, placeName, portButton, serverChip, showMore,
+} from "../parts.js";
+import { abbreviate, belonging, dotted, purpose, whereabouts } from "../words.js";
 
-/** @param {Scene} scene */
-export function sessionsView(scene) {
-  const { model, route } = scene;
-  if (model.report.sessions.length === 0) {
-    return emptyState(
-      "No agent sessions",
-      "An agent appears here once it claims a port or starts a server. With the hooks, it appears as it starts.",
-      command("berth hooks install"),
+const PAGE = 48;
+
+/** @type {View} */
+export const sessions = {
+  count: ({ model, matches }) => model.agents.filter(matches).length,
+  draw(scene) {
+    const { model, matches, pages } = scene;
+    if (model.agents.length === 0) {
+      return emptyState(
+        "No agent sessions",
+        "An agent appears here once it claims a port or starts a server. With the hooks, it appears as it starts.",
+        command("berth hooks install"),
+      );
+    }
+    const found = model.agents.filter(matches).toSorted((a, b) => +(a.liveness === "ended") - +(b.liveness === "ended"));
+    return h("div.stack", {},
+      h("div.cards", {}, found.slice(0, PAGE * pages).map((agent) => sessionCard(scene, agent))),
+      showMore(found.length - PAGE * pages),
     );
-  }
-  const matches = matcher(route.query);
-  const sessions = model.report.sessions.filter((it) => {
-    const ports = portsOf(it).map((port) => model.texts.get(port));
-    return matches([it.tool, it.id, it.pid, it.project, abbreviate(it.cwd, model), ports].join(" "));
-  });
-  if (sessions.length === 0) return noMatch();
-  const livingFirst = sessions.toSorted((a, b) => +b.alive - +a.alive);
-  return h("div.cards", {}, livingFirst.map((session) => sessionCard(scene, session)));
-}
-
-/** @param {Session} session */
-function portsOf({ leases, listening }) {
-  return [...new Set([...leases, ...listening])].toSorted((a, b) => a - b);
-}
+  },
+};
 
 /**
  * @param {Scene} scene
- * @param {Session} session
+ * @param {Agent} agent
  */
-function sessionCard(scene, session) {
+function sessionCard(scene, agent) {
   const { model } = scene;
-  const [state, word] = session.alive ? ["ok", "running"] : ["stale", "ended"];
-  const rows = portsOf(session).map((port) => {
-    const record = model.records.get(port);
-    const own = record && holders(record).find((it) => it.sessionId === session.id);
-    const isListening = session.listening.includes(port);
-    return h("div.held", { "data-row": true },
-      portButton(scene, port),
-      h("span.where", {}, record && place(record, model)),
-      h("span.remark", {}, isListening ? own && processName(own) : "leased"),
-    );
+  const { liveness, place } = agent;
+  const servers = agent.servers.map((server) => {
+    const { port } = server;
+    const away = (!place || server.place !== place) && whereabouts(server, model);
+    const taken = port.home && port.home !== server.place && `on a port of ${port.home.name}`;
+    return held(port.port, serverChip(scene, server), dotted(away && `in ${away}`, taken));
   });
-  return card(session.tool, h("span.badge.shape", { "data-state": state }, word),
+  const unused = agent.leases.filter((port) => !agent.listening.includes(port));
+  const leases = unused.flatMap((number) => model.ports.get(number) ?? []).map((port) => {
+    const button = portButton(scene, port.port, dotted(purpose(port), "claimed"));
+    return held(port.port, button, dotted(port.home !== place && belonging(port), port.lease?.note));
+  });
+  const drawn = card(agent.tool, h("span.badge.shape", { "data-state": LIVENESS_SHAPES[liveness] }, liveness),
     facts([
-      ["Session", session.id && h("code", {}, session.id)],
-      ["Directory", abbreviate(session.cwd, model)],
-      ["Process", session.pid],
+      ["Checkout", place && placeName(scene, place)],
+      ["Directory", agent.cwd && abbreviate(agent.cwd, model)],
+      ["Session", agent.id && h("code", {}, agent.id)],
+      ["Process", agent.pid ?? (liveness === "unknown" && "berth knows none, so it may have ended")],
     ]),
-    rows.length > 0 ? rows : h("p.quiet", {}, "It holds no ports."),
+    servers.length + leases.length > 0 ? [...servers, ...leases] : h("p.quiet", {}, "It holds no ports."),
   );
+  drawn.dataset.key = agent.key;
+  return drawn;
+}
+
+/**
+ * @param {number} port
+ * @param {HTMLElement} chip
+ * @param {string} remark
+ */
+function held(port, chip, remark) {
+  return h("div.held", { "data-row": true, "data-key": port }, chip, remark && h("span.remark", {}, remark));
 }

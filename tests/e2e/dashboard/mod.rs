@@ -1,10 +1,14 @@
 //! `berth ui`: its server, and its page in a real browser.
 
+mod crowd;
+mod overview;
+mod page;
+
 use std::net::TcpStream;
 
-use berth_tests::browser::Browser;
 use berth_tests::http::{self, Response};
-use berth_tests::{Actor, Child, Machine, assert_contains, eventually, workspace};
+use berth_tests::{Actor, Child, Machine, assert_contains, workspace};
+use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
 struct Dashboard {
@@ -38,7 +42,9 @@ impl Dashboard {
     fn assert_refusals(&self) {
         let (token, port) = (self.token(), self.port);
         let (own, wrong) = (format!("localhost:{port}"), "0".repeat(token.len()));
-        for file in ["", "main.js", "snapshot", "events", "ports/80", "nothing"] {
+        for file in
+            ["", "main.js", "overview", "history", "checkup", "events", "ports/80", "nothing"]
+        {
             let path = format!("/{token}/{file}");
             let refusals = [
                 (self.send("GET", &path, &format!("example.invalid:{port}")), 403),
@@ -75,7 +81,7 @@ fn every_file_of_the_page_is_embedded() {
     let machine = Machine::new();
     let dashboard = Dashboard::start(&machine, &machine.human(), "");
     let page = workspace().join("berth-client/src/dashboard/page");
-    for directory in ["", "views/"] {
+    for directory in ["", "model/", "views/"] {
         for entry in page.join(directory).read_dir().unwrap() {
             let name = format!("{directory}{}", entry.unwrap().file_name().display());
             if [".js", ".css", ".svg"].iter().any(|extension| name.ends_with(extension)) {
@@ -123,9 +129,10 @@ fn it_does_not_restart_a_stopped_daemon() {
     let human = machine.human();
     let dashboard = Dashboard::start(&machine, &human, "");
     human.berth(&machine.home, "daemon stop").ok();
-    for route in ["snapshot", "events", "ports/80"] {
+    for route in ["overview", "history", "snapshot", "events", "ports/80"] {
         assert_eq!(dashboard.get(route).refusal(), (503, "unavailable".into()));
     }
+    assert_eq!(dashboard.get("checkup").json()["ok"], false);
     assert_eq!(machine.daemon_pid(), None);
     human.berth(&machine.home, "daemon restart").ok();
     assert_eq!(dashboard.get("snapshot").json()["policy"]["base"], machine.base);
@@ -144,119 +151,16 @@ fn open_hands_the_url_over_and_survives_a_failure() {
 }
 
 #[test]
-#[ignore = "needs chromium, node and tests/node's packages"]
-fn the_page_shows_a_conflict_updates_live_and_keeps_markup_as_text() {
-    const NOTE: &str = "<script>alert(1)</script><img src=x onerror=alert(2)>";
+fn restart_and_stop_cope_with_a_suspended_daemon() {
     let machine = Machine::new();
     let (human, shop) = (machine.human(), machine.project("shop"));
-    let (lessee, rival) = (machine.agent("<script>a"), machine.agent("rival"));
-    let web = lessee.berth(&shop, "claim --role web --note").arg(NOTE).port();
-    let _intruder = rival.serve_as("<script>x", &shop, &web.to_string());
-    let dashboard = Dashboard::start(&machine, &human, "");
-    let mut browser = Browser::open(&machine, &dashboard.url);
+    let (web, first) = (human.berth(&shop, "claim --role web").port(), machine.daemon_pid());
+    kill(first.unwrap(), Signal::SIGSTOP).unwrap();
+    human.berth(&shop, "daemon restart").ok();
+    assert_ne!(machine.daemon_pid(), first);
+    assert_eq!(human.who(&shop, web)["state"], "idle");
 
-    browser.see(".flagged", "Taken by <script>x");
-    browser.step(json!(["click", format!(".cells [data-port='{web}'][data-state=conflict]")]));
-    browser.see("#drawer .evidence", "the listener is not the lessee's");
-    browser.see("#drawer .facts", NOTE);
-    browser.see("#drawer .timeline", "<script>x (pid");
-    browser.step(json!(["click", "#drawer [data-copy]"]));
-    eventually("the command to be copied", || {
-        browser.evaluate("navigator.clipboard.readText()") == format!("berth free {web} --force")
-    });
-
-    let api = web + 1;
-    browser.see(".cells [data-state=free]", api);
-    let server = human.serve(&shop, api);
-    browser.see(".cells [data-state=ok]", api);
-    server.stop();
-    browser.see(".cells [data-state=free]", api);
-    human.berth(&machine.worktree(&shop, "feature"), "env").ok();
-    browser.see(".checkout", "feature");
-
-    browser.step(json!(["click", "#tabs a[href^='#ports']"]));
-    browser.step(json!(["click", "#search"]));
-    browser.step(json!(["type", "<script>"]));
-    browser.see(".ports", NOTE);
-    browser.step(json!(["click", "#tabs a[href^='#sessions']"]));
-    browser.see(".cards", "<script>a");
-    browser.step(json!(["click", "#tabs a[href^='#activity']"]));
-    browser.see(".log", "<script>x");
-    assert_eq!(browser.evaluate("document.scripts.length"), 1);
-    assert_eq!(browser.step(json!(["record"])), json!({"loads": 1, "mishaps": []}));
-}
-
-#[test]
-#[ignore = "needs chromium, node and tests/node's packages"]
-fn the_page_works_by_keyboard() {
-    let machine = Machine::new();
-    let (human, shop) = (machine.human(), machine.project("shop"));
-    let web = human.berth(&shop, "claim --role web").port();
-    human.berth(&machine.worktree(&shop, "feature"), "env").ok();
-    let dashboard = Dashboard::start(&machine, &human, "");
-    let mut browser = Browser::open(&machine, &format!("{}#map?q=shop", dashboard.url));
-    browser.see(".cells", web);
-
-    for key in ["/", "ArrowDown", "Escape", "ArrowRight", "ArrowDown", "Enter"] {
-        browser.press(key);
-    }
-    browser.see("#drawer:focus h2", web + 101);
-    browser.press("Escape");
-    browser.see(".cells :focus", web + 101);
-
-    browser.press("5");
-    browser.see(".formula", machine.base);
-    browser.press("2");
-    browser.press("/");
-    browser.step(json!(["type", "shop web"]));
-    browser.see(".ports tbody tr:only-child", web);
-    browser.press("Escape");
-    browser.step(json!(["type", format!("localhost:{}\n", machine.spare_port(0))]));
-    browser.see("#drawer .badge", "free");
-
-    let background = "getComputedStyle(document.body).backgroundColor";
-    let light = browser.evaluate(background);
-    browser.press("t");
-    assert_ne!(browser.evaluate(background), light);
-}
-
-#[test]
-#[ignore = "needs chromium, node and tests/node's packages"]
-fn the_page_says_when_it_is_empty_or_disconnected_and_recovers() {
-    let machine = Machine::new();
-    let human = machine.human();
-    let dashboard = Dashboard::start(&machine, &human, "");
-    let mut browser = Browser::open(&machine, &dashboard.url);
-    browser.see(".empty", "berth project add");
-
-    human.berth(&machine.home, "daemon stop").ok();
-    browser.see("#link", "Disconnected");
-    browser.see(".notice", "The daemon is not running");
+    kill(machine.daemon_pid().unwrap(), Signal::SIGSTOP).unwrap();
+    human.berth(&shop, "daemon stop").ok();
     assert_eq!(machine.daemon_pid(), None);
-    machine.project("shop");
-    browser.see("#link", "Live");
-    browser.see(".map h2", "shop");
-
-    dashboard.process.stop();
-    browser.see(".notice", "server has stopped");
-    let _next = Dashboard::start(&machine, &human, "");
-    browser.see(".notice", "This link has expired");
-}
-
-#[test]
-#[ignore = "needs chromium, node and tests/node's packages"]
-fn more_tabs_than_connections_stay_live_and_outlive_the_first() {
-    let machine = Machine::new();
-    let human = machine.human();
-    let dashboard = Dashboard::start(&machine, &human, "");
-    let mut browser = Browser::open(&machine, &dashboard.url);
-    for _ in 0..7 {
-        browser.step(json!(["openTab"]));
-        browser.see("#link", "Live");
-    }
-    machine.project("shop");
-    browser.see(".map h2", "shop");
-    browser.step(json!(["closeFirstTab"]));
-    machine.project("blog");
-    browser.see(".map h2", "blog");
 }
