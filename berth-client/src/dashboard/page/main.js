@@ -16,6 +16,8 @@ import { pageOf } from "./views/index.js";
 
 /** `berth doctor` runs other programs, so its findings are renewed only this often. */
 const CHECKUP_MS = 60_000;
+/** The state of each entry in the browser's history that the page has shown. */
+const VISITED = "visited";
 
 const search = /** @type {HTMLInputElement} */ (byId("search"));
 const drawer = byId("drawer");
@@ -109,13 +111,18 @@ function go(change) {
   const fragment = fragmentOf(next);
   if (fragment === fragmentOf(route)) return;
   const isTyping = route.query !== "" && Object.keys(change).join() === "query";
-  history[isTyping ? "replaceState" : "pushState"](null, "", fragment);
+  history[isTyping ? "replaceState" : "pushState"](VISITED, "", fragment);
   if (next.view !== route.view || next.query !== route.query) scrollTo(0, 0);
   show(next);
 }
 
-addEventListener("popstate", () => show(parseRoute(location.hash)));
-byId("tabs").addEventListener("click", () => scrollTo(0, 0));
+history.replaceState(VISITED, "");
+addEventListener("popstate", ({ state }) => {
+  show(parseRoute(location.hash));
+  // A link leads to the top of its view. After Back, the browser scrolls to where the reader was.
+  if (state !== VISITED) scrollTo(0, 0);
+  history.replaceState(VISITED, "");
+});
 narrow.addEventListener("change", render);
 // The drawer and the headings of columns sit below the top bar, which grows when it has a notice.
 new ResizeObserver(() => {

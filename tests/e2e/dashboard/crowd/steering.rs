@@ -22,6 +22,13 @@ pub fn back_undoes_each_step(it: &mut Crowd) {
         it.page.see("#tabs [aria-current]", view);
         it.page.until("document.getElementById('search').value == ''");
     }
+
+    it.page.evaluate("scrollTo(0, 600)");
+    it.page.evaluate("document.querySelector('#tabs [href=\"#map\"]').click()");
+    it.page.see("#tabs [aria-current]", "Map");
+    it.page.until("scrollY == 0");
+    it.page.step(json!(["back"]));
+    it.page.until("scrollY > 400");
 }
 
 pub fn tab_stays_in_a_drawer_that_fills_the_window(it: &mut Crowd) {
