@@ -10,6 +10,7 @@ use berth_proto::{Code, Result};
 use super::{Access, Command};
 use crate::context::Context;
 use crate::launch::compose::{self, Detail, Named, Override, shims};
+use crate::launch::environment;
 use crate::repo::compose::discovery::Invocation;
 use crate::term::output;
 use crate::term::shell;
@@ -38,6 +39,11 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["dotenv", "json"])]
     unset: bool,
 
+    /// Print as JSON what the shell hook would change in this environment, preloads included, for
+    /// a program that opens terminals. Null means that a variable is removed
+    #[arg(long, conflicts_with_all = ["shell", "dotenv", "compose_override", "unset", "strict"])]
+    changes: bool,
+
     /// Exit 1 where the checkout has no ports
     #[arg(long)]
     strict: bool,
@@ -49,6 +55,11 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
+        if self.changes {
+            let exports = cx.daemon.call(&Exports {}).await?.variables;
+            let changes = environment::changes(cx, &exports);
+            return cx.out.result(&changes, |it| format!("{:#}\n", serde_json::json!(it)));
+        }
         let text = match (self.compose_override, self.unset) {
             (true, true) => shell::unsets(compose::VARIABLES),
             (true, false) => {

@@ -1,20 +1,17 @@
-use std::env;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use berth_proto::Result;
-use berth_proto::ops::{CHECKOUT, Exports, ProjectList};
+use berth_proto::ops::{Exports, ProjectList};
 use berth_proto::rail::Tier;
 use berth_proto::records::Variables;
 
 use super::{Access, Command};
 use crate::context::Context;
 use crate::daemon::links;
-use crate::launch::compose::shims;
-use crate::launch::preloads;
-use crate::launch::run::{compose, inherited};
-use crate::launch::shell_init::transition::{self, Changes, Step};
+use crate::launch::environment;
+use crate::launch::shell_init::transition::Changes;
 use crate::launch::shell_init::{Shell, stamp};
 use crate::term::output;
 
@@ -77,23 +74,8 @@ async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
     let answer = tokio::time::timeout(PATIENCE, ask(cx)).await;
     let warning = answer.is_err().then(|| shell.warning(NO_ANSWER));
     let (wanted, plain) = answer.ok().and_then(Result::ok).unzip();
-    let environment = env::vars_os()
-        .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-    let (environment, wanted): (Variables, _) = (environment.collect(), wanted.unwrap_or_default());
-    let mut steps = transition::steps(&environment, &wanted, changes);
-    let after = |name: &str| transition::value_after(&environment, &wanted, name);
-    let preloads = preloads::changes(preloads::install_for(&cx.paths, &wanted).as_ref(), after);
-    let preloads = preloads.into_iter().map(|(name, value)| (name.to_owned(), value));
-    // The shims stay in a submodule, and while the daemon is silent, since they matter there too.
-    let is_nested = || cx.directory().ok().and_then(compose::superproject).is_some();
-    let wants_shims = wanted.contains_key(CHECKOUT) || warning.is_some() || is_nested();
-    let shims = wants_shims.then(|| shims::install(&cx.paths)).flatten();
-    let compose =
-        inherited::compose_variables(cx).into_iter().chain(shims::change(shims.as_deref()));
-    steps.extend(compose.chain(preloads).map(|(name, earlier)| match earlier {
-        Some(value) => Step::Export(name, value),
-        None => Step::Unset(name),
-    }));
+    let wanted = wanted.unwrap_or_default();
+    let steps = environment::steps(cx, warning.is_none().then_some(&wanted), changes);
     let lines = steps.iter().map(|step| shell.line(step)).chain([shell.functions(&wanted)]);
     lines.chain(plain.map(|plain| shell.plain_directories(&plain))).chain(warning).collect()
 }

@@ -4,6 +4,7 @@ pub mod address;
 pub mod browser;
 pub mod compose;
 pub mod crossed;
+pub mod environment;
 pub mod names;
 pub mod offer;
 pub mod preloads;

@@ -1,4 +1,4 @@
-//! The statusline in docs/, in real Neovim.
+//! The statusline in editors/neovim/, in real Neovim.
 
 use berth_tests::{Machine, eventually, workspace, write};
 
@@ -21,7 +21,7 @@ fn the_statusline_follows_its_checkouts_ports() {
     let (human, shop) = (machine.human(), machine.project("shop"));
     let checkout = machine.worktree(&shop, "shop/inner");
     let config = machine.home.join(".config/nvim");
-    let statusline = std::fs::read(workspace().join("docs/statusline.lua")).unwrap();
+    let statusline = std::fs::read(workspace().join("editors/neovim/berth.lua")).unwrap();
     write(config.join("lua/berth.lua"), statusline);
     write(config.join("init.lua"), PROBE);
     write(checkout.join("src/file"), "");

@@ -1,0 +1,54 @@
+// The parts of the daemon's answers that the extension reads. docs/openapi.json has the whole.
+
+export type Variables = Record<string, string>;
+
+export interface Report {
+  ports: PortRecord[];
+  warnings: string[];
+}
+
+export interface PortRecord {
+  port: number;
+  state: string;
+  attention: boolean;
+  /** The root of the checkout that the port belongs to. Its server may run in another. */
+  checkout: string | null;
+  role: string | null;
+  url: string | null;
+  live: Holder | null;
+  others: Holder[];
+  evidence: string[];
+  advisory: { text: string; command: string | null } | null;
+  // A daemon of the first release sends none of the keys below.
+  routes?: { checkout: string; port: number; focus: boolean }[];
+  switchboard?: boolean;
+  movedFrom?: number | null;
+  leftBehind?: boolean;
+  container?: { health: string | null; paused: boolean } | null;
+}
+
+export interface Holder {
+  holder: string | null;
+  pid: number | null;
+  addresses: string[];
+  /** The root of the checkout that it runs in. */
+  checkout: string | null;
+  sessionId: string | null;
+  tool: string | null;
+  container: string | null;
+}
+
+export interface Worktree {
+  project: string;
+  /** The checkout's root. */
+  worktree: string;
+  status: string;
+  main: boolean;
+  branch: string | null;
+}
+
+export interface Exported {
+  checkout: { worktree: string } | null;
+  registered: boolean;
+  variables: Variables;
+}

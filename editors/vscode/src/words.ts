@@ -1,0 +1,66 @@
+// Entries as plain text. Branches, notes and process names pass through here unchanged.
+
+import type { Holder } from "./api";
+import { type Entry, type Server, addressOf, holders, roleOf } from "./model";
+
+/** Enough to tell sessions apart, even where an id starts with the time. */
+const SESSION_ID_CHARS = 13;
+
+type Part = string | false | null | undefined;
+
+export function dotted(...parts: Part[]): string {
+  return parts.filter(Boolean).join(" · ");
+}
+
+export function lines(...parts: Part[]): string {
+  return parts.filter(Boolean).join("\n");
+}
+
+export function count(number: number, noun: string): string {
+  return `${number} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/** `web:11000`, or the number alone. berth allows no markup in a role's name. */
+export function title(entry: Entry): string {
+  const role = roleOf(entry);
+  return `${role ? `${role}:` : ""}${entry.record.port}`;
+}
+
+/** Such as `squatter · vite · claude-code 7f3a`. */
+export function summary(entry: Entry): string {
+  const { record } = entry;
+  const state = record.attention && record.state;
+  if (entry.kind === "server") {
+    return dotted(state, condition(entry), name(entry.holder), owner(entry.holder));
+  }
+  const takers = holders(record).map(name).join(" and ");
+  return dotted(state, takers ? `taken by ${takers}` : "nothing listens");
+}
+
+/** All that is known, a fact to a line. */
+export function details(entry: Entry): string {
+  const { movedFrom, evidence, advisory } = entry.record;
+  return lines(
+    entry.kind === "server" && addressOf(entry),
+    typeof movedFrom === "number" && `It stands for ${movedFrom} in its checkout.`,
+    ...evidence,
+    advisory?.text,
+    advisory?.command,
+  );
+}
+
+function name({ holder }: Holder): string {
+  return holder ?? "an unknown process";
+}
+
+function owner({ tool, sessionId }: Holder): Part {
+  if (tool === "human") return "a person";
+  if (tool === "unknown") return "an unknown owner";
+  return tool && sessionId ? `${tool} ${sessionId.slice(0, SESSION_ID_CHARS)}` : tool;
+}
+
+function condition({ record, holder }: Server): Part {
+  if (holder !== record.live) return undefined;
+  if (record.leftBehind) return "left behind";
+  return record.container?.paused ? "paused" : record.container?.health;
+}
