@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use berth_proto::git::{GitCheckout, same_repository};
-use berth_proto::ops::{Exported, Who};
+use berth_proto::ops::{Exported, Routing, Who};
 use berth_proto::records::{CheckoutPorts, Holder, Kind, PortRecord};
 use berth_proto::roles::speaks_http;
 use berth_proto::{Name, Port};
@@ -32,9 +32,15 @@ enum Crossing<'a> {
     Moved(&'a Name, Port),
 }
 
+/// The numbers that isolation leads to the caller's checkout, so that naming one is right.
+pub fn routed(isolated: &[Routing]) -> Vec<Port> {
+    let numbers = isolated.iter().filter(|project| project.here).flat_map(|it| &it.numbers);
+    numbers.filter(|it| it.held_by.is_none()).map(|it| it.number).collect()
+}
+
 /// Returns a warning for each port that a setting names, and that another checkout holds or that
 /// has moved. `moves` holds the old and the new port of each server that the command moves.
-/// `routed` are the numbers that isolation leads to this checkout, so that naming one is right.
+/// The numbers in `routed` get none.
 ///
 /// The warnings are only advice, so a port that the daemon cannot describe is passed over.
 pub async fn warnings(

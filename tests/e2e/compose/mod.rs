@@ -149,6 +149,22 @@ fn a_shared_stack_stays_where_its_owner_put_it() {
 }
 
 #[test]
+fn a_usual_port_of_an_isolated_project_may_stay_in_the_repositorys_settings() {
+    let machine = Machine::new();
+    let (db, cache) = (machine.spare_port(0), machine.spare_port(1));
+    let compose = format!(
+        "services:\n  postgres: {{ports: ['{db}:5432']}}\n  redis: {{ports: ['{cache}:6379']}}\n"
+    );
+    let dotenv =
+        format!("DATABASE_URL=postgres://localhost:{db}/shop\nCACHE_URL=redis://localhost:{cache}");
+    let repo = shop(&machine, &[("compose.yaml", &compose), (".env", &dotenv)]);
+    machine.configure("projects.shop", &format!("isolate = true\nusual = {{ {db} = 'db' }}"));
+    let warnings = overriding(&machine.human(), &repo).run().expect(0).stderr;
+    assert_contains(&warnings, format!("CACHE_URL still names {cache}"));
+    assert!(!warnings.contains("DATABASE_URL"), "{warnings}");
+}
+
+#[test]
 fn what_still_names_a_moved_port_is_a_warning_until_its_template_is_added() {
     let machine = Machine::new();
     let human = machine.human();

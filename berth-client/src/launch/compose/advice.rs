@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use berth_proto::Name;
 use berth_proto::ops::Environment;
+use berth_proto::{Name, Port};
 use regex_lite::Captures;
 
 use super::plan::Plan;
@@ -63,13 +63,14 @@ pub struct Clients<'a> {
 impl Clients<'_> {
     /// Warns about each setting in the repository's own files that names a moved port. A variable
     /// is warned about once, at the first place that sets it, and example files come last.
-    pub fn on_host(&self, settings: &[Setting]) -> Vec<Problem> {
+    /// The numbers in `routed` still lead to this checkout's containers, so they are right.
+    pub fn on_host(&self, settings: &[Setting], routed: &[Port]) -> Vec<Problem> {
         let mut settings: Vec<&Setting> = settings.iter().collect();
         let is_example = regex!(r"\.(example|sample|template|dist)$");
         settings.sort_by_key(|it| is_example.is_match(&it.place.file.to_string_lossy()));
         let mut warned = HashSet::new();
         let problems = settings.into_iter().filter_map(|setting| {
-            let (stale, template) = self.stale(&setting.value)?;
+            let (stale, template) = self.stale(&setting.value, routed)?;
             let why = match &setting.variable {
                 Some(name) if self.is_given(name) || !warned.insert(name) => return None,
                 Some(name) => format!("{name} {stale}; add {}", self.mend(name, &template)),
@@ -89,7 +90,7 @@ impl Clients<'_> {
         let settings = project.services.values().flat_map(|service| &service.environment);
         let problems = settings.filter_map(|(name, Setting { value, place, .. })| {
             // Only URLs count, because a bare number here is a port on the containers' own network.
-            let (stale, template) = self.stale(value).filter(|_| value.contains("://"))?;
+            let (stale, template) = self.stale(value, &[]).filter(|_| value.contains("://"))?;
             let why = match regex!(r"^\$\{(\w+):?-(.*)\}$").captures(&template) {
                 Some(parts) if self.is_given(&parts[1]) => return None,
                 Some(parts) => format!("{name} {stale}; add {}", self.mend(&parts[1], &parts[2])),
@@ -138,7 +139,7 @@ impl Clients<'_> {
 
     /// The first moved port in `value`, and a template of `value` in which `{role}` stands for each
     /// moved port.
-    fn stale(&self, value: &str) -> Option<(Stale<'_>, String)> {
+    fn stale(&self, value: &str, routed: &[Port]) -> Option<(Stale<'_>, String)> {
         let local = regex!(
             r"(?ix) ( ^ | \b (?: localhost | 127\.0\.0\.1 | 0\.0\.0\.0 | host\.docker\.internal )
                              (?: [:,] | [;\ ]\ *port\ *=\ * )
@@ -147,7 +148,7 @@ impl Clients<'_> {
         let mut first = None;
         let template = local.replace_all(value, |parts: &Captures<'_>| {
             let is_port = !parts[1].is_empty() || number(value).is_some();
-            match self.moved(&parts[2]).filter(|_| is_port) {
+            match self.moved(&parts[2], routed).filter(|_| is_port) {
                 Some(stale) => {
                     let template = format!("{}{{{}}}", &parts[1], stale.role);
                     first.get_or_insert(stale);
@@ -159,8 +160,8 @@ impl Clients<'_> {
         Some((first?, template.into()))
     }
 
-    fn moved(&self, digits: &str) -> Option<Stale<'_>> {
-        let old = number(digits)?;
+    fn moved(&self, digits: &str, routed: &[Port]) -> Option<Stale<'_>> {
+        let old = number(digits).filter(|it| !routed.contains(it))?;
         let role = self.plan.roles.get(&Published::Port(old.get()))?;
         let new = self.environment.checkout.port(role.as_str())?;
         (new != old).then_some(Stale { old: old.get(), new: new.get(), role })

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{Env, MoveRoles, RecordStack, ShowPolicy};
+use berth_proto::ops::{Env, MoveRoles, RecordStack, Routes, ShowPolicy};
 use berth_proto::paths::Paths;
 use berth_proto::records::{CheckoutPorts, Variables};
 use berth_proto::text::{list, shell_word};
@@ -16,6 +16,7 @@ use super::separation::Separator;
 use super::stack::{Checkout, Stack};
 use super::store::{self, OverrideRecord, Store, VARIABLES};
 use crate::context::Context;
+use crate::launch::crossed;
 use crate::repo::compose::discovery::{self, Named};
 use crate::repo::compose::project::Project;
 use crate::repo::compose::survey::Survey;
@@ -103,12 +104,16 @@ impl Override {
         };
         let file = Store(&cx.paths).save(&record, &text)?;
 
+        let routed = match findings.settings.is_empty() {
+            true => Vec::new(),
+            false => crossed::routed(&cx.daemon.call(&Routes::default()).await?),
+        };
         let clients = Clients { plan: &plan, environment: &moved };
         let problems = [
             gaps,
             advice::unmoved(project),
             apart.warnings,
-            clients.on_host(&findings.settings),
+            clients.on_host(&findings.settings, &routed),
             clients.in_containers(project),
             clients.handed_host_ports(project),
         ];
