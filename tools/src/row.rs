@@ -79,10 +79,22 @@ pub const fn config(files: &'static str, keys: &'static str) -> Config {
 }
 
 pub const fn second(name: &'static str, default_port: u16) -> Second {
-    Second { name, default_port, opened_by: Names::NONE, flag: None, variable: None, configs: &[] }
+    Second {
+        name,
+        default_port,
+        role: None,
+        opened_by: Names::NONE,
+        flag: None,
+        variable: None,
+        configs: &[],
+    }
 }
 
 impl Second {
+    pub(crate) const fn role(self, role: &'static str) -> Self {
+        Self { role: Some(role), ..self }
+    }
+
     pub(crate) const fn opened_by(self, options: &'static str) -> Self {
         Self { opened_by: Names(options), ..self }
     }

@@ -60,6 +60,9 @@ pub struct Second {
     /// What it is for, such as `inspector`.
     pub name: &'static str,
     pub default_port: u16,
+    /// The standard role that it plays, if it is a server of the app itself. Its tool's preload
+    /// then reaches it, so it can be a usual port.
+    pub role: Option<&'static str>,
     /// The options that open it, each of which may name a port. With none, it is always open.
     pub opened_by: Names,
     pub flag: Option<&'static str>,

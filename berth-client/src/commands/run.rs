@@ -10,7 +10,7 @@ use berth_proto::ops::{Launch, Routes, Routing, Run, RunPort, Who};
 use berth_proto::rail::Tier;
 use berth_proto::records::Variables;
 use berth_proto::text::excerpt;
-use berth_proto::{Error, Name, Port, Result};
+use berth_proto::{Error, Name, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
@@ -113,8 +113,9 @@ impl Command for Args {
             (None, Some(placing)) => moves = placing.move_servers(&isolated, &mut changes).await?,
             (None, None) => {}
         }
+        let routed = crossed::routed(&isolated);
         if let Some(placing) = placing {
-            placing.move_seconds(&mut changes).await;
+            placing.move_seconds(&routed, &mut changes).await;
         }
         exported.variables.remove("PORT");
         if let Some(port) = port_variable {
@@ -122,9 +123,6 @@ impl Command for Args {
             analysis.servers.iter().for_each(|server| changes.keep_private(server, port));
         }
         if !analysis.is_only_compose() {
-            let routed =
-                routing.iter().flat_map(|it| &it.numbers).filter(|it| it.held_by.is_none());
-            let routed: Vec<Port> = routed.map(|it| it.number).collect();
             let warnings =
                 crossed::warnings(cx, &exported, &analysis.directory, &moves, &routed).await;
             warnings.iter().for_each(|warning| output::warn(warning));

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use berth_proto::Port;
-use berth_tools::{Runtime, Tool};
+use berth_tools::{Runtime, Second, Tool};
 
 use super::syntax::{Fault, Node};
 use crate::pattern::regex;
@@ -70,7 +70,7 @@ pub struct Start {
     pub runtime: Option<Runtime>,
     pub port: StartPort,
     /// The ports that it opens besides its main one, each with what it is for.
-    pub seconds: Vec<(&'static str, Port)>,
+    pub seconds: Vec<(&'static Second, Port)>,
 }
 
 /// What a command says about its server's main port.

@@ -16,7 +16,7 @@ use super::findings::Problem;
 use super::syntax::{Fault, read_text};
 
 /// Dependencies and build output, for repositories that do not tell git to ignore them.
-const FOREIGN: [&str; 16] = [
+const FOREIGN: [&str; 17] = [
     "__pycache__",
     "_build",
     "bower_components",
@@ -28,6 +28,7 @@ const FOREIGN: [&str; 16] = [
     "obj",
     "out",
     "Pods",
+    "reflex.lock",
     "site-packages",
     "target",
     "third_party",

@@ -174,3 +174,21 @@ fn a_run_elsewhere_gets_no_preload_and_takes_an_idle_number_from_the_switchboard
     dry_run(machine, &blog, "-- node server.js");
     assert_eq!(shop.dial(&human, &blog, shop.web), "refused");
 }
+
+#[test]
+fn an_apps_second_server_is_moved_by_its_flag_unless_its_port_is_a_usual_one() {
+    let machine = Machine::new();
+    let shop = machine.project("shop");
+    let (web, back_end) = (machine.port(1, 0, 0), machine.spare_port(0));
+    let (both, _) = dry_run(&machine, &shop, "-- reflex run");
+    assert_contains(both, format!("run --frontend-port {web} --backend-port "));
+    let (half, _) = dry_run(&machine, &shop, "-- reflex run --backend-only");
+    assert_eq!(half, format!("run --backend-only --backend-port {web} PORT={web}"));
+
+    let usual = format!("usual = {{ 3000 = 'web', {back_end} = 'api' }}");
+    machine.configure("projects.shop", &format!("isolate = true\n{usual}"));
+    let line = format!("run --backend-port {back_end}");
+    let (isolated, said) = dry_run(&machine, &shop, &format!("-- reflex {line}"));
+    assert_eq!(isolated, format!("{line} PORT=none preload"));
+    assert!(!said.contains("back end"), "{said}");
+}

@@ -131,3 +131,14 @@ fn numbers_in_servers_source_are_served_but_those_in_tests_and_clients_are_not()
     assert_eq!(rows(&scan["portReads"], &[]), ["bare.js:1", "bare.js:2", "bare.py:1"]);
     assert_eq!(scan["found"], json!([]));
 }
+
+#[test]
+fn a_reflex_app_serves_its_two_halves_and_its_lock_directory_serves_nothing() {
+    let scan = scan_of(&[
+        ("rxconfig.py", "config = rx.Config(app_name='shop')"),
+        ("reflex.lock/package.json", r#"{"scripts": {"dev": "react-router dev --host"}}"#),
+    ]);
+    let expected =
+        ["3000 web default python . rxconfig.py:1", "8000 api default python . rxconfig.py:1"];
+    assert_eq!(served(&scan), expected);
+}

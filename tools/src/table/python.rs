@@ -1,8 +1,8 @@
 //! Servers that run on Python.
 
-use crate::Runtime::{Native, Python};
+use crate::Runtime::Python;
 use crate::Tool;
-use crate::row::{config, server};
+use crate::row::{config, second, server};
 
 const fn back_end(programs: &'static str, default_port: u16) -> Tool {
     server(programs, Python, "api", default_port)
@@ -18,6 +18,10 @@ const fn jupyter(programs: &'static str) -> Tool {
         .flag("--port --ServerApp.port")
         .strict("--port-retries=0")
         .variable("JUPYTER_PORT")
+}
+
+const fn reflex(tool: Tool) -> Tool {
+    tool.only(&["run"]).valued("--env --loglevel").last_flag_wins().read()
 }
 
 #[rustfmt::skip]
@@ -38,13 +42,17 @@ pub const ROWS: &[Tool] = &[
     back_end("hypercorn", 8000).address("--bind -b", "{host}:{port}").run(),
     back_end("daphne", 8000).flag("--port -p").last_flag_wins().run(),
     back_end("waitress-serve", 8080).called("waitress").flag("--port").options_first().run(),
-    // Its sockets are opened by its Rust core.
-    back_end("granian", 8000).on(Native).flag("--port").last_flag_wins().variable("GRANIAN_PORT")
-        .run(),
+    back_end("granian", 8000).flag("--port").last_flag_wins().variable("GRANIAN_PORT").run(),
     back_end("litestar", 8000).only(&["run"]).valued("--app").flag("--port -p").last_flag_wins()
         .variable("LITESTAR_PORT").packages("litestar").read(),
     back_end("sanic", 8000).flag("--port -p").last_flag_wins().read(),
     page("http.server", 8000).valued("--bind -b --directory -d --protocol").operand().run(),
+    // Reflex refuses the flag of a half that it does not start, and has one port under `--env prod`.
+    reflex(back_end("reflex", 8000)).with_option("--backend-only").flag("--backend-port"),
+    reflex(page("reflex", 3000)).with_option("--frontend-only --env").flag("--frontend-port"),
+    reflex(page("reflex", 3000)).flag("--frontend-port")
+        .seconds(&[second("back end", 8000).role("api").flag("--backend-port")])
+        .marked_by("rxconfig.py").started_with("reflex run"),
 
     // Notebooks and tools for data.
     jupyter("jupyter").only(&["lab", "notebook", "server"]).run(),

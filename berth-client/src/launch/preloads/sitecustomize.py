@@ -113,6 +113,19 @@ def patch_uvloop(uvloop: "Any") -> None:
     uvloop.Loop.create_connection = create_connection
 
 
+def patch_granian(common: "Any") -> None:
+    """Granian binds in its Rust core, which takes the port from its server's `bind_port`."""
+    original = common.AbstractServer.__init__
+
+    def initialise(self: "Any", *args: "Any", **keywords: "Any") -> None:
+        original(self, *args, **keywords)
+        with suppress_errors:
+            if not getattr(self, "bind_uds", None):
+                self.bind_port = real_port("bind", self.bind_addr, self.bind_port)
+
+    common.AbstractServer.__init__ = initialise
+
+
 class PatchOnImport:
     """Patches each module once it is imported, because importing it here would slow every start."""
 
@@ -139,7 +152,11 @@ class PatchOnImport:
 
 
 def install() -> None:
-    patches = {"socket": patch_socket, "uvloop": patch_uvloop}
+    patches = {
+        "socket": patch_socket,
+        "uvloop": patch_uvloop,
+        "granian.server.common": patch_granian,
+    }
     sys.meta_path.insert(0, PatchOnImport(patches))
     for name in patches.keys() & sys.modules.keys():
         with suppress_errors:

@@ -59,9 +59,16 @@ impl Placing<'_> {
         make_way(self.daemon, isolated, &staying).await.map(|()| moves)
     }
 
-    /// Moves each debugger and other second port to a dynamic port, where that can be done.
-    pub async fn move_seconds(&self, changes: &mut Changes) {
+    /// Moves each debugger and other second port to a dynamic port, where that can be done. A server
+    /// of the app on one of the `routed` numbers is left to its preload.
+    pub async fn move_seconds(&self, routed: &[Port], changes: &mut Changes) {
         for (server, second, means) in changes::seconds(&self.analysis.servers) {
+            let is_preloaded = second.row.role.is_some() && server.preload_obstacle().is_none();
+            let default = || Port::new(second.row.default_port);
+            let number = second.argument.as_ref().map_or_else(default, |it| it.number);
+            if is_preloaded && number.is_some_and(|it| routed.contains(&it)) {
+                continue;
+            }
             // A full pool must not keep the server from starting, so it only leads to a warning.
             let lease = match means {
                 Some(_) => self.daemon.call(&Run { port: RunPort::Dynamic }).await.ok(),

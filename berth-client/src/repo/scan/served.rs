@@ -233,6 +233,7 @@ fn marked_starts(reading: &Reading) -> Vec<Start> {
                 && configs_for(&it.place.file).any(|(other, _)| is_rival(other))
         });
         if !is_started && !is_configured {
+            let seconds = tool.seconds.iter().filter(|it| it.role.is_some());
             starts.push(Start {
                 place: Place { file: file.clone(), line: 1 },
                 label: String::new(),
@@ -240,7 +241,7 @@ fn marked_starts(reading: &Reading) -> Vec<Start> {
                 tool: Some(tool),
                 runtime: Some(tool.runtime),
                 port: StartPort::Unnamed,
-                seconds: Vec::new(),
+                seconds: seconds.filter_map(|it| Some((it, Port::new(it.default_port)?))).collect(),
             });
         }
     }
@@ -316,12 +317,23 @@ fn by_start(start: &Start, listeners: &[Listener]) -> Vec<Candidate> {
         }
         _ => None,
     };
-    let seconds = start.seconds.iter().map(|(name, port)| Candidate {
-        runtime: Some(Runtime::Native),
-        rank: Rank::Side,
-        label: (*name).into(),
-        usual_role: "api",
-        ..candidate(*port, Origin::Second, format!("the {name} that `{}` opens", start.label))
+    let seconds = start.seconds.iter().map(|&(second, port)| match (second.role, start.tool) {
+        (Some(usual_role), Some(tool)) => {
+            let is_default = port.get() == second.default_port;
+            let origin = if is_default { Origin::Default } else { Origin::Config };
+            let reason = format!("{}'s {}", tool.name, second.name);
+            Candidate { usual_role, ..candidate(port, origin, reason) }
+        }
+        _ => {
+            let reason = format!("the {} that `{}` opens", second.name, start.label);
+            Candidate {
+                runtime: Some(Runtime::Native),
+                rank: Rank::Side,
+                label: second.name.into(),
+                usual_role: "api",
+                ..candidate(port, Origin::Second, reason)
+            }
+        }
     });
     main.into_iter().chain(seconds).collect()
 }

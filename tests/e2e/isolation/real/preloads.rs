@@ -79,6 +79,25 @@ fn each_way_to_listen_and_connect_gets_the_real_port_and_says_so_once() {
 
 #[test]
 #[ignore = "needs root and .ci/programs/servers"]
+fn granian_is_moved_although_its_rust_core_opens_the_socket() {
+    let machine = machine();
+    let shop = shop(&machine);
+    let app = "from granian import Granian
+def app(environ, respond):
+    respond('200 OK', [])
+    return [b'granian']
+if __name__ == '__main__':
+    Granian('embedded:app', port=3000, interface='wsgi').serve()";
+    write(shop.join("embedded.py"), app);
+    let human = with_preloads(servers::human(&machine), &shop);
+    let _server = human.sh(&shop, "exec python embedded.py").spawn();
+    human.berth(&shop, "wait --role web --http /").ok();
+    let real = format!("curl -sS localhost:{}", machine.port(1, 0, 0));
+    assert_eq!(human.sh(&shop, &real).ok(), "granian");
+}
+
+#[test]
+#[ignore = "needs root and .ci/programs/servers"]
 fn they_work_from_an_awkward_home_and_keep_the_persons_own_settings() {
     let machine = machine();
     let shop = shop(&machine);

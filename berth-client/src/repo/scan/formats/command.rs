@@ -198,7 +198,7 @@ impl Script<'_, '_> {
         let seconds = call.tool.into_iter().chain(call.interpreter).flat_map(|tool| tool.seconds);
         let seconds = seconds.filter(|second| second.is_opened(words)).filter_map(|second| {
             let given = second.given_port(words).map(|it| port_in(it.value));
-            Some((second.name, Port::new(given.unwrap_or(Some(second.default_port))?)?))
+            Some((second, Port::new(given.unwrap_or(Some(second.default_port))?)?))
         });
         let runs_code = |tool: &&Tool| tool.server().is_some() || tool.runtime == Runtime::Bun;
         Start {
