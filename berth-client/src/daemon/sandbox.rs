@@ -37,6 +37,16 @@ pub fn advice() -> String {
     }
 }
 
+/// What to add to a warning that the preloads or the shims could not be written.
+pub fn writing_advice(paths: &Paths) -> &'static str {
+    match is_inside(paths) {
+        true => {
+            ". berth's hooks write those from outside the sandbox, and `berth doctor` says how to install them"
+        }
+        false => "",
+    }
+}
+
 pub fn refuse_to_start() -> Error {
     let why = "no daemon answers, and one that was started inside an agent's sandbox would not see \
                this machine's ports";

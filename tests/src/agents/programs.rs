@@ -41,6 +41,7 @@ pub fn person(machine: &Machine) -> Actor<'_> {
     ];
     let human =
         human.with("PATH", path).with("SHELL", "/bin/bash").with("TMPDIR", temporary.display());
+    let human = human.with("npm_config_fetch_retries", 0);
     switches.iter().fold(human, |human, name| human.with(name, true))
 }
 

@@ -13,6 +13,7 @@ use berth_proto::text::shell_word;
 use berth_proto::{Result, files};
 
 use super::installed;
+use crate::daemon::sandbox;
 use crate::term::output;
 
 pub const PATH: &str = "PATH";
@@ -31,7 +32,10 @@ pub fn install(paths: &Paths) -> Option<String> {
         return None;
     }
     let warn = |error: &_| {
-        output::warn(&format!("{error}, so plain Compose may act on another checkout's stack"));
+        let advice = sandbox::writing_advice(paths);
+        output::warn(&format!(
+            "{error}, so plain Compose may act on another checkout's stack{advice}"
+        ));
     };
     write(paths, &installed).inspect_err(warn).ok()
 }

@@ -9,6 +9,7 @@ use berth_proto::records::Variables;
 
 pub use self::files::{Installed, directory};
 pub use self::variables::{VARIABLES, changes, is_loaded, script};
+use crate::daemon::sandbox;
 use crate::term::output;
 
 /// Whether these exports are those of an isolated checkout.
@@ -20,5 +21,8 @@ pub fn are_wanted(exports: &Variables) -> bool {
 /// because the command or the shell must go on.
 pub fn install_for(paths: &Paths, exports: &Variables) -> Option<Installed> {
     let installed = are_wanted(exports).then(|| files::install(paths))?;
-    installed.inspect_err(|error| output::warn(&format!("{error}, so no server is moved"))).ok()
+    let warn = |error: &_| {
+        output::warn(&format!("{error}, so no server is moved{}", sandbox::writing_advice(paths)));
+    };
+    installed.inspect_err(warn).ok()
 }

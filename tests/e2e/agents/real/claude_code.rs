@@ -77,6 +77,26 @@ fn ports_and_tools_follow_a_session_into_its_worktree_also_when_it_is_resumed_fr
 
 #[test]
 #[ignore = "needs root and .ci/programs/{agents,servers}"]
+fn a_subagent_in_a_worktree_has_that_worktrees_ports() {
+    let machine = machine();
+    let (person, shop) = (person(&machine), machine.project("shop"));
+    // A subagent's worktree is throwaway, so its ports come from the start of the overflow pool.
+    let (main, linked) = (machine.port(1, 0, 0), machine.base + 200);
+    ClaudeCode.add_plugin(&person);
+    let mut session = Session::start(ClaudeCode, &person, &shop);
+    let task = json!({
+        "description": "look", "prompt": "look", "isolation": "worktree", "run_in_background": false,
+    });
+    // From here until the end of its turn, it is the subagent that asks the model.
+    session.call("Agent", task);
+    assert_contains(ask(&mut session, "berth_env", json!({})), format!(r#""PORT":"{linked}""#));
+    assert_contains(session.shell("echo port $PORT"), format!("port {linked}"));
+    session.finish_turn();
+    assert_contains(session.shell("echo port $PORT again"), format!("port {main} again"));
+}
+
+#[test]
+#[ignore = "needs root and .ci/programs/{agents,servers}"]
 fn a_session_works_where_berth_is_not_installed() {
     let machine = machine();
     let person = person(&machine);

@@ -73,6 +73,12 @@ fn in_claude_codes_sandbox_berth_names_the_setting_and_then_works() {
     let serve =
         "berth run -- sh -c 'exec berth-puppet serve $PORT' & berth wait --role web; kill $!";
     assert_contains(session.shell(serve), format!("{web} is up"));
+    // This session has no hooks, which would have written the shims.
+    machine.install("docker", "");
+    assert_contains(
+        session.shell("berth run --no-claim -- true"),
+        "hooks write those from outside",
+    );
     let refusal = session.shell(&format!("berth free {web}"));
     assert!(refusal.contains("is human-only") && !refusal.contains("not on record"), "{refusal}");
     assert_eq!(machine.audit().pop().unwrap()["decision"], "refused");
