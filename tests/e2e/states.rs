@@ -215,3 +215,13 @@ fn the_free_that_a_person_is_advised_goes_through() {
     human.sh(&shop, advice.as_str().unwrap()).at_terminal().ok();
     assert_eq!(human.who(&shop, web)["state"], "idle");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_server_that_localhost_does_not_reach_has_its_own_address_as_its_url() {
+    let machine = Machine::new();
+    let (human, shop, web) = (machine.human(), machine.project("shop"), machine.port(1, 0, 0));
+    assert_eq!(human.who(&shop, web)["url"], format!("http://localhost:{web}"));
+    let _server = human.serve_as("server", &shop, &format!("{web} --address 127.0.0.2"));
+    assert_eq!(human.who(&shop, web)["url"], format!("http://127.0.0.2:{web}"));
+}

@@ -1,5 +1,6 @@
 //! The wire's records of ports, listeners and leases.
 
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 
 use berth_proto::Port;
@@ -88,7 +89,7 @@ impl<'a> World<'a> {
                 Assignment::Shared { stack, .. } => Some(stack.clone()),
                 _ => None,
             },
-            url: has_url.then(|| it.port.url()),
+            url: has_url.then(|| url(it.port, live)),
             kind,
             decoded: self
                 .policy
@@ -153,5 +154,20 @@ impl<'a> World<'a> {
             expires: lease.expires,
             note: lease.note.clone(),
         }
+    }
+}
+
+/// `localhost` does not reach a server that listens only on another address, such as 127.0.0.2.
+fn url(port: Port, server: Option<&Listener>) -> String {
+    let addresses = server.map_or(&[][..], |it| &it.addresses);
+    let is_elsewhere = |address: &String| {
+        address.parse().is_ok_and(|it: SocketAddr| {
+            let ip = it.ip().to_canonical();
+            !ip.is_unspecified() && ip != Ipv4Addr::LOCALHOST && ip != Ipv6Addr::LOCALHOST
+        })
+    };
+    match addresses.first().filter(|_| addresses.iter().all(is_elsewhere)) {
+        Some(address) => format!("http://{address}"),
+        None => port.url(),
     }
 }
