@@ -10,7 +10,7 @@ use berth_tests::workspace;
 use serde_json::Value;
 
 /// An agent's session-start hook, as berth writes it.
-const HOOK: &str = r#"PATH="${BERTH_STATE_DIR:-$HOME/.local/state/berth}/bin:$PATH" berth context 2>/dev/null || true"#;
+const HOOK: &str = r#"PATH="${BERTH_STATE_DIR:-$HOME/.local/state/berth}/bin:$PATH" berth context --agent claude-code 2>/dev/null || true"#;
 
 /// Cargo refuses to install a package that so much as declares a program which another has
 /// installed, even one that its features leave out.

@@ -20,7 +20,7 @@ use super::call::{Call, within};
 use crate::context::Context;
 use crate::daemon::Daemon;
 use crate::launch::compose::shims;
-use crate::launch::preloads;
+use crate::launch::{environment, preloads};
 use crate::term::shell;
 
 /// How long each of an agent's commands may be held up by a daemon that does not answer.
@@ -34,7 +34,9 @@ pub type Change = (String, Option<String>);
 pub fn prepare(call: &Call, exported: &Exported) -> Result<()> {
     let (paths, variables) = (&call.cx.paths, &exported.variables);
     let preloads = preloads::install_for(paths, variables);
-    let shims = install_shims(paths, variables);
+    // An agent changes checkout without telling anyone, even within one command, and the shims
+    // follow it there.
+    let shims = variables.contains_key(CHECKOUT).then(|| shims::install(paths)).flatten();
     let profile::Variables::Script(name) = call.event.sender.variables else { return Ok(()) };
     let Some(path) = std::env::var_os(name).filter(|path| !path.is_empty()) else { return Ok(()) };
 
@@ -71,23 +73,13 @@ pub async fn follow(cx: &Context, daemon: &Daemon, directory: &Path, origin: &Pa
         }
         _ => return Vec::new(),
     };
-    let installed = preloads::install_for(&cx.paths, &variables);
-    let preloads = preloads::changes(installed.as_ref(), |name| std::env::var(name).ok());
-    let preloads = preloads.into_iter().map(|(name, value)| (name.into(), value));
-    let shims = install_shims(&cx.paths, &variables).and_then(|it| shims::change(Some(&it)));
-    own_changes(&variables).into_iter().chain(preloads).chain(shims).collect()
+    environment::changes(cx, &variables).into_iter().collect()
 }
 
 /// A submodule is part of the checkout around it, but a worktree that lies inside it is not.
 fn is_other_checkout(directory: &Path, origin: &Path) -> bool {
     GitCheckout::around(directory)
         .is_some_and(|it| it.root != origin && (it.is_linked() || !it.root.starts_with(origin)))
-}
-
-/// An agent changes checkout without telling anyone, even within one command, and the shims follow
-/// it there.
-fn install_shims(paths: &Paths, variables: &Variables) -> Option<String> {
-    variables.contains_key(CHECKOUT).then(|| shims::install(paths)).flatten()
 }
 
 /// Sets `variables`, and removes those that berth exported for another checkout.
