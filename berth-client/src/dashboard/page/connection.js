@@ -29,12 +29,33 @@ class LinkError extends Error {
  * @returns {Promise<T>}
  */
 export async function read(path) {
+  return JSON.parse(await readText(path));
+}
+
+/** @param {string} path */
+async function readText(path) {
   const response = await fetch(path, { signal: AbortSignal.timeout(GIVE_UP_MS) });
   if (response.status === 403) throw new LinkError({ status: "expired" });
-  const body = await response.json();
-  if (response.ok) return body;
-  const { code, message } = body.error;
+  if (response.ok) return response.text();
+  const { code, message } = (await response.json()).error;
   throw new LinkError(code === "timeout" ? { status: "daemon-silent" } : { status: "daemon-gone", reason: message });
+}
+
+/** @type {{ timeless: string, overview: Overview } | undefined} */
+let latest;
+
+/**
+ * While nothing but the time changes, this gives the same object again, with the new time.
+ * @param {number | null} port
+ * @returns {Promise<Overview>}
+ */
+async function readOverview(port) {
+  const text = await readText(port ? `overview?port=${port}` : "overview");
+  const [stamp = "", time = ""] = /"generatedAt":"([^"]*)"/.exec(text) ?? [];
+  const timeless = text.replace(stamp, "");
+  if (latest?.timeless === timeless) latest.overview.machine.report.generatedAt = time;
+  else latest = { timeless, overview: JSON.parse(text) };
+  return latest.overview;
 }
 
 /**
@@ -82,10 +103,12 @@ export async function follow(openPort, onNews) {
     if (isLive) onNews({ status: "connecting" });
     wake();
   });
-  for (;;) {
+  for (let isFirst = true; ; isFirst = false) {
     // Listening starts before the read, so that a change during it is not missed.
     const woken = new Promise((resolve) => (wake = () => resolve(null)));
-    await readOnce(openPort(), (link, overview) => {
+    // The first read must use up the answer that index.html asked for, before that grows old.
+    if (isFirst && openPort()) wake();
+    await readOnce(isFirst ? null : openPort(), (link, overview) => {
       isLive = link.status === "live";
       onNews(link, overview);
     });
@@ -106,7 +129,7 @@ async function readOnce(port, onNews) {
     if (isWaiting) onNews(link);
   }, OVERDUE_MS);
   /** @type {Overview | void} */
-  const overview = await read(port ? `overview?port=${port}` : "overview").catch((error) => {
+  const overview = await readOverview(port).catch((error) => {
     link = linkAfter(error);
   });
   isWaiting = false;

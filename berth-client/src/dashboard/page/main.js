@@ -1,13 +1,13 @@
 // The page's state, and what changes it.
 
-/** @import { Entry, Finding, Link, Model, PortEvent, Route, Scene } from "./types.js" */
+/** @import { Entry, Finding, Link, Model, Overview, PortEvent, Route, Scene } from "./types.js" */
 import { follow, reread } from "./connection.js";
 import { byId, patch } from "./dom.js";
 import { rememberFocus, withOneStopPerCard } from "./focus.js";
 import { listen } from "./input.js";
 import { Lazy } from "./lazy.js";
 import { index } from "./model/index.js";
-import { entriesOf, matcher } from "./model/search.js";
+import { entriesOf, matcher, prepareSearch } from "./model/search.js";
 import { applyPreferences } from "./preferences.js";
 import { fragmentOf, hasDrawer, parseRoute } from "./route.js";
 import { drawerView } from "./views/drawer.js";
@@ -16,6 +16,7 @@ import { pageOf } from "./views/index.js";
 
 /** `berth doctor` runs other programs, so its findings are renewed only this often. */
 const CHECKUP_MS = 60_000;
+const REDRAW_MS = 10_000;
 /** The state of each entry in the browser's history that the page has shown. */
 const VISITED = "visited";
 
@@ -30,6 +31,8 @@ let pages = 1;
 let link = { status: "connecting" };
 /** @type {Model | null} */
 let model = null;
+/** @type {{ overview?: Overview, at: number }} What the model was made from, and when it was last drawn. */
+let shown = { at: 0 };
 /** @type {Lazy<PortEvent[]>} */
 const events = new Lazy("history", render);
 /** @type {Lazy<{ findings: Finding[] }>} */
@@ -57,6 +60,7 @@ function historyOf(current) {
  * @returns {Scene}
  */
 function sceneOf(current) {
+  if (route.query) prepareSearch(current);
   if (link.status === "live") {
     if (route.query || route.view === "activity" || hasDrawer(route)) void events.want(current.historyMark);
     if (route.query || route.view === "policy") {
@@ -124,6 +128,7 @@ addEventListener("popstate", ({ state }) => {
   history.replaceState(VISITED, "");
 });
 narrow.addEventListener("change", render);
+search.addEventListener("focus", () => model && prepareSearch(model));
 // The drawer and the headings of columns sit below the top bar, which grows when it has a notice.
 new ResizeObserver(() => {
   document.documentElement.style.setProperty("--head", `${byId("head").offsetHeight}px`);
@@ -140,8 +145,12 @@ applyPreferences();
 render();
 await follow(() => route.port, (news, overview) => {
   const isFirst = !model && overview;
+  const isSame = overview !== undefined && overview === shown.overview;
+  // Drawing the same again would hold up a key. It is done now and then, to renew the ages.
+  if (isSame && link.status === news.status && performance.now() - shown.at < REDRAW_MS) return;
   link = news;
-  if (overview) model = index(overview);
+  if (overview && !isSame) model = index(overview);
+  if (overview) shown = { overview, at: performance.now() };
   render();
   if (isFirst && hasDrawer(route)) drawer.focus();
 });

@@ -2,7 +2,6 @@
 
 /** @import { Agent, Checkout, Model, Overview, Place, Port, PortRecord } from "../types.js" */
 import { abbreviate } from "../words.js";
-import { withTexts } from "./search.js";
 
 export const collator = new Intl.Collator("en", { numeric: true });
 
@@ -35,7 +34,7 @@ export function index({ machine, home }) {
   }
   const asked = machine.asked && portOf(machine.asked);
   if (asked) asked.home = byRoot.get(asked.checkout ?? "") ?? null;
-  return withTexts({ ...machine, home, ports, asked, places, byRoot, agents, bySession });
+  return { ...machine, home, ports, asked, places, byRoot, agents, bySession };
 }
 
 /** @param {Agent} agent */

@@ -6,8 +6,39 @@ import { abbreviate, dotted, marksOf, placeMarks, urlOf } from "../words.js";
 
 /** @param {unknown[]} parts Words, in lists to any depth. */
 export function textOf(...parts) {
-  return parts.flat(Infinity).filter(Boolean).join(" ").normalize().toLowerCase();
+  return joined(parts).normalize().toLowerCase();
 }
+
+/**
+ * This runs for every word of every port, and `flat` would take several times as long.
+ * @param {unknown} part
+ * @returns {string}
+ */
+function joined(part) {
+  if (!Array.isArray(part)) return part ? `${part} ` : "";
+  let text = "";
+  for (const inner of part) text += joined(inner);
+  return text;
+}
+
+/**
+ * The words of each thing, put together once however many others mention it.
+ * @template {object} T
+ * @param {(it: T) => unknown[]} words
+ * @returns {(it: T | null | undefined) => string}
+ */
+function once(words) {
+  /** @type {Map<T, string>} */
+  const known = new Map();
+  return (it) => {
+    if (!it) return "";
+    if (!known.has(it)) known.set(it, joined(words(it)));
+    return known.get(it) ?? "";
+  };
+}
+
+/** @type {WeakSet<Model>} */
+const searchable = new WeakSet();
 
 /**
  * A test of whether something has every word of the query. A pasted address counts as its port.
@@ -22,23 +53,22 @@ export function matcher(query) {
 }
 
 /**
- * Fills in the `text` of each port, checkout and agent.
+ * Fills in the `text` of each port, checkout and agent. Only a search needs it, so it is put off.
  * @param {Model} model
  */
-export function withTexts(model) {
+export function prepareSearch(model) {
+  if (searchable.has(model)) return;
+  searchable.add(model);
   /** @param {string | null} path */
   const spellings = (path) => path && [path, abbreviate(path, model)];
-  /** @param {Place | null} it */
-  const ofPlace = (it) => it && [it.group, it.name, it.commit, spellings(it.root), placeMarks(it)];
-  /** @param {Agent | null | undefined} it */
-  const ofAgent = (it) => it && [it.tool, it.id, it.earlierIds, it.pid, it.liveness];
-  /** @param {Server} server */
-  const ofServer = (server) => {
+  const ofPlace = once((/** @type {Place} */ it) => [it.group, it.name, it.commit, spellings(it.root), placeMarks(it)]);
+  const ofAgent = once((/** @type {Agent} */ it) => [it.tool, it.id, it.earlierIds, it.pid, it.liveness]);
+  const ofServer = once((/** @type {Server} */ server) => {
     const { holder: it, port, agent } = server;
     const process = [it.holder, it.pid, it.addresses, spellings(it.cwd), it.tool, it.sessionId];
     const container = it.container && ["container", port.container?.project, port.container?.service];
     return [process, container, urlOf(server), marksOf(server), ofAgent(agent)];
-  };
+  });
   /** @param {Port} it */
   const ofNumber = (it) => [it.port, it.state, it.leftBehind && "left behind", it.kind, it.role, it.stack, it.movedFrom];
   /** @param {Port} port */
@@ -63,7 +93,6 @@ export function withTexts(model) {
     const leased = leases.map((port) => [ofNumber(port), ofLease(port), ofPlace(port.home)]);
     it.text = textOf(ofAgent(it), it.project, spellings(it.cwd), ofPlace(it.place), servers, leased);
   }
-  return model;
 }
 
 /**
