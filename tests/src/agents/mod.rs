@@ -87,7 +87,8 @@ impl Session {
             found
         });
         let turn = self.turn.take().unwrap();
-        let id = format!("call_{}", fastrand::u64(..));
+        // Digits could be taken for a port by a test that searches what the model was shown.
+        let id: String = std::iter::repeat_with(fastrand::lowercase).take(16).collect();
         let call = ToolCall { id, namespace, name, arguments };
         turn.answer(Some(&call));
         let own = texts(&call.arguments).into_iter().chain([call.arguments.to_string()]);

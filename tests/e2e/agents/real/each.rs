@@ -100,7 +100,7 @@ fn four_agents_with_installed_hooks_see_each_other_and_keep_their_own_leases() {
     for (session, own) in sessions.iter_mut().zip(ports) {
         let listing = session.shell("berth ls");
         for (program, port) in programs.iter().zip(ports).filter(|(_, port)| *port != own) {
-            let row = listing.lines().find(|row| row.contains(&port.to_string()));
+            let row = listing.lines().find(|row| row.trim_start().starts_with(&format!("{port} ")));
             assert_contains(row.unwrap_or(&listing), program.tool());
             ask(session, "berth_release", json!({ "port": port }));
         }
