@@ -51,8 +51,9 @@ let latest;
  */
 async function readOverview(port) {
   const text = await readText(port ? `overview?port=${port}` : "overview");
-  const [stamp = "", time = ""] = /"generatedAt":"([^"]*)"/.exec(text) ?? [];
-  const timeless = text.replace(stamp, "");
+  const [, time = ""] = /"generatedAt":"([^"]*)"/.exec(text) ?? [];
+  // A start is worked out from the uptime and rounded, so it may differ by a second between reads.
+  const timeless = text.replaceAll(/"(generatedAt|started)":"[^"]*"/g, "");
   if (latest?.timeless === timeless) latest.overview.machine.report.generatedAt = time;
   else latest = { timeless, overview: JSON.parse(text) };
   return latest.overview;

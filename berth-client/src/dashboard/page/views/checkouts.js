@@ -12,6 +12,8 @@ import { attention } from "./attention.js";
 
 /** How many of a project's checkouts, or of the servers outside any, make a page. */
 const PAGE = 50;
+/** A page of checkouts also ends once it has this many servers, since each key redraws them all. */
+const PAGE_SERVERS = 100;
 
 /** @type {View} */
 export const checkouts = {
@@ -22,10 +24,11 @@ export const checkouts = {
     const cards = groups.map(({ name, project, places }) => {
       const running = places.filter((it) => it.servers.length > 0).length;
       const routing = model.routing.find((it) => it.project === name);
+      const shown = firstPages(places, pages);
       return card(name, dotted(count(places.length, "checkout"), `${running} running`, !project && "not registered"),
         routing && focusLine(scene, routing),
-        h("ul.checkouts", {}, places.slice(0, PAGE * pages).map((place) => row(scene, place))),
-        showMore(places.length - PAGE * pages),
+        h("ul.checkouts", {}, shown.map((place) => row(scene, place))),
+        showMore(places.length - shown.length),
       );
     });
     const outside = Map.groupBy(elsewhere(scene), (it) => (it.port.stack ? "Shared stacks" : "Outside any checkout"));
@@ -40,6 +43,19 @@ export const checkouts = {
     );
   },
 };
+
+/**
+ * @param {Place[]} places
+ * @param {number} pages
+ */
+function firstPages(places, pages) {
+  let servers = 0;
+  return places.slice(0, PAGE * pages).filter((place) => {
+    const hasRoom = servers < PAGE_SERVERS * pages;
+    servers += place.servers.length;
+    return hasRoom;
+  });
+}
 
 /**
  * The servers that serve no one checkout. The switchboard is shown as the focus instead.
