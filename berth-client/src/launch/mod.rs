@@ -8,6 +8,7 @@ pub mod environment;
 pub mod names;
 pub mod offer;
 pub mod preloads;
+mod private;
 pub mod readiness;
 pub mod run;
 pub mod shell_init;

@@ -5,7 +5,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use berth_proto::Result;
@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::naming::{self, digest};
 use crate::daemon::sandbox;
+use crate::launch::private::is_private_directory;
 use crate::repo::compose::discovery::{self, Invocation, Named};
 use crate::repo::compose::{FILE, PROJECT_NAME};
 use crate::term::shell;
@@ -52,9 +53,8 @@ impl Store<'_> {
     fn create_directory(&self) -> io::Result<()> {
         let directory = self.directory();
         DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
-        let around = fs::symlink_metadata(directory.parent().unwrap_or(&directory))?;
-        let is_private = around.uid() == geteuid().as_raw() && around.mode() & 0o022 == 0;
-        match directory.starts_with(&self.0.state) || (around.is_dir() && is_private) {
+        let is_private = is_private_directory(directory.parent().unwrap_or(&directory))?;
+        match directory.starts_with(&self.0.state) || is_private {
             true => Ok(()),
             false => Err(io::Error::other("the directory around it is not private")),
         }

@@ -6,13 +6,15 @@
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use berth_proto::error::Cannot;
 use berth_proto::paths::{Paths, SOCKET_ADDRESS_BYTES};
 use berth_proto::{Error, Result, files};
 use sha2::{Digest, Sha256};
+
+use crate::launch::private::is_private_directory;
 
 /// Every path to a preload has a directory of this name, by which berth knows its own entries in
 /// a variable.
@@ -94,8 +96,7 @@ fn link_to(target: &Path) -> io::Result<String> {
     let directory = format!("/var/tmp/berth-{uid}");
     unless_it_exists(DirBuilder::new().mode(0o700).create(&directory))?;
     // Whoever can write here chooses the code that the user's programs load.
-    let found = fs::symlink_metadata(&directory)?;
-    if !found.is_dir() || found.uid() != uid.as_raw() || found.mode() & 0o022 != 0 {
+    if !is_private_directory(directory.as_ref())? {
         return Err(io::Error::other(format!("{directory} is not this user's private directory")));
     }
     let link = format!("{directory}/{}", digest(target));
