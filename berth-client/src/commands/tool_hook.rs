@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use berth_proto::Result;
 use berth_proto::agents::profile::Moment;
 use berth_proto::ops::{Exports, SessionUpdate};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Access, Command};
 use crate::agents::hooks::advice::{self, ShellCommand};
@@ -57,7 +57,6 @@ async fn give_variables(call: &Call<'_>) -> Result<()> {
     let Some(directory) = call.directory() else { return Ok(()) };
     // The hook runs where the agent was started, whose variables it may have inherited.
     let changes = variables::follow(call.cx, &call.daemon, directory, call.cx.directory()?).await;
-    let changes: Map<_, _> = changes.into_iter().map(|(name, it)| (name, it.into())).collect();
     call::reply(json!({ "variables": changes }))
 }
 

@@ -1,5 +1,6 @@
 //! Getting a checkout's variables, preloads and shims into an agent's shell.
 
+use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -64,16 +65,21 @@ fn following(paths: &Paths, root: &str) -> String {
 
 /// What must change in this process's environment for a command in `directory`. The variables that
 /// it has are those of the checkout at `origin`.
-pub async fn follow(cx: &Context, daemon: &Daemon, directory: &Path, origin: &Path) -> Vec<Change> {
+pub async fn follow(
+    cx: &Context,
+    daemon: &Daemon,
+    directory: &Path,
+    origin: &Path,
+) -> BTreeMap<String, Option<String>> {
     let variables = match within(PATIENCE, daemon.call(&Exports {})).await {
         Some(exported) if exported.checkout.is_some() => exported.variables,
         // No ports are better than another checkout's.
         answer if is_other_checkout(directory, origin) => {
             answer.map(|it| it.variables).unwrap_or_default()
         }
-        _ => return Vec::new(),
+        _ => return BTreeMap::new(),
     };
-    environment::changes(cx, &variables).into_iter().collect()
+    environment::changes(cx, &variables)
 }
 
 /// A submodule is part of the checkout around it, but a worktree that lies inside it is not.
@@ -94,7 +100,7 @@ fn own_changes(variables: &Variables) -> Vec<Change> {
     stale.into_iter().map(|name| (name, None)).chain(set).collect()
 }
 
-pub fn script(changes: Vec<Change>) -> String {
+pub fn script(changes: impl IntoIterator<Item = Change>) -> String {
     let line = |(name, value): Change| match value {
         Some(value) => shell::exports(&[(name, value)].into()),
         None => shell::unsets([name.as_str()]),
