@@ -8,6 +8,7 @@ mod diagnose;
 mod domain;
 mod engine;
 mod lifecycle;
+mod locks;
 mod observe;
 mod store;
 mod switchboard;

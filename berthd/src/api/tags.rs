@@ -1,7 +1,7 @@
 //! Conditional requests for the report, so that polling editors cost almost nothing.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 use super::gate::Authorized;
 use super::reply;
 use crate::engine::Viewer;
+use crate::locks::lock;
 
 /// For how long a tag answers conditional requests without a new look at the machine.
 const FRESH_FOR: Duration = Duration::from_millis(900);
@@ -36,7 +37,7 @@ impl Tags {
         condition: Option<&str>,
         events: u64,
     ) -> Response {
-        let tags = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let tags = || lock(&self.0);
         let (viewer, made) = (request.viewer(), Instant::now());
         let is_fresh = |tag: &Tag| tag.events == events && tag.made.elapsed() < FRESH_FOR;
         let unchanged = |tag: &str| {

@@ -12,9 +12,9 @@ use jiff::SignedDuration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::Engine;
 use super::change::Change;
 use super::settle::{Basis, Decision};
-use super::{Engine, lock};
 use crate::domain::draft::Draft;
 use crate::domain::facts::Lineage;
 use crate::domain::identity::Caller;
@@ -22,6 +22,7 @@ use crate::domain::policy::Policy;
 use crate::domain::registry::{CheckoutId, Owner, Registry, Seat, Site};
 use crate::domain::seats::Need;
 use crate::domain::world::World;
+use crate::locks::lock;
 use crate::observe::checkouts;
 use crate::observe::looks::questions::Around;
 use crate::observe::looks::{self, Looks};

@@ -11,7 +11,7 @@ mod router;
 mod settle;
 mod watcher;
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 
 use berth_proto::Result;
 use berth_proto::paths::Paths;
@@ -25,6 +25,7 @@ use self::router::Router;
 use self::watcher::Watcher;
 use crate::domain::policy::Policy;
 use crate::domain::registry::Registry;
+use crate::locks::lock;
 use crate::observe::containers::Engines;
 use crate::observe::looks::Looks;
 use crate::observe::platform::Platform;
@@ -52,11 +53,6 @@ pub struct Engine {
     started: Timestamp,
     activated: bool,
     stopping: watch::Sender<bool>,
-}
-
-/// A panic leaves nothing half done under these locks: each holds a finished value.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Engine {

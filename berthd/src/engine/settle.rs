@@ -9,11 +9,12 @@ use std::sync::Arc;
 use berth_proto::events::{Event, EventKind};
 use berth_proto::{Name, Result};
 
-use super::{Engine, lock};
+use super::Engine;
 use crate::domain::draft::Draft;
 use crate::domain::policy::Policy;
 use crate::domain::policy::edit::{self, Addition};
 use crate::domain::registry::Registry;
+use crate::locks::lock;
 use crate::observe::looks::Looks;
 use crate::store::Store;
 use crate::store::policy_file::{Edit, Loaded};

@@ -12,7 +12,7 @@ use berth_proto::{Port, Result};
 use jiff::Timestamp;
 use tokio::sync::broadcast;
 
-use super::{Engine, lock, overrides};
+use super::{Engine, overrides};
 use crate::domain::containers::Container;
 use crate::domain::facts::{Listener, Probe};
 use crate::domain::housekeeping::Swept;
@@ -21,6 +21,7 @@ use crate::domain::policy::range::Range;
 use crate::domain::registry::Seat;
 use crate::domain::table::Table;
 use crate::domain::world::World;
+use crate::locks::lock;
 use crate::observe::looks::Looks;
 use crate::observe::platform::{Platform, SocketId};
 use crate::store::policy_file::Loaded;

@@ -5,13 +5,14 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::platform::{Descriptor, Platform, Socket};
 use super::{Host, lineage};
 use crate::domain::facts::Lineage;
 use crate::domain::isolation::connections::{Client, Kind};
 use crate::domain::registry::ProcessId;
+use crate::locks::lock;
 
 const REMEMBERED: usize = 64;
 
@@ -39,7 +40,7 @@ pub enum Search {
 
 impl Clients {
     fn known(&self) -> MutexGuard<'_, VecDeque<Known>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Whoever connected from `from` to `to`, if the search finds them.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use berth_proto::Port;
 use berth_proto::details::Protocol;
@@ -18,6 +18,7 @@ use super::{Host, lineage};
 use crate::domain::facts::Lineage;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::ProcessId;
+use crate::locks::lock;
 
 /// How many of the newest processes are searched before those that already listen.
 const NEWEST: usize = 32;
@@ -65,12 +66,12 @@ pub struct Held {
 
 impl Scanner {
     fn known(&self) -> MutexGuard<'_, HashMap<SocketId, Option<Arc<Sighting>>>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.known)
     }
 
     /// Whether a process runs. One that has ended never runs again, so that is asked only once.
     pub fn is_running(&self, process: ProcessId) -> bool {
-        let ended = || self.ended.lock().unwrap_or_else(PoisonError::into_inner);
+        let ended = || lock(&self.ended);
         if ended().contains(&process) {
             return false;
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use berth_proto::details::Protocol;
 use berth_proto::paths::Paths;
@@ -26,6 +26,7 @@ use crate::domain::facts::{Ancestor, Lineage, Listener, Place, Presence, Probe, 
 use crate::domain::policy::Policy;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{CheckoutId, ProcessId, Registry, Site, Uptime};
+use crate::locks::lock;
 
 const FEW_CHECKOUTS: usize = 4;
 
@@ -216,8 +217,7 @@ impl Surroundings for Snapshot<'_> {
         else {
             return Place::default();
         };
-        let seen_in =
-            || holding.sighting.last_checkout.lock().unwrap_or_else(PoisonError::into_inner);
+        let seen_in = || lock(&holding.sighting.last_checkout);
         if deleted {
             let seen_in = seen_in().clone();
             return self.deleted_place(path, seen_in);
@@ -348,7 +348,7 @@ impl Probe for Snapshot<'_> {
     fn bound_from_if(&self, site: &Site, wanted: &dyn Fn(&Lineage) -> bool) -> BTreeSet<Port> {
         let may_be_here = |socket: &&Socket| match self.scanner.sighting(socket.id) {
             Some(sighting) => sighting.is_some_and(|it| {
-                let seen_in = it.last_checkout.lock().unwrap_or_else(PoisonError::into_inner);
+                let seen_in = lock(&it.last_checkout);
                 seen_in
                     .as_ref()
                     .is_none_or(|root| root.as_deref() == Some(&*site.root) && wanted(&it.lineage))

@@ -1,7 +1,7 @@
 //! The policy file: read again on every request, and parsed again when it differs.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use berth_proto::error::Cannot;
 use berth_proto::paths::{Paths, expand_home};
@@ -11,6 +11,7 @@ use berth_proto::{Code, Error, RawPath, Result, files};
 
 use crate::domain::policy::defaults::System;
 use crate::domain::policy::{Actors, Policy, Problem, Project};
+use crate::locks::lock;
 use crate::observe::looks::questions::{
     BackUp, Contents, Digest, ReadPolicy, RepositoryAt, WritePolicy,
 };
@@ -130,7 +131,7 @@ impl PolicyFile {
     }
 
     fn slot(&self) -> MutexGuard<'_, Loaded> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.latest)
     }
 
     /// The last reading, without a look at the file.
@@ -198,7 +199,7 @@ impl PolicyFile {
         text: &str,
         policy: &Arc<Policy>,
     ) -> Result<Option<Edit<'_>>> {
-        let turn = self.editing.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = lock(&self.editing);
         let source = Source::of(Contents::Text(text.into()));
         let after = Loaded { policy: policy.clone(), broken: None, source };
         let written = after.source.identity().ok();

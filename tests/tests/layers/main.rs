@@ -30,6 +30,7 @@ const DAEMON: Layers = &[
     &["store"],
     &["observe"],
     &["domain", "switchboard"],
+    &["locks"],
 ];
 
 #[test]

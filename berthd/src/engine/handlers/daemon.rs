@@ -8,7 +8,8 @@ use berth_proto::{Result, wire};
 
 use super::Handle;
 use crate::domain::seats::Need;
-use crate::engine::{Call, lock};
+use crate::engine::Call;
+use crate::locks::lock;
 use crate::observe::lineage;
 use crate::observe::looks::questions::PresenceOf;
 use crate::observe::platform::Platform;

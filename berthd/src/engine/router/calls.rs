@@ -8,7 +8,8 @@ use berth_proto::Port;
 use super::link::{Incoming, Sender};
 use crate::domain::isolation::connections::{Client, Destination};
 use crate::domain::registry::CheckoutId;
-use crate::engine::{Engine, lock};
+use crate::engine::Engine;
+use crate::locks::lock;
 use crate::observe::clients::Search;
 use crate::switchboard::protocol::{Order, Target};
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use berth_proto::paths::Paths;
 
-use crate::engine::lock;
+use crate::locks::lock;
 use crate::switchboard::protocol::{self, Holding, Numbers, Order, Report, SOCKET};
 
 /// A switchboard that takes longer than this to read or to answer is taken to be suspended.

@@ -14,11 +14,12 @@ use berth_proto::error::Cannot;
 use berth_proto::{Port, Result};
 
 use self::link::Link;
-use super::{Engine, lock};
+use super::Engine;
 use crate::domain::isolation::{Board, Lesson, Lines};
 use crate::domain::policy::edit::Addition;
 use crate::domain::registry::CheckoutId;
 use crate::domain::world::World;
+use crate::locks::lock;
 use crate::observe::clients::Clients;
 use crate::observe::looks::Looks;
 use crate::switchboard::protocol::Numbers;

@@ -6,7 +6,7 @@ mod launchers;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use berth_proto::records::Containers;
@@ -20,6 +20,7 @@ use self::discovery::Settings;
 use self::launchers::Recent;
 use super::Host;
 use crate::domain::containers::{Container, Inventory, Phase};
+use crate::locks::lock;
 
 /// How often sockets are looked for, and an engine that failed is tried again.
 const RETRY: Duration = Duration::from_secs(2);
@@ -63,10 +64,6 @@ pub struct Facts {
     pub silent: Vec<PathBuf>,
     /// Those of them that hang, or that stopped lately. The rest are simply not in use.
     pub missed: Vec<PathBuf>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Followed {

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, LazyLock, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use berth_proto::{RawPath, mounts};
 
 use super::scout::{self, Answer, Asked, Errand, Report};
 use super::stalls::Stalls;
+use crate::locks::{lock, unpoisoned};
 
 /// How many scouts may be out at once, and so how many can get stuck before a stall is known.
 const MOST_OUT: usize = 4;
@@ -70,7 +71,7 @@ impl Scouts {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn stalled(&self) -> Vec<PathBuf> {
@@ -105,7 +106,7 @@ impl Scouts {
         let left = deadline.min(since + GRACE).saturating_duration_since(Instant::now());
         let waited =
             self.changed.wait_timeout_while(state, left, |it| it.stalls.since(root).is_some());
-        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+        !unpoisoned(waited).1.timed_out()
     }
 
     /// Sends scouts out until one comes back. Each avoids where the ones before it got stuck, except
@@ -156,7 +157,7 @@ impl Scouts {
     /// Returns an idle scout, if there is one.
     fn wait_for_turn(&self) -> Option<Scout> {
         let waited = self.changed.wait_while(self.state(), |state| state.out >= MOST_OUT);
-        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut state = unpoisoned(waited);
         state.out += 1;
         state.idle.pop()
     }

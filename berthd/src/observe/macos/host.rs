@@ -4,8 +4,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use libproc::bsd_info::BSDInfo;
@@ -25,6 +25,7 @@ use super::{arguments, sockets};
 use crate::domain::policy::defaults::System;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{ProcessId, Uptime};
+use crate::locks::lock;
 use crate::observe::platform::{
     Credentials, Descriptor, Directory, Environment, NEWEST_TASKS, Platform, Process, Socket,
 };
@@ -189,7 +190,7 @@ impl Platform for MacOs {
 
     fn directory(&self, pid: u32) -> Option<Directory> {
         let found = pidinfo::<Directories>(pid.cast_signed(), 0).ok()?;
-        let mut known = self.directories.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.directories);
         known.directory(pid, &found.current.vnode())
     }
 
