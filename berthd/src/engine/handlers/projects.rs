@@ -17,7 +17,7 @@ use crate::engine::Call;
 use crate::engine::change::Change;
 use crate::observe::checkouts::{self, Locator, Marking};
 use crate::observe::looks::Looks;
-use crate::observe::looks::questions::{BranchOf, IsSameFile};
+use crate::observe::looks::questions::{Head, HeadOf, IsSameFile};
 
 impl Handle for Init {
     const HAS_DIRECTORY: bool = false;
@@ -208,10 +208,9 @@ pub(super) fn worktree_records<'a>(
         let exists =
             matches!(world.status(seat), WorktreeStatus::Active | WorktreeStatus::Overflow);
         let marks = seat.site.git.as_ref().filter(|_| exists);
-        world.worktree_record(
-            seat,
-            marks.and_then(|marks| looks.ask_apart(&BranchOf(marks.git_dir.clone())).ok()?),
-        )
+        let head = marks.and_then(|marks| looks.ask_apart(&HeadOf(marks.git_dir.clone())).ok()?);
+        let branch = if let Some(Head::Branch(branch)) = head { Some(branch) } else { None };
+        world.worktree_record(seat, branch)
     };
     let mut records: Vec<Worktree> = seats.into_iter().map(record).collect();
     records.sort_by_cached_key(|Worktree { checkout, .. }| {

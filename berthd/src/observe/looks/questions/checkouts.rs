@@ -246,22 +246,6 @@ impl Question for PresenceOf {
     }
 }
 
-/// The branch of the checkout with this administrative directory.
-#[derive(Serialize, Deserialize)]
-pub struct BranchOf(pub RawPath);
-
-impl Question for BranchOf {
-    type Answer = Option<String>;
-
-    fn subject(&self) -> &Path {
-        &self.0
-    }
-
-    fn answer(self) -> Self::Answer {
-        git::branch(&self.0)
-    }
-}
-
 pub(super) fn inode_at(path: &Path) -> Option<Inode> {
     let file = files::metadata(path).ok()?;
     let born = file.created().ok().and_then(|time| time.try_into().ok());

@@ -48,7 +48,7 @@ macro_rules! questions {
 
 questions! {
     InodeAt, DiskAround, IsSameFile,
-    Around, IsBare, RepositoryAt, SameRepository, NonceIn, Mark, SlotsNoted, NoteSlot, PresenceOf, BranchOf,
+    Around, IsBare, RepositoryAt, SameRepository, NonceIn, Mark, SlotsNoted, NoteSlot, PresenceOf,
     HeadOf, WorktreesOf,
     ReadPolicy, WritePolicy, BackUp
 }
