@@ -25,9 +25,7 @@ enum Remedy {
 
 pub fn run(paths: &Paths) -> Result<Diagnosis> {
     let host = Host::default();
-    // With no state directory, no copy of the last good policy is read or kept.
-    let stateless = Paths { state: "/dev/null".into(), ..paths.clone() };
-    let loaded = PolicyFile::new(&stateless, host.system())?.current();
+    let loaded = PolicyFile::read_once(paths, host.system())?;
     Ok(Diagnosis {
         version: wire::version().into(),
         scanner: host.method().into(),

@@ -23,6 +23,8 @@ const LAST_GOOD: &str = "policy.last-good.toml";
 pub struct PolicyFile {
     paths: Paths,
     system: System,
+    /// Where the last good policy is kept, if it is.
+    last_good: Option<PathBuf>,
     /// The latest reading. It is locked only to be copied or replaced.
     latest: Mutex<Loaded>,
     /// Held from writing an edit until the edit is kept or taken back. Only other edits wait.
@@ -117,7 +119,17 @@ impl Loaded {
 
 impl PolicyFile {
     pub fn new(paths: &Paths, system: System) -> Result<Self> {
-        let remembered = files::read_limited(&paths.state.join(LAST_GOOD)).unwrap_or_default();
+        Self::remembering(Some(paths.state.join(LAST_GOOD)), paths, system)
+    }
+
+    /// Reads the file as it is now. It neither reads nor keeps a copy of the last good policy.
+    pub fn read_once(paths: &Paths, system: System) -> Result<Loaded> {
+        Ok(Self::remembering(None, paths, system)?.current())
+    }
+
+    fn remembering(last_good: Option<PathBuf>, paths: &Paths, system: System) -> Result<Self> {
+        let remembered = last_good.as_deref().and_then(|copy| files::read_limited(copy).ok());
+        let remembered = remembered.unwrap_or_default();
         let policy = Policy::parse(&String::from_utf8_lossy(&remembered), &system);
         let policy = policy.or_else(|_| Policy::parse("", &system));
         let policy = Arc::new(policy.cannot("make the default policy")?);
@@ -125,6 +137,7 @@ impl PolicyFile {
         Ok(Self {
             paths: paths.clone(),
             system,
+            last_good,
             latest: Mutex::new(Loaded { policy, broken: None, source }),
             editing: Mutex::default(),
         })
@@ -262,10 +275,10 @@ impl PolicyFile {
     }
 
     fn remember(&self, text: &str) {
-        let copy = self.paths.state.join(LAST_GOOD);
-        if files::read_limited(&copy).unwrap_or_default() != text.as_bytes()
+        if let Some(copy) = &self.last_good
+            && files::read_limited(copy).unwrap_or_default() != text.as_bytes()
             && self.paths.state.is_dir()
-            && let Err(cause) = files::replace(&copy, text.as_bytes(), 0o600)
+            && let Err(cause) = files::replace(copy, text.as_bytes(), 0o600)
         {
             tracing::warn!("cannot write {LAST_GOOD}: {cause}");
         }
