@@ -57,7 +57,8 @@ impl Call<'_> {
         registry: &Registry,
         need: Need,
     ) -> Result<(Loaded, Option<Site>)> {
-        // The usual case: the gate found a checkout that is seated where the policy says it is.
+        // Usually the gate has found a checkout that is seated where the policy says it is. Using
+        // that spares a second look at the disk.
         let is_settled = |site: &&Site| {
             registry.seats.get(&site.id).is_some_and(|seat| seat.site == **site)
                 && loaded.is_same(&self.loaded)

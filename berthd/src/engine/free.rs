@@ -79,12 +79,11 @@ pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
     }
     let rest = running(call, commands.iter().flat_map(|it| &it.processes));
     if !rest.is_empty() {
-        let pids: Vec<String> = rest.iter().map(|it| it.id.pid.to_string()).collect();
         call.warn(format!(
             "the rest of its command still runs, and may start it again: {}. `kill {}` stops \
              those. With --tree, `free` stops the whole command at once",
             names(&rest),
-            pids.join(" ")
+            pids(&rest)
         ));
     }
     Ok(Freed { port, signalled })
@@ -151,8 +150,7 @@ fn remains(world: &World, call: &Call, target: &Target, forced: bool) -> Option<
         Advisory { text: format!("{} did not end on SIGKILL.", names(&survivors)), command: None }
     } else {
         // Some of them may no longer listen, so `free` would not find them again.
-        let kill =
-            survivors.iter().fold("kill -KILL".into(), |line, it| format!("{line} {}", it.id.pid));
+        let kill = format!("kill -KILL {}", pids(&survivors));
         let text =
             format!("{} did not end within 3 s of SIGTERM. This forces it:", names(&survivors));
         Advisory { text, command: Some(kill) }
@@ -194,6 +192,10 @@ fn titled(call: &Call, process: Process) -> Process {
 
 fn names(processes: &[Process]) -> String {
     list(processes.iter().map(|it| format!("{} (pid {})", it.name, it.id.pid)))
+}
+
+fn pids(processes: &[Process]) -> String {
+    processes.iter().map(|it| it.id.pid.to_string()).collect::<Vec<_>>().join(" ")
 }
 
 fn freed_event(world: &World, call: &Call, port: Port, targets: &[Process]) -> Event {

@@ -9,7 +9,7 @@ use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP};
 use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
-use procfs::net::{TcpNetEntry, TcpState, UdpState};
+use procfs::net::{TcpNetEntry, TcpState, UdpNetEntry, UdpState};
 
 use crate::domain::policy::range::Range;
 use crate::observe::platform::Socket;
@@ -156,24 +156,27 @@ pub fn from_proc_net(ports: Range) -> io::Result<Vec<Socket>> {
 pub fn udp_from_proc_net(ports: Range) -> io::Result<Vec<Socket>> {
     let mut entries = procfs::net::udp().map_err(io::Error::other)?;
     entries.extend(procfs::net::udp6().unwrap_or_default());
-    let sockets = entries.into_iter().filter(|it| it.state == UdpState::Close).map(|entry| {
-        Socket { id: entry.inode, address: entry.local_address, uid: Some(entry.uid), pid: None }
-    });
-    Ok(sockets.filter(|socket| socket.is_in(ports)).collect())
+    Ok(unconnected(entries).filter(|socket| socket.is_in(ports)).collect())
+}
+
+fn unconnected(entries: impl IntoIterator<Item = UdpNetEntry>) -> impl Iterator<Item = Socket> {
+    let open = entries.into_iter().filter(|it| it.state == UdpState::Close);
+    open.map(|it| Socket { id: it.inode, address: it.local_address, uid: Some(it.uid), pid: None })
+}
+
+fn tcp_socket(entry: TcpNetEntry) -> Socket {
+    Socket { id: entry.inode, address: entry.local_address, uid: Some(entry.uid), pid: None }
 }
 
 /// The listeners, or the unconnected UDP sockets, in the network namespace of a process.
 pub fn seen_by(pid: u32, protocol: Protocol) -> io::Result<Vec<Socket>> {
-    let socket = |id, address, uid| Socket { id, address, uid: Some(uid), pid: None };
     let read = |process: procfs::process::Process| {
         Ok(if protocol == Protocol::Udp {
             let entries = process.udp()?.into_iter().chain(process.udp6().unwrap_or_default());
-            let open = entries.filter(|it| it.state == UdpState::Close);
-            open.map(|it| socket(it.inode, it.local_address, it.uid)).collect()
+            unconnected(entries).collect()
         } else {
             let entries = process.tcp()?.into_iter().chain(process.tcp6().unwrap_or_default());
-            let open = entries.filter(|it| it.state == TcpState::Listen);
-            open.map(|it| socket(it.inode, it.local_address, it.uid)).collect()
+            entries.filter(|it| it.state == TcpState::Listen).map(tcp_socket).collect()
         })
     };
     procfs::process::Process::new(pid.cast_signed()).and_then(read).map_err(io::Error::other)
@@ -189,13 +192,7 @@ fn in_proc_net(wanted: impl Fn(&TcpNetEntry) -> bool) -> io::Result<Vec<Socket>>
     let mut entries = procfs::net::tcp().map_err(io::Error::other)?;
     // There is no such file when IPv6 is switched off.
     entries.extend(procfs::net::tcp6().unwrap_or_default());
-    let sockets = entries.into_iter().filter(wanted).map(|entry| Socket {
-        id: entry.inode,
-        address: entry.local_address,
-        uid: Some(entry.uid),
-        pid: None,
-    });
-    Ok(sockets.collect())
+    Ok(entries.into_iter().filter(wanted).map(tcp_socket).collect())
 }
 
 #[cfg(test)]
