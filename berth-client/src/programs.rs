@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// The program called `name` that a shell would run.
 /// A command whose environment is this process's with `changes`, in which none removes a variable.
 /// Later changes win.
 pub fn command(program: &OsStr, changes: &[(String, Option<String>)]) -> Command {
@@ -20,6 +19,7 @@ pub fn command(program: &OsStr, changes: &[(String, Option<String>)]) -> Command
     command
 }
 
+/// The program called `name` that a shell would run.
 pub fn find(name: &str) -> Option<PathBuf> {
     let directories = var_os("PATH").unwrap_or_default();
     split_paths(&directories).map(|it| it.join(name)).find(|it| is_executable(it))

@@ -3,7 +3,6 @@
 mod advice;
 pub mod call;
 pub mod in_checkout;
-mod installed;
 mod naming;
 mod overriding;
 mod plain;

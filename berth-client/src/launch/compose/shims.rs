@@ -12,8 +12,8 @@ use berth_proto::paths::Paths;
 use berth_proto::text::shell_word;
 use berth_proto::{Result, files};
 
-use super::installed;
 use crate::daemon::sandbox;
+use crate::programs::is_executable;
 use crate::term::output;
 
 pub const PATH: &str = "PATH";
@@ -25,9 +25,9 @@ const PROGRAMS: [&str; 5] = ["docker", "docker-compose", "nerdctl", "podman", "p
 /// is a warning, because the command or the shell must go on.
 pub fn install(paths: &Paths) -> Option<String> {
     let path = std::env::var_os(PATH).unwrap_or_default();
-    let directories = split_paths(&path).filter(|it| !is_ours(&it.to_string_lossy()));
-    let notes = paths.state.join(MARK).join(".found");
-    let installed = installed::among(&PROGRAMS, &directories.collect::<Vec<_>>(), &notes);
+    let others = || split_paths(&path).filter(|it| !is_ours(&it.to_string_lossy()));
+    let is_installed = |name: &&str| others().any(|directory| is_executable(&directory.join(name)));
+    let installed: Vec<&str> = PROGRAMS.into_iter().filter(is_installed).collect();
     if installed.is_empty() {
         return None;
     }
