@@ -33,6 +33,10 @@ impl Package {
     /// Returns the one member of the workspace around `directory` that a path or a name selects.
     pub fn selected(selector: &str, directory: &Path) -> Option<Self> {
         let by_path = || Self::at(&directory.join(selector.trim_matches(['{', '}'])));
+        // No package's name begins like this, so the checkout need not be searched.
+        if selector.starts_with(['.', '/', '{']) {
+            return by_path();
+        }
         let root = GitCheckout::around(directory).map_or_else(|| directory.into(), |git| git.root);
         let files = walk::files(&root, &mut Vec::new());
         let manifests = files.iter().filter(|file| file.ends_with(MANIFEST));
