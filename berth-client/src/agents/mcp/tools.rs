@@ -6,6 +6,7 @@ use berth_proto::limits::{DYNAMIC_PORTS, NOTE_CHARS};
 use berth_proto::text::shorten;
 use berth_proto::{Error, Name, Note, Port, Result};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
+use rmcp::object;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -46,98 +47,135 @@ impl ToolCall {
     }
 }
 
+/// What a model reads about one tool.
+struct Offer {
+    name: &'static str,
+    description: &'static str,
+    effect: Effect,
+    /// Each argument's name, type and description.
+    arguments: &'static [(&'static str, Type, &'static str)],
+    required: &'static [&'static str],
+}
+
+enum Effect {
+    Reads,
+    Writes { is_idempotent: bool },
+}
+
+#[derive(Clone, Copy)]
+enum Type {
+    Text,
+    Flag,
+    Port,
+    PortCount,
+    Note,
+}
+
+const OFFERS: [Offer; 6] = [
+    Offer {
+        name: "berth_check",
+        description: "Summarise this machine's ports, and list those that need attention with advice.",
+        effect: Effect::Reads,
+        arguments: &[],
+        required: &[],
+    },
+    Offer {
+        name: "berth_who",
+        description: "Say who holds a port and whether it is yours. Use it when an address is in use.",
+        effect: Effect::Reads,
+        arguments: &[("port", Type::Port, "Any TCP port")],
+        required: &["port"],
+    },
+    Offer {
+        name: "berth_ls",
+        description: "List leased and listening ports, with their project, role and owner.",
+        effect: Effect::Reads,
+        arguments: &[
+            ("project", Type::Text, "Only this project's ports"),
+            ("all", Type::Flag, "Include idle declared ports and unrelated listeners"),
+        ],
+        required: &[],
+    },
+    Offer {
+        name: "berth_claim",
+        description: "Lease ports for this session. Give exactly one of role, extra, port and dynamic.",
+        effect: Effect::Writes { is_idempotent: false },
+        arguments: &[
+            ("role", Type::Text, "This checkout's port for a role, such as web, api or db"),
+            (
+                "extra",
+                Type::Text,
+                "This checkout's port for a named extra, added to the project if new",
+            ),
+            ("port", Type::Port, "One of this checkout's ports, or one in the dynamic pool"),
+            ("dynamic", Type::PortCount, "This many short-lived ports"),
+            ("note", Type::Note, "What it is for"),
+        ],
+        required: &[],
+    },
+    Offer {
+        name: "berth_release",
+        description: "Give up this session's own leases. Stops no server. Give port or all.",
+        effect: Effect::Writes { is_idempotent: true },
+        arguments: &[
+            ("port", Type::Port, "The lease on this port"),
+            ("all", Type::Flag, "All of your leases in this checkout"),
+        ],
+        required: &[],
+    },
+    Offer {
+        name: "berth_env",
+        description: "Get this checkout's port for each role, and its environment variables.",
+        // A worktree's first call gives the worktree a slot.
+        effect: Effect::Writes { is_idempotent: true },
+        arguments: &[],
+        required: &[],
+    },
+];
+
 pub fn is_tool(name: &str) -> bool {
-    all().iter().any(|tool| tool.name == name)
+    OFFERS.iter().any(|offer| offer.name == name)
 }
 
 pub fn all() -> Vec<Tool> {
-    let reads = || ToolAnnotations::new().read_only(true);
-    let writes = |idempotent| {
-        ToolAnnotations::new().read_only(false).destructive(false).idempotent(idempotent)
-    };
-    let port =
-        |about| json!({ "type": "integer", "minimum": 1, "maximum": 65535, "description": about });
-    let text = |about| json!({ "type": "string", "description": about });
-    let flag = |about| json!({ "type": "boolean", "description": about });
-    vec![
-        tool(
-            "berth_check",
-            "Summarise this machine's ports, and list those that need attention with advice.",
-            reads(),
-            json!({}),
-            &[],
-        ),
-        tool(
-            "berth_who",
-            "Say who holds a port and whether it is yours. Use it when an address is in use.",
-            reads(),
-            json!({ "port": port("Any TCP port") }),
-            &["port"],
-        ),
-        tool(
-            "berth_ls",
-            "List leased and listening ports, with their project, role and owner.",
-            reads(),
-            json!({
-                "project": text("Only this project's ports"),
-                "all": flag("Include idle declared ports and unrelated listeners"),
-            }),
-            &[],
-        ),
-        tool(
-            "berth_claim",
-            "Lease ports for this session. Give exactly one of role, extra, port and dynamic.",
-            writes(false),
-            json!({
-                "role": text("This checkout's port for a role, such as web, api or db"),
-                "extra": text("This checkout's port for a named extra, added to the project if new"),
-                "port": port("One of this checkout's ports, or one in the dynamic pool"),
-                "dynamic": {
-                    "type": "integer", "minimum": 1, "maximum": DYNAMIC_PORTS,
-                    "description": "This many short-lived ports",
-                },
-                "note": { "type": "string", "maxLength": NOTE_CHARS, "description": "What it is for" },
-            }),
-            &[],
-        ),
-        tool(
-            "berth_release",
-            "Give up this session's own leases. Stops no server. Give port or all.",
-            writes(true),
-            json!({
-                "port": port("The lease on this port"),
-                "all": flag("All of your leases in this checkout"),
-            }),
-            &[],
-        ),
-        // This tool is not read-only, because a worktree's first call gives the worktree a slot.
-        tool(
-            "berth_env",
-            "Get this checkout's port for each role, and its environment variables.",
-            writes(true),
-            json!({}),
-            &[],
-        ),
-    ]
+    OFFERS.iter().map(Offer::tool).collect()
 }
 
-fn tool(
-    name: &'static str,
-    description: &'static str,
-    annotations: ToolAnnotations,
-    mut properties: Value,
-    required: &[&str],
-) -> Tool {
-    properties["cwd"] =
-        json!({ "type": "string", "description": "Your working directory, as an absolute path" });
-    let schema = [
-        ("type", json!("object")),
-        ("properties", properties),
-        ("required", json!(required)),
-        ("additionalProperties", json!(false)),
-    ];
-    let schema: JsonObject = schema.into_iter().map(|(key, value)| (key.into(), value)).collect();
-    Tool::new(name, description, schema).annotate(annotations.open_world(false))
+impl Offer {
+    fn tool(&self) -> Tool {
+        let cwd = ("cwd", Type::Text, "Your working directory, as an absolute path");
+        let arguments = self.arguments.iter().copied().chain([cwd]);
+        let properties: JsonObject =
+            arguments.map(|(name, kind, about)| (name.into(), kind.schema(about))).collect();
+        let schema = object!({
+            "type": "object",
+            "properties": properties,
+            "required": self.required,
+            "additionalProperties": false,
+        });
+        let annotations = ToolAnnotations::new().open_world(false);
+        Tool::new(self.name, self.description, schema).annotate(match self.effect {
+            Effect::Reads => annotations.read_only(true),
+            Effect::Writes { is_idempotent } => {
+                annotations.read_only(false).destructive(false).idempotent(is_idempotent)
+            }
+        })
+    }
+}
+
+impl Type {
+    fn schema(self, description: &str) -> Value {
+        let from_one_to = |most: Value| json!({ "type": "integer", "minimum": 1, "maximum": most });
+        let mut schema = match self {
+            Self::Text => json!({ "type": "string" }),
+            Self::Flag => json!({ "type": "boolean" }),
+            Self::Port => from_one_to(u16::MAX.into()),
+            Self::PortCount => from_one_to(DYNAMIC_PORTS.into()),
+            Self::Note => json!({ "type": "string", "maxLength": NOTE_CHARS }),
+        };
+        schema["description"] = description.into();
+        schema
+    }
 }
 
 #[cfg(test)]
