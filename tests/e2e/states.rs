@@ -224,4 +224,5 @@ fn a_server_that_localhost_does_not_reach_has_its_own_address_as_its_url() {
     assert_eq!(human.who(&shop, web)["url"], format!("http://localhost:{web}"));
     let _server = human.serve_as("server", &shop, &format!("{web} --address 127.0.0.2"));
     assert_eq!(human.who(&shop, web)["url"], format!("http://127.0.0.2:{web}"));
+    assert_eq!(human.berth(&shop, "url").ok(), format!("http://127.0.0.2:{web}\n"));
 }

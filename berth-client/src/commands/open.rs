@@ -38,11 +38,11 @@ impl Command for Args {
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let address = Address::of(self.role, cx).await?;
-        let server = cx.daemon.call_in_full(&Who { port: address.port }).await?;
+        let server = &address.server;
         if server.live.is_none() {
-            output::warn(&format!("nothing listens on {} yet", address.port));
+            output::warn(&format!("nothing listens on {} yet", server.port));
         }
-        let mut url = if self.named { address.named_url() } else { address.port.url() };
+        let mut url = if self.named { address.named_url() } else { address.url() };
         if self.profile {
             // The page's own links and its OAuth callback name the usual port.
             if let Some(number) = server.moved_from
@@ -57,7 +57,7 @@ impl Command for Args {
         } else {
             browser::open(&url)?;
         }
-        cx.out.result(&Link { url, role: address.role, port: address.port }, |it| {
+        cx.out.result(&Link { url, role: address.role, port: address.server.port }, |it| {
             format!("Opened {}\n", it.url)
         })
     }

@@ -34,8 +34,8 @@ impl Command for Args {
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let address = Address::of(self.role, cx).await?;
-        let url = if self.named { address.named_url() } else { address.port.url() };
-        cx.out.result(&Link { url, role: address.role, port: address.port }, |it| {
+        let url = if self.named { address.named_url() } else { address.url() };
+        cx.out.result(&Link { url, role: address.role, port: address.server.port }, |it| {
             format!("{}\n", it.url)
         })
     }

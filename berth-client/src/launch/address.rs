@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use berth_proto::ops::{CHECKOUT, Env, Exports};
+use berth_proto::details::PortDetail;
+use berth_proto::ops::{CHECKOUT, Env, Exports, Who};
 use berth_proto::records::CheckoutPorts;
 use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result, roles};
@@ -15,7 +16,8 @@ pub struct Address {
     /// The checkout's name, as `BERTH_CHECKOUT` gives it.
     pub checkout: String,
     pub role: Name,
-    pub port: Port,
+    /// The record of the role's port.
+    pub server: PortDetail,
 }
 
 impl Address {
@@ -32,18 +34,24 @@ impl Address {
             }
         };
         Ok(Self {
-            port: role_port(&ports, &role)?,
+            server: cx.daemon.call_in_full(&Who { port: role_port(&ports, &role)? }).await?,
             checkout: environment.variables.remove(CHECKOUT).unwrap_or_else(|| "main".into()),
             project: ports.project,
             role,
         })
     }
 
+    /// The daemon's URL for a server of this checkout knows if `localhost` does not reach it.
+    pub fn url(&self) -> String {
+        let own = self.server.url.clone().filter(|_| self.server.ours);
+        own.unwrap_or_else(|| self.server.port.url())
+    }
+
     /// A URL whose host is this checkout's alone. Browsers keep cookies by host and not by port,
     /// and send every name under `localhost` to this machine.
     pub fn named_url(&self) -> String {
         let [checkout, project] = [&self.checkout, self.project.as_str()].map(host_label);
-        format!("http://{checkout}.{project}.localhost:{}", self.port)
+        format!("http://{checkout}.{project}.localhost:{}", self.server.port)
     }
 }
 
