@@ -99,7 +99,11 @@ fn render(Reply { projects, files }: &Reply, verb: &str, paths: &Paths) -> Strin
             true => cell(WARN, "the same stack, on its old ports"),
             false => cell(WARN, format!("the project {}", it.plain_project)),
         };
-        table.row([cell(BOLD, &it.project), plain(paths.abbreviate(&it.directory)), without]);
+        table.row([
+            cell(BOLD, &it.project),
+            plain(paths.abbreviate(&it.directory)).elastic(),
+            without,
+        ]);
     }
     if !projects.iter().all(is_followed) {
         let command = paint(COMMAND, "berth compose --write");
