@@ -5,6 +5,8 @@ use std::path::Path;
 use berth_tests::{Actor, Machine, assert_contains, eventually, read, wait_for};
 use serde_json::{Value, json};
 
+use super::hooks::finished;
+
 /// Runs the hook that `berth hooks install` wrote for the input's event, until it answers.
 fn run_cursors(editor: &Actor, machine: &Machine, input: &Value) -> Value {
     wait_for("an answer", || serde_json::from_str(&try_cursors(editor, machine, input)).ok())
@@ -77,7 +79,8 @@ fn an_agent_that_runs_claude_codes_hooks_is_answered_in_its_own_way() {
         (machine.actor("host"), machine.project("shop"), machine.spare_port(0));
     let _server = agent.serve(&shop, taken);
     let error = format!("Port {taken} is already in use");
-    let hook = |input: &Value| agent.berth(&shop, "tool-hook").stdin(input.to_string()).ok();
+    let hook =
+        |input: &Value| finished(|| agent.berth(&shop, "tool-hook").stdin(input.to_string()));
     let inputs = [
         (
             "/hookSpecificOutput/additionalContext",
@@ -93,7 +96,7 @@ fn an_agent_that_runs_claude_codes_hooks_is_answered_in_its_own_way() {
         ),
     ];
     for (place, input) in inputs {
-        let reply: Value = wait_for(place, || serde_json::from_str(&hook(&input)).ok());
+        let reply: Value = serde_json::from_str(&hook(&input)).unwrap();
         assert_contains(reply.pointer(place).unwrap().as_str().unwrap(), "is held by server");
     }
 
@@ -131,7 +134,7 @@ fn a_resumed_session_is_briefed_at_its_first_prompt_and_only_then() {
     let feature = machine.worktree(&shop, "feature");
     let hook = |line: &str, event: &str, cwd: &Path| {
         let input = json!({ "hook_event_name": event, "source": "resume", "cwd": cwd });
-        agent.berth(cwd, line).stdin(input.to_string()).ok()
+        finished(|| agent.berth(cwd, line).stdin(input.to_string()))
     };
     let prompt = |cwd: &Path| hook("tool-hook --agent claude-code", "UserPromptSubmit", cwd);
     for (checkout, name) in [(&feature, "worktree 1"), (&shop, "main")] {
@@ -143,5 +146,5 @@ fn a_resumed_session_is_briefed_at_its_first_prompt_and_only_then() {
         assert_eq!(prompt(checkout), "");
     }
     // The first release installed no hook at a prompt.
-    eventually("its briefing", || hook("context", "SessionStart", &shop).contains("own ports"));
+    assert_contains(hook("context", "SessionStart", &shop), "own ports");
 }

@@ -4,18 +4,28 @@ use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use berth_tests::{Actor, Machine, assert_contains, eventually, wait_for, write};
+use berth_tests::{Actor, Command, Machine, assert_contains, eventually, wait_for, write};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::Mode;
 use serde_json::{Value, json};
 
 const ENTRY_POINTS: [&str; 3] = ["context", "session-end", "tool-hook"];
+const GAVE_UP: &str = "the hook gave up";
+
+/// What a hook prints in a run that it finishes. One that gives up on a busy machine prints nothing
+/// too, which must not pass for its answer.
+pub fn finished<'a>(hook: impl Fn() -> Command<'a>) -> String {
+    wait_for("a hook that does not give up", || {
+        let outcome = hook().env("BERTH_LOG", "info").run().expect(0);
+        (!outcome.stderr.contains(GAVE_UP)).then_some(outcome.stdout)
+    })
+}
 
 /// What a hook gives back, which is never a decision. It runs elsewhere than the agent is.
 fn hook(agent: &Actor, entry_point: &str, cwd: &Path, input: &Value) -> Option<Value> {
     let mut input = input.clone();
     input["cwd"] = json!(cwd);
-    let stdout = agent.berth("/".as_ref(), entry_point).stdin(input.to_string()).ok();
+    let stdout = finished(|| agent.berth("/".as_ref(), entry_point).stdin(input.to_string()));
     let mut reply: Value = (!stdout.is_empty()).then(|| serde_json::from_str(&stdout).unwrap())?;
     assert_eq!(reply.as_object().unwrap().len(), 1);
     let reply = reply["hookSpecificOutput"].take();
@@ -26,9 +36,8 @@ fn hook(agent: &Actor, entry_point: &str, cwd: &Path, input: &Value) -> Option<V
     Some(reply)
 }
 
-/// A hook gives up on a busy machine, so this asks until it answers.
 fn context(agent: &Actor, entry_point: &str, cwd: &Path, input: &Value) -> String {
-    let reply = wait_for("a hook's context", || hook(agent, entry_point, cwd, input));
+    let reply = hook(agent, entry_point, cwd, input).expect("the hook said nothing");
     reply["additionalContext"].as_str().unwrap().into()
 }
 
@@ -100,10 +109,7 @@ fn a_crowded_checkout_is_described_briefly_with_its_conflict_first() {
     let docs = agent.berth(&shop, "claim --role docs").port();
     let server = other.serve(&shop, docs);
 
-    // A hook that runs out of time tells the ports, but not what holds them.
-    let text = wait_for("the holders", || {
-        Some(start_session(&agent, &shop)).filter(|it| it.lines().count() > 2)
-    });
+    let text = start_session(&agent, &shop);
     let conflict = format!(
         "{docs} docs: conflict, not yours: server (pid {}) of claude-code session b",
         server.pid
@@ -135,7 +141,7 @@ fn a_session_ends_except_on_clear_and_its_server_lives() {
         machine.human().who(&shop, api)["state"].take()
     };
     assert_eq!(state_after("clear"), "idle");
-    eventually("the lease to go stale", || state_after("other") == "stale");
+    assert_eq!(state_after("other"), "stale");
     assert!(server.is_running());
 }
 
@@ -236,7 +242,7 @@ fn an_agent_is_followed_into_a_worktree() {
         Some(hook(&agent, "tool-hook", &feature, &input)?["updatedInput"].take())
     };
     let claim = "mcp__plugin_berth_berth__berth_claim";
-    let updated = |arguments: Value| wait_for("new arguments", || update(claim, arguments.clone()));
+    let updated = |arguments: Value| update(claim, arguments).unwrap();
     assert_eq!(updated(json!({ "role": "web" })), json!({ "role": "web", "cwd": feature }));
     assert_eq!(updated(json!({ "cwd": "app" })), json!({ "cwd": feature.join("app") }));
     assert_eq!(update(claim, json!({ "cwd": shop })), None);
@@ -283,6 +289,8 @@ fn hooks_exit_0_whatever_happens_and_only_context_starts_a_daemon() {
     for entry_point in ENTRY_POINTS {
         let outcome = agent.berth(home, entry_point).stdin(event.clone()).run().expect(0);
         assert_eq!(outcome.stdout + &outcome.stderr, "");
+        let logged = agent.berth(home, entry_point).env("BERTH_LOG", "info").stdin(event.clone());
+        assert_contains(logged.run().expect(0).stderr, GAVE_UP);
     }
 }
 

@@ -102,9 +102,15 @@ pub fn reply(reply: Value) -> Result<()> {
     output::raw(format!("{reply}\n")).map(drop)
 }
 
-/// Gives up on `work` after `deadline`. An error goes to stderr, which the model does not see.
+/// Gives up on `work` after `deadline`. An error goes to stderr, which the model does not see. So
+/// does the giving up, if `BERTH_LOG` is set.
 pub async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T>>) -> Option<T> {
-    let outcome = tokio::time::timeout(deadline, work).await.ok()?;
+    let Ok(outcome) = tokio::time::timeout(deadline, work).await else {
+        if std::env::var_os("BERTH_LOG").is_some() {
+            output::warn("the hook gave up, because the daemon did not answer in time");
+        }
+        return None;
+    };
     if let Err(error) = &outcome
         && !matches!(error.code, Code::NotPermitted)
     {
