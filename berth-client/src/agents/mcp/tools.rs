@@ -5,8 +5,7 @@ use std::num::NonZeroU32;
 use berth_proto::limits::{DYNAMIC_PORTS, NOTE_CHARS};
 use berth_proto::text::shorten;
 use berth_proto::{Error, Name, Note, Port, Result};
-use rmcp::model::{JsonObject, Tool, ToolAnnotations};
-use rmcp::object;
+use rmcp::model::{JsonObject, Tool, ToolAnnotations, object};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -147,12 +146,12 @@ impl Offer {
         let arguments = self.arguments.iter().copied().chain([cwd]);
         let properties: JsonObject =
             arguments.map(|(name, kind, about)| (name.into(), kind.schema(about))).collect();
-        let schema = object!({
+        let schema = object(json!({
             "type": "object",
             "properties": properties,
             "required": self.required,
             "additionalProperties": false,
-        });
+        }));
         let annotations = ToolAnnotations::new().open_world(false);
         Tool::new(self.name, self.description, schema).annotate(match self.effect {
             Effect::Reads => annotations.read_only(true),

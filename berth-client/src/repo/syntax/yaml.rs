@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use berth_proto::limits::FILE_BYTES;
+use granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
 use indexmap::IndexMap;
-use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
 
 use super::{Fault, Merge, NESTING, Node, Value};
 
