@@ -86,6 +86,8 @@ fn installs_works_and_uninstalls(prepare: &str, install: &str, uninstall: &str) 
     user.sh(home, "command -v cargo rustc berth").fails(1);
 
     user.sh(&downloads, &format!("sha256sum --check SHA256SUMS; {prepare}; {install}")).ok();
+    let notices = files_under(&home.join(".local")).into_iter().find(|it| it.ends_with("NOTICES"));
+    assert_contains(read(notices.unwrap()), "Copyright (c) Tokio Contributors");
     passes_the_quick_start(&user, &checkouts);
     for name in ["berth", "berthd"] {
         let native = machine.state().join("bin").join(name).canonicalize().unwrap();
