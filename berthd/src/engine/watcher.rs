@@ -30,7 +30,7 @@ use crate::store::policy_file::Loaded;
 const TICK: Duration = Duration::from_millis(650);
 /// Waking up is most of what an idle daemon costs, and while nobody follows events only the history
 /// would notice a longer wait.
-const QUIET_TICK: Duration = Duration::from_millis(1900);
+const QUIET_TICK: Duration = Duration::from_millis(2900);
 /// For how long after an event more are likely, as a server follows its claim.
 const LIVELY_FOR: Duration = Duration::from_secs(10);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(60);
