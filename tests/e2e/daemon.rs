@@ -179,3 +179,13 @@ fn a_newer_client_replaces_an_older_daemon_and_never_the_reverse() {
         assert_eq!(linked, bin_dir().join(name).canonicalize().unwrap());
     }
 }
+
+#[test]
+fn a_variable_called_sandbox_means_a_sandbox_only_to_gemini() {
+    let machine = Machine::new();
+    let (human, home) = (machine.human().with("SANDBOX", "sandbox-exec"), &machine.home);
+    assert_eq!(human.berth(home, "ls").env("GEMINI_CLI", 1).error()["code"], "sandboxed");
+    assert_eq!(machine.daemon_pid(), None);
+    human.berth(home, "ls").ok();
+    assert!(machine.daemon_pid().is_some());
+}

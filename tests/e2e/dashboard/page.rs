@@ -175,3 +175,21 @@ fn the_page_shows_the_focus_and_a_containers_health() {
     browser.see("#drawer .route:has([data-tag='in focus'])", machine.port(1, 1, 0));
     assert_eq!(browser.step(json!(["violations"])), json!([]));
 }
+
+#[test]
+#[ignore = "needs root, chromium, node and tests/node's packages"]
+fn the_checkouts_beyond_the_first_fifty_are_counted_and_can_be_shown() {
+    const ROWS: &str = "document.querySelectorAll('.checkout').length";
+    let machine = quiet_machine();
+    let shop = machine.project("shop");
+    for index in 0..52 {
+        machine.worktree(&shop, &format!("w{index}"));
+    }
+    let dashboard = Dashboard::start(&machine, &machine.human(), "");
+    let mut browser = Browser::open(&machine, &dashboard.url);
+
+    browser.see(".more", "Show more (3 left)");
+    assert_eq!(browser.evaluate(ROWS), 50);
+    browser.click(".more");
+    browser.until(&format!("{ROWS} == 53 && !document.querySelector('.more')"));
+}
