@@ -72,6 +72,7 @@ impl World<'_> {
                 it.checkout.is_none(),
                 it.worktree.unwrap_or(u8::MAX),
                 it.checkout.clone(),
+                it.checkout.is_none() && it.kind == Some(Kind::Declared),
             )
         });
         Ok(records)

@@ -170,3 +170,14 @@ fn under_run_another_number_does_not_take_a_role_that_has_a_usual_port() {
     assert_contains(human.berth(&shop.main, "ls").ok(), format!("moved from {number}"));
     assert!(shop.dial(&human, &shop.main, number).parse::<u32>().is_ok());
 }
+
+#[test]
+fn ls_lists_declared_ports_after_the_usual_ones_whatever_their_numbers() {
+    let shop = Shop::new();
+    let human = shop.machine.human();
+    shop.machine.configure("projects.shop", &format!("declared = [{}]", shop.web));
+    let _servers = [shop.web, shop.api].map(|number| shop.serve(&human, &shop.main, number));
+    let listed = human.berth(&shop.main, "ls").ok();
+    let headings = listed.lines().map(str::trim).filter(|it| ["usual", "declared"].contains(it));
+    assert_eq!(Vec::from_iter(headings), ["usual", "declared"], "{listed}");
+}
