@@ -9,6 +9,7 @@ use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result, roles};
 
 use crate::context::Context;
+use crate::term::output;
 
 /// One role of the checkout that a command is about.
 pub struct Address {
@@ -33,8 +34,12 @@ impl Address {
                 roles::by_directory(&apps, inside).cloned().unwrap_or_else(Name::web)
             }
         };
+        let port = role_port(&ports, &role)?;
+        if !roles::speaks_http(&role) {
+            output::warn(&format!("by its name, {role} is no web server; its port is {port}"));
+        }
         Ok(Self {
-            server: cx.daemon.call_in_full(&Who { port: role_port(&ports, &role)? }).await?,
+            server: cx.daemon.call_in_full(&Who { port }).await?,
             checkout: environment.variables.remove(CHECKOUT).unwrap_or_else(|| "main".into()),
             project: ports.project,
             role,

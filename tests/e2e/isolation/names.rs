@@ -52,6 +52,15 @@ fn url_gives_the_role_of_the_directory_or_the_one_asked_for() {
 }
 
 #[test]
+fn url_warns_that_a_database_is_no_web_server() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    let warning = format!("db is no web server; its port is {}", machine.port(1, 0, 2));
+    assert_contains(human.berth(&shop, "url db").run().stderr, warning);
+    assert_eq!(human.berth(&shop, "url api").run().stderr, "");
+}
+
+#[test]
 fn open_gives_the_real_port_and_a_profile_the_usual_one() {
     let shop = Shop::new();
     let (machine, human) = (&shop.machine, shop.machine.human());
