@@ -80,7 +80,7 @@ fn integration(
     match (has_plugin, hooks, setup::off_switch(adapter, files)) {
         (false, None, _) => {
             let plugin = adapter.plugin.iter().map(|it| {
-                format!(" Or take the plugin, from a clone of berth: {}", it.enabling.how)
+                format!(" Or take the plugin, from a clone of berth. {}", it.enabling.how)
             });
             HOOKED.suggest(
                 format!("{name} has no hooks, so it gets no briefing and no advice"),
