@@ -24,6 +24,7 @@ struct Holdings {
 impl World<'_> {
     /// Agents that are alive or hold something. Joined ids are one, under the latest.
     pub fn sessions(&self) -> Vec<SessionDetail> {
+        self.probe.survey();
         let mut present: Vec<Holdings> = Vec::new();
         let mut by_group: HashMap<String, usize> = HashMap::new();
         let mut without_id: Vec<usize> = Vec::new();
