@@ -54,7 +54,9 @@ pub fn run() {
     ui.wait_for_output("serving");
     let mut page = Browser::open(&machine, ui.stdout().trim());
     page.step(json!(["resize", 1440, 900]));
-    page.see("#tabs a[href='#ports']", "2,001");
+    // The machine may have other listeners too.
+    let tab = r##"document.querySelector("#tabs a[href='#ports']")"##;
+    page.until(&format!(r"{tab}?.textContent.replace(/\D/g, '') > 2000"));
 
     let [load, typical, slowest] = Runs::each(|_| load_and_type(&mut page));
     load.within("the dashboard's first page", 0, " ms", 1000.0);
