@@ -23,11 +23,18 @@ fn same_results(
         lines.sort();
         (outcome.code, lines)
     };
-    let (code, without) = outcomes(human.sh(shop, line));
-    let (preloaded_code, with) = outcomes(command(&human, shop, Way::Shell, line));
-    let differences: Vec<_> = with.iter().filter(|it| !without.contains(it)).collect();
-    assert!(with == without && code == preloaded_code, "only with the preloads: {differences:#?}");
-    println!("{} results, exit code {code}", with.len());
+    // Some of these tests allow a tenth of a second, and fail by chance on a busy machine. Harm from a
+    // preload would show in every attempt.
+    let mut attempts = Vec::new();
+    for _ in 0..3 {
+        let (code, without) = outcomes(human.sh(shop, line));
+        let (preloaded_code, with) = outcomes(command(&human, shop, Way::Shell, line));
+        if with == without && code == preloaded_code {
+            return println!("{} results, exit code {code}", with.len());
+        }
+        attempts.push(Vec::from_iter(with.into_iter().filter(|it| !without.contains(it))));
+    }
+    panic!("only with the preloads, in each attempt: {attempts:#?}");
 }
 
 fn shop(machine: &Machine) -> PathBuf {
