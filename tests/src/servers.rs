@@ -37,6 +37,11 @@ pub fn node_modules() -> PathBuf {
     prefix().join("node/node_modules")
 }
 
+/// A copy of the npm packages that no server loads, so that a new hard link restarts none.
+pub fn linkable_node_modules() -> PathBuf {
+    prefix().join("linkable/node_modules")
+}
+
 /// Lets every checkout on the machine import the installed npm packages.
 pub fn link_packages(machine: &Machine) {
     symlink(node_modules(), machine.home.join("node_modules")).unwrap();

@@ -17,21 +17,15 @@ async function ask() {
 ask();
 </script>"#;
 
-/// The same, but complete when it has loaded, which is when `--dump-dom` prints it. The API's answer
-/// is no picture, so it always ends in `onerror`.
-const PAGE_DONE_AT_LOAD: &str = r#"<!doctype html><p>PAGE</p>
-<img src="http://localhost:3001/api/login"
-  onerror="document.querySelector('p').append(` ${decodeURIComponent(document.cookie)};`)">"#;
-
 fn both_from(checkout: &Path) -> String {
     format!("{0} sid={0};", mark(checkout))
 }
 
-fn serving<'a>(machine: &'a Machine, page: &str) -> (Actor<'a>, [PathBuf; 2]) {
+fn serving(machine: &Machine) -> (Actor<'_>, [PathBuf; 2]) {
     let (human, checkouts) = (servers::human(machine), case::<2>(machine, "concurrently"));
     servers::link_packages(machine);
     for checkout in &checkouts {
-        write(checkout.join("index.html"), page.replace("PAGE", &mark(checkout)));
+        write(checkout.join("index.html"), PAGE.replace("PAGE", &mark(checkout)));
         write(checkout.join("public/where"), mark(checkout));
         std::fs::remove_file(checkout.join("where")).unwrap();
     }
@@ -52,7 +46,7 @@ fn start(actor: &Actor, checkout: &Path) {
 #[ignore = "needs root, Chromium and .ci/programs/servers"]
 fn a_page_and_its_fetches_follow_the_focus_together_and_no_agent_moves_it() {
     let machine = machine();
-    let (human, [main, linked]) = serving(&machine, PAGE);
+    let (human, [main, linked]) = serving(&machine);
     start(&human, &main);
     let mut browser = Browser::open(&machine, "http://localhost:5173/");
     browser.see("p", both_from(&main));
@@ -73,7 +67,7 @@ fn a_page_and_its_fetches_follow_the_focus_together_and_no_agent_moves_it() {
 #[ignore = "needs root, Chromium and .ci/programs/servers"]
 fn an_edit_reloads_only_its_own_checkouts_page() {
     let machine = machine();
-    let (human, [main, linked]) = serving(&machine, PAGE);
+    let (human, [main, linked]) = serving(&machine);
     [&main, &linked].iter().for_each(|checkout| start(&human, checkout));
     let mut focused = Browser::open(&machine, "http://localhost:5173/");
     let mut other = Browser::open(&machine, human.berth(&linked, "url").ok().trim());
@@ -104,11 +98,11 @@ fn an_edit_reloads_only_its_own_checkouts_page() {
 #[ignore = "needs root, Chromium and .ci/programs/servers"]
 fn two_profiles_show_two_checkouts_at_once() {
     let machine = machine();
-    let (human, checkouts) = serving(&machine, PAGE_DONE_AT_LOAD);
+    let (human, checkouts) = serving(&machine);
     checkouts.iter().for_each(|checkout| start(&human, checkout));
     // It starts outside every checkout, so that only its profile can place it.
     let flags = "--headless --disable-gpu --disable-background-networking --disable-component-update \
-        --dump-dom";
+        --dump-dom --virtual-time-budget=20000";
     machine.install(
         "show",
         &format!("out=$PWD/shown; cd /; chromium {flags} \"$@\" > $out.part; mv $out.part $out"),

@@ -64,8 +64,8 @@ fn case<const N: usize>(machine: &Machine, name: &str) -> [PathBuf; N] {
 
 /// Gives a checkout its own copy of the npm packages, for tools that refuse a symlink.
 fn install_packages(checkout: &Path) {
-    let copy =
-        |flags| Process::new("cp").arg(flags).arg(servers::node_modules()).arg(checkout).output();
+    let packages = servers::linkable_node_modules();
+    let copy = |flags| Process::new("cp").arg(flags).arg(&packages).arg(checkout).output();
     assert!(["-al", "-a"].into_iter().any(|flags| copy(flags).unwrap().status.success()));
 }
 
