@@ -1,60 +1,60 @@
 //! On numbers that are not usual ports, programs work as they do without the preloads.
 
+use std::collections::BTreeMap;
+
 use berth_tests::{assert_contains, eventually};
 
 use super::*;
 
-/// Runs a suite in an isolated checkout without and with the preloads. `results` picks the lines
-/// that name a test and its outcome.
-fn same_results(
-    machine: &Machine,
-    shop: &Path,
-    line: &str,
-    least: usize,
-    results: impl Fn(&str) -> Option<String>,
-) {
-    let human = servers::human(machine);
+/// Copies an installed suite to an isolated checkout, and runs it there without and with the
+/// preloads. `results` picks the lines that name a test and its outcome.
+fn same_results(suite: &str, line: &str, least: usize, results: impl Fn(&str) -> Option<String>) {
+    let machine = machine();
+    let human = servers::human(&machine);
+    let shop = super::super::isolated(&machine, "shop", "5173 = 'web'");
+    human.command(&shop, "cp").arg("-R").arg(installed(suite)).arg(".").ok();
+
     let outcomes = |command: Command| {
         let outcome = command.run();
         let said = outcome.stdout + &outcome.stderr;
         assert!(!said.contains("berth: "), "{said}");
         let mut lines: Vec<String> = said.lines().filter_map(&results).collect();
         assert!(lines.len() >= least, "{said}");
-        lines.sort();
-        (outcome.code, lines)
+        println!("{} results, exit code {}", lines.len(), outcome.code);
+        lines.push(format!("exit code {}", outcome.code));
+        lines
     };
-    // Some of these tests allow a tenth of a second, and fail by chance on a busy machine. Harm from a
-    // preload would show in every attempt.
-    let mut attempts = Vec::new();
-    for _ in 0..3 {
-        let (code, without) = outcomes(human.sh(shop, line));
-        let (preloaded_code, with) = outcomes(command(&human, shop, Way::Shell, line));
-        if with == without && code == preloaded_code {
-            return println!("{} results, exit code {code}", with.len());
+    let differences = || {
+        let without = outcomes(human.sh(&shop, line));
+        surplus(&outcomes(command(&human, &shop, Way::Shell, line)), &without)
+    };
+    // Some of these tests wait only a moment, and fail by chance on a busy machine. So a difference
+    // counts when it shows three times running, although harm that is itself rare could slip by.
+    let mut lasting = differences();
+    for _ in 0..2 {
+        if !lasting.is_empty() {
+            let again = differences();
+            lasting.retain(|line, count| again.get(line) == Some(count));
         }
-        attempts.push(Vec::from_iter(with.into_iter().filter(|it| !without.contains(it))));
     }
-    panic!("only with the preloads, in each attempt: {attempts:#?}");
+    assert!(lasting.is_empty(), "how many more of each came with the preloads: {lasting:#?}");
 }
 
-fn shop(machine: &Machine) -> PathBuf {
-    super::super::isolated(machine, "shop", "5173 = 'web'")
+/// How many more times `with` has each line than `without`, for the lines where they differ.
+fn surplus(with: &[String], without: &[String]) -> BTreeMap<String, i32> {
+    let mut counts = BTreeMap::new();
+    for (lines, step) in [(with, 1), (without, -1)] {
+        for line in lines {
+            *counts.entry(line.clone()).or_default() += step;
+        }
+    }
+    counts.retain(|_, count| *count != 0);
+    counts
 }
 
 #[test]
 #[ignore = "needs root, .ci/programs/servers and .ci/programs/isolation"]
 fn fastifys_tests_of_listening_and_closing_give_the_same_results() {
-    let machine = machine();
-    let shop = shop(&machine);
-    assert!(
-        Process::new("cp")
-            .arg("-R")
-            .arg(installed("node_modules"))
-            .arg(&shop)
-            .status()
-            .unwrap()
-            .success()
-    );
     let line = "cd node_modules/fastify && node --test --test-concurrency=1 --test-reporter=tap \
         test/listen.*.js test/close*.js test/server.test.js test/*-timeout.test.js test/upgrade.test.js";
     let results = |line: &str| {
@@ -62,23 +62,12 @@ fn fastifys_tests_of_listening_and_closing_give_the_same_results() {
         let outcome = outcome.trim_end_matches(|c: char| c.is_ascii_digit());
         outcome.ends_with("ok ").then(|| format!("{outcome}{name}"))
     };
-    same_results(&machine, &shop, line, 80, results);
+    same_results("node_modules", line, 80, results);
 }
 
 #[test]
 #[ignore = "needs root, .ci/programs/servers and .ci/programs/isolation"]
 fn tornados_tests_of_its_sockets_give_the_same_results() {
-    let machine = machine();
-    let shop = shop(&machine);
-    assert!(
-        Process::new("cp")
-            .arg("-R")
-            .arg(installed("python/tornado"))
-            .arg(&shop)
-            .status()
-            .unwrap()
-            .success()
-    );
     let modules = [
         "tcpserver",
         "tcpclient",
@@ -89,29 +78,22 @@ fn tornados_tests_of_its_sockets_give_the_same_results() {
         "asyncio",
     ];
     let modules = modules.map(|name| format!("tornado.test.{name}_test")).join(" ");
-    let line = format!("ASYNC_TEST_TIMEOUT=60 python -m unittest --verbose --buffer {modules}");
-    same_results(&machine, &shop, &line, 400, |line| line.contains(" ... ").then(|| line.into()));
+    // One test is left out. It gives a TLS handshake a tenth of a second, so on a busy machine it
+    // fails more often than not, with no preload too.
+    let runner = "import unittest, tornado.test.simple_httpclient_test as suite; \
+        suite.SimpleHTTPSClientTestCase.test_request_timeout = None; unittest.main(None)";
+    let line = format!("ASYNC_TEST_TIMEOUT=60 python -c '{runner}' --verbose --buffer {modules}");
+    same_results("python/tornado", &line, 400, |line| line.contains(" ... ").then(|| line.into()));
 }
 
 #[test]
 #[ignore = "needs root and .ci/programs/isolation"]
 fn nio4rs_specs_give_the_same_results() {
-    let machine = machine();
-    let shop = shop(&machine);
-    assert!(
-        Process::new("cp")
-            .arg("-R")
-            .arg(installed("nio4r/spec"))
-            .arg(&shop)
-            .status()
-            .unwrap()
-            .success()
-    );
     let line = "rspec --format json | python3 -c 'import json, sys\n\
         for it in json.load(sys.stdin)[\"examples\"]: print(\"spec\", it[\"id\"], it[\"status\"])'";
     // The suite calls an example pending when, by chance, it could not fill a socket's buffer.
     let results = |line: &str| Some(line.strip_prefix("spec ")?.replace("pending", "passed"));
-    same_results(&machine, &shop, line, 80, results);
+    same_results("nio4r/spec", line, 80, results);
 }
 
 #[test]
