@@ -1,7 +1,5 @@
 //! On numbers that are not usual ports, programs work as they do without the preloads.
 
-use std::collections::BTreeMap;
-
 use berth_tests::{assert_contains, eventually};
 
 use super::*;
@@ -20,36 +18,21 @@ fn same_results(suite: &str, line: &str, least: usize, results: impl Fn(&str) ->
         assert!(!said.contains("berth: "), "{said}");
         let mut lines: Vec<String> = said.lines().filter_map(&results).collect();
         assert!(lines.len() >= least, "{said}");
-        println!("{} results, exit code {}", lines.len(), outcome.code);
-        lines.push(format!("exit code {}", outcome.code));
-        lines
+        lines.sort();
+        (outcome.code, lines)
     };
-    let differences = || {
-        let without = outcomes(human.sh(&shop, line));
-        surplus(&outcomes(command(&human, &shop, Way::Shell, line)), &without)
-    };
-    // Some of these tests wait only a moment, and fail by chance on a busy machine. So a difference
-    // counts when it shows three times running, although harm that is itself rare could slip by.
-    let mut lasting = differences();
-    for _ in 0..2 {
-        if !lasting.is_empty() {
-            let again = differences();
-            lasting.retain(|line, count| again.get(line) == Some(count));
+    // Some of these tests wait only a moment, and fail by chance on a busy machine. So one attempt in
+    // three must agree in full, although harm that is itself rare could slip by.
+    let mut attempts = Vec::new();
+    for _ in 0..3 {
+        let (code, without) = outcomes(human.sh(&shop, line));
+        let (preloaded_code, with) = outcomes(command(&human, &shop, Way::Shell, line));
+        if with == without && code == preloaded_code {
+            return println!("{} results, exit code {code}", with.len());
         }
+        attempts.push(Vec::from_iter(with.into_iter().filter(|it| !without.contains(it))));
     }
-    assert!(lasting.is_empty(), "how many more of each came with the preloads: {lasting:#?}");
-}
-
-/// How many more times `with` has each line than `without`, for the lines where they differ.
-fn surplus(with: &[String], without: &[String]) -> BTreeMap<String, i32> {
-    let mut counts = BTreeMap::new();
-    for (lines, step) in [(with, 1), (without, -1)] {
-        for line in lines {
-            *counts.entry(line.clone()).or_default() += step;
-        }
-    }
-    counts.retain(|_, count| *count != 0);
-    counts
+    panic!("only with the preloads, in each attempt: {attempts:#?}");
 }
 
 #[test]
