@@ -19,7 +19,11 @@ let page = await context.newPage();
 
 const mishaps = [];
 let loads = 0;
+// What the current document has written to the console.
+let logged = [];
 page.on("load", () => loads++);
+page.on("framenavigated", () => (logged = []));
+page.on("console", (it) => logged.push(it.text()));
 page.on("pageerror", (error) => mishaps.push(error.message));
 page.on("console", (it) => it.type() === "error" && mishaps.push(it.text()));
 page.on("dialog", (it) => mishaps.push(`a dialog: ${it.message()}`) && it.dismiss());
@@ -41,8 +45,7 @@ async function audit() {
 
 const steps = {
   see: (selector, text) => page.locator(selector, { hasText: text }).first().waitFor(),
-  sees: (selector, text, timeout) =>
-    page.locator(selector, { hasText: text }).first().waitFor({ timeout }).then(() => true, () => false),
+  hasLogged: (text) => logged.includes(text),
   click: (selector) => page.locator(selector).first().click(),
   press: (key) => page.keyboard.press(key),
   type: (text) => page.keyboard.type(text),

@@ -2,21 +2,21 @@
 
 use std::path::Path;
 
-use berth_tests::{Actor, Machine, assert_contains, eventually, read, wait_for};
+use berth_tests::{Actor, Machine, assert_contains, eventually, read};
 use serde_json::{Value, json};
 
-use super::hooks::finished;
+use super::hooks::{finished, wait_for_quiet};
 
-/// Runs the hook that `berth hooks install` wrote for the input's event, until it answers.
+/// Runs the hook that `berth hooks install` wrote for the input's event.
 fn run_cursors(editor: &Actor, machine: &Machine, input: &Value) -> Value {
-    wait_for("an answer", || serde_json::from_str(&try_cursors(editor, machine, input)).ok())
+    serde_json::from_str(&cursors_output(editor, machine, input)).unwrap()
 }
 
-fn try_cursors(editor: &Actor, machine: &Machine, input: &Value) -> String {
+fn cursors_output(editor: &Actor, machine: &Machine, input: &Value) -> String {
     let home = machine.home.join(".cursor");
     let hooks: Value = serde_json::from_str(&read(home.join("hooks.json"))).unwrap();
     let hook = &hooks["hooks"][input["hook_event_name"].as_str().unwrap()][0];
-    editor.sh(&home, hook["command"].as_str().unwrap()).stdin(input.to_string()).ok()
+    finished(editor, editor.sh(&home, hook["command"].as_str().unwrap()).stdin(input.to_string()))
 }
 
 fn cursor_event(name: &str, conversation: &str, root: &Path) -> Value {
@@ -66,10 +66,8 @@ fn cursors_documented_events_brief_advise_and_end_each_conversation() {
     }
 
     assert_eq!(machine.human().who(&shop, web)["leftBehind"], false);
-    eventually("the conversation's end", || {
-        assert_eq!(try_cursors(&editor, &machine, &cursor_event("sessionEnd", "one", &shop)), "");
-        machine.human().who(&shop, web)["leftBehind"] == true
-    });
+    assert_eq!(cursors_output(&editor, &machine, &cursor_event("sessionEnd", "one", &shop)), "");
+    eventually("the conversation's end", || machine.human().who(&shop, web)["leftBehind"] == true);
 }
 
 #[test]
@@ -80,7 +78,7 @@ fn an_agent_that_runs_claude_codes_hooks_is_answered_in_its_own_way() {
     let _server = agent.serve(&shop, taken);
     let error = format!("Port {taken} is already in use");
     let hook =
-        |input: &Value| finished(|| agent.berth(&shop, "tool-hook").stdin(input.to_string()));
+        |input: &Value| finished(&agent, agent.berth(&shop, "tool-hook").stdin(input.to_string()));
     let inputs = [
         (
             "/hookSpecificOutput/additionalContext",
@@ -120,7 +118,9 @@ fn claude_codes_variables_follow_its_shell_and_are_never_another_checkouts() {
     let port_in =
         |cwd: &Path| agent.sh(cwd, r#". "$0"; printf %s "${PORT-unset}""#).arg(&file).ok();
     let [main, linked] = [0, 1].map(|slot| machine.port(1, slot, 0).to_string());
-    eventually("the worktree's port", || port_in(&inner) == linked);
+    agent.berth(&inner, "env").ok();
+    wait_for_quiet(&agent);
+    assert_eq!(port_in(&inner), linked);
     assert_eq!([&shop, &machine.home, &other].map(|it| port_in(it)), [&*main, &main, "unset"]);
 
     machine.human().berth(&shop, "daemon stop").ok();
@@ -134,15 +134,12 @@ fn a_resumed_session_is_briefed_at_its_first_prompt_and_only_then() {
     let feature = machine.worktree(&shop, "feature");
     let hook = |line: &str, event: &str, cwd: &Path| {
         let input = json!({ "hook_event_name": event, "source": "resume", "cwd": cwd });
-        finished(|| agent.berth(cwd, line).stdin(input.to_string()))
+        finished(&agent, agent.berth(cwd, line).stdin(input.to_string()))
     };
     let prompt = |cwd: &Path| hook("tool-hook --agent claude-code", "UserPromptSubmit", cwd);
     for (checkout, name) in [(&feature, "worktree 1"), (&shop, "main")] {
-        let briefing = wait_for("a briefing", || {
-            let at_start = hook("context --agent claude-code", "SessionStart", &shop);
-            Some(prompt(checkout)).filter(|it| at_start.is_empty() && !it.is_empty())
-        });
-        assert_contains(briefing, format!("(shop, {name}) has its own ports"));
+        assert_eq!(hook("context --agent claude-code", "SessionStart", &shop), "");
+        assert_contains(prompt(checkout), format!("(shop, {name}) has its own ports"));
         assert_eq!(prompt(checkout), "");
     }
     // The first release installed no hook at a prompt.

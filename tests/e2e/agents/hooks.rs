@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use berth_tests::{Actor, Command, Machine, assert_contains, eventually, wait_for, write};
 use nix::sys::signal::{Signal, kill};
@@ -12,20 +12,33 @@ use serde_json::{Value, json};
 const ENTRY_POINTS: [&str; 3] = ["context", "session-end", "tool-hook"];
 const GAVE_UP: &str = "the hook gave up";
 
-/// What a hook prints in a run that it finishes. One that gives up on a busy machine prints nothing
-/// too, which must not pass for its answer.
-pub fn finished<'a>(hook: impl Fn() -> Command<'a>) -> String {
-    wait_for("a hook that does not give up", || {
-        let outcome = hook().env("BERTH_LOG", "info").run().expect(0);
-        (!outcome.stderr.contains(GAVE_UP)).then_some(outcome.stdout)
-    })
+/// The least time that any hook gives the daemon.
+const SHORTEST_DEADLINE: Duration = Duration::from_millis(170);
+
+/// Waits until the machine is quiet enough for a hook, which gives up on a slow daemon.
+pub fn wait_for_quiet(actor: &Actor) {
+    let is_prompt = || {
+        let started = Instant::now();
+        actor.berth("/".as_ref(), "daemon status").run();
+        started.elapsed() < SHORTEST_DEADLINE
+    };
+    eventually("the daemon to answer promptly", || is_prompt() && is_prompt());
+}
+
+/// What a hook prints in its one run. One that gives up prints nothing, which must not pass for its
+/// answer.
+pub fn finished(actor: &Actor, hook: Command) -> String {
+    wait_for_quiet(actor);
+    let outcome = hook.env("BERTH_LOG", "info").run().expect(0);
+    assert!(!outcome.stderr.contains(GAVE_UP), "{}", outcome.stderr);
+    outcome.stdout
 }
 
 /// What a hook gives back, which is never a decision. It runs elsewhere than the agent is.
 fn hook(agent: &Actor, entry_point: &str, cwd: &Path, input: &Value) -> Option<Value> {
     let mut input = input.clone();
     input["cwd"] = json!(cwd);
-    let stdout = finished(|| agent.berth("/".as_ref(), entry_point).stdin(input.to_string()));
+    let stdout = finished(agent, agent.berth("/".as_ref(), entry_point).stdin(input.to_string()));
     let mut reply: Value = (!stdout.is_empty()).then(|| serde_json::from_str(&stdout).unwrap())?;
     assert_eq!(reply.as_object().unwrap().len(), 1);
     let reply = reply["hookSpecificOutput"].take();
@@ -191,15 +204,15 @@ fn a_bind_failure_is_explained_by_a_daemon_that_is_slow_to_answer() {
     let machine = Machine::new();
     let (agent, shop, taken) = (machine.agent("a"), machine.project("shop"), machine.spare_port(0));
     let (_server, daemon) = (agent.serve(&shop, taken), machine.daemon_pid().unwrap());
-    eventually("advice after a pause that is longer than the other hooks wait", || {
-        kill(daemon, Signal::SIGSTOP).unwrap();
-        let input = failure("npm start", &in_use(taken)).to_string();
-        let hook = agent.berth(&shop, "tool-hook").stdin(input).spawn();
-        std::thread::sleep(Duration::from_millis(600));
-        let has_waited = hook.is_running();
-        kill(daemon, Signal::SIGCONT).unwrap();
-        hook.wait().stdout.contains("is held by") && has_waited
-    });
+    wait_for_quiet(&agent);
+    kill(daemon, Signal::SIGSTOP).unwrap();
+    let input = failure("npm start", &in_use(taken)).to_string();
+    let hook = agent.berth(&shop, "tool-hook").stdin(input).spawn();
+    std::thread::sleep(SHORTEST_DEADLINE * 3);
+    let has_waited = hook.is_running();
+    kill(daemon, Signal::SIGCONT).unwrap();
+    assert_contains(hook.wait().stdout, "is held by");
+    assert!(has_waited);
 }
 
 #[test]
@@ -229,6 +242,8 @@ fn an_agent_is_followed_into_a_worktree() {
     let machine = Machine::new();
     let (agent, shop) = (machine.agent("a"), machine.project("shop"));
     let feature = machine.worktree(&shop, "feature");
+    // Giving a checkout its slot waits for the disk, which these hooks have no time for.
+    agent.berth(&feature, "env").ok();
     let entered = json!({ "hook_event_name": "PostToolUse", "tool_name": "EnterWorktree" });
     for text in [context(&agent, "tool-hook", &feature, &entered), start_subagent(&agent, &feature)]
     {

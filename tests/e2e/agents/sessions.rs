@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use berth_tests::{Actor, Machine, assert_contains, eventually, wait_for};
+use berth_tests::{Actor, Machine, assert_contains, eventually};
 use serde_json::{Value, json};
 
+use super::hooks::finished;
+
 fn hook(agent: &Actor, cwd: &Path, line: &str, input: Value) -> String {
-    agent.berth(cwd, line).stdin(input.to_string()).ok()
+    finished(agent, agent.berth(cwd, line).stdin(input.to_string()))
 }
 
 /// The report also has the agents of other tests.
@@ -32,9 +34,7 @@ fn codex_threads_in_one_process_are_owners_apart_and_end_apart() {
     let shell = |thread: &str, line: &str| codex.berth(&shop, line).env("CODEX_THREAD_ID", thread);
     let ports = [("one", "api"), ("two", "db")].map(|(thread, role)| {
         let start = json!({ "session_id": thread });
-        wait_for("a briefing", || {
-            hook(&codex, &shop, "context --agent codex", start.clone()).find("ports")
-        });
+        assert_contains(hook(&codex, &shop, "context --agent codex", start), "ports");
         shell(thread, &format!("claim --role {role}")).port()
     });
     assert_eq!(shell("one", "release --all").json()["released"], json!([ports[0]]));
@@ -48,15 +48,12 @@ fn codex_threads_in_one_process_are_owners_apart_and_end_apart() {
             "hook_event_name": "PostToolUse", "session_id": thread,
             "tool_response": format!("listen EADDRINUSE: address already in use :::{web}"),
         });
-        let advise = || hook(&codex, &shop, "tool-hook --agent codex", failure.clone());
-        assert_contains(wait_for("advice", || Some(advise()).filter(|it| !it.is_empty())), verdict);
+        assert_contains(hook(&codex, &shop, "tool-hook --agent codex", failure), verdict);
     }
 
     let state = |port| machine.human().who(&shop, port)["state"].take();
-    eventually("the end of one thread", || {
-        hook(&codex, &shop, "session-end --agent codex", json!({ "session_id": "two" }));
-        state(ports[1]) == "stale"
-    });
+    hook(&codex, &shop, "session-end --agent codex", json!({ "session_id": "two" }));
+    assert_eq!(state(ports[1]), "stale");
     assert_eq!(state(ports[0]), "idle");
 }
 
@@ -86,11 +83,9 @@ fn what_gemini_leaves_running_is_its_own_and_what_a_command_only_printed_is_not(
         format!("Output: (empty)\nBackground PIDs: {own}, {}\nProcess Group PGID: 1", persons.pid);
     let after =
         json!({ "hook_event_name": "AfterTool", "tool_response": { "llmContent": result } });
-    eventually("the server to be its own", || {
-        let hook = gemini.berth(&shop, "tool-hook --agent gemini").env("GEMINI_SESSION_ID", "g");
-        hook.stdin(after.to_string()).ok();
-        gemini.who(&shop, web)["mine"] == true
-    });
+    let hook = gemini.berth(&shop, "tool-hook --agent gemini").env("GEMINI_SESSION_ID", "g");
+    finished(&gemini, hook.stdin(after.to_string()));
+    assert_eq!(gemini.who(&shop, web)["mine"], true);
     machine.human().berth(&shop, "daemon restart").ok();
     let record = gemini.who(&shop, web);
     assert_eq!((&record["mine"], &record["state"]), (&json!(true), &json!("ok")));

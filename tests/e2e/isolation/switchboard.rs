@@ -4,6 +4,7 @@ use berth_tests::assert_contains;
 use nix::sys::signal::{Signal, kill};
 
 use super::*;
+use crate::agents::hooks::finished;
 
 #[test]
 fn it_comes_back_when_it_is_killed() {
@@ -93,11 +94,7 @@ fn it_is_never_freed_or_adopted_and_a_bind_failure_against_it_is_explained() {
     let error = format!("listen EADDRINUSE: address already in use :::{}", shop.web);
     let input =
         json!({"hook_event_name": "PostToolUseFailure", "cwd": shop.linked, "error": error});
-    // The hook gives up quickly on a loaded machine.
-    let advice = berth_tests::wait_for("advice", || {
-        Some(agent.berth(&shop.linked, "tool-hook").stdin(input.to_string()).ok())
-            .filter(|it| !it.is_empty())
-    });
+    let advice = finished(&agent, agent.berth(&shop.linked, "tool-hook").stdin(input.to_string()));
     assert_contains(&advice, "held by berth's switchboard");
     assert_contains(&advice, shop.machine.port(1, 1, 0).to_string());
 }

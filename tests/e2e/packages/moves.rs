@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use berth_tests::{Actor, Machine, assert_contains, bin_dir, eventually, read, write};
+use berth_tests::{Actor, Machine, assert_contains, bin_dir, read, write};
 
 use super::HOOK;
 
@@ -45,11 +45,7 @@ fn a_hook_passes_the_launcher_by_except_once_after_a_move_and_is_silent_after_an
     let machine = machine();
     let (agent, shop, home) = (plain(&machine, machine.agent("a")), shop(&machine), &machine.home);
     let hook = || agent.sh(&shop, HOOK).stdin("{}").run().expect(0);
-    // The hook gives up on a slow machine, and says nothing.
-    let briefed = || {
-        let port = machine.port(1, 0, 0).to_string();
-        eventually("a briefing", || hook().stdout.contains(&port));
-    };
+    let briefed = || assert_contains(hook().stdout, machine.port(1, 0, 0).to_string());
     briefed();
     assert_eq!(read(home.join("launches")), "");
 

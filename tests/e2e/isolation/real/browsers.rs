@@ -1,8 +1,10 @@
 //! What Chromium sees: the focus, profiles, and hot reloading.
 
+use std::time::Duration;
+
 use berth_tests::browser::Browser;
-use berth_tests::{assert_contains, eventually, read, write};
-use serde_json::json;
+use berth_tests::{assert_contains, eventually, read, wait_for, write};
+use serde_json::{Value, json};
 
 use super::*;
 
@@ -16,6 +18,9 @@ async function ask() {
 }
 ask();
 </script>"#;
+
+/// A reload that is on its way arrives within this time.
+const QUIET: Duration = Duration::from_secs(2);
 
 fn both_from(checkout: &Path) -> String {
     format!("{0} sid={0};", mark(checkout))
@@ -32,9 +37,15 @@ fn serving(machine: &Machine) -> (Actor<'_>, [PathBuf; 2]) {
     (human, checkouts)
 }
 
-/// Whether the heading comes to have this text within a few seconds.
-fn shows_soon(browser: &mut Browser, text: &str) -> bool {
-    browser.step(json!(["sees", "h1", text, 4000])) == true
+/// Waits until the page is connected to Vite and has stopped reloading, and counts its loads. An
+/// edit that comes while it is not connected reloads nothing.
+fn settled_loads(browser: &mut Browser) -> Value {
+    wait_for("the page to settle", || {
+        let before = browser.step(json!(["record"]))["loads"].take();
+        let is_connected = browser.step(json!(["hasLogged", "[vite] connected."])) == true;
+        std::thread::sleep(QUIET);
+        (is_connected && browser.step(json!(["record"]))["loads"] == before).then_some(before)
+    })
 }
 
 fn start(actor: &Actor, checkout: &Path) {
@@ -72,25 +83,15 @@ fn an_edit_reloads_only_its_own_checkouts_page() {
     let mut focused = Browser::open(&machine, "http://localhost:5173/");
     let mut other = Browser::open(&machine, human.berth(&linked, "url").ok().trim());
 
-    let mut edits = 0;
-    for (checkout, browser) in [(&linked, &mut other), (&main, &mut focused)] {
-        // An edit that comes while the page is not connected to Vite reloads nothing. That is so at
-        // first, and again during each reload.
-        eventually("the page to show the last edit", || {
-            edits += 1;
-            let text = format!("edit {edits} of {}", mark(checkout));
-            write(checkout.join("index.html"), format!("<h1>{text}</h1>"));
-            shows_soon(browser, &text)
-        });
-    }
-    // A reload that an earlier edit caused may still be on its way, so this may take a second try.
-    eventually("an edit that reloads only one page", || {
-        edits += 1;
-        let (loads, text) =
-            (other.step(json!(["record"]))["loads"].take(), format!("last {edits}"));
-        write(main.join("index.html"), format!("<h1>{text}</h1>"));
-        shows_soon(&mut focused, &text) && other.step(json!(["record"]))["loads"] == loads
-    });
+    let edit = |checkout: &Path, shown: &mut Browser, spared: &mut Browser| {
+        settled_loads(shown);
+        let (loads, text) = (settled_loads(spared), format!("edit of {}", mark(checkout)));
+        write(checkout.join("index.html"), format!("<h1>{text}</h1>"));
+        shown.see("h1", text);
+        assert_eq!(settled_loads(spared), loads);
+    };
+    edit(&linked, &mut other, &mut focused);
+    edit(&main, &mut focused, &mut other);
     other.see("h1", mark(&linked));
 }
 
