@@ -1,7 +1,6 @@
 //! `berth`: the client for people, hooks and MCP.
 //!
-//! It is a library only so that the package `berth-cli` can install both programs. It has no stable
-//! interface.
+//! The package `berth-cli` builds the program. This library has no stable interface.
 
 mod agents;
 mod commands;

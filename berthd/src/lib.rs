@@ -1,7 +1,6 @@
 //! `berthd`: the daemon that owns the registry and watches this machine's sockets.
 //!
-//! It is a library only so that the package `berth-cli` can install both programs. It has no stable
-//! interface.
+//! The package `berth-cli` builds the program. This library has no stable interface.
 
 mod api;
 mod diagnose;

@@ -15,7 +15,6 @@ pub const EDITOR: &str = "an editor";
 
 /// A sign that a process was started in a shared host.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct HostMark {
     pub host: &'static str,
     /// The host's own process, if the variable names it.

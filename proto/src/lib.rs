@@ -1,9 +1,8 @@
 //! What `berth` and `berthd` must agree on: wire types, the operation table, the rail's
-//! verdict, and where files live.
+//! verdict, and where files live. It has no stable Rust interface.
 
 pub mod agents;
 pub mod audit;
-pub mod details;
 pub mod diagnosis;
 pub mod error;
 pub mod events;

@@ -14,7 +14,6 @@ const GUARDED_BY_MACOS: [&str; 5] =
 
 /// A directory whose contents all stop answering together.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Mount {
     pub root: PathBuf,
     /// Tells it from a later mount at the same place, where the system says.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::agents::UNKNOWN_OWNER;
 use crate::text::{excerpt, list, shorten};
@@ -139,7 +139,9 @@ pub enum Containers {
     Skipped,
 }
 
+/// All that berth says about one port.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct PortRecord {
     pub port: Port,
     pub state: State,
@@ -163,6 +165,33 @@ pub struct PortRecord {
     pub others: Vec<Holder>,
     pub evidence: Vec<String>,
     pub advisory: Option<Advisory>,
+    /// The servers that asked for this number and were moved to a port of their checkout.
+    #[serde(default)]
+    pub routes: Vec<Route>,
+    /// The listener is berth's switchboard, which passes each connection to one of `routes`.
+    #[serde(default)]
+    pub switchboard: bool,
+    /// The port that stands for this number in the caller's checkout.
+    pub moved_to: Option<Port>,
+    /// The number that this port stands for in its checkout.
+    pub moved_from: Option<Port>,
+    /// What `live` has the port for. It is UDP only if nothing listens there for TCP.
+    pub protocol: Option<Protocol>,
+    /// More about `live`, if that is a container.
+    pub container: Option<ContainerDetail>,
+    /// `live` may forward for a container that no engine has told of, as when one is starting.
+    #[serde(default)]
+    pub may_be_container: bool,
+    /// Whatever listens there serves the caller's checkout, whoever started it.
+    #[serde(default)]
+    pub ours: bool,
+    /// The listener's agent is gone, or its checkout is.
+    #[serde(default)]
+    pub left_behind: bool,
+    /// When the listener started.
+    pub started: Option<Timestamp>,
+    /// The listener's whole command, if it was left behind or is the calling agent's own.
+    pub command: Option<CommandDetail>,
 }
 
 impl PortRecord {
@@ -174,6 +203,76 @@ impl PortRecord {
     pub fn holders(&self) -> impl Iterator<Item = &Holder> {
         self.live.iter().chain(&self.others)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Tcp,
+    Udp,
+}
+
+/// A listener with its launcher, watchers and workers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandDetail {
+    /// Parents come before their children.
+    pub pids: Vec<u32>,
+    /// The sum of the processes' resident memory.
+    pub memory_bytes: u64,
+}
+
+impl CommandDetail {
+    /// The shell command with which its owner stops it.
+    pub fn kill(&self) -> String {
+        self.pids.iter().fold("kill".into(), |line, pid| format!("{line} {pid}"))
+    }
+}
+
+/// A container that holds a port.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ContainerDetail {
+    pub name: String,
+    /// Its Compose project.
+    pub project: Option<String>,
+    /// Its Compose service.
+    pub service: Option<String>,
+    /// Null if it has no health check.
+    pub health: Option<Health>,
+    pub paused: bool,
+}
+
+impl ContainerDetail {
+    /// Why the container cannot serve, if its engine says that it cannot.
+    pub fn trouble(&self) -> Option<String> {
+        let what = match self.health {
+            _ if self.paused => "is paused",
+            Some(Health::Starting) => "has not passed its health check yet",
+            Some(Health::Unhealthy) => "is failing its health check",
+            Some(Health::Healthy) | None => return None,
+        };
+        Some(format!("container {} {what}", self.name))
+    }
+}
+
+/// The result of a container's health check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Starting,
+    Healthy,
+    Unhealthy,
+}
+
+/// One checkout's running server for a moved number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Route {
+    /// The checkout's root.
+    pub checkout: String,
+    /// The port that the server really listens on.
+    pub port: Port,
+    /// Browsers, and programs outside any checkout, reach this server.
+    pub focus: bool,
 }
 
 /// What to do about a port. `command` is one that the caller may run.
@@ -260,7 +359,9 @@ fn describe_owner(tool: &str, session: Option<&str>) -> String {
     }
 }
 
+/// All that berth says about one agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Session {
     /// Null for an agent that has no session id.
     pub id: Option<String>,
@@ -273,6 +374,24 @@ pub struct Session {
     pub leases: Vec<Port>,
     /// Ports on which its servers listen.
     pub listening: Vec<Port>,
+    #[serde(default)]
+    pub liveness: Liveness,
+    /// The ids that the same agent had before, as it has after `/clear`.
+    #[serde(default)]
+    pub earlier_ids: Vec<String>,
+    /// The root of the checkout in which it last worked.
+    pub checkout: Option<String>,
+}
+
+/// Whether an agent still runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Liveness {
+    Running,
+    Ended,
+    /// berth knows no process of it. Its leases and servers are treated as a running agent's.
+    #[default]
+    Unknown,
 }
 
 /// One checkout's ports.
@@ -335,6 +454,7 @@ pub enum WorktreeStatus {
     Gone,
 }
 
+/// All that the policy says about one project.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Project {
     pub name: Name,
@@ -352,4 +472,16 @@ pub struct Project {
     /// Variable to template.
     pub env: Variables,
     pub note: Option<String>,
+    /// Its servers are moved to their checkout's ports, and the switchboard answers for them.
+    #[serde(default)]
+    pub isolate: bool,
+    /// The role of each number that the repository serves without berth.
+    #[serde(default, deserialize_with = "by_port")]
+    pub usual: BTreeMap<Port, Name>,
+}
+
+/// Replies flatten a project, and serde then no longer reads a key as a number.
+fn by_port<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<Port, Name>, D::Error> {
+    let by_text = BTreeMap::<String, Name>::deserialize(input)?.into_iter();
+    by_text.map(|(port, role)| Ok((port.parse().map_err(de::Error::custom)?, role))).collect()
 }

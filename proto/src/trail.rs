@@ -36,7 +36,6 @@ pub struct Unseen {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Cause {
     /// It does not answer.
     Stalled,

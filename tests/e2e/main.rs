@@ -31,6 +31,5 @@ mod scan;
 mod service;
 mod shells;
 mod states;
-mod upgrade;
 mod vite;
 mod wait;

@@ -1,10 +1,10 @@
 //! docs/openapi.json, made from the operation table and the wire types.
 
-use berth_proto::details::{PortDetail, ReportDetail};
 use berth_proto::error::ErrorBody;
 use berth_proto::events::Event;
 use berth_proto::ops::*;
 use berth_proto::rail::Tier;
+use berth_proto::records::{PortRecord, Report};
 use berth_proto::wire::{self, Envelope};
 use berth_tests::assert_current;
 use schemars::generate::SchemaSettings;
@@ -39,7 +39,7 @@ fn samples(argument: &str) -> Vec<Value> {
 
 /// The tier of the least request, and each argument that changes it. Both are found by asking
 /// the operation, so the file cannot disagree with the gate.
-fn tiers<R: Answered>(schema: &Value) -> (Tier, Vec<Value>) {
+fn tiers<R: Operation>(schema: &Value) -> (Tier, Vec<Value>) {
     let tier = |body: &Value| serde_json::from_value::<R>(body.clone()).ok().map(|it| it.tier());
     let with = |body: &Value, argument: &str| -> Vec<Value> {
         let set = |value| {
@@ -67,7 +67,7 @@ fn tiers<R: Answered>(schema: &Value) -> (Tier, Vec<Value>) {
     (usual, exceptions)
 }
 
-fn post<R: Answered>(schemas: &mut SchemaGenerator) -> Value {
+fn post<R: Operation>(schemas: &mut SchemaGenerator) -> Value {
     let mut body = R::json_schema(schemas).to_value();
     let description = body.as_object_mut().unwrap().shift_remove("description").unwrap();
     let (tier, exceptions) = tiers::<R>(&body);
@@ -80,7 +80,7 @@ fn post<R: Answered>(schemas: &mut SchemaGenerator) -> Value {
         "description": description,
         "x-tier": tier,
         "requestBody": {"content": {"application/json": {"schema": body}}},
-        "responses": responses::<R::Answer>(schemas, "application/json"),
+        "responses": responses::<R::Reply>(schemas, "application/json"),
     });
     if !exceptions.is_empty() {
         operation["x-tier-exceptions"] = exceptions.into();
@@ -98,13 +98,13 @@ fn add_get_routes(paths: &mut Value, schemas: &mut SchemaGenerator) {
     let cwd = json!({"name": "cwd", "in": "query", "schema": text});
     paths["/v1/hello"]["get"] = get::<Greeting>(schemas, "get-hello", "As `hello`.");
 
-    let mut report = get::<ReportDetail>(schemas, "get-report", "As `report`, with a weak ETag.");
+    let mut report = get::<Report>(schemas, "get-report", "As `report`, with a weak ETag.");
     report["parameters"] = json!([cwd, {"name": "If-None-Match", "in": "header", "schema": text}]);
     report["responses"]["200"]["headers"] = json!({"ETag": {"schema": text}});
     report["responses"]["304"] = json!({"description": "The report has not changed"});
     paths["/v1/report"]["get"] = report;
 
-    let mut port = get::<PortDetail>(schemas, "get-port", "As `who`.");
+    let mut port = get::<PortRecord>(schemas, "get-port", "As `who`.");
     let number = schemas.subschema_for::<berth_proto::Port>();
     port["parameters"] =
         json!([{"name": "port", "in": "path", "required": true, "schema": number}, cwd]);

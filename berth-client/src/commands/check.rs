@@ -37,7 +37,7 @@ impl Command for Args {
         if cx.out.json {
             return pass_on(cx.daemon.call_as(&self.request()).await?, cx).await;
         }
-        let mut report = cx.daemon.call_in_full(&self.request()).await?;
+        let mut report = cx.daemon.call(&self.request()).await?;
         report.warnings = warn(report.warnings, cx).await;
         cx.out.result(&report, |report| render::ports::report(report, &cx.paths))
     }

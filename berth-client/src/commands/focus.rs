@@ -33,7 +33,7 @@ impl Command for Args {
         Access::Request(if self.show {
             Routes::default().tier()
         } else {
-            Focus::new(self.none).tier()
+            Focus { none: self.none }.tier()
         })
     }
 
@@ -43,7 +43,7 @@ impl Command for Args {
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         if !self.show {
-            let routing = cx.daemon.call(&Focus::new(self.none)).await?;
+            let routing = cx.daemon.call(&Focus { none: self.none }).await?;
             return cx.out.result(&routing, |routing| routes::project(routing, &cx.paths));
         }
         let mut projects = cx.daemon.call(&Routes::default()).await?;

@@ -64,10 +64,13 @@ impl Command for Args {
             let freed = cx.daemon.call(&Free { port, force: self.force }).await?;
             return cx.out.result(&freed, listeners);
         }
-        let mut request = FreeCommands::default();
-        (request.port, request.left_behind) = (self.port, self.left_behind);
-        (request.dry_run, request.force) = (self.dry_run, self.force);
-        request.checkout = self.checkout.as_deref().map(|it| root_of(it, cx)).transpose()?;
+        let request = FreeCommands {
+            port: self.port,
+            checkout: self.checkout.as_deref().map(|it| root_of(it, cx)).transpose()?,
+            left_behind: self.left_behind,
+            dry_run: self.dry_run,
+            force: self.force,
+        };
         let freed = cx.daemon.call(&request).await?;
         cx.out.result(&freed, |freed| commands(freed, &cx.paths))?;
         Ok(if freed.dry_run || freed.remaining.is_empty() {

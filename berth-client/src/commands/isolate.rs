@@ -41,17 +41,18 @@ pub async fn set(
         scan.map(|it| (it.served, it.port_reads, it.probes)).unwrap_or_default();
     // A debugger listens before any preload has loaded, so `run` moves it by a flag instead.
     proposed.retain(|it| it.origin != Origin::Second);
-    let usual = proposed.iter().map(|it| UsualPort::new(it.port, it.role.clone())).collect();
-    let isolated = cx.daemon.call(&ProjectIsolate::new(project, isolate, usual)).await?;
+    let usual =
+        proposed.iter().map(|it| UsualPort { port: it.port, role: it.role.clone() }).collect();
+    let isolated = cx.daemon.call(&ProjectIsolate { project, isolate, usual }).await?;
     stamp::renew(&cx.paths).unwrap_or_else(|error| output::warn(&error.message));
-    probes.retain(|probe| isolated.usual.contains_key(&probe.port));
+    probes.retain(|probe| isolated.registered.project.usual.contains_key(&probe.port));
     cx.out.result(&Outcome { isolated, proposed, port_reads, probes }, |it| it.render(&cx.paths))
 }
 
 impl Outcome {
     fn render(&self, paths: &Paths) -> String {
         let project = projects::registered(&self.isolated.registered, paths);
-        if !self.isolated.isolate {
+        if !self.isolated.registered.project.isolate {
             return project + "Isolation is off. Servers that are running stay where they are.\n";
         }
         let warnings = self.warnings().into_iter();
@@ -66,12 +67,12 @@ impl Outcome {
     }
 
     fn table(&self, paths: &Paths) -> String {
-        if self.isolated.usual.is_empty() {
+        if self.isolated.registered.project.usual.is_empty() {
             return "It is isolated. No usual port is known yet: the first server under `berth run` gives it one.\n".into();
         }
         let mut table = Table::indented(2);
         table.text("It is isolated. Each checkout gets its own port for each of these:".into());
-        for (port, role) in &self.isolated.usual {
+        for (port, role) in &self.isolated.registered.project.usual {
             let source = self.proposed.iter().find(|it| it.port == *port);
             let reason = source.map_or("it is in the policy", |it| &it.reason);
             let line = source.map(|it| it.at.to_string()).unwrap_or_default();
@@ -83,7 +84,7 @@ impl Outcome {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let Isolated { usual, left_out, .. } = &self.isolated;
+        let (usual, left_out) = (&self.isolated.registered.project.usual, &self.isolated.left_out);
         let left_out =
             left_out.iter().map(|(port, why)| format!("{port} is left out, because {why}."));
         let unreached = self

@@ -33,7 +33,7 @@ impl Command for Args {
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let Self { project, state, all } = self;
         let request = Ls { project: project.clone(), state, all, here: false };
-        let records = cx.daemon.call_in_full(&request).await?;
+        let records = cx.daemon.call(&request).await?;
         let shows_branches = !cx.out.json && records.iter().any(|it| it.checkout.is_some());
         let worktrees = match shows_branches {
             true => cx.daemon.clone().quiet().call(&WorktreesList { project }).await?,

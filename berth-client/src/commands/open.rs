@@ -46,7 +46,7 @@ impl Command for Args {
         if self.profile {
             // The page's own links and its OAuth callback name the usual port.
             if let Some(number) = server.moved_from
-                && cx.daemon.call_in_full(&Who { port: number }).await?.switchboard
+                && cx.daemon.call(&Who { port: number }).await?.switchboard
             {
                 url = number.url();
             }

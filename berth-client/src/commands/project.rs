@@ -97,7 +97,7 @@ impl Command for Args {
             ..
         }) = self.action
         else {
-            let all = cx.daemon.call_in_full(&ProjectList {}).await?;
+            let all = cx.daemon.call(&ProjectList {}).await?;
             return cx.out.result(&all, |all| projects::table(all, &cx.paths));
         };
         let directory = cx.directory()?;
@@ -139,7 +139,7 @@ async fn watch_stacks(cx: &Context) {
 }
 
 async fn offer_isolation(port: Port, project: &Name, cx: &Context) {
-    let projects = cx.daemon.call_in_full(&ProjectList {}).await.unwrap_or_default();
+    let projects = cx.daemon.call(&ProjectList {}).await.unwrap_or_default();
     if projects.iter().any(|it| it.name == *project && !it.isolate) {
         output::note(&format!(
             "this repository hardcodes {port} where no flag reaches it, so its checkouts would \

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use berth_proto::Result;
-use berth_proto::ops::{Answered, Operation};
+use berth_proto::ops::Operation;
 use berth_proto::paths::Paths;
 
 use super::{Access, Command};
@@ -12,11 +12,11 @@ use crate::context::Context;
 /// A command that sends one request. It has the tier of that request, so the client and the daemon
 /// cannot disagree about who may run it.
 pub trait OneRequest {
-    type Request: Answered;
+    type Request: Operation;
 
     fn request(&self) -> Self::Request;
 
-    fn render(&self, reply: &<Self::Request as Answered>::Answer, paths: &Paths) -> String;
+    fn render(&self, reply: &<Self::Request as Operation>::Reply, paths: &Paths) -> String;
 }
 
 impl<T: OneRequest> Command for T {
@@ -25,7 +25,7 @@ impl<T: OneRequest> Command for T {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let reply = cx.daemon.call_in_full(&self.request()).await?;
+        let reply = cx.daemon.call(&self.request()).await?;
         cx.out.result(&reply, |reply| self.render(reply, &cx.paths))
     }
 }

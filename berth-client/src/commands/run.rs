@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use berth_proto::git::same_repository;
-use berth_proto::ops::{Launch, Routes, Routing, Run, RunPort, Who};
+use berth_proto::ops::{Launch, Routes, Routing, Run, RunPort};
 use berth_proto::rail::Tier;
 use berth_proto::records::Variables;
 use berth_proto::text::excerpt;
@@ -177,10 +177,7 @@ impl Args {
         let launch = occupied::outwait(daemon, &request, answer).await?;
         match &launch.already_up {
             None => Ok((launch, !matches!(request.port, RunPort::NoClaim))),
-            Some(record) => {
-                let record = daemon.call_in_full(&Who { port: record.port }).await?;
-                Err(occupied::already_up(&record, analysis))
-            }
+            Some(record) => Err(occupied::already_up(record, analysis)),
         }
     }
 

@@ -1,6 +1,5 @@
 use berth_proto::Name;
-use berth_proto::details::TidiedDetail;
-use berth_proto::ops::Tidy;
+use berth_proto::ops::{Tidied, Tidy};
 use berth_proto::paths::Paths;
 
 use super::OneRequest;
@@ -29,8 +28,8 @@ impl OneRequest for Args {
         Tidy { project: self.project.clone(), dry_run: self.dry_run }
     }
 
-    fn render(&self, reply: &TidiedDetail, paths: &Paths) -> String {
-        let (tidied, left) = (&reply.tidied, Vec::from_iter(&reply.left_behind));
+    fn render(&self, tidied: &Tidied, paths: &Paths) -> String {
+        let left = Vec::from_iter(&tidied.left_behind);
         let (release, prune) =
             if tidied.dry_run { ("Would release", "Would prune") } else { ("Released", "Pruned") };
         let mut text = String::new();

@@ -1,11 +1,10 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use berth_proto::details::{PortDetail, Protocol};
 use berth_proto::git::GitCheckout;
 use berth_proto::ops::{Env, Who};
 use berth_proto::rail::Tier;
-use berth_proto::records::{Holder, PortRecord};
+use berth_proto::records::{Holder, PortRecord, Protocol};
 use berth_proto::text::list;
 use berth_proto::{Code, Error, Name, Port, Result};
 
@@ -110,7 +109,7 @@ impl Command for Args {
             };
             match &obstacle {
                 // Vite and others listen for an instant first, to see whether the port is free.
-                None if was_ready => return cx.out.result(&record, |it| ready(it)),
+                None if was_ready => return cx.out.result(&record, ready),
                 Some(why) if started.elapsed() >= self.timeout => {
                     return Err(timed_out(why, &record, is_vacant, self.timeout));
                 }
@@ -122,7 +121,7 @@ impl Command for Args {
 }
 
 /// How long a listener that does not seem to be this checkout's is given to turn out to be.
-fn grace(stranger: &Holder, record: &PortDetail) -> Duration {
+fn grace(stranger: &Holder, record: &PortRecord) -> Duration {
     match (&stranger.checkout, &stranger.container) {
         (None, None) if record.may_be_container => CONTAINER_START,
         (None, None) => ENGINE_LAG,
@@ -148,10 +147,10 @@ impl Args {
 
 /// The port that stands for `port` in this checkout. A server of its own that was not moved is
 /// on the number itself.
-async fn own_side_of(port: Port, cx: &Context) -> Result<PortDetail> {
-    let asked = cx.daemon.call_in_full(&Who { port }).await?;
+async fn own_side_of(port: Port, cx: &Context) -> Result<PortRecord> {
+    let asked = cx.daemon.call(&Who { port }).await?;
     match asked.moved_to.filter(|_| !asked.ours) {
-        Some(port) => cx.daemon.call_in_full(&Who { port }).await,
+        Some(port) => cx.daemon.call(&Who { port }).await,
         None => Ok(asked),
     }
 }
@@ -162,7 +161,7 @@ fn ready(record: &PortRecord) -> String {
     format!("{} is up: {}\n", paint(GOOD, address), paint(PLAIN, holder))
 }
 
-fn taken(record: &PortDetail, cx: &Context) -> Error {
+fn taken(record: &PortRecord, cx: &Context) -> Error {
     let holders = record.holders().map(|holder| {
         let place = holder.checkout.as_ref().or(holder.cwd.as_ref());
         let place = place.map(|it| format!(" in {}", cx.paths.abbreviate(it)));

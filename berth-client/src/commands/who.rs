@@ -1,7 +1,7 @@
 use berth_proto::Port;
-use berth_proto::details::PortDetail;
 use berth_proto::ops::Who;
 use berth_proto::paths::Paths;
+use berth_proto::records::PortRecord;
 
 use super::OneRequest;
 use crate::term::render;
@@ -21,7 +21,7 @@ impl OneRequest for Args {
         Who { port: self.port }
     }
 
-    fn render(&self, record: &PortDetail, _: &Paths) -> String {
+    fn render(&self, record: &PortRecord, _: &Paths) -> String {
         render::ports::full_detail(record)
     }
 }

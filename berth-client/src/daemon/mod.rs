@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use berth_proto::agents::Agent;
 use berth_proto::error::Cannot;
-use berth_proto::ops::{Answered, Greeting, Hello, Operation, Stop, Stopping};
+use berth_proto::ops::{Greeting, Hello, Operation, Stop, Stopping};
 use berth_proto::paths::Paths;
 use berth_proto::rail::{Bridge, Evidence, Tier};
 use berth_proto::records::Variables;
@@ -115,20 +115,15 @@ impl Daemon {
         self.exchange(request).await.map(|(reply, _)| reply)
     }
 
-    /// Like [`Daemon::call`], with the keys that were added to the reply after its release.
-    pub async fn call_in_full<R: Answered>(&self, request: &R) -> Result<R::Answer> {
-        self.call_with_warnings(request).await.map(|(answer, _)| answer)
-    }
-
     /// Like [`Daemon::call`], with the reply read as another type.
     pub async fn call_as<T: DeserializeOwned>(&self, request: &impl Operation) -> Result<T> {
         self.exchange(request).await.map(|(reply, _)| reply)
     }
 
-    pub async fn call_with_warnings<R: Answered>(
+    pub async fn call_with_warnings<R: Operation>(
         &self,
         request: &R,
-    ) -> Result<(R::Answer, Vec<String>)> {
+    ) -> Result<(R::Reply, Vec<String>)> {
         self.exchange(request).await
     }
 

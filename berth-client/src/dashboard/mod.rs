@@ -24,8 +24,6 @@ pub fn router(address: Address, cx: &Context, checkup: MethodRouter) -> Router {
         .route("/{token}/overview", get(relay::overview))
         .route("/{token}/history", get(relay::history))
         .route("/{token}/events", get(relay::events))
-        .route("/{token}/snapshot", get(relay::snapshot))
-        .route("/{token}/ports/{port}", get(relay::port))
         .with_state(Relay { daemon: cx.daemon.clone(), home })
         .route("/{token}/checkup", checkup)
         .merge(assets::routes("/{token}"))

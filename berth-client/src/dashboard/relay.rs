@@ -1,22 +1,18 @@
 //! The few reads that the page may make of the daemon.
 
 use axum::Json;
-use axum::extract::{self, Query, State};
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use berth_proto::error::ErrorBody;
-use berth_proto::ops::{Check, History, Overview, ShowPolicy, Who, WorktreesList};
+use berth_proto::ops::{History, Overview};
 use berth_proto::{Error, Port};
 use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use crate::daemon::Daemon;
-
-/// How many events [`snapshot`] and [`port`] give.
-const RECENT_EVENTS: Option<usize> = Some(200);
 
 #[derive(Clone)]
 pub struct Relay {
@@ -56,7 +52,7 @@ pub struct PageData {
 }
 
 pub async fn overview(State(relay): State<Relay>, Query(open): Query<OpenPort>) -> Reply<PageData> {
-    let machine = relay.daemon.call_as(&Overview::new(open.port)).await?;
+    let machine = relay.daemon.call_as(&Overview { port: open.port }).await?;
     Ok(Json(PageData { machine, home: relay.home }))
 }
 
@@ -70,26 +66,4 @@ pub async fn events(State(relay): State<Relay>) -> Result<impl IntoResponse, Err
         Some((sse::Event::default().json_data(events.next().await?), events))
     });
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))
-}
-
-/// The page does not read this or [`port`]. They were released, so scripts may.
-pub async fn snapshot(State(Relay { daemon, home }): State<Relay>) -> Reply<Value> {
-    Ok(Json(json!({
-        "report": daemon.call(&Check::default()).await?,
-        "policy": daemon.call(&ShowPolicy {}).await?,
-        "worktrees": daemon.call(&WorktreesList::default()).await?,
-        "history": daemon.call(&History { port: None, limit: RECENT_EVENTS }).await?,
-        "home": home,
-    })))
-}
-
-pub async fn port(
-    State(Relay { daemon, .. }): State<Relay>,
-    extract::Path((_, port)): extract::Path<(String, String)>,
-) -> Reply<Value> {
-    let port = port.parse()?;
-    Ok(Json(json!({
-        "record": daemon.call(&Who { port }).await?,
-        "history": daemon.call(&History { port: Some(port), limit: RECENT_EVENTS }).await?,
-    })))
 }

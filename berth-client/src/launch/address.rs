@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use berth_proto::details::PortDetail;
 use berth_proto::ops::{CHECKOUT, Env, Exports, Who};
-use berth_proto::records::CheckoutPorts;
+use berth_proto::records::{CheckoutPorts, PortRecord};
 use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result, roles};
 
@@ -18,7 +17,7 @@ pub struct Address {
     pub checkout: String,
     pub role: Name,
     /// The record of the role's port.
-    pub server: PortDetail,
+    pub server: PortRecord,
 }
 
 impl Address {
@@ -39,7 +38,7 @@ impl Address {
             output::warn(&format!("by its name, {role} is no web server; its port is {port}"));
         }
         Ok(Self {
-            server: cx.daemon.call_in_full(&Who { port }).await?,
+            server: cx.daemon.call(&Who { port }).await?,
             checkout: environment.variables.remove(CHECKOUT).unwrap_or_else(|| "main".into()),
             project: ports.project,
             role,

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use berth_proto::details::{ContainerDetail, PortDetail, Protocol};
+use berth_proto::records::{ContainerDetail, PortRecord, Protocol};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -14,7 +14,7 @@ const STAYS_OPEN: Duration = Duration::from_millis(300);
 
 /// Says why the server on this port is not ready, or None if it is. With `path`, it must answer a
 /// GET of that with a status below 500, within `patience`.
-pub async fn obstacle(port: &PortDetail, path: Option<&str>, patience: Duration) -> Option<String> {
+pub async fn obstacle(port: &PortRecord, path: Option<&str>, patience: Duration) -> Option<String> {
     if let Some(trouble) = port.container.as_ref().and_then(ContainerDetail::trouble) {
         return Some(trouble);
     }
@@ -29,7 +29,7 @@ pub async fn obstacle(port: &PortDetail, path: Option<&str>, patience: Duration)
 }
 
 /// Where the server can be reached from this machine.
-fn address(port: &PortDetail) -> SocketAddr {
+fn address(port: &PortRecord) -> SocketAddr {
     let bound = port.live.iter().flat_map(|it| &it.addresses).find_map(|it| it.parse().ok());
     let ip = match bound.as_ref().map(SocketAddr::ip) {
         Some(ip) if !ip.is_unspecified() => ip,

@@ -29,7 +29,7 @@ impl<R: Handle> Authorized<'_, R> {
     }
 
     /// The reply, and warnings to go with it.
-    pub fn serve(mut self) -> (Result<R::Answer>, Vec<String>) {
+    pub fn serve(mut self) -> (Result<R::Reply>, Vec<String>) {
         self.call.note_activity();
         (self.request.handle(&self.call), self.call.into_warnings())
     }

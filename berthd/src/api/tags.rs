@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::http::header::ETAG;
 use axum::response::{IntoResponse, Response};
-use berth_proto::details::ReportDetail;
 use berth_proto::ops::Check;
+use berth_proto::records::Report;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
@@ -66,7 +66,7 @@ impl Tags {
 
 /// The tag leaves out what changes while the machine stands still: the time, a server's memory,
 /// and the rounding of its start.
-fn tag_of(report: &ReportDetail) -> String {
+fn tag_of(report: &Report) -> String {
     let mut steady = report.clone();
     steady.generated_at = Timestamp::UNIX_EPOCH;
     for port in &mut steady.ports {

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use berth_proto::details::CommandDetail;
+use berth_proto::records::CommandDetail;
 use berth_tools::{Part, part};
 
 use super::facts::{Ancestor, Lineage, Listener, Place};
@@ -77,7 +77,7 @@ impl World<'_> {
     pub fn command_detail(&self, command: &Command) -> CommandDetail {
         let ids = command.processes.iter().map(|process| process.id);
         let memory = ids.clone().map(|id| self.probe.memory(id)).sum();
-        CommandDetail::new(ids.map(|id| id.pid).collect(), memory)
+        CommandDetail { pids: ids.map(|id| id.pid).collect(), memory_bytes: memory }
     }
 
     fn lineage_of(&self, caller: &Caller) -> &Lineage {

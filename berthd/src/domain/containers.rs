@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use berth_proto::Port;
-use berth_proto::details::{Health, Protocol};
+use berth_proto::records::{ContainerDetail, Health, Protocol};
 use berth_proto::text::shell_word;
 
 use super::lineage::Lineage;
@@ -110,6 +110,16 @@ pub struct Volume {
 }
 
 impl Container {
+    pub fn detail(&self) -> ContainerDetail {
+        ContainerDetail {
+            name: self.name.clone(),
+            project: self.project.clone(),
+            service: self.service.clone(),
+            health: self.health,
+            paused: self.phase == Phase::Paused,
+        }
+    }
+
     /// The host addresses on which it publishes `port`.
     pub fn addresses(&self, port: Port, protocol: Protocol) -> Vec<SocketAddr> {
         let here = self.published.iter().filter(|it| (it.port, it.protocol) == (port, protocol));

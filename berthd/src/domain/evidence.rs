@@ -1,14 +1,13 @@
 //! Why a port is in its state, in plain lines. None holds a relative time, so that an
 //! unchanged machine gives an unchanged report.
 
-use berth_proto::details::{Liveness, Protocol};
+use berth_proto::records::{Liveness, Protocol};
 use berth_proto::text::list;
 
 use super::assignment::Assignment;
 use super::facts::{Listener, Source, is_container_forwarder};
 use super::identity::{Doubt, Provenance};
 use super::registry::{Lease, Owner, Seat};
-use super::stacks::detail;
 use super::states::{Finding, Situation, is_dashboard};
 use super::world::World;
 
@@ -19,7 +18,7 @@ impl World<'_> {
             lines.push(self.listening(listener));
             lines.extend(self.origin(listener));
             lines.extend(self.abandonment(listener));
-            lines.extend(listener.container().and_then(|it| detail(it).trouble()));
+            lines.extend(listener.container().and_then(|it| it.detail().trouble()));
         }
         if it.listeners.is_empty() {
             lines.push("nothing listens on it".into());

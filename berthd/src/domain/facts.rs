@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use berth_proto::details::Protocol;
+use berth_proto::records::Protocol;
 use berth_proto::{Port, RawPath};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -68,7 +68,7 @@ impl Plan {
     fn spare(&mut self, ports: Vec<Port>, advisory: Advisory) {
         match self.spared.iter_mut().find(|it| it.advisory == advisory) {
             Some(same) => same.ports.extend(ports),
-            None => self.spared.push(Remaining::new(ports, advisory)),
+            None => self.spared.push(Remaining { ports, advisory }),
         }
     }
 }
@@ -235,7 +235,7 @@ impl World<'_> {
     fn selected(&self, selection: Selection) -> Result<Vec<Listener>> {
         let all = || {
             self.probe.survey();
-            let published = self.probe.inventory().published(berth_proto::details::Protocol::Udp);
+            let published = self.probe.inventory().published(berth_proto::records::Protocol::Udp);
             let ports: BTreeSet<Port> =
                 self.probe.bound().iter().copied().chain(published).collect();
             ports.into_iter().flat_map(|port| self.users_of(port).to_vec())

@@ -11,7 +11,6 @@ pub mod claims;
 pub mod commands;
 pub mod containers;
 mod declared;
-mod details;
 pub mod draft;
 mod evidence;
 pub mod facts;

@@ -38,19 +38,21 @@ impl World<'_> {
                 let entry = all.entry(site.id.clone());
                 let (_, checkout) =
                     entry.or_insert_with(|| self.entry(site, listener.place.deleted));
-                checkout.servers.push(ServerAt::new(port, index));
+                checkout.servers.push(ServerAt { port, holder: index });
             }
         }
         all.into_values().collect()
     }
 
     fn entry(&self, site: Site, is_deleted: bool) -> (Site, Checkout) {
-        let mut it = Checkout::default();
-        it.root = text(&site.root);
-        it.repository = text(&site.repository);
-        it.project = self.project_name(&site).cloned();
-        it.main = site.layout == Layout::Main;
-        it.removed = is_deleted;
+        let mut it = Checkout {
+            root: text(&site.root),
+            repository: text(&site.repository),
+            project: self.project_name(&site).cloned(),
+            main: site.layout == Layout::Main,
+            removed: is_deleted,
+            ..Checkout::default()
+        };
         if let Some(seat) = self.registry.seats.get(&site.id) {
             let (ports, presence) = (self.ports(seat), self.probe.presence(&seat.site));
             (it.status, it.slot, it.roles) = (Some(self.status(seat)), ports.slot, ports.ports);

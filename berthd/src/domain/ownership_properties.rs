@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use berth_proto::Port;
 use berth_proto::agents::{Agent as Program, Markers};
-use berth_proto::details::Protocol;
+use berth_proto::records::Protocol;
 use proptest::prelude::*;
 
 use super::draft::Draft;

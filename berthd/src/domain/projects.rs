@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use berth_proto::details::ProjectDetail;
 use berth_proto::ops::{PolicyView, ProjectAdd, Proposal};
 use berth_proto::records::{self, Worktree};
 use berth_proto::{Code, Error, Name, Result};
@@ -87,15 +86,9 @@ impl Policy {
             apps: project.apps.clone(),
             env: project.env.clone(),
             note: project.note.clone(),
+            isolate: project.isolate,
+            usual: project.usual.clone(),
         }
-    }
-
-    pub fn project_detail(&self, record: records::Project) -> ProjectDetail {
-        let project = self.project(&record.name);
-        let mut detail = ProjectDetail::from(record);
-        detail.isolate = project.is_some_and(|project| project.isolate);
-        detail.usual = project.map(|project| project.usual.clone()).unwrap_or_default();
-        detail
     }
 
     /// By number; those without one come last.

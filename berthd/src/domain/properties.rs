@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use berth_proto::details::Protocol;
 use berth_proto::ops::{Release, RunPort, WorktreesPrune};
-use berth_proto::records::Kind;
+use berth_proto::records::{Kind, Protocol};
 use berth_proto::{Name, Port, RawPath, Result};
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;

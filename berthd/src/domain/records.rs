@@ -4,28 +4,54 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 
 use berth_proto::Port;
-use berth_proto::details::Protocol;
 use berth_proto::events::{Event, EventKind};
-use berth_proto::records::{self, Holder, Kind, PortRecord};
+use berth_proto::records::{self, Holder, Kind, PortRecord, Protocol};
 use berth_proto::roles::speaks_http;
+use jiff::Unit;
 
 use super::assignment::Assignment;
+use super::containers::Container;
 use super::facts::Listener;
 use super::identity::Caller;
 use super::registry::Lease;
-use super::states::{Situation, is_dashboard};
+use super::states::is_dashboard;
 use super::world::World;
 
 pub(super) fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-impl<'a> World<'a> {
+impl World<'_> {
     pub fn record(&self, caller: &Caller, port: Port) -> PortRecord {
-        self.record_of(caller, &self.situation(port))
+        self.complete(caller, self.outline(caller, port))
     }
 
-    pub(super) fn record_of(&self, caller: &Caller, it: &Situation<'a>) -> PortRecord {
+    /// Fills in what an outline leaves out.
+    pub(super) fn complete(&self, caller: &Caller, mut record: PortRecord) -> PortRecord {
+        self.add_routes(caller, &mut record);
+        let it = self.situation(record.port);
+        let Some(live) = it.listeners.first() else { return record };
+        record.protocol = Some(live.protocol);
+        record.container = live.container().map(Container::detail);
+        // A socket that cannot be read is only suspect where there are containers at all.
+        record.may_be_container = live.may_be_containers()
+            && (live.source.process().is_some() || !self.probe.inventory().containers.is_empty());
+        record.ours = it.listeners.iter().all(|listener| self.serves(caller, &it, listener));
+        record.left_behind = it.listeners.iter().any(|listener| self.is_left_behind(listener));
+
+        let subject = it.listeners.iter().find(|it| self.is_left_behind(it)).unwrap_or(live);
+        record.started = self.known_start(subject).and_then(|time| time.round(Unit::Second).ok());
+        // A person owns most servers, and has `free --tree`, so their commands are not read.
+        if record.left_behind || (!caller.is_human() && self.owns_listener(caller, subject)) {
+            record.command = self.command_of(caller, subject).map(|it| self.command_detail(&it));
+        }
+        record
+    }
+
+    /// A record without the keys from `routes` on, which are slow to find. It is enough to filter
+    /// by, or for an event, and is never sent as it is.
+    pub fn outline(&self, caller: &Caller, port: Port) -> PortRecord {
+        let it = &self.situation(port);
         let finding = self.finding(it);
         let state = finding.state();
         let attention = self.needs_attention(it, state);
@@ -100,6 +126,17 @@ impl<'a> World<'a> {
             others: holders.collect(),
             evidence: self.evidence(it, &finding),
             advisory: attention.then(|| self.advice(caller, it, &finding)),
+            routes: Vec::new(),
+            switchboard: false,
+            moved_to: None,
+            moved_from: None,
+            protocol: None,
+            container: None,
+            may_be_container: false,
+            ours: false,
+            left_behind: false,
+            started: None,
+            command: None,
         }
     }
 
@@ -108,7 +145,7 @@ impl<'a> World<'a> {
     pub fn listening_events(&self, port: Port) -> Vec<Event> {
         let mut listeners = self.users_of(port).to_vec();
         listeners.retain(|it| it.protocol == Protocol::Tcp || it.container().is_some());
-        let record = (!listeners.is_empty()).then(|| self.record(&Caller::OPERATOR, port));
+        let record = (!listeners.is_empty()).then(|| self.outline(&Caller::OPERATOR, port));
         let event = |(listener, record): (&Listener, &PortRecord)| Event {
             port: Some(port),
             project: record.project.clone(),

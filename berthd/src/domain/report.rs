@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_proto::details::{Protocol, SessionDetail};
 use berth_proto::ops::Ls;
-use berth_proto::records::{Containers, Kind, PortRecord, Report, State, Summary};
+use berth_proto::records::{Containers, Kind, PortRecord, Protocol, Report, State, Summary};
 use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result, wire};
 
@@ -14,19 +13,21 @@ use super::world::World;
 
 impl World<'_> {
     pub fn report(&self, caller: &Caller, warnings: Vec<String>, containers: Containers) -> Report {
-        self.report_with(&self.sessions(), caller, warnings, containers)
+        let mut report = self.report_outline(caller, warnings, containers);
+        report.ports = report.ports.into_iter().map(|it| self.complete(caller, it)).collect();
+        report
     }
 
-    /// The report, for a caller that has [`World::sessions`] already.
-    pub fn report_with(
+    /// The report with only the [outline](World::outline) of each port.
+    pub fn report_outline(
         &self,
-        sessions: &[SessionDetail],
         caller: &Caller,
         mut warnings: Vec<String>,
         containers: Containers,
     ) -> Report {
+        let sessions = self.sessions();
         warnings.extend(self.policy.projects.iter().filter_map(|it| self.slot_warning(it)));
-        let mut ports = self.records(caller, self.known_ports());
+        let mut ports = self.outlines(caller, self.known_ports());
         ports.retain(|record| !self.is_ignorable(record));
         let mut by_state = BTreeMap::new();
         for record in &ports {
@@ -42,7 +43,7 @@ impl World<'_> {
                 by_state,
             },
             ports,
-            sessions: sessions.iter().map(|it| it.session.clone()).collect(),
+            sessions,
             warnings,
             containers,
         }
@@ -52,7 +53,7 @@ impl World<'_> {
     pub fn list(&self, caller: &Caller, filter: &Ls) -> Result<Vec<PortRecord>> {
         self.require_project(filter.project.as_ref())?;
         let ports = if filter.here { self.ports_here(caller) } else { self.known_ports() };
-        let mut records = self.records(caller, ports);
+        let mut records = self.outlines(caller, ports);
         records.retain(|record| {
             let in_project = |name| {
                 record.project.as_ref() == Some(name)
@@ -75,7 +76,7 @@ impl World<'_> {
                 it.checkout.is_none() && it.kind == Some(Kind::Declared),
             )
         });
-        Ok(records)
+        Ok(records.into_iter().map(|record| self.complete(caller, record)).collect())
     }
 
     /// Refuses a filter that names no project.
@@ -95,8 +96,8 @@ impl World<'_> {
         }
     }
 
-    fn records(&self, caller: &Caller, ports: BTreeSet<Port>) -> Vec<PortRecord> {
-        let records = ports.into_iter().map(|port| self.record(caller, port));
+    fn outlines(&self, caller: &Caller, ports: BTreeSet<Port>) -> Vec<PortRecord> {
+        let records = ports.into_iter().map(|port| self.outline(caller, port));
         records.filter(|record| record.state != State::Free).collect()
     }
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use berth_proto::Port;
-use berth_proto::details::{Liveness, SessionDetail};
 use berth_proto::records;
+use berth_proto::records::Liveness;
 use jiff::Timestamp;
 
 use super::records::text;
@@ -23,7 +23,7 @@ struct Holdings {
 
 impl World<'_> {
     /// Agents that are alive or hold something. Joined ids are one, under the latest.
-    pub fn sessions(&self) -> Vec<SessionDetail> {
+    pub fn sessions(&self) -> Vec<records::Session> {
         self.probe.survey();
         let mut present: Vec<Holdings> = Vec::new();
         let mut by_group: HashMap<String, usize> = HashMap::new();
@@ -109,13 +109,14 @@ impl World<'_> {
         groups.into_iter().flat_map(|group| sessions.of_group(group)).collect()
     }
 
-    fn session_record(&self, mut it: Holdings) -> SessionDetail {
+    fn session_record(&self, mut it: Holdings) -> records::Session {
         let seat = it.checkout.and_then(|checkout| self.registry.seats.get(&checkout));
         it.listening.dedup();
         let liveness = self.liveness(&Owner::Agent(it.agent.clone()), it.active);
         // An agent that berth knows only from a server's markers may have ended long ago.
         let is_heard = self.registry.latest_session(&it.agent).is_some() || !it.leases.is_empty();
-        let mut session = SessionDetail::from(records::Session {
+        let ids = self.registry.sessions_of(&it.agent).map(|session| session.id.clone());
+        records::Session {
             id: it.agent.session.clone(),
             tool: it.agent.tool.clone(),
             pid: it.agent.process.map(|process| process.pid),
@@ -125,12 +126,10 @@ impl World<'_> {
             cwd: it.cwd,
             leases: it.leases,
             listening: it.listening,
-        });
-        let ids = self.registry.sessions_of(&it.agent).map(|session| session.id.clone());
-        session.earlier_ids = ids.filter(|id| it.agent.session.as_ref() != Some(id)).collect();
-        session.checkout = seat.map(|seat| text(&seat.site.root));
-        session.liveness = liveness;
-        session
+            liveness,
+            earlier_ids: ids.filter(|id| it.agent.session.as_ref() != Some(id)).collect(),
+            checkout: seat.map(|seat| text(&seat.site.root)),
+        }
     }
 }
 

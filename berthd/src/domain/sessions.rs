@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use berth_proto::agents;
-use berth_proto::details::Liveness;
+use berth_proto::records::Liveness;
 use jiff::{SignedDuration, Timestamp};
 
 use super::draft::Draft;

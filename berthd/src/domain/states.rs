@@ -2,8 +2,7 @@
 
 use std::rc::Rc;
 
-use berth_proto::details::Protocol;
-use berth_proto::records::{Kind, State};
+use berth_proto::records::{Kind, Protocol, State};
 use berth_proto::{Name, Port};
 
 use super::assignment::Assignment;

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use berth_proto::details::Protocol;
 use berth_proto::error::Cannot;
 use berth_proto::events::{Event, EventKind};
 use berth_proto::ops::{FreeCommands, Freed, FreedCommand, FreedCommands, Remaining, Signalled};
-use berth_proto::records::Advisory;
+use berth_proto::records::{Advisory, Protocol};
 use berth_proto::text::list;
 use berth_proto::{Error, Port, Result};
 use nix::sys::signal::Signal;
@@ -97,11 +96,13 @@ pub(super) fn free_commands(call: &Call, request: &FreeCommands) -> Result<Freed
     let Plan { targets, spared } = call.read(|world| {
         let plan = world.plan_free(&call.caller, selection, request.force, containers_unknown)?;
         for Target { command, listeners } in &plan.targets {
-            let mut freed = FreedCommand::default();
             let processes = running(call, &command.processes);
-            freed.ports = listeners.iter().map(|it| it.port).collect();
-            freed.holder = listeners.first().map(|it| world.holder(it)).unwrap_or_default();
-            freed.memory_bytes = world.command_detail(command).memory_bytes;
+            let mut freed = FreedCommand {
+                ports: listeners.iter().map(|it| it.port).collect(),
+                holder: listeners.first().map(|it| world.holder(it)).unwrap_or_default(),
+                memory_bytes: world.command_detail(command).memory_bytes,
+                signalled: Vec::new(),
+            };
             if request.dry_run {
                 freed.signalled = processes.iter().map(|it| record(it, Signal::SIGTERM)).collect();
             }
@@ -155,7 +156,7 @@ fn remains(world: &World, call: &Call, target: &Target, forced: bool) -> Option<
             format!("{} did not end within 3 s of SIGTERM. This forces it:", names(&survivors));
         Advisory { text, command: Some(kill) }
     };
-    Some(Remaining::new(ports, advisory))
+    Some(Remaining { ports, advisory })
 }
 
 /// Brings the daemon's view up to date, and says whether an engine has not answered.
@@ -199,7 +200,7 @@ fn pids(processes: &[Process]) -> String {
 }
 
 fn freed_event(world: &World, call: &Call, port: Port, targets: &[Process]) -> Event {
-    let record = world.record(&call.caller, port);
+    let record = world.outline(&call.caller, port);
     let text = format!("a human ran `berth free` on {}", names(targets));
     Event {
         port: Some(port),

@@ -228,7 +228,9 @@ impl Engine {
         let looks = Looks::default();
         let snapshot = self.snapshot(&loaded.policy, &registry, &looks);
         let world = World::new(&loaded.policy, &registry, &snapshot);
-        let report = world.report(&Caller::OPERATOR, Vec::new(), self.containers.facts().status);
+        // Outlines leave out what changes all the time, such as memory.
+        let report =
+            world.report_outline(&Caller::OPERATOR, Vec::new(), self.containers.facts().status);
         let report = Report { generated_at: Timestamp::UNIX_EPOCH, ..report };
         if watcher.report.as_ref().is_some_and(|before| *before != report) {
             self.feed.publish(changed("the report changed"));

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use berth_proto::Port;
-use berth_proto::details::Protocol;
+use berth_proto::records::Protocol;
 use nix::unistd::geteuid;
 
 use super::scanner::{Held, Holding};

@@ -9,9 +9,9 @@ use std::path::PathBuf;
 
 use berth_proto::Port;
 use berth_proto::agents::Markers;
-use berth_proto::details::Protocol;
 use berth_proto::hosts::HostMark;
 use berth_proto::rail::OVERRIDE;
+use berth_proto::records::Protocol;
 use nix::sys::signal::Signal;
 
 use crate::domain::policy::defaults::System;

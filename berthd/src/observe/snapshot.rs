@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use berth_proto::details::Protocol;
 use berth_proto::paths::Paths;
+use berth_proto::records::Protocol;
 use berth_proto::{Port, RawPath, Result};
 use jiff::Timestamp;
 use nix::unistd::geteuid;

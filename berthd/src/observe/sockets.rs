@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use berth_proto::details::Protocol;
+use berth_proto::records::Protocol;
 use berth_proto::{Code, Error, Port, Result};
 
 use super::binding;

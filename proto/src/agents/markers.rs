@@ -73,7 +73,6 @@ impl Markers {
     }
 
     /// Marks these as `agent`'s, in the session with this id.
-    #[doc(hidden)]
     pub fn name_session(&mut self, agent: &Agent, id: &str) {
         let id = || shorten(id, VALUE_CHARS).into_owned();
         self.0.extend(agent.session.first().map(|name| ((*name).to_owned(), id())));

@@ -2,7 +2,6 @@
 
 mod known;
 mod markers;
-#[doc(hidden)]
 pub mod profile;
 
 pub use self::markers::{ACTOR, Markers, ROOM, marker_names};
@@ -58,13 +57,11 @@ impl Agent {
         AGENTS.iter().find(|agent| agent.tool == tool).unwrap_or(&UNKNOWN_AGENT)
     }
 
-    #[doc(hidden)]
     pub fn profile(&self) -> &'static Profile {
         self.profile
     }
 
     /// The names of its programs, starting with the one that people type.
-    #[doc(hidden)]
     pub fn executables(&self) -> &'static [&'static str] {
         self.executables
     }

@@ -7,7 +7,6 @@ use crate::records::{Advisory, Holder};
 requests! {
     /// Signals whole commands. Takes exactly one of `port`, `checkout` and `leftBehind`.
     #[derive(Default)]
-    #[non_exhaustive]
     pub struct FreeCommands {
         /// The command behind this port.
         pub port: Option<Port>,
@@ -27,7 +26,6 @@ requests! {
 
 replies! {
     #[derive(Default)]
-    #[non_exhaustive]
     pub struct FreedCommands {
         pub dry_run: bool,
         pub commands: Vec<FreedCommand>,
@@ -35,8 +33,6 @@ replies! {
         pub remaining: Vec<Remaining>,
     }
 
-    #[derive(Default)]
-    #[non_exhaustive]
     pub struct FreedCommand {
         pub ports: Vec<Port>,
         /// The listener on the first of `ports`.
@@ -46,17 +42,10 @@ replies! {
         pub signalled: Vec<Signalled>,
     }
 
-    #[non_exhaustive]
     pub struct Remaining {
         pub ports: Vec<Port>,
         /// Why it was not stopped, and the command that would stop it.
         #[serde(flatten)]
         pub advisory: Advisory,
-    }
-}
-
-impl Remaining {
-    pub fn new(ports: Vec<Port>, advisory: Advisory) -> Self {
-        Self { ports, advisory }
     }
 }

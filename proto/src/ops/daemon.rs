@@ -66,8 +66,6 @@ replies! {
         pub busy: bool,
     }
 
-    #[derive(Default)]
-    #[non_exhaustive]
     pub struct SessionFacts {
         /// The session's last `session-start` was about the checkout at `cwd`.
         pub briefed: bool,

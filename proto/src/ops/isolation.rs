@@ -1,7 +1,7 @@
 //! Operations on isolated projects: moving servers, and choosing whom the old numbers reach.
 
 use super::{ProjectAdd, Registered, replies, requests};
-use crate::details::Route;
+use crate::records::Route;
 use crate::{Name, Port};
 
 /// Exported as `1` in the checkouts of an isolated project.
@@ -13,7 +13,6 @@ requests! {
     /// Registers the repository at `cwd` as `project-add` does, and turns its isolation on or off.
     #[derive(Default)]
     #[serde(default)]
-    #[non_exhaustive]
     pub struct ProjectIsolate {
         pub project: ProjectAdd,
         pub isolate: bool,
@@ -23,33 +22,28 @@ requests! {
 
     /// A number that a repository serves without berth, and the role that suits it.
     #[derive(PartialEq)]
-    #[non_exhaustive]
     pub struct UsualPort {
         pub port: Port,
         pub role: Name,
     }
 
     /// Says which port the calling process gets when it binds this number. The preloads ask this.
-    #[non_exhaustive]
     pub struct Bind {
         pub port: Port,
     }
 
     /// Says which port the calling process reaches when it connects to this number on loopback.
     /// The preloads ask this.
-    #[non_exhaustive]
     pub struct Connect {
         pub port: Port,
     }
 
     /// Describes the moved numbers and the focus of each isolated project.
     #[derive(Default)]
-    #[non_exhaustive]
     pub struct Routes {}
 
     /// Puts the checkout at `cwd` in focus, so that browsers reach its servers.
     #[derive(Default)]
-    #[non_exhaustive]
     pub struct Focus {
         /// Make the switchboard let go of the project's numbers instead, until the next focus.
         #[serde(default)]
@@ -58,26 +52,20 @@ requests! {
 
     /// Makes the switchboard let go of those of these numbers that no running server is behind.
     #[derive(Default)]
-    #[non_exhaustive]
     pub struct Vacate {
         pub ports: Vec<Port>,
     }
 }
 
 replies! {
-    #[non_exhaustive]
     pub struct Isolated {
         #[serde(flatten)]
         pub registered: Registered,
-        pub isolate: bool,
-        /// The role of each usual port, as the policy now has it.
-        pub usual: std::collections::BTreeMap<Port, Name>,
         /// Why each proposed number that is not in `usual` was left out.
         pub left_out: std::collections::BTreeMap<Port, String>,
     }
 
     /// The port to use. It is the one that was asked for unless that is moved.
-    #[non_exhaustive]
     pub struct Redirect {
         pub port: Port,
         /// One line for the program to print.
@@ -85,7 +73,6 @@ replies! {
     }
 
     /// Where the numbers of one isolated project lead.
-    #[non_exhaustive]
     pub struct Routing {
         pub project: Name,
         /// `cwd` is in a checkout of this project.
@@ -98,7 +85,6 @@ replies! {
     }
 
     /// A usual port, or another number that is moved just now.
-    #[non_exhaustive]
     pub struct MovedNumber {
         pub number: Port,
         /// Null for a number that is not in `usual`.
@@ -110,66 +96,5 @@ replies! {
         pub switchboard: bool,
         /// What else listens on the number itself, and so gets the connections of browsers.
         pub held_by: Option<String>,
-    }
-}
-
-impl ProjectIsolate {
-    pub fn new(project: ProjectAdd, isolate: bool, usual: Vec<UsualPort>) -> Self {
-        Self { project, isolate, usual }
-    }
-}
-
-impl UsualPort {
-    pub fn new(port: Port, role: Name) -> Self {
-        Self { port, role }
-    }
-}
-
-impl Bind {
-    pub fn new(port: Port) -> Self {
-        Self { port }
-    }
-}
-
-impl Connect {
-    pub fn new(port: Port) -> Self {
-        Self { port }
-    }
-}
-
-impl Focus {
-    pub fn new(none: bool) -> Self {
-        Self { none }
-    }
-}
-
-impl Vacate {
-    pub fn new(ports: Vec<Port>) -> Self {
-        Self { ports }
-    }
-}
-
-impl From<Registered> for Isolated {
-    fn from(registered: Registered) -> Self {
-        Self { registered, isolate: false, usual: [].into(), left_out: [].into() }
-    }
-}
-
-impl From<Port> for Redirect {
-    fn from(port: Port) -> Self {
-        Self { port, note: None }
-    }
-}
-
-impl Routing {
-    pub fn new(project: Name) -> Self {
-        Self { project, here: false, focus: None, suspended: false, numbers: Vec::new() }
-    }
-}
-
-impl MovedNumber {
-    pub fn new(number: Port) -> Self {
-        let routes = Vec::new();
-        Self { number, role: None, moved_to: None, routes, switchboard: false, held_by: None }
     }
 }

@@ -117,5 +117,8 @@ replies! {
         pub pruned: Vec<Worktree>,
         /// Ports that need a person's decision.
         pub undecided: Vec<PortRecord>,
+        /// Those of `undecided` whose server was left behind.
+        #[serde(default)]
+        pub left_behind: Vec<PortRecord>,
     }
 }

@@ -1,6 +1,5 @@
 //! The operation table. Each operation is `POST /v1/<name>`, and none exists without a tier.
 
-mod answers;
 mod commands;
 mod daemon;
 mod isolation;
@@ -14,7 +13,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::answers::Answered;
 pub use self::commands::*;
 pub use self::daemon::*;
 pub use self::isolation::*;

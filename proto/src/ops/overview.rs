@@ -1,15 +1,13 @@
 //! The whole machine at one moment, as the dashboard draws it.
 
 use super::{PolicyView, Routing, replies, requests};
-use crate::details::{PortDetail, ProjectDetail, ReportDetail};
-use crate::records::{RolePort, WorktreeStatus};
+use crate::records::{PortRecord, Project, Report, RolePort, WorktreeStatus};
 use crate::{Name, Port};
 
 requests! {
     /// Describes every port, agent and checkout from one look at the machine. Whoever asks, the
     /// answer is written for a person: its advice and `mine` are theirs.
     #[derive(Default)]
-    #[non_exhaustive]
     pub struct Overview {
         /// Describe this port too, whether or not anything holds it.
         pub port: Option<Port>,
@@ -17,11 +15,10 @@ requests! {
 }
 
 replies! {
-    #[non_exhaustive]
     pub struct Machine {
-        pub report: ReportDetail,
+        pub report: Report,
         /// The port that the request named.
-        pub asked: Option<PortDetail>,
+        pub asked: Option<PortRecord>,
         pub checkouts: Vec<Checkout>,
         pub routing: Vec<Routing>,
         pub settings: Settings,
@@ -30,10 +27,9 @@ replies! {
     }
 
     /// The policy in force.
-    #[non_exhaustive]
     pub struct Settings {
         pub policy: PolicyView,
-        pub projects: Vec<ProjectDetail>,
+        pub projects: Vec<Project>,
         /// The chat users and rooms that may use berth.
         pub system_actors: Vec<String>,
         pub trusted_rooms: Vec<String>,
@@ -41,7 +37,6 @@ replies! {
 
     /// A checkout that has ports, that git lists for a project, or that a server runs in.
     #[derive(Default)]
-    #[non_exhaustive]
     pub struct Checkout {
         pub root: String,
         /// The root of its repository.
@@ -64,35 +59,9 @@ replies! {
     }
 
     /// One listener in the report.
-    #[non_exhaustive]
     pub struct ServerAt {
         pub port: Port,
         /// 0 for the port's `live`, and from 1 for its `others`.
         pub holder: usize,
-    }
-}
-
-impl Overview {
-    pub fn new(port: Option<Port>) -> Self {
-        Self { port }
-    }
-}
-
-impl Machine {
-    pub fn new(report: ReportDetail, settings: Settings, history_mark: String) -> Self {
-        let (checkouts, routing) = (Vec::new(), Vec::new());
-        Self { report, asked: None, checkouts, routing, settings, history_mark }
-    }
-}
-
-impl Settings {
-    pub fn new(policy: PolicyView, projects: Vec<ProjectDetail>) -> Self {
-        Self { policy, projects, system_actors: Vec::new(), trusted_rooms: Vec::new() }
-    }
-}
-
-impl ServerAt {
-    pub fn new(port: Port, holder: usize) -> Self {
-        Self { port, holder }
     }
 }

@@ -6,7 +6,6 @@ use crate::Port;
 requests! {
     /// Records a Compose project as that of the checkout at `cwd`. The report then shows when
     /// another checkout recreates its containers, or when they are back on their old ports.
-    #[non_exhaustive]
     pub struct RecordStack {
         /// The Compose project's name in this checkout.
         pub project: String,
@@ -17,11 +16,5 @@ requests! {
         /// them is forgotten, once the checkout has nothing under it.
         #[serde(default)]
         pub others: Vec<String>,
-    }
-}
-
-impl RecordStack {
-    pub fn new(project: String) -> Self {
-        Self { project, moved: None, others: Vec::new() }
     }
 }

@@ -42,9 +42,7 @@ impl Dashboard {
     fn assert_refusals(&self) {
         let (token, port) = (self.token(), self.port);
         let (own, wrong) = (format!("localhost:{port}"), "0".repeat(token.len()));
-        for file in
-            ["", "main.js", "overview", "history", "checkup", "events", "ports/80", "nothing"]
-        {
+        for file in ["", "main.js", "overview", "history", "checkup", "events", "nothing"] {
             let path = format!("/{token}/{file}");
             let refusals = [
                 (self.send("GET", &path, &format!("example.invalid:{port}")), 403),
@@ -129,13 +127,16 @@ fn it_does_not_restart_a_stopped_daemon() {
     let human = machine.human();
     let dashboard = Dashboard::start(&machine, &human, "");
     human.berth(&machine.home, "daemon stop").ok();
-    for route in ["overview", "history", "snapshot", "events", "ports/80"] {
+    for route in ["overview", "history", "events"] {
         assert_eq!(dashboard.get(route).refusal(), (503, "unavailable".into()));
     }
     assert_eq!(dashboard.get("checkup").json()["ok"], false);
     assert_eq!(machine.daemon_pid(), None);
     human.berth(&machine.home, "daemon restart").ok();
-    assert_eq!(dashboard.get("snapshot").json()["policy"]["base"], machine.base);
+    assert_eq!(
+        dashboard.get("overview").json()["machine"]["settings"]["policy"]["base"],
+        machine.base
+    );
 }
 
 #[test]

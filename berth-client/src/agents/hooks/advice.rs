@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use berth_proto::details::PortDetail;
 use berth_proto::ops::{Exported, Exports, Who};
 use berth_proto::records::{Advisory, PortRecord, RolePort, State};
 use berth_proto::text::{count, list, printable, shorten};
@@ -49,10 +48,10 @@ pub async fn after(
     };
     let mut held = Vec::new();
     for &port in &ports {
-        let mut asked = daemon.call_in_full(&Who { port }).await?;
+        let mut asked = daemon.call(&Who { port }).await?;
         // A server that was moved may report the number that it asked for.
         if let Some(port) = asked.moved_to {
-            let own = daemon.call_in_full(&Who { port }).await?;
+            let own = daemon.call(&Who { port }).await?;
             asked = if own.live.is_some() { own } else { asked };
         }
         if asked.switchboard {
@@ -79,7 +78,7 @@ pub async fn after(
     Ok(Some(format!("berth: {}", lines.join("\n"))))
 }
 
-fn switchboard(record: &PortDetail) -> String {
+fn switchboard(record: &PortRecord) -> String {
     let way_forward = match record.moved_to {
         Some(own) => format!(
             "This server was not moved to this checkout's port, {own}: start it with `berth run -- \
@@ -103,7 +102,7 @@ fn vacant(ports: &[Port]) -> String {
     )
 }
 
-fn holding(record: &PortDetail, session: Option<&str>) -> String {
+fn holding(record: &PortRecord, session: Option<&str>) -> String {
     let holders = record.holders().take(3).map(|holder| {
         let place = holder.cwd.as_deref().map(printable);
         let place = place.map(|cwd| format!(" in {}", shorten(&cwd, PATH_CHARS)));

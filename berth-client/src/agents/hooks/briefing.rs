@@ -1,8 +1,7 @@
 //! What a model is told about its checkout.
 
-use berth_proto::details::PortDetail;
 use berth_proto::ops::{Exported, Routing};
-use berth_proto::records::{CheckoutPorts, Holder, State};
+use berth_proto::records::{CheckoutPorts, Holder, PortRecord, State};
 use berth_proto::text::{excerpt, list, printable, shorten};
 
 use crate::term::render::left_behind;
@@ -32,7 +31,7 @@ pub fn session(
     checkout: &CheckoutPorts,
     shell: Shell,
     routing: Option<&Routing>,
-    mut held: Vec<PortDetail>,
+    mut held: Vec<PortRecord>,
 ) -> String {
     let roles = checkout.ports.iter().map(|it| format!("{} {}", it.role, it.port));
     let start = match shell {
@@ -117,7 +116,7 @@ fn fitting(roles: impl Iterator<Item = String>) -> String {
     }
 }
 
-fn status(record: &PortDetail) -> String {
+fn status(record: &PortRecord) -> String {
     let role = record.role.as_ref().map(|role| format!(" {role}")).unwrap_or_default();
     let adoption = record
         .advisory

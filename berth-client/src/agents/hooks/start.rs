@@ -56,7 +56,7 @@ async fn brief(call: &Call<'_>, started: Started, warnings: &[String]) -> Option
         return Some(trouble.unwrap_or(briefing::UNREGISTERED.into()));
     };
     let here = Ls { here: true, ..Ls::default() };
-    let held = if busy { call.in_time(call.daemon.call_in_full(&here)).await } else { None };
+    let held = if busy { call.in_time(call.daemon.call(&here)).await } else { None };
     let routes = match preloads::are_wanted(&exported.variables) {
         true => call.in_time(call.daemon.call(&Routes::default())).await,
         false => None,

@@ -1,9 +1,9 @@
 //! Each tool's request, and its reply cut down to what a model needs.
 
-use berth_proto::details::{PortDetail, ReportDetail};
 use berth_proto::ops::{
-    Answered, Check, Claim, Claimed, Env, ISOLATED, Ls, Release, Released, Routes, Who,
+    Check, Claim, Claimed, Env, ISOLATED, Ls, Operation, Release, Released, Routes, Who,
 };
+use berth_proto::records::{PortRecord, Report};
 use berth_proto::{Error, Result};
 use serde_json::{Value, json};
 
@@ -71,10 +71,10 @@ async fn environment(daemon: &Daemon) -> Result<ToolResult> {
     Ok(result.with("moved", Value::Object(moved.collect())))
 }
 
-async fn send<R: Answered>(
+async fn send<R: Operation>(
     daemon: &Daemon,
     request: R,
-    shape: impl FnOnce(R::Answer) -> ToolResult,
+    shape: impl FnOnce(R::Reply) -> ToolResult,
 ) -> Result<ToolResult> {
     let (reply, mut warnings) = daemon.call_with_warnings(&request).await?;
     let answer = shape(reply);
@@ -87,10 +87,10 @@ async fn send<R: Answered>(
     Ok(if warnings.is_empty() { answer } else { answer.with("warnings", json!(warnings)) })
 }
 
-fn report(mut report: ReportDetail, checkout: &str) -> ToolResult {
+fn report(mut report: Report, checkout: &str) -> ToolResult {
     report.ports.retain(|record| record.attention);
     let omitted = keep_nearest(&mut report.ports, MOST_RECORDS, checkout);
-    let detailed = |record: &PortDetail| {
+    let detailed = |record: &PortRecord| {
         let mut row = row(record);
         row["evidence"] = json!(record.evidence);
         row["advisory"] = json!(record.advisory);
@@ -104,7 +104,7 @@ fn report(mut report: ReportDetail, checkout: &str) -> ToolResult {
     }))
 }
 
-fn listing(mut records: Vec<PortDetail>, checkout: &str) -> ToolResult {
+fn listing(mut records: Vec<PortRecord>, checkout: &str) -> ToolResult {
     let omitted = keep_nearest(&mut records, MOST_ROWS, checkout);
     ToolResult::new(
         json!({ "ports": records.iter().map(row).collect::<Value>(), "omitted": omitted }),
@@ -113,14 +113,14 @@ fn listing(mut records: Vec<PortDetail>, checkout: &str) -> ToolResult {
 
 /// Cuts `records` down to the `most` that concern the caller most. Returns how many were dropped,
 /// if any were.
-fn keep_nearest(records: &mut Vec<PortDetail>, most: usize, checkout: &str) -> Option<usize> {
+fn keep_nearest(records: &mut Vec<PortRecord>, most: usize, checkout: &str) -> Option<usize> {
     let omitted = records.len().checked_sub(most).filter(|omitted| *omitted > 0)?;
     records.sort_by_key(|it| (!it.attention, !it.mine, it.checkout.as_deref() != Some(checkout)));
     records.truncate(most);
     Some(omitted)
 }
 
-fn row(record: &PortDetail) -> Value {
+fn row(record: &PortRecord) -> Value {
     let live = record.live.as_ref();
     json!({
         "port": record.port,

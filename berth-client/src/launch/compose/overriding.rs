@@ -88,9 +88,11 @@ impl Override {
         let plan = Plan::new(project, roles, &shared_ports(cx, &ports).await?);
         let roles = plan.roles.values().cloned().collect();
         let moved = cx.daemon.call(&MoveRoles { roles, others: plan.others.clone() }).await?;
-        let mut recording = RecordStack::new(stack.name.clone());
-        recording.moved = Some(plan.old_ports());
-        recording.others = survey.everyday().iter().map(|it| checkout.name_of(it)).collect();
+        let recording = RecordStack {
+            project: stack.name.clone(),
+            moved: Some(plan.old_ports()),
+            others: survey.everyday().iter().map(|it| checkout.name_of(it)).collect(),
+        };
         cx.daemon.call(&recording).await?;
 
         let prefix = Some(&*stack.name).filter(|_| !checkout.keeps_names());

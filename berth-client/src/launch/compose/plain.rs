@@ -66,8 +66,7 @@ pub async fn record_main(cx: &Context) -> Result<()> {
     let names: Vec<_> = projects.map(|it| own_name(&it)).filter(|it| !it.is_empty()).collect();
     let daemon = cx.daemon.clone().about(&main.root);
     for name in &names {
-        let mut recording = RecordStack::new(name.clone());
-        recording.others.clone_from(&names);
+        let recording = RecordStack { project: name.clone(), moved: None, others: names.clone() };
         daemon.call(&recording).await?;
     }
     Ok(())

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use berth_proto::details::PortDetail;
 use berth_proto::ops::{Env, Launch, Run, RunPort, Who};
+use berth_proto::records::PortRecord;
 use berth_proto::{Code, Error, Name, Result};
 
 use crate::daemon::Daemon;
@@ -30,7 +30,7 @@ async fn may_pass(daemon: &Daemon, request: &Run, answer: &Result<Launch>) -> bo
             RunPort::Role(role) => daemon.call(&Env {}).await.ok()?.checkout.port(role.as_str()),
             _ => daemon.call(&Run { port: RunPort::NoClaim }).await.ok()?.port,
         };
-        let record = daemon.call_in_full(&Who { port: port? }).await.ok()?;
+        let record = daemon.call(&Who { port: port? }).await.ok()?;
         // A process that is exiting has a socket but no directory, and then no descriptors either.
         Some(record.ours || record.holders().all(|it| it.cwd.is_none() && it.container.is_none()))
     };
@@ -41,7 +41,7 @@ async fn may_pass(daemon: &Daemon, request: &Run, answer: &Result<Launch>) -> bo
 }
 
 /// Refuses to start a second server on the port of this checkout's first.
-pub fn already_up(record: &PortDetail, analysis: &Analysis) -> Error {
+pub fn already_up(record: &PortRecord, analysis: &Analysis) -> Error {
     let (address, live) = (record.address(), record.live.as_ref());
     let holder = live.map(|it| format!(": {}", it.process())).unwrap_or_default();
     let error =

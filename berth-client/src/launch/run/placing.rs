@@ -97,7 +97,7 @@ pub async fn make_way(daemon: &Daemon, isolated: &[Routing], staying: &[Port]) -
         ));
     }
     if !idle.is_empty() {
-        daemon.call(&Vacate::new(idle.iter().map(|(_, it)| it.number).collect())).await?;
+        daemon.call(&Vacate { ports: idle.iter().map(|(_, it)| it.number).collect() }).await?;
     }
     Ok(())
 }

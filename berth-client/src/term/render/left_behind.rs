@@ -1,7 +1,7 @@
 //! Servers that have outlived their agent or their checkout, as text.
 
-use berth_proto::details::PortDetail;
 use berth_proto::paths::Paths;
+use berth_proto::records::PortRecord;
 use berth_proto::text::{count, list};
 
 use super::parts::{advice, age, memory, owner};
@@ -9,14 +9,14 @@ use super::style::{BOLD, COMMAND, DIM, WARN, paint};
 use super::table::{Table, cell, plain};
 
 /// Returns `up 3h, 180 MB`, or as much of that as is known.
-pub fn cost(record: &PortDetail) -> String {
+pub fn cost(record: &PortRecord) -> String {
     let age = record.started.map(|started| format!("up {}", age(started)));
     list(age.into_iter().chain(record.command.as_ref().map(|it| memory(it.memory_bytes))))
 }
 
 /// Lists each command once, with all of its ports, and then says what to do.
-pub fn section(records: &[&PortDetail], paths: &Paths) -> String {
-    let mut servers: Vec<Vec<&PortDetail>> = Vec::new();
+pub fn section(records: &[&PortRecord], paths: &Paths) -> String {
+    let mut servers: Vec<Vec<&PortRecord>> = Vec::new();
     for record in records {
         match servers
             .iter_mut()
@@ -81,7 +81,7 @@ pub fn section(records: &[&PortDetail], paths: &Paths) -> String {
 }
 
 /// What two records of one command, or of one container, have in common.
-fn identity(record: &PortDetail) -> (Option<u32>, Option<&str>) {
+fn identity(record: &PortRecord) -> (Option<u32>, Option<&str>) {
     let root = record.command.as_ref().and_then(|command| command.pids.first().copied());
     let live = record.live.as_ref();
     (root.or(live.and_then(|it| it.pid)), live.and_then(|it| it.container.as_deref()))

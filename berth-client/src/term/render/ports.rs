@@ -1,8 +1,7 @@
 //! Port records as text: one in detail, a grouped list, and the summary of a report.
 
-use berth_proto::details::{PortDetail, ReportDetail};
 use berth_proto::paths::Paths;
-use berth_proto::records::{Kind, PortRecord, State, Worktree};
+use berth_proto::records::{Kind, PortRecord, Report, State, Worktree};
 use berth_proto::text::{count, list, shorten};
 
 use super::left_behind;
@@ -53,8 +52,8 @@ pub fn detail(record: &PortRecord) -> String {
 }
 
 /// Like [`detail`], with the whole command of a server that is the caller's or was left behind.
-pub fn full_detail(full: &PortDetail) -> String {
-    let mut record = full.record.clone();
+pub fn full_detail(full: &PortRecord) -> String {
+    let mut record = full.clone();
     if let Some(command) = &full.command {
         let (pids, cost) = (list(&command.pids), left_behind::cost(full));
         let stop = if full.mine {
@@ -68,7 +67,7 @@ pub fn full_detail(full: &PortDetail) -> String {
 }
 
 /// Lists records under their project and checkout. They must come in the daemon's order.
-pub fn grouped(records: &[PortDetail], worktrees: &[Worktree], paths: &Paths) -> String {
+pub fn grouped(records: &[PortRecord], worktrees: &[Worktree], paths: &Paths) -> String {
     let mut table = Table::indented(4);
     let mut current = None;
     for record in records {
@@ -117,7 +116,7 @@ fn headings(
     }
 }
 
-fn row(record: &PortDetail, paths: &Paths) -> [Cell; 8] {
+fn row(record: &PortRecord, paths: &Paths) -> [Cell; 8] {
     let role = match (&record.role, record.kind) {
         (Some(role), _) => role.as_str(),
         (None, Some(Kind::Dynamic)) => "dynamic",
@@ -149,7 +148,7 @@ fn row(record: &PortDetail, paths: &Paths) -> [Cell; 8] {
 }
 
 /// What a port has to do with isolation, in a few words.
-fn routing(record: &PortDetail) -> Option<String> {
+fn routing(record: &PortRecord) -> Option<String> {
     if !record.switchboard {
         return record.moved_from.map(|number| format!("moved from {number}"));
     }
@@ -168,7 +167,7 @@ fn mine(record: &PortRecord) -> Cell {
 }
 
 /// Each port in detail, except that servers which were left behind share one list.
-fn needing_attention(records: Vec<&PortDetail>, paths: &Paths) -> String {
+fn needing_attention(records: Vec<&PortRecord>, paths: &Paths) -> String {
     let (left, rest): (Vec<_>, Vec<_>) =
         records.into_iter().partition(|it| it.left_behind && it.others.is_empty());
     let details = rest.into_iter().map(|record| format!("\n{}", detail(record)));
@@ -176,7 +175,7 @@ fn needing_attention(records: Vec<&PortDetail>, paths: &Paths) -> String {
 }
 
 /// The summary, what needs attention, and listeners that berth knows nothing about.
-pub fn report(report: &ReportDetail, paths: &Paths) -> String {
+pub fn report(report: &Report, paths: &Paths) -> String {
     let summary = &report.summary;
     let states = summary.by_state.iter().filter(|(_, number)| **number > 0);
     let states =

@@ -1,6 +1,5 @@
 //! Projects as text.
 
-use berth_proto::details::ProjectDetail;
 use berth_proto::ops::Registered;
 use berth_proto::paths::Paths;
 use berth_proto::records::Project;
@@ -9,7 +8,7 @@ use berth_proto::text::{list, shorten};
 use super::style::{BAD, BOLD, COMMAND, DIM, paint};
 use super::table::{Table, cell, optional, plain};
 
-pub fn table(projects: &[ProjectDetail], paths: &Paths) -> String {
+pub fn table(projects: &[Project], paths: &Paths) -> String {
     if projects.is_empty() {
         let command = paint(COMMAND, "berth project add");
         return format!("No project is registered. In a repository, run {command}.\n");

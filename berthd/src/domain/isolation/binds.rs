@@ -105,16 +105,15 @@ impl<'a> World<'a> {
 
     /// The answer to a bind, with the line that tells a person where the server went.
     pub fn redirect(&self, number: Port, port: Port) -> Redirect {
-        let mut redirect = Redirect::from(port);
-        if port != number {
+        let note = (port != number).then(|| {
             let occupant = self.occupant(number).filter(|_| !self.is_allocatable(number));
             let warning = occupant.map(|it| {
                 format!(", but browsers that ask for {number} reach {}", self.describe(&it))
             });
             let warning = warning.unwrap_or_default();
-            redirect.note = Some(format!("{number} is moved to {port} in this checkout{warning}"));
-        }
-        redirect
+            format!("{number} is moved to {port} in this checkout{warning}")
+        });
+        Redirect { port, note }
     }
 
     /// Each checkout and number starts its search at a place of its own in the pool. So a server

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use berth_proto::details::{PortDetail, Route};
 use berth_proto::ops::{MovedNumber, Routing};
-use berth_proto::records::PortRecord;
+use berth_proto::records::{PortRecord, Route};
 use berth_proto::text::list;
 use berth_proto::{Error, Port};
 use jiff::SignedDuration;
@@ -21,16 +20,15 @@ use crate::domain::world::World;
 const SETTLED_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
 impl<'a> World<'a> {
-    pub fn detail(&self, caller: &Caller, record: PortRecord) -> PortDetail {
-        let (port, mut detail) = (record.port, PortDetail::from(record));
-        detail.switchboard = detail.live.is_some() && self.switchboard_holds(port);
+    pub fn add_routes(&self, caller: &Caller, record: &mut PortRecord) {
+        let port = record.port;
+        record.switchboard = record.live.is_some() && self.switchboard_holds(port);
         if self.isolated_projects().next().is_some() {
             let seat = caller.site.as_ref().and_then(|site| self.registry.seats.get(&site.id));
-            detail.moved_to = seat.and_then(|seat| self.moved_to(seat, port));
-            detail.moved_from = self.moved_from(port);
-            detail.routes = self.routes(&self.served(Some(port)));
+            record.moved_to = seat.and_then(|seat| self.moved_to(seat, port));
+            record.moved_from = self.moved_from(port);
+            record.routes = self.routes(&self.served(Some(port)));
         }
-        detail
     }
 
     /// `served` are the servers behind one number.
@@ -38,7 +36,7 @@ impl<'a> World<'a> {
         let focus = self.focus_among(served.iter().map(|it| it.project));
         let route = |it: &Served| {
             let is_focus = focus.is_some_and(|focus| focus.site.id == it.seat.site.id);
-            Route::new(text(&it.seat.site.root), it.port, is_focus)
+            Route { checkout: text(&it.seat.site.root), port: it.port, focus: is_focus }
         };
         let mut routes: Vec<Route> = served.iter().map(route).collect();
         routes.sort_by_key(|route| route.port);
@@ -51,24 +49,26 @@ impl<'a> World<'a> {
         let moved = self.seats_of(project).flat_map(|seat| self.moves(seat)).map(|(it, _)| it);
         let numbers: BTreeSet<Port> = project.usual.keys().copied().chain(moved).collect();
         let describe = |number| {
-            let mut it = MovedNumber::new(number);
             let served = self.served(Some(number));
             let is_own = |route: &Route| {
                 served.iter().any(|it| it.port == route.port && it.project.name == project.name)
             };
-            it.role = project.usual.get(&number).cloned();
-            it.moved_to = seat.and_then(|seat| self.moved_to(seat, number));
-            it.routes = self.routes(&served).into_iter().filter(is_own).collect();
-            it.switchboard = self.switchboard_holds(number);
-            it.held_by = self.occupant(number).map(|listener| self.describe(&listener));
-            it
+            MovedNumber {
+                number,
+                role: project.usual.get(&number).cloned(),
+                moved_to: seat.and_then(|seat| self.moved_to(seat, number)),
+                routes: self.routes(&served).into_iter().filter(is_own).collect(),
+                switchboard: self.switchboard_holds(number),
+                held_by: self.occupant(number).map(|listener| self.describe(&listener)),
+            }
         };
-        let mut routing = Routing::new(project.name.clone());
-        routing.here = here.is_some();
-        routing.focus = self.focused(project).map(|(seat, _)| text(&seat.site.root));
-        routing.suspended = self.is_suspended(project);
-        routing.numbers = numbers.into_iter().map(describe).collect();
-        routing
+        Routing {
+            project: project.name.clone(),
+            here: here.is_some(),
+            focus: self.focused(project).map(|(seat, _)| text(&seat.site.root)),
+            suspended: self.is_suspended(project),
+            numbers: numbers.into_iter().map(describe).collect(),
+        }
     }
 
     /// The lines of evidence that say what a port has to do with isolation.

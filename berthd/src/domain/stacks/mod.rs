@@ -5,14 +5,13 @@ mod removal;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_proto::details::ContainerDetail;
 use berth_proto::ops::RecordStack;
 use berth_proto::records::Advisory;
 use berth_proto::text::{list, shell_word};
 use berth_proto::{Error, Result};
 
 use super::advice::advise;
-use super::containers::{Cli, Container, Phase};
+use super::containers::{Cli, Container};
 use super::draft::Draft;
 use super::facts::Listener;
 use super::identity::Caller;
@@ -22,15 +21,6 @@ use super::states::{Finding, Situation};
 use super::world::World;
 
 const LONGEST_NAME: usize = 255;
-
-pub(super) fn detail(container: &Container) -> ContainerDetail {
-    let mut detail = ContainerDetail::new(container.name.clone());
-    detail.project.clone_from(&container.project);
-    detail.service.clone_from(&container.service);
-    detail.health = container.health;
-    detail.paused = container.phase == Phase::Paused;
-    detail
-}
 
 impl<'a> World<'a> {
     /// The checkouts that exist, and whose Compose project has this name.

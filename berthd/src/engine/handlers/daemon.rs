@@ -145,9 +145,9 @@ impl Handle for SessionUpdate {
         }
         let process = call.caller.owner.agent().and_then(|agent| agent.process);
         let directory = process.and_then(|it| call.looks.directory_of(host, it.pid));
-        let mut facts = SessionFacts::default();
-        facts.briefed = !self.unbriefed && call.read(|world| Ok(world.is_briefed(&call.caller)))?;
-        facts.directory = directory.map(|it| it.path.to_string_lossy().into());
-        Ok(facts)
+        Ok(SessionFacts {
+            briefed: !self.unbriefed && call.read(|world| Ok(world.is_briefed(&call.caller)))?,
+            directory: directory.map(|it| it.path.to_string_lossy().into()),
+        })
     }
 }

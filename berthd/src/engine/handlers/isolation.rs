@@ -30,11 +30,7 @@ impl Handle for ProjectIsolate {
             let isolate = (project.isolate != self.isolate).then_some(self.isolate);
             it.add_to_policy(&name, &Addition { isolate, usual: sifted.usual, ..extras })?;
 
-            let mut isolated = Isolated::from(registered(it, &name, created)?);
-            isolated.isolate = self.isolate;
-            isolated.usual = project_named(&it.draft.policy, &name)?.usual.clone();
-            isolated.left_out = sifted.left_out;
-            Ok(isolated)
+            Ok(Isolated { registered: registered(it, &name, created)?, left_out: sifted.left_out })
         })?;
         call.engine.reroute();
         Ok(isolated)
@@ -56,7 +52,7 @@ impl Handle for Bind {
     fn handle(self, call: &Call) -> Result<Redirect> {
         let number = self.port;
         let Some(site) = call.read(|world| Ok(isolated_checkout(call, world)))? else {
-            return Ok(number.into());
+            return Ok(Redirect { port: number, note: None });
         };
         // The preload waits only briefly, so the usual answers take no lock and write nothing.
         let settled = call.read(|world| {
@@ -88,7 +84,8 @@ impl Handle for Connect {
         call.read(|world| {
             let site = isolated_checkout(call, world);
             let seat = site.and_then(|site| world.registry.seats.get(&site.id));
-            Ok(seat.map_or(self.port, |seat| world.destination(seat, self.port)).into())
+            let port = seat.map_or(self.port, |seat| world.destination(seat, self.port));
+            Ok(Redirect { port, note: None })
         })
     }
 }

@@ -1,7 +1,6 @@
 //! Taking, giving up and clearing ports.
 
 use berth_proto::Result;
-use berth_proto::details::TidiedDetail;
 use berth_proto::ops::{
     Adopt, Claim, Claimed, Free, FreeCommands, Freed, FreedCommands, Launch, Release, Released,
     Run, RunPort, Tidied, Tidy, WorktreesPrune,
@@ -86,7 +85,7 @@ impl Handle for FreeCommands {
 }
 
 impl Handle for Tidy {
-    fn handle(self, call: &Call) -> Result<TidiedDetail> {
+    fn handle(self, call: &Call) -> Result<Tidied> {
         let Self { project, dry_run } = self;
         call.write_once(None, |it| {
             let world = it.draft.world();
@@ -97,14 +96,12 @@ impl Handle for Tidy {
             let pruned = worktree_records(&world, &call.looks, &seats);
             let mut undecided = world.undecided(&it.caller, project.clone())?;
             undecided.retain(|record| leases.iter().all(|lease| lease.port != record.port));
-            let details =
-                undecided.iter().map(|record| world.full_detail(&it.caller, record.clone()));
-            let left_behind = details.filter(|detail| detail.left_behind).collect();
+            let left_behind = undecided.iter().filter(|it| it.left_behind).cloned().collect();
             if !dry_run {
                 it.draft.tidy_away(&leases);
                 it.draft.prune(&seats);
             }
-            Ok(TidiedDetail::new(Tidied { dry_run, released, pruned, undecided }, left_behind))
+            Ok(Tidied { dry_run, released, pruned, undecided, left_behind })
         })
     }
 }

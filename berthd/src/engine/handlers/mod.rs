@@ -9,15 +9,15 @@ mod reads;
 mod stacks;
 
 use berth_proto::Result;
-use berth_proto::ops::Answered;
+use berth_proto::ops::Operation;
 
 use super::Call;
 
-pub trait Handle: Answered {
+pub trait Handle: Operation {
     /// Whether the answer depends on the caller's directory. If not, that is never looked at.
     const HAS_DIRECTORY: bool = true;
 
-    fn handle(self, call: &Call) -> Result<Self::Answer>;
+    fn handle(self, call: &Call) -> Result<Self::Reply>;
 
     /// For an operation of the own-repository tier: whether this request would write to the
     /// project's table. One that would not is open from anywhere.

@@ -26,22 +26,26 @@ impl Handle for Overview {
         with_report(&Check::default(), call, person, |world, report| {
             let ports = report.ports.iter().map(|record| record.port);
             let checkouts = world.checkouts(unseated(world, &call.looks), ports);
-            let mut machine = Machine::new(report, settings, history_mark);
-            machine.checkouts = with_heads(checkouts, &call.looks);
-            machine.routing =
-                world.isolated_projects().map(|it| world.routing(person, it)).collect();
-            machine.asked = self.port.map(|it| world.full_detail(person, world.record(person, it)));
-            machine
+            Machine {
+                checkouts: with_heads(checkouts, &call.looks),
+                routing: world.isolated_projects().map(|it| world.routing(person, it)).collect(),
+                asked: self.port.map(|it| world.record(person, it)),
+                report,
+                settings,
+                history_mark,
+            }
         })
     }
 }
 
 fn settings(call: &Call) -> Result<Settings> {
-    let (policy, actors) = (&call.loaded.policy, call.loaded.actors());
-    let projects = policy.project_records().into_iter().map(|it| policy.project_detail(it));
-    let mut settings = Settings::new(ShowPolicy {}.handle(call)?, projects.collect());
-    (settings.system_actors, settings.trusted_rooms) = (actors.system, actors.trusted_rooms);
-    Ok(settings)
+    let actors = call.loaded.actors();
+    Ok(Settings {
+        policy: ShowPolicy {}.handle(call)?,
+        projects: call.loaded.policy.project_records(),
+        system_actors: actors.system,
+        trusted_rooms: actors.trusted_rooms,
+    })
 }
 
 /// The checkouts of registered projects that nobody has used berth in yet.

@@ -1,11 +1,10 @@
 //! The policy, projects and worktree slots.
 
-use berth_proto::details::ProjectDetail;
 use berth_proto::ops::{
     Environment, Init, Initialised, MoveRoles, ProjectAdd, ProjectDeclare, ProjectList, Proposal,
     Pruned, Registered, WorktreesList, WorktreesPrune,
 };
-use berth_proto::records::{Worktree, WorktreeStatus};
+use berth_proto::records::{Project, Worktree, WorktreeStatus};
 use berth_proto::{Code, Error, Name, Result};
 
 use super::Handle;
@@ -148,9 +147,8 @@ impl Handle for ProjectDeclare {
 impl Handle for ProjectList {
     const HAS_DIRECTORY: bool = false;
 
-    fn handle(self, call: &Call) -> Result<Vec<ProjectDetail>> {
-        let policy = call.engine.policy.refreshed().policy;
-        Ok(policy.project_records().into_iter().map(|it| policy.project_detail(it)).collect())
+    fn handle(self, call: &Call) -> Result<Vec<Project>> {
+        Ok(call.engine.policy.refreshed().policy.project_records())
     }
 }
 

@@ -4,12 +4,11 @@ use std::collections::VecDeque;
 
 use berth_proto::Result;
 use berth_proto::audit::{self, AuditEntry};
-use berth_proto::details::{PortDetail, ReportDetail};
 use berth_proto::events::Event;
 use berth_proto::ops::{
     Audit, Check, Env, Environment, Exported, Exports, History, Ls, PolicyView, ShowPolicy, Who,
 };
-use berth_proto::records::Containers;
+use berth_proto::records::{Containers, PortRecord, Report};
 
 use super::Handle;
 use crate::domain::containers::Inventory;
@@ -20,7 +19,7 @@ use crate::domain::world::World;
 use crate::engine::Call;
 
 impl Handle for Check {
-    fn handle(self, call: &Call) -> Result<ReportDetail> {
+    fn handle(self, call: &Call) -> Result<Report> {
         with_report(&self, call, &call.caller, |_, report| report)
     }
 }
@@ -30,7 +29,7 @@ pub(super) fn with_report<T>(
     check: &Check,
     call: &Call,
     caller: &Caller,
-    answer: impl FnOnce(&World, ReportDetail) -> T,
+    answer: impl FnOnce(&World, Report) -> T,
 ) -> Result<T> {
     let (engine, policy) = (call.engine, &call.loaded.policy);
     let mut warnings = Vec::new();
@@ -47,47 +46,40 @@ pub(super) fn with_report<T>(
     warnings.extend(world.stack_warnings(caller));
     let project = caller.site.as_ref().and_then(|site| world.project_of(site));
     warnings.extend(project.and_then(|project| world.declaration_warning(project)));
-    let sessions = world.sessions();
-    let mut report = world.report_with(&sessions, caller, warnings, status);
+    let mut report = world.report(caller, warnings, status);
     // The report itself may have been the first to meet a path that does not answer.
     report.warnings.splice(..0, call.standing_warnings());
-    let report = ReportDetail::new(report, sessions, |record| world.full_detail(caller, record));
     let answer = answer(&world, report);
     snapshot.verify().map(|()| answer)
 }
 
 impl Handle for Ls {
-    fn handle(self, call: &Call) -> Result<Vec<PortDetail>> {
+    fn handle(self, call: &Call) -> Result<Vec<PortRecord>> {
         // The hooks ask about their own checkout, and have no time to wait for an engine.
         if !self.here {
             call.ask_engines();
         }
         call.warn_of_missed_engines();
-        call.read(|world| {
-            let records = world.list(&call.caller, &self)?;
-            Ok(records.into_iter().map(|record| world.full_detail(&call.caller, record)).collect())
-        })
+        call.read(|world| world.list(&call.caller, &self))
     }
 }
 
 impl Handle for Who {
-    fn handle(self, call: &Call) -> Result<PortDetail> {
-        let answer = |world: &World| {
-            Ok(world.full_detail(&call.caller, world.record(&call.caller, self.port)))
-        };
-        let (mut detail, concerns_engines) = call.read(|world| {
+    fn handle(self, call: &Call) -> Result<PortRecord> {
+        let answer = |world: &World| Ok(world.record(&call.caller, self.port));
+        let (mut record, concerns_engines) = call.read(|world| {
             let is_containers = |it: &Listener| it.container().is_some() || it.may_be_containers();
             Ok((answer(world)?, world.users_of(self.port).iter().any(is_containers)))
         })?;
         if concerns_engines {
             call.ask_engines();
-            detail = call.read(answer)?;
+            record = call.read(answer)?;
         }
         call.warn_of_missed_engines();
         // `wait` asks this, and its caller goes on to connect to the number.
         let is_served =
-            !detail.routes.is_empty() || (detail.moved_from.is_some() && detail.live.is_some());
-        if is_served { call.read_routed(answer) } else { Ok(detail) }
+            !record.routes.is_empty() || (record.moved_from.is_some() && record.live.is_some());
+        if is_served { call.read_routed(answer) } else { Ok(record) }
     }
 }
 

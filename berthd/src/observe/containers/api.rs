@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_proto::details::{Health, Protocol};
 use berth_proto::error::Cannot;
+use berth_proto::records::{Health, Protocol};
 use berth_proto::{Code, Error, Port, Result};
 use reqwest::Response;
 use serde::Deserialize;

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
-use berth_proto::details::Protocol;
+use berth_proto::records::Protocol;
 use netlink_packet_core::{Emitable, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP};

@@ -1,5 +1,0 @@
-//! The `berth` program.
-
-fn main() -> std::process::ExitCode {
-    berth_client::main()
-}

@@ -1,5 +1,0 @@
-//! The `berthd` program.
-
-fn main() -> std::process::ExitCode {
-    berthd::main()
-}
