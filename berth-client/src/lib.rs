@@ -13,6 +13,7 @@ mod manual;
 mod pattern;
 mod programs;
 mod repo;
+mod run;
 mod term;
 #[cfg(test)]
 mod testing;

@@ -132,6 +132,14 @@ pub fn replace(path: &Path, contents: &[u8], mode_if_new: u32) -> io::Result<()>
     sync_directory(directory)
 }
 
+/// Replaces a private file of berth's all at once, without waiting for the disk.
+pub fn replace_unsynced(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let directory = path.parent().unwrap_or(path);
+    let mut draft = tempfile::Builder::new().prefix(".berth-").tempfile_in(directory)?;
+    draft.write_all(contents)?;
+    draft.persist(path).map(drop).map_err(Into::into)
+}
+
 /// Makes `link` a symlink to `target` in one step, so that nobody finds it missing. It is not
 /// synced to the disk, and any directory that is made for it is private.
 pub fn replace_link(link: &Path, target: &Path) -> io::Result<()> {

@@ -1,5 +1,7 @@
 //! Finding the row for a command.
 
+use std::path::PathBuf;
+
 use crate::arguments::{
     Setting, after_separator, has, leading_options, partition, skip_separator, values,
 };
@@ -79,19 +81,38 @@ pub struct Call<'a, W> {
     pub word: &'a str,
     pub program: &'a str,
     pub arguments: &'a [W],
+    /// Where the wrappers on the way go, from the command's own directory.
+    pub directory: PathBuf,
+    /// One of those wrappers, such as `sudo`, does not pass its variables on.
+    pub drops_environment: bool,
 }
 
 /// Steps over assignments, wrappers and interpreters. It reads no file, so it stops at a package
 /// manager, a shell or a task runner.
 pub fn resolve<W: AsRef<str>>(mut words: &[W]) -> Option<Call<'_, W>> {
-    let mut interpreter = None;
+    let (mut interpreter, mut directory, mut drops_environment) = (None, PathBuf::new(), false);
     loop {
         let start = words.iter().position(|word| !is_assignment(word.as_ref()))?;
         let (word, arguments) = (words[start].as_ref(), &words[start + 1..]);
         let tool = find(program_under(interpreter, word), arguments);
         match tool.and_then(|tool| tool.inner(arguments)) {
-            Some(inner) if !inner.command.is_empty() => words = inner.command,
-            _ => return Some(Call { tool, interpreter, word, program: program(word), arguments }),
+            Some(inner) if !inner.command.is_empty() => {
+                words = inner.command;
+                directory.extend(inner.directory);
+                drops_environment |= inner.drops_environment;
+            }
+            _ => {
+                let program = program(word);
+                return Some(Call {
+                    tool,
+                    interpreter,
+                    word,
+                    program,
+                    arguments,
+                    directory,
+                    drops_environment,
+                });
+            }
         }
         interpreter = tool.filter(|it| matches!(it.kind, Kind::Interpreter(_))).or(interpreter);
     }

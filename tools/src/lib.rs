@@ -4,6 +4,7 @@
 
 pub mod arguments;
 mod call;
+pub mod kinds;
 mod part;
 mod process;
 mod row;

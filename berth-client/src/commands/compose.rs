@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::{Access, Command};
 use crate::context::Context;
 use crate::launch::compose::{self, Standing, in_checkout};
-use crate::launch::run::compose::intercept;
+use crate::launch::composing::intercept;
 use crate::programs;
 use crate::term::output;
 use crate::term::render::style::{BOLD, COMMAND, GOOD, PLAIN, WARN, paint};

@@ -34,6 +34,9 @@ enum Action {
     /// Say whether the daemon is running, and exit 1 if it is not
     #[command(after_help = "Example:\n  berth daemon status --json")]
     Status,
+    /// Start the daemon unless it is running, as the movers do
+    #[command(hide = true)]
+    Start,
     /// Stop the daemon
     #[command(after_help = "Example:\n  berth daemon stop")]
     Stop,
@@ -44,15 +47,22 @@ enum Action {
 
 impl Command for Args {
     fn access(&self) -> Access {
-        Access::Local(match self.action {
-            Action::Status => Tier::Open,
-            Action::Stop | Action::Restart => Tier::Console,
-        })
+        match self.action {
+            Action::Start => Access::Request(Tier::Open),
+            Action::Status => Access::Local(Tier::Open),
+            Action::Stop | Action::Restart => Access::Local(Tier::Console),
+        }
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         match self.action {
             Action::Status => status(cx).await,
+            Action::Start => match cx.daemon.start(&[].into()).await {
+                Err(error) if matches!(error.code, Code::Sandboxed | Code::NotPermitted) => {
+                    Ok(berth_mover::FORBIDDEN.into())
+                }
+                started => started.map(|()| ExitCode::SUCCESS),
+            },
             Action::Stop => {
                 resume_if_silent(cx).await;
                 let pid = cx.daemon.stop().await?.map(|stopping| stopping.pid);

@@ -19,7 +19,6 @@ mod help_tests;
 mod history;
 mod hooks;
 mod init;
-mod isolate;
 mod launch_json;
 mod ls;
 mod man;

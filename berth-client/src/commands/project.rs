@@ -1,13 +1,14 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use berth_proto::git::GitCheckout;
-use berth_proto::ops::{Operation, ProjectAdd, ProjectIsolate, ProjectList, Proposal};
-use berth_proto::{Name, Note, Port, Result};
+use berth_proto::git::{GitCheckout, same_repository};
+use berth_proto::ops::{Operation, ProjectAdd, ProjectIsolate, ProjectList, Registered};
+use berth_proto::{Name, Note, Result};
 
-use super::{Access, Command, isolate};
+use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::{compose, offer};
+use crate::launch::compose;
+use crate::launch::shell_init::stamp;
 use crate::repo::scan;
 use crate::term::output;
 use crate::term::render::projects;
@@ -27,7 +28,7 @@ enum Action {
     ///
     /// Running it again only adds to the project's table.
     #[command(
-        after_help = "Example:\n  berth project add --name shop\n  berth project add --isolate"
+        after_help = "Example:\n  berth project add --name shop\n  berth project add --no-isolate"
     )]
     Add(Add),
     /// List the registered projects
@@ -56,11 +57,11 @@ struct Add {
     #[arg(long)]
     allow_non_git: bool,
 
-    /// Move the repository's hardcoded ports in every checkout, and answer for them (human-only)
+    /// Turn isolation on again (human-only)
     #[arg(long, conflicts_with = "no_isolate")]
     isolate: bool,
 
-    /// Turn isolation off again (human-only)
+    /// Move no hardcoded port in this project: `run` then only sets PORT (human-only)
     #[arg(long)]
     no_isolate: bool,
 
@@ -100,50 +101,55 @@ impl Command for Args {
             let all = cx.daemon.call(&ProjectList {}).await?;
             return cx.out.result(&all, |all| projects::table(all, &cx.paths));
         };
-        let directory = cx.directory()?;
-        let root = GitCheckout::around(directory).map(|checkout| checkout.root);
-        let root = root.or_else(|| allow_non_git.then(|| directory.to_owned()));
-        let root = root.filter(|_| !no_scan);
-        let (found, warnings) = match root.as_ref() {
-            Some(root) => scan::propose(root),
-            None => (Proposal::default(), Vec::new()),
-        };
+        let root = GitCheckout::around(cx.directory()?).map(|checkout| checkout.root);
+        let root = root.or(allow_non_git.then_some(cx.directory()?.into())).filter(|_| !no_scan);
+        let (found, warnings) = root.as_deref().map(scan::propose).unwrap_or_default();
         warnings.iter().for_each(|warning| output::warn(warning));
-        let request = ProjectAdd { name, number, allow_non_git, note, found };
-        if isolate || no_isolate {
-            let scan = root.filter(|_| isolate).map(|root| scan::scan(&root));
-            let exit = isolate::set(request, isolate, scan, cx).await?;
-            watch_stacks(cx).await;
-            return Ok(exit);
-        }
-        let added = cx.daemon.call(&request).await?;
-        let exit = cx.out.result(&added, |added| {
+        let project = ProjectAdd { name, number, allow_non_git, note, found };
+        let added = match isolate || no_isolate {
+            true => cx.daemon.call(&ProjectIsolate { project, isolate }).await?,
+            false => cx.daemon.call(&project).await?,
+        };
+        after_adding(&added, cx).await;
+        compose::plain_warnings(cx).iter().for_each(|warning| output::warn(warning));
+        cx.out.result(&added, |added| {
             let command = paint(COMMAND, "berth run -- COMMAND");
             let next = added.created.then(|| format!("Start a server with {command}.\n"));
             projects::registered(added, &cx.paths) + &next.unwrap_or_default()
-        });
-        watch_stacks(cx).await;
-        if let Some(port) = root.and_then(|root| offer::immovable_port(&root)) {
-            offer_isolation(port, &added.project.name, cx).await;
-        }
-        exit
+        })
     }
 }
 
-/// Makes the main checkout's Compose projects known, and warns of any that a worktree shares.
-async fn watch_stacks(cx: &Context) {
+/// Whether a command about `directory` may register its repository without a human's word.
+pub fn may_register(directory: &Path) -> bool {
+    std::env::current_dir().is_ok_and(|here| here == directory || same_repository(&here, directory))
+}
+
+/// Does for `berth run` what `project add` does, and says so in one line.
+pub async fn register_unasked(cx: &Context) -> Result<()> {
+    let root = GitCheckout::around(cx.directory()?).map(|checkout| checkout.root);
+    let (found, _) = scan::propose(root.as_deref().unwrap_or(cx.directory()?));
+    let added = cx.daemon.call(&ProjectAdd { found, ..ProjectAdd::default() }).await?;
+    after_adding(&added, cx).await;
+    let name = &added.project.name;
+    match (added.created, added.changed) {
+        (true, _) => output::note(&format!(
+            "registered {name}, so each of its checkouts has its own localhost"
+        )),
+        (false, true) => {
+            output::note(&format!("each checkout of {name} now has its own localhost"))
+        }
+        (false, false) => {}
+    }
+    Ok(())
+}
+
+/// Tells open shells, and makes the main checkout's Compose projects known.
+async fn after_adding(added: &Registered, cx: &Context) {
+    if added.changed {
+        stamp::renew(&cx.paths).unwrap_or_else(|error| output::warn(&error.message));
+    }
     if let Err(error) = compose::record_main(cx).await {
         output::warn(&format!("{error}, so `check` will not see a worktree recreate a stack"));
-    }
-    compose::plain_warnings(cx).iter().for_each(|warning| output::warn(warning));
-}
-
-async fn offer_isolation(port: Port, project: &Name, cx: &Context) {
-    let projects = cx.daemon.call(&ProjectList {}).await.unwrap_or_default();
-    if projects.iter().any(|it| it.name == *project && !it.isolate) {
-        output::note(&format!(
-            "this repository hardcodes {port} where no flag reaches it, so its checkouts would \
-             share that port; a human can run `berth project add --isolate`, which needs no edit"
-        ));
     }
 }

@@ -1,8 +1,8 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_proto::git::{GitCheckout, same_repository};
-use berth_proto::ops::{ProjectDeclare, ProjectList, Routes};
+use berth_proto::ops::{ProjectDeclare, ProjectList};
 use berth_proto::rail::Tier;
 use berth_proto::records::Project;
 use berth_proto::text::{count, list};
@@ -12,7 +12,7 @@ use super::{Access, Command};
 use crate::commands::rail;
 use crate::context::Context;
 use crate::repo::scan::served::Origin;
-use crate::repo::scan::{self, Found, Line, Probe, Scan};
+use crate::repo::scan::{self, Found, Line, Scan};
 use crate::term::output;
 use crate::term::render::style::{BOLD, COMMAND, DIM, GOOD, paint};
 use crate::term::render::table::{Table, cell, plain};
@@ -59,9 +59,6 @@ impl Command for Args {
             declared = cx.daemon.clone().about(&root).call(&request).await?.project.declared;
         }
         scan.found.iter_mut().for_each(|found| found.declared = declared.contains(&found.port));
-        if !scan.probes.is_empty() && project.is_some() {
-            scan.warnings.extend(probe_advice(&scan, &root, cx).await);
-        }
         if !cx.out.json {
             scan.warnings.iter().for_each(|warning| output::warn(warning));
         }
@@ -95,18 +92,6 @@ impl Args {
         };
         format!("{ports}. To keep other projects off them, run {}.\n", paint(COMMAND, command))
     }
-}
-
-/// The advice for each command that probes a usual port, if the project is isolated.
-async fn probe_advice(scan: &Scan, root: &Path, cx: &Context) -> Vec<String> {
-    let projects = cx.daemon.clone().about(root).call(&Routes::default()).await.unwrap_or_default();
-    let numbers: Vec<Port> = projects
-        .iter()
-        .filter(|it| it.here)
-        .flat_map(|it| &it.numbers)
-        .map(|it| it.number)
-        .collect();
-    scan.probes.iter().filter(|probe| numbers.contains(&probe.port)).map(Probe::advice).collect()
 }
 
 /// The project's directory, or none if it is gone.

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{Env, Who};
+use berth_proto::ops::{Locate, Located};
 use berth_proto::rail::Tier;
 use berth_proto::records::{Holder, PortRecord, Protocol};
 use berth_proto::text::list;
@@ -11,6 +11,7 @@ use berth_proto::{Code, Error, Name, Port, Result};
 use super::{Access, Command};
 use crate::context::Context;
 use crate::launch::{address, readiness};
+use crate::term::output;
 use crate::term::render::style::{GOOD, PLAIN, paint};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -23,7 +24,7 @@ const CONTAINER_START: Duration = Duration::from_secs(8);
 /// The time that an HTTP request gets even when --timeout is over.
 const LEAST_FOR_ANSWER: Duration = Duration::from_secs(1);
 /// How long to wait for a checkout to get its ports. An unregistered repository has none until a
-/// `berth run` that was started beside this command has asked for them.
+/// `berth run` that was started beside this command has scanned it.
 const RUN_LAG: Duration = Duration::from_secs(2);
 
 /// Wait until this checkout's server is ready
@@ -32,10 +33,9 @@ const RUN_LAG: Duration = Duration::from_secs(2);
 /// has one, and something inside it accepts connections.
 ///
 /// Exits 1 at once if someone else's server is on the port, so that nobody tests it by mistake.
-/// In an isolated project, a usual port stands for this checkout's own.
+/// A number that the repository uses stands for this checkout's own port.
 #[derive(clap::Args)]
 #[command(
-    group = clap::ArgGroup::new("target").required(true),
     after_help = "Example:\n  berth wait --role web && npm run e2e\n  berth wait 11001 --http /health --timeout 5"
 )]
 pub struct Args {
@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(group = "target")]
     port: Option<Port>,
 
-    /// Wait for this role's port
+    /// Wait for this role's server [default: the directory's role in `apps`, else web]
     #[arg(long, group = "target")]
     role: Option<Name>,
 
@@ -77,13 +77,13 @@ impl Command for Args {
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let started = Instant::now();
-        let port = match self.port {
-            Some(port) => port,
-            None => self.role_port(cx, started).await?,
-        };
         let (mut first_heard, mut was_ready) = (None, false);
         loop {
-            let record = own_side_of(port, cx).await?;
+            let Located { server: record, unmoved, served, .. } = self.locate(cx, started).await?;
+            // Such a server answers on its number, but never on the role's port.
+            if let Some(unmoved) = unmoved.as_ref().filter(|_| !record.ours) {
+                return Err(not_moved(unmoved));
+            }
             let time_left = self.timeout.saturating_sub(started.elapsed());
             let stranger = record.live.as_ref().filter(|_| !record.ours);
             // The switchboard's number is open for other checkouts, and this one may join them.
@@ -109,9 +109,19 @@ impl Command for Args {
             };
             match &obstacle {
                 // Vite and others listen for an instant first, to see whether the port is free.
-                None if was_ready => return cx.out.result(&record, ready),
+                None if was_ready => {
+                    if let Some(Error { message, hint, .. }) = unmoved.as_ref().map(not_moved) {
+                        output::warn(&format!("{message}. {}", hint.unwrap_or_default()));
+                    }
+                    return cx.out.result(&record, ready);
+                }
                 Some(why) if started.elapsed() >= self.timeout => {
-                    return Err(timed_out(why, &record, is_vacant, self.timeout));
+                    return Err(timed_out(
+                        why,
+                        &record,
+                        is_vacant.then_some(&served),
+                        self.timeout,
+                    ));
                 }
                 _ => (first_heard, was_ready) = (None, obstacle.is_none()),
             }
@@ -130,29 +140,29 @@ fn grace(stranger: &Holder, record: &PortRecord) -> Duration {
 }
 
 impl Args {
-    async fn role_port(&self, cx: &Context, started: Instant) -> Result<Port> {
-        let in_checkout = GitCheckout::around(cx.directory()?).is_some();
-        let patience = if in_checkout { RUN_LAG.min(self.timeout) } else { Duration::ZERO };
-        let checkout = loop {
-            match cx.daemon.call(&Env {}).await {
-                Err(error) if error.code == Code::NoPorts && started.elapsed() < patience => {
+    async fn locate(&self, cx: &Context, started: Instant) -> Result<Located> {
+        let request = Locate { port: self.port, role: self.role.clone() };
+        let may_get_ports = || {
+            started.elapsed() < RUN_LAG.min(self.timeout)
+                && cx.directory().ok().and_then(GitCheckout::around).is_some()
+        };
+        loop {
+            match cx.daemon.call(&request).await {
+                Err(error) if error.code == Code::NoPorts && may_get_ports() => {
                     tokio::time::sleep(POLL).await;
                 }
-                answer => break answer?.checkout,
+                answer => return answer,
             }
-        };
-        address::role_port(&checkout, &self.role.clone().unwrap_or_else(Name::web))
+        }
     }
 }
 
-/// The port that stands for `port` in this checkout. A server of its own that was not moved is
-/// on the number itself.
-async fn own_side_of(port: Port, cx: &Context) -> Result<PortRecord> {
-    let asked = cx.daemon.call(&Who { port }).await?;
-    match asked.moved_to.filter(|_| !asked.ours) {
-        Some(port) => cx.daemon.call(&Who { port }).await,
-        None => Ok(asked),
-    }
+fn not_moved(record: &PortRecord) -> Error {
+    let holder = record.live.as_ref().map(Holder::process).unwrap_or_default();
+    let error =
+        Error::conflict(format!("{holder} was not moved, and is on {} itself", record.port));
+    let advice = record.advisory.as_ref().map(|it| it.text.clone());
+    Error { hint: advice, ..error }
 }
 
 fn ready(record: &PortRecord) -> String {
@@ -177,13 +187,15 @@ fn taken(record: &PortRecord, cx: &Context) -> Error {
         .hint(format!("`berth who {port}` says more; `berth env` lists this checkout's ports."))
 }
 
-fn timed_out(why: &str, record: &PortRecord, is_vacant: bool, timeout: Duration) -> Error {
+/// `served` is there if nothing listens on the port, and has the numbers that the checkout serves.
+fn timed_out(why: &str, record: &PortRecord, served: Option<&[Port]>, timeout: Duration) -> Error {
     let role = record.role.as_ref().filter(|role| **role != Name::web());
     let role = role.map(|role| format!(" --role {role}")).unwrap_or_default();
-    let hint = match &record.advisory {
-        _ if !is_vacant => "See the server's log, or allow a longer --timeout.".into(),
-        Some(advisory) => advisory.text.clone(),
-        None => format!(
+    let hint = match (served.map(address::other_servers), &record.advisory) {
+        (None, _) => "See the server's log, or allow a longer --timeout.".into(),
+        (_, Some(advisory)) => advisory.text.clone(),
+        (Some(Some(others)), None) => others,
+        (Some(None), None) => format!(
             "Start the server with `berth run{role} -- COMMAND`, or allow a longer --timeout."
         ),
     };

@@ -37,7 +37,7 @@ pub fn advice() -> String {
     }
 }
 
-/// What to add to a warning that the preloads or the shims could not be written.
+/// What to add to a warning that the movers or the shims could not be written.
 pub fn writing_advice(paths: &Paths) -> &'static str {
     match is_inside(paths) {
         true => {

@@ -1,37 +1,32 @@
-//! Checks of isolated projects: their numbers, and the preloads of this shell.
+//! Checks of isolated projects: their numbers, and the movers of this shell.
 
 use berth_proto::ops::{Routes, Routing};
-use berth_proto::text::{count, list};
+use berth_proto::text::count;
 
 use super::PATIENCE;
 use super::finding::{Check, Finding};
 use crate::context::Context;
-use crate::launch::preloads;
+use crate::launch::movers;
 
 const ISOLATION: Check = Check("isolation");
 
 pub async fn check(cx: &Context) -> Vec<Finding> {
     let daemon = cx.daemon.clone().quiet().within(PATIENCE);
     let projects = daemon.call(&Routes::default()).await.unwrap_or_default();
-    let is_loaded = |name: &&str| std::env::var(name).is_ok_and(|it| preloads::is_loaded(&it));
-    let (loaded, lacking): (Vec<&str>, Vec<&str>) =
-        preloads::VARIABLES.into_iter().partition(is_loaded);
+    let loaded = movers::loaded();
     let mut findings: Vec<Finding> = projects.iter().flat_map(numbers).collect();
-    if projects.iter().any(|project| project.here) && !lacking.is_empty() {
-        findings.push(ISOLATION.warn(
-            format!(
-                "this shell has no preload in {}, so a plain command is not moved",
-                list(lacking)
-            ),
-            "Start servers with `berth run -- COMMAND`, or set up `berth shell-init`.",
+    if projects.iter().any(|project| project.here) && loaded.is_empty() {
+        findings.push(ISOLATION.info(
+            "in this shell only `berth run -- COMMAND` moves a server; with `berth shell-init`, \
+             the plain command does too",
         ));
     }
     if let Some(missing) =
-        preloads::directory(&cx.paths).filter(|it| !loaded.is_empty() && !it.is_dir())
+        movers::directory(&cx.paths).filter(|it| !loaded.is_empty() && !it.is_dir())
     {
         findings.push(ISOLATION.warn(
             format!(
-                "{} is gone, and `node` and `ruby` will not start without it",
+                "{} is gone, and this shell still tells programs to load it",
                 cx.paths.abbreviate(missing)
             ),
             format!("Open a new shell, or run `unset {}`.", loaded.join(" ")),

@@ -10,7 +10,7 @@ use super::PATIENCE;
 use super::finding::{Check, Finding};
 use crate::context::Context;
 use crate::launch::compose;
-use crate::launch::run::inherited::Override;
+use crate::launch::inherited::Override;
 use crate::programs;
 
 const COMPOSE: Check = Check("compose");

@@ -1,9 +1,7 @@
 //! Where a person finds one of this checkout's servers.
 
-use std::path::Path;
-
-use berth_proto::ops::{CHECKOUT, Env, Exports, Who};
-use berth_proto::records::{CheckoutPorts, PortRecord};
+use berth_proto::ops::{Locate, Located};
+use berth_proto::records::PortRecord;
 use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result, roles};
 
@@ -16,33 +14,25 @@ pub struct Address {
     /// The checkout's name, as `BERTH_CHECKOUT` gives it.
     pub checkout: String,
     pub role: Name,
-    /// The record of the role's port.
+    /// The record of the port that its server is on, or will be on.
     pub server: PortRecord,
 }
 
 impl Address {
     /// The address of `role`, else of the role that `apps` gives the directory, else of web.
     pub async fn of(role: Option<Name>, cx: &Context) -> Result<Self> {
-        let mut environment = cx.daemon.call(&Env {}).await?;
-        let ports = environment.checkout;
-        let role = match role {
-            Some(role) => role,
-            None => {
-                let apps = cx.daemon.call(&Exports {}).await?.apps;
-                let inside = cx.directory()?.strip_prefix(&ports.worktree).unwrap_or(Path::new(""));
-                roles::by_directory(&apps, inside).cloned().unwrap_or_else(Name::web)
-            }
+        let Located { server, role, project, checkout, served, .. } =
+            cx.daemon.call(&Locate { port: None, role }).await?;
+        let (Some(role), Some(project), Some(checkout)) = (role, project, checkout) else {
+            return Err(Error::failed("the daemon named no checkout"));
         };
-        let port = role_port(&ports, &role)?;
+        let port = server.port;
         if !roles::speaks_http(&role) {
             output::warn(&format!("by its name, {role} is no web server; its port is {port}"));
+        } else if let Some(others) = other_servers(&served) {
+            output::warn(&format!("nothing listens on {port}, the {role} port. {others}"));
         }
-        Ok(Self {
-            server: cx.daemon.call(&Who { port }).await?,
-            checkout: environment.variables.remove(CHECKOUT).unwrap_or_else(|| "main".into()),
-            project: ports.project,
-            role,
-        })
+        Ok(Self { project, checkout, role, server })
     }
 
     /// The daemon's URL for a server of this checkout knows if `localhost` does not reach it.
@@ -59,12 +49,10 @@ impl Address {
     }
 }
 
-pub fn role_port(checkout: &CheckoutPorts, role: &Name) -> Result<Port> {
-    checkout.port(role.as_str()).ok_or_else(|| {
-        let roles = list(checkout.ports.iter().map(|entry| &entry.role));
-        Error::invalid(format!("{} has no role {role}", checkout.project))
-            .hint(format!("Its roles are {roles}."))
-    })
+/// Names the numbers that a checkout serves, for someone who looked for another.
+pub fn other_servers(served: &[Port]) -> Option<String> {
+    let numbers = Some(list(served)).filter(|numbers| !numbers.is_empty())?;
+    Some(format!("This checkout serves {numbers}, and `berth ls` has the URLs."))
 }
 
 /// Servers such as Django's refuse a host with `_` in it.

@@ -6,26 +6,25 @@ use berth_proto::ops::CHECKOUT;
 use berth_proto::records::Variables;
 
 use super::compose::shims;
-use super::preloads;
-use super::run::{compose, inherited};
 use super::shell_init::transition::{self, Changes, Step};
+use super::{composing, inherited, movers};
 use crate::context::Context;
 
-/// The steps that give a shell the variables, the preloads and the shims of a directory with these
+/// The steps that give a shell the variables, the movers and the shims of a directory with these
 /// `exports`. With none, because the daemon was silent, they only remove the last checkout's.
 pub fn steps(cx: &Context, exports: Option<&Variables>, changes: Changes) -> Vec<Step> {
     let (environment, wanted) = (current(), exports.cloned().unwrap_or_default());
     let mut steps = transition::steps(&environment, &wanted, changes);
     let after = |name: &str| transition::value_after(&environment, &wanted, name);
-    let preloads = preloads::changes(preloads::install_for(&cx.paths, &wanted).as_ref(), after);
-    let preloads = preloads.into_iter().map(|(name, value)| (name.to_owned(), value));
+    let movers = movers::changes(movers::install_for(&cx.paths, &wanted).as_ref(), after);
+    let movers = movers.into_iter().map(|(name, value)| (name.to_owned(), value));
     // The shims stay in a submodule, and while the daemon is silent, since they matter there too.
-    let is_nested = || cx.directory().ok().and_then(compose::superproject).is_some();
+    let is_nested = || cx.directory().ok().and_then(composing::superproject).is_some();
     let wants_shims = exports.is_none_or(|it| it.contains_key(CHECKOUT)) || is_nested();
     let shims = wants_shims.then(|| shims::install(&cx.paths)).flatten();
     let compose =
         inherited::compose_variables(cx).into_iter().chain(shims::change(shims.as_deref()));
-    steps.extend(compose.chain(preloads).map(|(name, value)| match value {
+    steps.extend(compose.chain(movers).map(|(name, value)| match value {
         Some(value) => Step::Export(name, value),
         None => Step::Unset(name),
     }));

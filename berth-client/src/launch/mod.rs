@@ -3,12 +3,11 @@
 pub mod address;
 pub mod browser;
 pub mod compose;
-pub mod crossed;
+pub mod composing;
 pub mod environment;
+pub mod inherited;
+pub mod movers;
 pub mod names;
-pub mod offer;
-pub mod preloads;
 mod private;
 pub mod readiness;
-pub mod run;
 pub mod shell_init;

@@ -1,7 +1,6 @@
 //! Reading a repository. Nothing here runs a program, writes a file or asks the daemon.
 
 pub mod apps;
-pub mod command;
 pub mod compose;
 pub mod findings;
 pub mod packages;

@@ -1,38 +1,6 @@
 //! Cutting a shell script into commands, and a command into words.
 
-use std::ffi::OsString;
-
 use crate::pattern::regex;
-
-/// Where a word was written.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Origin {
-    /// It is this argument of the command that berth was given.
-    Argument(usize),
-    /// It is inside such an argument, as in `sh -c '…'`.
-    Quoted,
-    /// It is in a file, such as a package's script or a Makefile.
-    File,
-}
-
-#[derive(Clone, Debug)]
-pub struct Word {
-    pub text: String,
-    pub origin: Origin,
-}
-
-impl AsRef<str> for Word {
-    fn as_ref(&self) -> &str {
-        &self.text
-    }
-}
-
-impl Word {
-    pub fn arguments(command: &[OsString]) -> Vec<Self> {
-        let words = command.iter().map(|word| word.to_string_lossy().into()).enumerate();
-        words.map(|(index, text)| Self { text, origin: Origin::Argument(index) }).collect()
-    }
-}
 
 /// One command of a script, with no operator in it.
 #[derive(Debug, PartialEq)]
@@ -48,7 +16,7 @@ pub struct SimpleCommand<'a> {
 
 impl SimpleCommand<'_> {
     /// Returns its words, without any redirection. An unclosed quote leaves none.
-    pub fn words(&self, origin: Origin) -> Vec<Word> {
+    pub fn words(&self) -> Vec<String> {
         // A command's output counts as one word, whose value is not known.
         let text = regex!(r"\$\([^()]*\)").replace_all(self.text, "$$(…)");
         let mut split = shlex::split(&text).unwrap_or_default().into_iter();
@@ -57,7 +25,7 @@ impl SimpleCommand<'_> {
             match regex!(r"^[\d&]?(?:>>?|<)(\S*)$").captures(&text) {
                 Some(redirection) if redirection[1].is_empty() => drop(split.next()),
                 Some(_) => {}
-                None => words.push(Word { text, origin }),
+                None => words.push(text),
             }
         }
         words
@@ -120,7 +88,7 @@ mod tests {
     fn a_command_knows_its_line_and_what_follows_it() {
         let found = commands("# it's\na \\\n b $(x; y) 2>&1 & c && d # e\nf > log");
         let facts = found.iter().map(|it| {
-            let words = it.words(Origin::File).into_iter().map(|word| word.text);
+            let words = it.words().into_iter();
             (words.collect::<String>(), it.lines_before, it.is_concurrent, it.is_open)
         });
         let expected = [

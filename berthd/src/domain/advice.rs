@@ -31,36 +31,17 @@ impl World<'_> {
             (_, _, Some(listener)) if it.listeners.len() == 1 && self.is_left_behind(listener) => {
                 self.about_left_behind(caller, it, listener)
             }
-            (Finding::NotIsolated { project }, _, Some(listener)) => {
-                let role = self.policy.spare_role(project);
-                let mend = format!(
-                    "To isolate it, add `{port} = \"{role}\"` to `usual` under [projects.{}] in the \
-                     policy, and restart it.",
-                    project.name
-                );
-                match caller.is_human() || self.owns_listener(caller, listener) {
-                    true => advise(
-                        format!("{mend} Or lease the port, and it stays where it is."),
-                        format!("berth adopt {port} --owner {}", adopter(caller)),
-                    ),
-                    false => advise(
-                        format!("It is not yours, so ask a human. {mend}"),
-                        "berth focus --show",
-                    ),
-                }
-            }
-            (Finding::OnUsualPort | Finding::Shadowing, _, Some(listener)) => {
-                let cause = match finding {
-                    Finding::OnUsualPort => {
-                        "It started with no preload, or is a program that no preload moves: `berth run` says which."
-                    }
-                    _ => "The switchboard takes the number over as soon as it is free.",
-                };
-                let advice = match caller.is_human() {
+            (Finding::Unmoved | Finding::Shadowing, _, Some(listener)) => {
+                let stop = match caller.is_human() {
                     true => self.for_human(listener),
                     false => self.for_agent(caller, it),
                 };
-                Advisory { text: format!("{cause} {}", advice.text), ..advice }
+                if matches!(finding, Finding::Unmoved) {
+                    return self.about_unmoved(caller, listener, stop);
+                }
+                let text =
+                    format!("berth takes the number over as soon as it is free. {}", stop.text);
+                Advisory { text, ..stop }
             }
             (Finding::Misfit, Some(lease), _) => self.about_misfit(caller, lease),
             (Finding::PartlyUp { stack }, ..) => self.about_half_a_stack(caller, stack),
@@ -103,7 +84,7 @@ impl World<'_> {
                 "You claimed {port}, but your {} is on {stray}. {} Or keep it there, and lease \
                  that port.",
                 server.title().unwrap_or("server"),
-                self.way_to_move(caller, server, port),
+                self.way_to_move(server, port),
             );
             advise(text, format!("berth adopt {stray} --owner {}", adopter(caller)))
         } else if caller.is_human() {
@@ -168,23 +149,12 @@ impl World<'_> {
 
     /// How a server that ignored its claim gets to `port`. It may have been started by `berth run`
     /// already, so that alone is no answer.
-    fn way_to_move(&self, caller: &Caller, server: &Listener, port: Port) -> String {
+    fn way_to_move(&self, server: &Listener, port: Port) -> String {
         let remedy = server.source.process().and_then(|(process, name)| {
             berth_tools::remedy(name, &self.probe.arguments(process), port.get())
         });
         let remedy = remedy.map_or("make it listen on $PORT".into(), |it| it.to_string());
-        let is_isolated =
-            server.place.site.as_ref().is_some_and(|it| self.isolated_project(it).is_some());
-        let otherwise = match (is_isolated, caller.is_human()) {
-            (true, _) => "",
-            (false, true) => {
-                " With no edit, `berth project add --isolate` moves a Node, Python or Ruby server."
-            }
-            (false, false) => {
-                " With no edit, a human can run `berth project add --isolate`, which moves a Node, Python or Ruby server."
-            }
-        };
-        format!("To move it, {remedy}.{otherwise}")
+        format!("To move it, {remedy}.")
     }
 
     fn about_misfit(&self, caller: &Caller, lease: &Lease) -> Advisory {

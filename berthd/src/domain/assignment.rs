@@ -24,8 +24,7 @@ pub enum Assignment<'a> {
         seat: Option<&'a Seat>,
         role: Option<&'a Name>,
     },
-    /// The first of the projects that declare it.
-    Declared(&'a Project),
+    Declared,
     Dynamic,
     Unassigned,
 }
@@ -36,7 +35,7 @@ impl<'a> Assignment<'a> {
             Self::Shared { .. } => Some(Kind::Shared),
             Self::Overflow { .. } => Some(Kind::Overflow),
             Self::Block { .. } => Some(Kind::Block),
-            Self::Declared(_) => Some(Kind::Declared),
+            Self::Declared => Some(Kind::Declared),
             Self::Dynamic => Some(Kind::Dynamic),
             Self::Unassigned => None,
         }
@@ -75,8 +74,8 @@ impl<'a> World<'a> {
             let mut roles = self.policy.roles.iter().chain(&project.extras);
             let role = roles.find(|(_, offset)| **offset == at.r).map(|(role, _)| role);
             Assignment::Block { project, at, seat, role }
-        } else if let Some(project) = self.policy.declaring(port).next() {
-            Assignment::Declared(project)
+        } else if self.policy.declaring(port).next().is_some() {
+            Assignment::Declared
         } else if self.policy.dynamic.contains(port) {
             Assignment::Dynamic
         } else {

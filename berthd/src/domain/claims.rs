@@ -1,8 +1,8 @@
-//! Taking leases: `claim`, `run` and `adopt`.
+//! Taking leases: `claim`, and what `run` and `adopt` share with it.
 
 use berth_proto::events::EventKind;
 use berth_proto::limits::DYNAMIC_PORTS;
-use berth_proto::ops::{Claim, Launch, RunPort};
+use berth_proto::ops::Claim;
 use berth_proto::records::Kind;
 use berth_proto::text::count;
 use berth_proto::{Code, Error, Name, Note, Port, Result};
@@ -64,7 +64,7 @@ impl World<'_> {
     }
 
     /// Why the caller may not have a port, if it may not.
-    fn obstacle(&self, caller: &Caller, port: Port, way_forward: &str) -> Option<Error> {
+    pub(super) fn obstacle(&self, caller: &Caller, port: Port, way_forward: &str) -> Option<Error> {
         let it = self.situation(port);
         let stranger = it.listeners.iter().find(|own| !self.may_lease_over(caller, &it, own));
         let lease = self.lease(port).filter(|lease| {
@@ -85,7 +85,7 @@ impl World<'_> {
         Some(Error::conflict(why).hint(format!("{way_forward}; {otherwise}.")))
     }
 
-    fn role_port(&self, seat: &Seat, role: &Name) -> Result<Port> {
+    pub(super) fn role_port(&self, seat: &Seat, role: &Name) -> Result<Port> {
         self.policy.require_role(self.project_of(&seat.site), role)?;
         let port = self.ports(seat).port(role.as_str());
         port.ok_or_else(|| Error::new(Code::NoPorts, format!("this checkout has no {role} port")))
@@ -249,67 +249,5 @@ impl Draft<'_> {
             self.drop_lease(&old, EventKind::Released, how);
         }
         self.take_lease(lease, kind);
-    }
-
-    /// Prepares the caller to become a server.
-    pub fn run(&mut self, caller: &Caller, choice: &RunPort) -> Result<Launch> {
-        self.revive(caller);
-        let seat = self.seat(caller, Need::Ports)?;
-        let world = self.world();
-        let role = match (choice, &seat) {
-            (RunPort::Role(role), _) => Some(role.clone()),
-            (RunPort::Default | RunPort::NoClaim, Some(_)) => Some(world.default_role(caller)),
-            _ => None,
-        };
-        let port = match (&role, &seat, choice) {
-            (Some(role), Some(seat), _) => Some(world.role_port(seat, role)?),
-            (Some(_), None, _) => return Err(world.no_ports(caller)),
-            (None, _, RunPort::NoClaim) => None,
-            (None, ..) => world.dynamic_ports(1)?.pop(),
-        };
-        if let (None, RunPort::Default) = (&seat, choice) {
-            self.warnings.push(format!("{}; using a dynamic port", world.no_ports(caller)));
-        }
-        let mut already_up = None;
-        if let Some(port) = port.filter(|_| !matches!(choice, RunPort::NoClaim)) {
-            let world = self.world();
-            let it = world.situation(port);
-            if it.listeners.iter().any(|listener| world.serves(caller, &it, listener)) {
-                already_up = Some(world.record(caller, port));
-            } else {
-                self.lease_to_command(caller, seat.as_ref(), port)?;
-            }
-        }
-        let mut exported = self.world().exported(seat.as_ref());
-        exported.variables.extend(port.map(|port| ("PORT".into(), port.to_string())));
-        Ok(Launch { port, role, already_up, exported })
-    }
-
-    fn lease_to_command(&mut self, caller: &Caller, seat: Option<&Seat>, port: Port) -> Result<()> {
-        let world = self.world();
-        let way_forward = "`berth run --dynamic -- COMMAND` uses another port";
-        if let Some(listener) = world.users_of(port).first() {
-            let why = format!("{port} is in use by {}", world.describe(listener));
-            return Err(Error::conflict(why).hint(format!("{way_forward}.")));
-        }
-        let fresh = world.new_lease(caller, seat, port);
-        // An earlier claim stays. So does an agent's whose server a person is restarting.
-        let staying = world.lease(port).filter(|lease| {
-            world.blocks(lease)
-                && lease.checkout == fresh.checkout
-                && (caller.is_human() || self.registry.same_owner(&lease.owner, &caller.owner))
-        });
-        if let Some(lease) = staying {
-            let running = lease.guests.iter().copied().filter(|it| self.probe.is_running(*it));
-            let guests = running.chain(caller.process).collect();
-            self.registry.leases.put(Lease { guests, moved_from: None, ..lease.clone() });
-            return Ok(());
-        }
-        if let Some(error) = world.obstacle(caller, port, way_forward) {
-            return Err(error);
-        }
-        let since = caller.process.map_or(fresh.since, |process| process.started);
-        self.replace_lease(Lease { process: caller.process, since, ..fresh }, EventKind::Claimed);
-        Ok(())
     }
 }

@@ -9,9 +9,7 @@ use berth_proto::records::CommandDetail;
 use berth_tools::{Part, part};
 
 use super::facts::{Ancestor, Lineage, Listener, Place};
-use super::hosts::is_listed;
 use super::identity::Caller;
-use super::isolation::connections::BROWSERS;
 use super::registry::ProcessId;
 use super::world::World;
 
@@ -95,7 +93,7 @@ impl World<'_> {
                 let is_typed_into =
                     || part(&child.name, &self.probe.arguments(child.id)) == Part::InteractiveShell;
                 // `vite --open` may have started the person's browser, and any command the daemon.
-                if is_listed(&child.name, BROWSERS) || child.name == "berthd" {
+                if berth_tools::kinds::BROWSERS.contains(&child.name) || child.name == "berthd" {
                     continue;
                 } else if self.is_untouchable(&child) || is_typed_into() {
                     is_whole = false;

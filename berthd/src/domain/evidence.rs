@@ -143,7 +143,7 @@ impl World<'_> {
                 at.w, project.name
             )),
             Assignment::Dynamic => Some("it is in the dynamic pool".into()),
-            Assignment::Declared(_) => None,
+            Assignment::Declared => None,
             Assignment::Unassigned => match self.policy.forbids(it.port, None) {
                 Some(why) => Some(format!("it is {why}")),
                 None => self.policy.in_pool(it.port).then(|| "it is in the overflow pool".into()),
@@ -168,15 +168,10 @@ impl World<'_> {
                 let (owner, name, port) = (it.lease?.owner.record(), server.title()?, server.port);
                 format!("{owner} claimed {}, but its {name} is on {port}", it.port)
             }
-            Finding::OnUsualPort => {
-                "it was not moved, so every checkout reaches this one server".into()
+            Finding::Unmoved => {
+                "it was not moved, so no other checkout can have this number".into()
             }
-            Finding::Shadowing => {
-                "browsers and programs with no preload reach this listener instead".into()
-            }
-            Finding::NotIsolated { .. } => {
-                "it is not isolated: every checkout reaches this one server".into()
-            }
+            Finding::Shadowing => "browsers reach this listener, and not a checkout's".into(),
             Finding::Recreated { owner } => format!(
                 "its Compose project, {}, is that of {}, whose volumes it uses",
                 it.listeners.first()?.container()?.project.as_ref()?,

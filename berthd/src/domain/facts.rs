@@ -14,28 +14,8 @@ use super::containers::{Container, Inventory};
 pub use super::lineage::{Ancestor, FormerHost, Lineage};
 use super::registry::{CheckoutId, ProcessId, Site, Slot, Uptime};
 
-/// Programs that hold a port only on a container's behalf, by the start of their name.
-const FORWARDERS: [&str; 16] = [
-    "docker-proxy",
-    "dockerd",
-    "com.docker.",
-    "vpnkit",
-    "rootlesskit",
-    "rootlessport",
-    "slirp4netns",
-    "pasta",
-    "passt",
-    "gvproxy",
-    "conmon",
-    "podman",
-    "limactl",
-    "OrbStack",
-    "containerd",
-    "wslrelay",
-];
-
 pub fn is_container_forwarder(name: &str) -> bool {
-    FORWARDERS.iter().any(|forwarder| name.starts_with(forwarder))
+    berth_tools::kinds::CONTAINER_FORWARDERS.contains(name)
 }
 
 /// Answers about the machine. Each is looked up when first asked for, and holds for the
@@ -52,6 +32,11 @@ pub trait Probe {
 
     /// Whether a socket that the system hides from berth has this port.
     fn is_secretly_bound(&self, _: Port) -> bool {
+        false
+    }
+
+    /// Whether this is the account of a person other than the daemon's user.
+    fn is_other_person(&self, _uid: u32) -> bool {
         false
     }
 

@@ -4,32 +4,29 @@
 //! anything about the commands that run under it.
 
 use berth_proto::agents::Markers;
+use berth_tools::kinds::Processes;
 
 use super::facts::{Ancestor, Lineage};
 
-/// Multiplexers, process managers and terminals. A name that ends in `*` is only the start of one.
-const HOSTS: &str = "abduco, alacritty, dtach, emacs, foot, ghostty, gnome-terminal*, iterm2, \
+/// Multiplexers, process managers and terminals.
+const HOSTS: Processes = Processes(
+    "abduco, alacritty, dtach, emacs, foot, ghostty, gnome-terminal*, iterm2, \
     itermserver*, kitty, konsole, nvim, pm2 v*, ptyxis*, screen, sshd, sshd-session, supervisord, \
-    terminal, tmux, tmux:*, vim, wezterm*, xfce4-terminal, xterm, zellij";
+    terminal, tmux, tmux:*, vim, wezterm*, xfce4-terminal, xterm, zellij",
+);
 /// Editors that have terminals, and that forward ports too.
-const GRAPHICAL_EDITORS: &str = "code, code helper*, code-insiders, code-server, codium, cursor, \
-    cursor helper*, windsurf, windsurf helper*, zed, zed-*";
-
-/// Whether a process's name is in a list such as [`HOSTS`], whatever its case.
-pub(super) fn is_listed(name: &str, list: &str) -> bool {
-    list.split(", ").any(|entry| match entry.strip_suffix('*') {
-        Some(start) => name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
-        None => name.eq_ignore_ascii_case(entry),
-    })
-}
+const GRAPHICAL_EDITORS: Processes = Processes(
+    "code, code helper*, code-insiders, code-server, codium, cursor, \
+    cursor helper*, windsurf, windsurf helper*, zed, zed-*",
+);
 
 impl Ancestor {
     pub fn is_shared_host(&self) -> bool {
-        is_listed(&self.name, HOSTS) || self.is_graphical_editor()
+        HOSTS.contains(&self.name) || self.is_graphical_editor()
     }
 
     pub fn is_graphical_editor(&self) -> bool {
-        is_listed(&self.name, GRAPHICAL_EDITORS)
+        GRAPHICAL_EDITORS.contains(&self.name)
     }
 
     /// A host's name without what it adds to its title, as in `tmux: server` and `PM2 v6.0.1`.

@@ -80,7 +80,8 @@ impl Draft<'_> {
     /// Drops the leases of commands that have ended.
     pub fn drop_finished(&mut self) -> usize {
         let world = self.world();
-        let finished = self.registry.leases.iter().filter(|lease| world.has_run_out(lease));
+        let is_over = |it: &&Lease| world.has_run_out(it) && !world.is_only_record_of_move(it);
+        let finished = self.registry.leases.iter().filter(is_over);
         let finished: Vec<Lease> = finished.cloned().collect();
         for lease in &finished {
             self.drop_lease(lease, EventKind::Released, "ended with its command");
@@ -90,6 +91,7 @@ impl Draft<'_> {
 
     pub fn keep_house(&mut self) -> Swept {
         let finished = self.drop_finished();
+        self.forget_runs();
         let world = self.world();
         let mut forgotten = world.abandoned_leases(None);
         forgotten.retain(|lease| world.is_forgotten(lease));

@@ -14,6 +14,9 @@ use super::records::text;
 use super::registry::{Layout, Seat, Site};
 use super::world::World;
 
+/// With the 30 extras that a scan may name for Compose, this many still leave some to people.
+const MOST_APPS: usize = 50;
+
 /// A name after the repository's directory that is not `taken`.
 pub fn unique_name(repository: &Path, taken: impl Fn(&Name) -> bool) -> Name {
     let names = repository.iter().rev().map(|part| part.to_string_lossy());
@@ -169,7 +172,10 @@ impl World<'_> {
         request: &ProjectAdd,
     ) -> Result<(Name, Addition)> {
         let known = self.project_of(site);
-        let mut addition = self.policy.missing_from(known, &request.found)?;
+        // A monorepo may have more apps than a project has extras. The rest get pool ports.
+        let apps = request.found.apps.clone().into_iter().take(MOST_APPS).collect();
+        let found = Proposal { apps, ..request.found.clone() };
+        let mut addition = self.policy.missing_from(known, &found)?;
         let note = request.note.as_ref().map(|note| note.as_str().to_owned());
         addition.note = note.filter(|note| known.is_none_or(|it| it.note.as_ref() != Some(note)));
         let Some(project) = known else {

@@ -213,7 +213,18 @@ fn decide(draft: &mut Draft, caller: &Caller, step: &Step) -> Result<Vec<Lease>>
         Step::ClaimDynamic(number) => return claim(Want::Dynamic(*number)),
         Step::ClaimPort(port) => return claim(Want::Port(*port)),
         Step::Env => drop(draft.seat(caller, Need::PortsIfKnown)?),
-        Step::Run => drop(draft.run(caller, &RunPort::Default)?),
+        Step::Run => {
+            let request = berth_proto::ops::Run {
+                id: 1,
+                port: RunPort::Role(Name::web()),
+                command: String::new(),
+                needs_port: false,
+                is_unreached: false,
+                server: None,
+                may_register: false,
+            };
+            drop(draft.run(caller, &Default::default(), &request)?);
+        }
         Step::Release(port) => {
             draft.release(caller, &Release { port: *port, all: port.is_none(), force: false })?;
         }

@@ -13,6 +13,7 @@ use super::assignment::Assignment;
 use super::containers::Container;
 use super::facts::Listener;
 use super::identity::Caller;
+use super::policy::Project;
 use super::registry::Lease;
 use super::states::is_dashboard;
 use super::world::World;
@@ -75,25 +76,21 @@ impl World<'_> {
                 (Some(&project.name), None, Some(at.w))
             }
             (_, Some(seat)) => (self.project_name(&seat.site), Some(&seat.site), self.slot(seat)),
-            (Assignment::Declared(first), None) => match declared_from {
-                Some(site) => {
+            _ => match (it.assignment, declared_from) {
+                (Assignment::Declared, Some(site)) => {
                     let seat = self.registry.seats.get(&site.id);
                     (self.project_name(site), Some(site), seat.and_then(|seat| self.slot(seat)))
                 }
-                None => (Some(&first.name), None, None),
+                // A number is not filed under a project while something unrelated holds it.
+                _ if live.is_some_and(|live| !live.is_switchboard()) => {
+                    let uses = |project: &&Project| project.usual.contains_key(&it.port);
+                    let project = bound_from.and_then(|site| self.project_of(site)).filter(uses);
+                    (project.map(|project| &project.name), None, None)
+                }
+                _ => (self.project_using(caller, it.port).map(|it| &it.name), None, None),
             },
-            _ => {
-                let mut isolated = self.isolated_projects();
-                (
-                    isolated
-                        .find(|project| project.usual.contains_key(&it.port))
-                        .map(|it| &it.name),
-                    None,
-                    None,
-                )
-            }
         };
-        let usual = || self.isolated_projects().find_map(|project| project.usual.get(&it.port));
+        let usual = || self.policy.project(project?)?.usual.get(&it.port);
         let role = it.assignment.role().or_else(|| it.lease?.role.as_ref()).or_else(usual);
         let is_server = it.lease.is_some()
             || bound_from.is_some()

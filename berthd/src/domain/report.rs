@@ -152,6 +152,18 @@ impl World<'_> {
             && self.users_of(record.port).iter().all(|it| self.is_ignored(it))
     }
 
+    /// Whether a listener on an ephemeral port is nobody's, or only a helper of a server that is
+    /// listed, as workerd's many are.
+    fn is_incidental(&self, listener: &Listener) -> bool {
+        let holder = self.holder(listener);
+        let seat = listener.place.site.as_ref().and_then(|site| self.registry.seats.get(&site.id));
+        let commands = seat.into_iter().flat_map(|seat| self.leases_of(seat));
+        let mut commands =
+            commands.filter(|it| self.is_bound(it.port)).flat_map(|it| it.commands());
+        (holder.project.is_none() && holder.session_id.is_none())
+            || commands.any(|command| listener.lineage().is_some_and(|it| it.includes(command)))
+    }
+
     fn is_noise(&self, record: &PortRecord) -> bool {
         let idle_declared = record.state == State::Idle
             && record.kind == Some(Kind::Declared)
@@ -159,7 +171,7 @@ impl World<'_> {
         let unrelated = record.state == State::Unmanaged
             && record.kind.is_none()
             && self.policy.ephemeral.contains(record.port)
-            && record.holders().all(|it| it.project.is_none() && it.session_id.is_none());
+            && self.users_of(record.port).iter().all(|it| self.is_incidental(it));
         idle_declared || (unrelated && !record.attention) || self.is_ignorable(record)
     }
 }

@@ -91,13 +91,16 @@ impl<'a> World<'a> {
 
     /// Ports of a pool that are nobody's, whether or not they are leased.
     pub fn unclaimed_in(&self, pool: Range) -> impl Iterator<Item = Port> {
-        pool.ports().filter(|port| {
-            self.overflow_holder(*port).is_none()
-                && !self.is_bound(*port)
-                && self.policy.forbids(*port, None).is_none()
-                && self.block_of(*port).is_none()
-                && !self.probe.is_secretly_bound(*port)
-        })
+        pool.ports().filter(|port| self.is_unclaimed(*port))
+    }
+
+    pub fn is_unclaimed(&self, port: Port) -> bool {
+        self.overflow_holder(port).is_none()
+            && self.registry.leases.get(&port).is_none_or(|lease| lease.moved_from.is_none())
+            && !self.is_bound(port)
+            && self.policy.forbids(port, None).is_none()
+            && self.block_of(port).is_none()
+            && !self.probe.is_secretly_bound(port)
     }
 
     pub fn wants_seat(&self, site: &Site, need: Need) -> bool {

@@ -7,7 +7,6 @@ use berth_proto::{Name, Port};
 
 use super::assignment::Assignment;
 use super::facts::{Listener, Source, is_from};
-use super::policy::Project;
 use super::registry::{Lease, Owner, Seat};
 use super::world::World;
 
@@ -31,14 +30,10 @@ pub enum Finding<'a> {
     Strayed {
         server: Box<Listener>,
     },
-    /// A server of an isolated project sits on one of the project's usual ports itself.
-    OnUsualPort,
+    /// A server of an isolated project sits on a hardcoded number, because no mover reached it.
+    Unmoved,
     /// The listener holds a number that the switchboard should answer for.
     Shadowing,
-    /// A server of an isolated project has stayed on a fixed port that is not a usual one.
-    NotIsolated {
-        project: &'a Project,
-    },
     /// A container runs under the Compose project name of `owner`, another checkout.
     Recreated {
         owner: &'a Seat,
@@ -66,9 +61,8 @@ impl Finding<'_> {
             Self::Squatter => State::Squatter,
             Self::Overstay => State::Overstay,
             Self::Strayed { .. }
-            | Self::OnUsualPort
+            | Self::Unmoved
             | Self::OnOldPort
-            | Self::NotIsolated { .. }
             | Self::Misfit
             | Self::PartlyUp { .. } => State::Drift,
             Self::Stale => State::Stale,

@@ -1,7 +1,9 @@
 //! The environment variables of a checkout.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
+use berth_mover::ORIGIN;
 use berth_proto::ops::{CHECKOUT, Environment, Exported, ISOLATED};
 use berth_proto::records::{CheckoutPorts, Variables};
 use berth_proto::{Name, roles};
@@ -9,7 +11,7 @@ use berth_proto::{Name, roles};
 use super::checkout_name::checkout_name;
 use super::identity::Caller;
 use super::policy::template;
-use super::registry::Seat;
+use super::registry::{Lease, Seat, Site};
 use super::world::World;
 
 impl World<'_> {
@@ -28,13 +30,15 @@ impl World<'_> {
                 let in_use = self.roles_in_use(seat);
                 // A command that starts several servers would put each of them on `PORT`.
                 let isolated = project.filter(|project| project.isolate);
-                let is_moved = |role: &Name| {
-                    isolated.is_some_and(|it| it.usual.values().any(|usual| usual == role))
-                };
-                self.variables(seat, checkout, |role| match *role == Name::web() {
-                    true => !is_moved(role),
-                    false => in_use.contains(role),
-                })
+                let is_moved =
+                    |role: &Name| isolated.is_some_and(|it| it.usual_port(role).is_some());
+                let mut variables =
+                    self.variables(seat, checkout, |role| match *role == Name::web() {
+                        true => !is_moved(role),
+                        false => in_use.contains(role),
+                    });
+                variables.extend(isolated.map(|_| (ORIGIN.into(), checkout.worktree.clone())));
+                variables
             }
             None => self.shared_variables(),
         };
@@ -47,9 +51,10 @@ impl World<'_> {
     }
 
     pub fn roles_in_use(&self, seat: &Seat) -> BTreeSet<Name> {
-        let here =
-            self.registry.leases.iter().filter(|it| it.checkout.as_ref() == Some(&seat.site.id));
-        let leased = here.filter(|lease| !self.has_run_out(lease));
+        // A server that a mover put on its role's port never read the role's variable.
+        let is_asked_for = |lease: &Lease| lease.process.is_none() || lease.moved_from.is_none();
+        let leased =
+            self.leases_of(seat).iter().filter(|it| is_asked_for(it) && !self.has_run_out(it));
         // An adopted server plays its role on a port that is not the role's.
         let leased = leased.filter_map(|lease| self.assignment(lease.port).role().cloned());
         let mut roles: BTreeSet<Name> = leased.chain(seat.moved.iter().cloned()).collect();
@@ -63,12 +68,13 @@ impl World<'_> {
 
     /// The role that `apps` gives the caller's directory, else web.
     pub fn default_role(&self, caller: &Caller) -> Name {
-        let app = || {
-            let site = caller.site.as_ref()?;
-            let inside = caller.directory.as_ref()?.strip_prefix(&*site.root).ok()?;
-            roles::by_directory(&self.project_of(site)?.apps, inside)
-        };
-        app().cloned().unwrap_or_else(Name::web)
+        let here = caller.site.as_ref().zip(caller.directory.as_deref());
+        here.and_then(|(site, directory)| self.app_role(site, directory)).unwrap_or_else(Name::web)
+    }
+
+    pub(super) fn app_role(&self, site: &Site, directory: &Path) -> Option<Name> {
+        let inside = directory.strip_prefix(&*site.root).ok()?;
+        roles::by_directory(&self.project_of(site)?.apps, inside).cloned()
     }
 
     fn variables(

@@ -1,7 +1,7 @@
 //! The policy, the registry and the machine, seen together at one moment.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use berth_proto::{Name, Port};
@@ -10,13 +10,15 @@ use jiff::{SignedDuration, Timestamp};
 use super::facts::{Lineage, Listener, Probe};
 use super::identity::Provenance;
 use super::policy::{Policy, Project};
-use super::registry::{Lease, ProcessId, Registry, Seat, Site};
+use super::registry::{CheckoutId, Lease, ProcessId, Registry, Seat, Site};
 
 pub struct World<'a> {
     pub policy: &'a Policy,
     pub registry: &'a Registry,
     pub probe: &'a dyn Probe,
     overflow_index: OnceCell<HashMap<Port, (&'a Seat, &'a Name)>>,
+    leases_by_checkout: OnceCell<HashMap<&'a CheckoutId, Vec<&'a Lease>>>,
+    moved_numbers: OnceCell<HashSet<Port>>,
     pub(super) provenances: RefCell<HashMap<ProcessId, Provenance>>,
     /// Each request has one caller, whose ancestors are read once.
     pub(super) callers_lineage: OnceCell<Lineage>,
@@ -30,6 +32,8 @@ impl<'a> World<'a> {
             registry,
             probe,
             overflow_index: OnceCell::new(),
+            leases_by_checkout: OnceCell::new(),
+            moved_numbers: OnceCell::new(),
             provenances: RefCell::default(),
             callers_lineage: OnceCell::new(),
             adoptions: OnceCell::new(),
@@ -47,6 +51,24 @@ impl<'a> World<'a> {
             self.registry.seats.iter().flat_map(entries).collect()
         });
         index.get(&port).copied()
+    }
+
+    /// The checkout's leases, with those that have run out.
+    pub fn leases_of(&self, seat: &Seat) -> &[&'a Lease] {
+        let index = self.leases_by_checkout.get_or_init(|| {
+            let mut index: HashMap<_, Vec<_>> = HashMap::new();
+            for lease in self.registry.leases.iter() {
+                lease.checkout.iter().for_each(|id| index.entry(id).or_default().push(lease));
+            }
+            index
+        });
+        index.get(&seat.site.id).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a lease moves this number in any checkout.
+    pub fn is_moved(&self, number: Port) -> bool {
+        let numbers = || self.registry.leases.iter().filter_map(|lease| lease.moved_from).collect();
+        self.moved_numbers.get_or_init(numbers).contains(&number)
     }
 
     /// The project that a checkout belongs to: the one at its repository's path or, if the

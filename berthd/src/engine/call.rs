@@ -46,7 +46,7 @@ pub struct Call<'a> {
     network: Network,
     /// Identifies the request, if it has an id.
     pub digest: Option<String>,
-    warnings: RefCell<Vec<String>>,
+    warnings: Rc<RefCell<Vec<String>>>,
 }
 
 /// Callers with equal viewers get equal reports.
@@ -66,7 +66,7 @@ impl<'a> Call<'a> {
             caller: Caller { owner, process, site: None, directory: None },
             unseen: None,
             digest: None,
-            warnings: RefCell::default(),
+            warnings: Rc::default(),
             engine,
             lineage,
             loaded,
@@ -87,13 +87,14 @@ impl<'a> Call<'a> {
 
     /// What to tell the caller beside the reply.
     pub fn into_warnings(self) -> Vec<String> {
+        self.engine.notice_changes();
         let is_news = berth_proto::now().duration_since(self.engine.started) < NOTICE_TIME;
         let notice = self.engine.notice.clone().filter(|_| is_news);
         let policy = self.policy_warnings();
         let mut unseen = self.looks.unseen();
         unseen.retain(|it| it.cause != Cause::Forbidden || Some(it) == self.unseen.as_ref());
         let unseen: Vec<_> = unseen.iter().map(|it| self.unseen_warning(it)).collect();
-        notice.into_iter().chain(policy).chain(unseen).chain(self.warnings.into_inner()).collect()
+        notice.into_iter().chain(policy).chain(unseen).chain(self.warnings.take()).collect()
     }
 
     fn unseen_warning(&self, unseen: &Unseen) -> String {
@@ -179,7 +180,7 @@ impl<'a> Call<'a> {
         if !is_isolated || self.network != Network::Shared {
             return self.read(answer);
         }
-        self.engine.reroute();
+        self.engine.catch_up();
         self.engine.view(answer).flatten()
     }
 
@@ -187,14 +188,23 @@ impl<'a> Call<'a> {
     pub(super) fn within(&self, site: Site) -> Self {
         let directory = Some(site.root.0.clone());
         Self {
-            caller: Caller { directory, site: Some(site.clone()), ..self.caller.clone() },
+            unseen: self.looks.ask(&Around(site.root.clone())).err(),
+            caller: Caller { directory, site: Some(site), ..self.caller.clone() },
+            ..self.renewed()
+        }
+    }
+
+    /// The same call, which reads the registry as it is now.
+    pub(super) fn renewed(&self) -> Self {
+        Self {
+            caller: self.caller.clone(),
             lineage: self.lineage.clone(),
             loaded: self.loaded.clone(),
-            registry: self.registry.clone(),
+            registry: self.engine.registry(),
             looks: self.looks.clone(),
-            unseen: self.looks.ask(&Around(site.root.clone())).err(),
+            unseen: self.unseen.clone(),
             digest: None,
-            warnings: RefCell::default(),
+            warnings: self.warnings.clone(),
             ..*self
         }
     }

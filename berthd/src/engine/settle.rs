@@ -137,10 +137,16 @@ impl Engine {
         if registry.is(store.registry()) && receipt.is_none() {
             return Ok(outcome);
         }
-        if receipt.is_some() || !store.log_sessions(&registry) {
-            store.commit(registry, receipt)?;
+        let only_runs = registry.is_but_for_runs(store.registry()) && receipt.is_none();
+        let without_runs = Registry { runs: store.registry().runs.clone(), ..registry.clone() };
+        if !only_runs && (receipt.is_some() || !store.log_sessions(&without_runs)) {
+            store.commit(without_runs, receipt)?;
         }
+        store.log_runs(&registry.runs);
         *lock(&self.committed) = store.registry().clone();
+        if only_runs {
+            return Ok(outcome);
+        }
         if events.is_empty() {
             events.push(Event::new(berth_proto::now(), EventKind::Changed, "the registry changed"));
         }

@@ -129,6 +129,11 @@ pub trait Platform: Default + Send + Sync + 'static {
         if protocol == Protocol::Udp { self.udp_sockets(ports) } else { self.sockets(ports) }
     }
 
+    /// The cookie and the inode of the daemon's network namespace. 0 stands for unknown.
+    fn network_names(&self) -> (u64, u64) {
+        (0, 0)
+    }
+
     fn network_of(&self, _connection: BorrowedFd, _peer: Option<u32>) -> Network {
         Network::Shared
     }

@@ -261,6 +261,11 @@ impl Probe for Snapshot<'_> {
         self.table.hidden_on(port).is_some()
     }
 
+    fn is_other_person(&self, uid: u32) -> bool {
+        let people = if cfg!(target_os = "macos") { 501..60_000 } else { 1000..60_000 };
+        people.contains(&uid) && uid != geteuid().as_raw()
+    }
+
     fn slot_notes(&self, site: &Site) -> SlotNotes {
         checkouts::slot_notes(self.looks, site)
     }

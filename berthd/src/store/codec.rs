@@ -70,6 +70,7 @@ fn size(registry: &Registry) -> usize {
 pub fn read(db: &Db) -> Result<Contents, Unreadable> {
     let head: Head = db.get(HEAD)?.map(|bytes| decode(&bytes)).transpose()?.unwrap_or_default();
     let registry = Registry {
+        runs: Default::default(),
         leases: read_all(db, "lease/")?,
         seats: read_all(db, "seat/")?,
         sessions: read_all(db, "session/")?,

@@ -9,6 +9,7 @@ mod database;
 mod opening;
 pub mod policy_file;
 pub mod receipts;
+mod run_log;
 mod session_log;
 
 use std::fs::{self, File};
@@ -26,7 +27,8 @@ use self::database::Database;
 use self::opening::Opened;
 use self::receipts::{Receipt, Receipts};
 use self::session_log::SessionLog;
-use crate::domain::registry::{Registry, Seat, Sessions};
+use crate::domain::registry::{Registry, Run, Seat, Sessions};
+use crate::domain::table::Table;
 
 const STORE: &str = "store";
 /// A store that is being built to replace the current one.
@@ -34,6 +36,7 @@ const NEXT: &str = "store.next";
 const PREVIOUS: &str = "store.previous";
 const HEAD: &str = "store.head";
 const SLOTS: &str = "slots.json";
+const RUNS: &str = "runs.jsonl";
 const SESSIONS: &str = "sessions.jsonl";
 /// A rebuilt store is no smaller: sled pads it to a segment of 512 KiB.
 const SMALLEST_BYTES: u64 = 520 << 10;
@@ -113,6 +116,7 @@ impl Store {
                 let is_whole =
                     contents.commit >= expected && (contents.commit > 0 || slots.is_empty());
                 store.contents = contents;
+                store.contents.registry.runs = run_log::read(&state.join(RUNS));
                 if is_whole {
                     store.database = database;
                     store.replay_sessions().cannot(&action)?;
@@ -160,6 +164,16 @@ impl Store {
 
     pub fn bytes(&self) -> u64 {
         database::bytes_in(&self.state.join(STORE))
+    }
+
+    /// Makes these the registry's runs. If they cannot be written, they last while the daemon does.
+    pub fn log_runs(&mut self, runs: &Table<Run>) {
+        let before = std::mem::replace(&mut self.contents.registry.runs, runs.clone());
+        if !before.is(runs)
+            && let Err(cause) = run_log::write(&self.state.join(RUNS), &before, runs)
+        {
+            tracing::warn!("cannot write {RUNS}: {cause}");
+        }
     }
 
     /// Makes `after` the registry without waiting for the disk, if it only adds or updates

@@ -1,7 +1,7 @@
 //! Operations on isolated projects: moving servers, and choosing whom the old numbers reach.
 
-use super::{ProjectAdd, Registered, replies, requests};
-use crate::records::Route;
+use super::{ProjectAdd, replies, requests};
+use crate::records::{PortRecord, Route};
 use crate::{Name, Port};
 
 /// Exported as `1` in the checkouts of an isolated project.
@@ -16,26 +16,30 @@ requests! {
     pub struct ProjectIsolate {
         pub project: ProjectAdd,
         pub isolate: bool,
-        /// The numbers to add to `usual`. The first to ask for a role gets it.
-        pub usual: Vec<UsualPort>,
     }
 
-    /// A number that a repository serves without berth, and the role that suits it.
-    #[derive(PartialEq)]
-    pub struct UsualPort {
-        pub port: Port,
-        pub role: Name,
-    }
 
-    /// Says which port the calling process gets when it binds this number. The preloads ask this.
+    /// Says which port a process of the checkout at `cwd` gets when it binds this number, and
+    /// leases it. The movers ask this.
     pub struct Bind {
         pub port: Port,
+        /// The id of the `berth run` that the process is under.
+        pub run: Option<u64>,
+        /// The process's group. A command is told of each of its servers only once.
+        pub group: Option<u32>,
     }
 
-    /// Says which port the calling process reaches when it connects to this number on loopback.
-    /// The preloads ask this.
+    /// Says which port a process of the checkout at `cwd` reaches when it connects to this number
+    /// on loopback. The movers ask this.
     pub struct Connect {
         pub port: Port,
+    }
+
+    /// Finds a server of the checkout at `cwd`, wherever it was moved: by the number that it asked
+    /// for, else by its role, else by the role of the directory.
+    pub struct Locate {
+        pub port: Option<Port>,
+        pub role: Option<Name>,
     }
 
     /// Describes the moved numbers and the focus of each isolated project.
@@ -50,26 +54,31 @@ requests! {
         pub none: bool,
     }
 
-    /// Makes the switchboard let go of those of these numbers that no running server is behind.
-    #[derive(Default)]
-    pub struct Vacate {
-        pub ports: Vec<Port>,
-    }
 }
 
 replies! {
-    pub struct Isolated {
-        #[serde(flatten)]
-        pub registered: Registered,
-        /// Why each proposed number that is not in `usual` was left out.
-        pub left_out: std::collections::BTreeMap<Port, String>,
+
+    pub struct Redirect {
+        /// The port to use. A connection to 0 is refused.
+        pub port: u16,
+        /// One line to print if the bind succeeds.
+        pub note: Option<String>,
+        /// One line to print if the port is in use.
+        pub rival: Option<String>,
     }
 
-    /// The port to use. It is the one that was asked for unless that is moved.
-    pub struct Redirect {
-        pub port: Port,
-        /// One line for the program to print.
-        pub note: Option<String>,
+    pub struct Located {
+        /// The record of the port where the server is, or is expected.
+        pub server: PortRecord,
+        /// The role that was looked for.
+        pub role: Option<Name>,
+        pub project: Option<Name>,
+        /// The checkout's name, as `BERTH_CHECKOUT` gives it.
+        pub checkout: Option<String>,
+        /// A server that is meant, but that no mover reached.
+        pub unmoved: Option<PortRecord>,
+        /// While nothing listens, the numbers that the checkout does serve.
+        pub served: Vec<Port>,
     }
 
     /// Where the numbers of one isolated project lead.

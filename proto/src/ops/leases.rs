@@ -46,9 +46,26 @@ requests! {
         Human,
     }
 
-    /// Leases a port for as long as the calling process lives, and returns its variables.
+    /// Records that the calling process is about to become a command, and returns its variables.
     pub struct Run {
+        /// A random number, by which the command's processes name it.
+        pub id: u64,
         pub port: RunPort,
+        /// A digest of the command's words. The words themselves may hold secrets.
+        pub command: String,
+        /// The command uses `$PORT`, and gives it no default.
+        pub needs_port: bool,
+        /// No mover reaches the command.
+        pub is_unreached: bool,
+        /// The command is a server that a flag or a variable can move.
+        pub server: Option<KnownServer>,
+        /// The caller can scan the repository, if it must be registered first.
+        pub may_register: bool,
+    }
+
+    pub struct KnownServer {
+        /// The number that it listens on when nothing moves it.
+        pub number: Option<Port>,
     }
 
     pub enum RunPort {
@@ -56,7 +73,7 @@ requests! {
         Default,
         Role(Name),
         Dynamic,
-        /// Lease nothing. `PORT` is the default role's.
+        /// Take no role. `PORT`, where it is needed, is the default role's.
         NoClaim,
     }
 
@@ -89,13 +106,15 @@ replies! {
         pub reasons: Vec<String>,
     }
 
-    pub struct Launch {
-        /// What `PORT` is set to.
-        pub port: Option<Port>,
-        pub role: Option<Name>,
-        /// This checkout's server is already listening there, and nothing was leased.
-        pub already_up: Option<PortRecord>,
-        #[serde(flatten)]
+    pub enum Launch {
+        /// Nothing was done, because the repository must first be added as a project.
+        Unregistered,
+        Ready(Box<Start>),
+    }
+
+    pub struct Start {
+        /// The port for the known server's flag or variable, if nothing else will move it.
+        pub server_port: Option<Port>,
         pub exported: Exported,
     }
 

@@ -83,12 +83,12 @@ macro_rules! operations {
             "worktrees-list" WorktreesList => Vec<Worktree>, |_| Tier::Open;
             "worktrees-prune" WorktreesPrune => Pruned, |_| Tier::HumanOnly;
 
-            "project-isolate" ProjectIsolate => Isolated, |_| Tier::HumanOnly;
+            "project-isolate" ProjectIsolate => Registered, |_| Tier::HumanOnly;
             "bind" Bind => Redirect, |_| Tier::Open;
             "connect" Connect => Redirect, |_| Tier::Open;
+            "locate" Locate => Located, |_| Tier::Open;
             "routes" Routes => Vec<Routing>, |_| Tier::Open;
             "focus" Focus => Routing, |_| Tier::HumanOnly;
-            "vacate" Vacate => Done, |_| Tier::Open;
         }
     };
 }

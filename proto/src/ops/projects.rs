@@ -38,6 +38,15 @@ requests! {
         pub extras: Vec<Name>,
         /// Directory, relative to the checkout, to role. An unknown role becomes an extra.
         pub apps: BTreeMap<String, Name>,
+        /// The numbers that the repository serves. The first to ask for a role gets it.
+        pub usual: Vec<UsualPort>,
+    }
+
+    /// A number that a repository serves without berth, and the role that suits it.
+    #[derive(PartialEq)]
+    pub struct UsualPort {
+        pub port: Port,
+        pub role: Name,
     }
 
     /// Adds ports to `declared` of the project at `cwd`.
@@ -85,6 +94,8 @@ replies! {
         pub created: bool,
         /// The policy was changed.
         pub changed: bool,
+        /// Why each proposed number that is not in `usual` was left out.
+        pub left_out: BTreeMap<Port, String>,
     }
 
     pub struct Pruned {

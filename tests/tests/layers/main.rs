@@ -14,7 +14,7 @@ type Layers = &'static [&'static [&'static str]];
 const CLIENT: Layers = &[
     &["commands"],
     &["dashboard", "doctor", "manual"],
-    &["agents"],
+    &["agents", "run"],
     &["launch"],
     &["context"],
     &["daemon"],

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use berth_proto::ops::{Exported, Exports, Who};
+use berth_proto::ops::{Exported, Exports, Locate, Who};
 use berth_proto::records::{Advisory, PortRecord, RolePort, State};
 use berth_proto::text::{count, list, printable, shorten};
 use berth_proto::{Code, Name, Port, Result, roles};
@@ -14,7 +14,7 @@ use crate::daemon::Daemon;
 const PATH_CHARS: usize = 200;
 const UNKNOWN_PORT: &str = "berth: a port was in use, and the output does not say which. \
     `berth who PORT` says who holds it. Do not kill a process that is not yours: \
-    `berth run -- COMMAND` starts a server on this checkout's own $PORT.";
+    `berth run -- COMMAND` starts a server on this checkout's own port.";
 const SPARE_PORT: &str = "`berth run --dynamic -- COMMAND` sets $PORT to a free port.";
 const COMPOSE: &str = "`berth run -- docker compose …` gives Compose this checkout's own ports \
     and project name.";
@@ -48,12 +48,10 @@ pub async fn after(
     };
     let mut held = Vec::new();
     for &port in &ports {
-        let mut asked = daemon.call(&Who { port }).await?;
-        // A server that was moved may report the number that it asked for.
-        if let Some(port) = asked.moved_to {
-            let own = daemon.call(&Who { port }).await?;
-            asked = if own.live.is_some() { own } else { asked };
-        }
+        // A server that was moved reports the number that it asked for.
+        let own = daemon.call(&Locate { port: Some(port), role: None }).await?.server;
+        let is_answer = own.live.is_some() || own.port == port;
+        let asked = if is_answer { own } else { daemon.call(&Who { port }).await? };
         if asked.switchboard {
             return Ok(Some(switchboard(&asked)));
         }
@@ -81,8 +79,8 @@ pub async fn after(
 fn switchboard(record: &PortRecord) -> String {
     let way_forward = match record.moved_to {
         Some(own) => format!(
-            "This server was not moved to this checkout's port, {own}: start it with `berth run -- \
-             COMMAND`, which moves it or says why it cannot."
+            "This server was not moved: start it with `berth run -- COMMAND`. If you did, make it \
+             listen on this checkout's port, {own}."
         ),
         None => "Start this server with `berth run -- COMMAND`, which gives it a port of its own."
             .into(),

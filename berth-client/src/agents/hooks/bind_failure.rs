@@ -4,7 +4,7 @@ use berth_proto::Port;
 use berth_tools::{bind_messages, resolve};
 
 use crate::pattern::regex;
-use crate::repo::words::{Origin, commands};
+use crate::repo::words::commands;
 
 const LINE_BYTES: usize = 1000;
 /// Each port costs a request.
@@ -75,9 +75,9 @@ fn port_in(line: &str) -> Option<Port> {
 
 /// Returns the ports that the command's servers take unless they are told otherwise.
 fn default_ports(command: &str) -> impl Iterator<Item = Port> {
-    commands(command).into_iter().filter_map(|command| {
-        Port::new(resolve(&command.words(Origin::Quoted))?.tool?.server()?.default_port?)
-    })
+    commands(command)
+        .into_iter()
+        .filter_map(|command| Port::new(resolve(&command.words())?.tool?.server()?.default_port?))
 }
 
 fn numbers_in(command: &str) -> impl Iterator<Item = Port> {

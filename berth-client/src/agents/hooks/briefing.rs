@@ -14,10 +14,10 @@ const LINE_CHARS: usize = 200;
 /// The room that is kept for a last line, which counts the ports that were left out.
 const TAIL_CHARS: usize = 30;
 
-pub const UNREGISTERED: &str = "berth: this repository has no ports of its own yet. Before \
-    starting a server, run `berth project add` here, then `berth run -- COMMAND`.";
+pub const UNREGISTERED: &str = "berth: start servers and tests here with `berth run -- COMMAND`. \
+    It gives this checkout its own localhost, so leave the repository's port numbers as they are.";
 
-/// Whether berth can put the checkout's variables and preloads into the agent's shell.
+/// Whether berth can put the checkout's variables and movers into the agent's shell.
 #[derive(Clone, Copy)]
 pub enum Shell {
     Prepared,

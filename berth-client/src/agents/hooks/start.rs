@@ -8,7 +8,7 @@ use super::briefing::{self, Shell};
 use super::call::Call;
 use super::variables;
 use crate::daemon::reach;
-use crate::launch::preloads;
+use crate::launch::movers;
 use crate::term::output;
 
 /// Records the session and sets up its shell. Returns the briefing, if it is time for one.
@@ -57,7 +57,7 @@ async fn brief(call: &Call<'_>, started: Started, warnings: &[String]) -> Option
     };
     let here = Ls { here: true, ..Ls::default() };
     let held = if busy { call.in_time(call.daemon.call(&here)).await } else { None };
-    let routes = match preloads::are_wanted(&exported.variables) {
+    let routes = match movers::are_wanted(&exported.variables) {
         true => call.in_time(call.daemon.call(&Routes::default())).await,
         false => None,
     };

@@ -1,4 +1,4 @@
-//! Getting a checkout's variables, preloads and shims into an agent's shell.
+//! Getting a checkout's variables, movers and shims into an agent's shell.
 
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
@@ -21,7 +21,7 @@ use super::call::{Call, within};
 use crate::context::Context;
 use crate::daemon::Daemon;
 use crate::launch::compose::shims;
-use crate::launch::{environment, preloads};
+use crate::launch::{environment, movers};
 use crate::term::shell;
 
 /// How long each of an agent's commands may be held up by a daemon that does not answer.
@@ -34,7 +34,7 @@ pub type Change = (String, Option<String>);
 /// If the agent runs a script before each command, this adds the variables to that.
 pub fn prepare(call: &Call, exported: &Exported) -> Result<()> {
     let (paths, variables) = (&call.cx.paths, &exported.variables);
-    let preloads = preloads::install_for(paths, variables);
+    let movers = movers::install_for(paths, variables);
     // An agent changes checkout without telling anyone, even within one command, and the shims
     // follow it there.
     let shims = variables.contains_key(CHECKOUT).then(|| shims::install(paths)).flatten();
@@ -43,7 +43,7 @@ pub fn prepare(call: &Call, exported: &Exported) -> Result<()> {
 
     let root = exported.checkout.as_ref().map_or("", |checkout| &checkout.worktree);
     let script = script(own_changes(variables))
-        + &preloads.as_ref().map(preloads::script).unwrap_or_default()
+        + &movers.as_ref().map(movers::script).unwrap_or_default()
         + &shims.as_deref().map(shims::export).unwrap_or_default()
         + &following(paths, root);
     let mut options = OpenOptions::new();

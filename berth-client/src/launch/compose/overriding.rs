@@ -16,7 +16,6 @@ use super::separation::Separator;
 use super::stack::{Checkout, Stack};
 use super::store::{self, OverrideRecord, Store, VARIABLES};
 use crate::context::Context;
-use crate::launch::crossed;
 use crate::repo::compose::discovery::{self, Named};
 use crate::repo::compose::project::Project;
 use crate::repo::compose::survey::Survey;
@@ -108,7 +107,11 @@ impl Override {
 
         let routed = match findings.settings.is_empty() {
             true => Vec::new(),
-            false => crossed::routed(&cx.daemon.call(&Routes::default()).await?),
+            false => {
+                let projects = cx.daemon.call(&Routes::default()).await?;
+                let numbers = projects.into_iter().filter(|it| it.here).flat_map(|it| it.numbers);
+                numbers.filter(|it| it.held_by.is_none()).map(|it| it.number).collect()
+            }
         };
         let clients = Clients { plan: &plan, environment: &moved };
         let problems = [

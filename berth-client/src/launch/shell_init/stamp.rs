@@ -1,7 +1,7 @@
 //! A file that changes when a project's isolation does.
 //!
 //! The hook reads it at each prompt, which starts no process. So a shell that is already in the
-//! checkout gets the preloads, or loses them, without leaving it.
+//! checkout gets the movers, or loses them, without leaving it.
 
 use std::path::PathBuf;
 

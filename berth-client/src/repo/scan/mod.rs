@@ -2,6 +2,8 @@
 
 mod apps;
 pub mod clients;
+mod code;
+mod config;
 mod formats;
 pub mod served;
 
@@ -10,12 +12,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use berth_proto::Port;
-use berth_proto::ops::Proposal;
+use berth_proto::ops::{Proposal, UsualPort};
 use serde::Serialize;
 
 use self::clients::Client;
 use self::formats::source::SourceFile;
-use self::served::Served;
+use self::served::{Origin, Served};
 use super::compose::roles;
 use super::compose::survey::Survey;
 use super::findings::{Findings, Listener, Place, Problem, relative};
@@ -27,10 +29,6 @@ const WIDEST_RANGE: usize = 1024;
 const MOST_FOUND: usize = 1 << 16;
 /// This limit leaves most of a project's 90 extras to people. An override adds more if it must.
 const MOST_EXTRAS: usize = 30;
-
-/// A quick reading stops at this many directories, and at this many source files.
-const NEAREST_DIRECTORIES: usize = 150;
-const NEAREST_SOURCES: usize = 150;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,17 +71,6 @@ pub struct Probe {
     pub program: String,
 }
 
-impl Probe {
-    /// What is wrong with probing a usual port of an isolated project.
-    pub fn advice(&self) -> String {
-        let Self { port, at, program } = self;
-        format!(
-            "{at} asks {program} whether {port} is open, and it is while any checkout serves it. \
-             `berth wait {port}` waits for this checkout's own server."
-        )
-    }
-}
-
 impl Line {
     fn of(place: &Place, root: &Path) -> Self {
         Self { file: relative(&place.file, root), line: place.line }
@@ -111,33 +98,21 @@ pub struct Reading {
     pub findings: Findings,
     /// This many of the listeners, from the first on, are ports that Compose publishes.
     published: usize,
-    /// A variable beside a Compose file was taken to be for containers alone.
-    has_dropped_variable: bool,
 }
 
 impl Reading {
     /// Reads every config and script, but no source.
     pub fn of(root: &Path) -> Self {
-        Self::read(root, |problems| walk::files(root, problems), 0)
+        Self::read(root, 0)
     }
 
     fn with_source(root: &Path) -> Self {
-        Self::read(root, |problems| walk::files(root, problems), usize::MAX)
+        Self::read(root, usize::MAX)
     }
 
-    /// Reads the files nearest to `here`, so that it takes little time in a repository of any size.
-    pub fn near(root: &Path, here: &Path) -> Self {
-        let files = |problems: &mut _| walk::files_near(root, here, NEAREST_DIRECTORIES, problems);
-        Self::read(root, files, NEAREST_SOURCES)
-    }
-
-    fn read(
-        root: &Path,
-        list: impl FnOnce(&mut Vec<Problem>) -> Vec<PathBuf>,
-        most_sources: usize,
-    ) -> Self {
+    fn read(root: &Path, most_sources: usize) -> Self {
         let mut findings = Findings::default();
-        let files = list(&mut findings.problems);
+        let files = walk::files(root, &mut findings.problems);
         let compose = Survey::of(root, &files, &mut findings);
         let published = findings.listeners.len();
         let others: Vec<_> =
@@ -145,18 +120,9 @@ impl Reading {
         let sources = others.into_iter().filter_map(|file| SourceFile::at(file, root));
         sources.take(most_sources).for_each(|source| source.read(&mut findings));
 
-        let mut reading = Self {
-            root: root.into(),
-            files,
-            compose,
-            findings,
-            published,
-            has_dropped_variable: false,
-        };
+        let mut reading = Self { root: root.into(), files, compose, findings, published };
         let by_scripts = reading.findings.listeners.split_off(published);
-        let count = by_scripts.len();
         let on_host: Vec<_> = by_scripts.into_iter().filter(|it| reading.is_on_host(it)).collect();
-        reading.has_dropped_variable = on_host.len() < count;
         reading.findings.listeners.extend(on_host);
         reading
     }
@@ -233,18 +199,17 @@ pub fn scan(root: &Path) -> Scan {
 
 /// What `project add` should register for the checkout at `root`, and warnings about files.
 pub fn propose(root: &Path) -> (Proposal, Vec<String>) {
-    let mut reading = Reading::of(root);
-    // Source takes the longest to read, and matters here only if it may vouch for a variable.
-    if reading.has_dropped_variable {
-        reading = Reading::with_source(root);
-    }
+    let reading = Reading::with_source(root);
+    // A debugger's port needs no role. It moves to the pool like any other number.
+    let served = reading.served().into_iter().filter(|it| it.origin != Origin::Second);
+    let usual = served.map(|it| UsualPort { port: it.port, role: it.role }).collect();
     let Reading { files, compose, findings, .. } = reading;
     let apps = apps::propose(root, &files, &findings.starts);
     let (found, warnings) = summarise(findings, root);
     let declared: BTreeSet<Port> = found.iter().map(|found| found.port).collect();
     let names = roles::assign(&compose.services()).into_values();
     let extras = names.filter(|name| !roles::is_standard(name)).take(MOST_EXTRAS).collect();
-    (Proposal { declared: declared.into_iter().collect(), extras, apps }, warnings)
+    (Proposal { declared: declared.into_iter().collect(), extras, apps, usual }, warnings)
 }
 
 /// Returns each hardcoded port, and the warnings about files.

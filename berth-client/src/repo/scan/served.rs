@@ -10,9 +10,9 @@ use serde::{Serialize, Serializer};
 use super::formats::tabled::configs_for;
 use super::{Line, Reading, apps, is_for_other_machines};
 use crate::pattern::regex;
-use crate::repo::command::config;
 use crate::repo::compose::roles::{self, Published, Taken, synonym};
 use crate::repo::findings::{Listener, Literal, Place, Start, StartPort, relative};
+use crate::repo::scan::config;
 use crate::repo::syntax::read_text;
 use crate::repo::walk::{is_aside, name_of};
 
@@ -46,23 +46,6 @@ pub struct Served {
     /// What binds the port, if that is known. Containers, debuggers and Go are `Native`.
     #[serde(serialize_with = "runtime_name")]
     pub runtime: Option<Runtime>,
-}
-
-impl Served {
-    /// Whether its server is known to be one that loads a preload.
-    pub fn has_preload(&self) -> bool {
-        self.origin != Origin::Second && self.runtime.and_then(Runtime::preload_variable).is_some()
-    }
-
-    /// Whether its server is known to be a program that loads none. Compose has its override.
-    pub fn is_beyond_preloads(&self) -> bool {
-        self.origin != Origin::Compose && self.runtime.is_some() && !self.has_preload()
-    }
-
-    /// Whether the source names it with no variable that could replace it.
-    pub fn is_fixed_in_source(&self) -> bool {
-        self.origin == Origin::Source && self.reason.starts_with(FIXED_IN_SOURCE)
-    }
 }
 
 const FIXED_IN_SOURCE: &str = "a number in";
@@ -300,15 +283,10 @@ fn by_start(start: &Start, listeners: &[Listener]) -> Vec<Candidate> {
                 beside.any(|it| it.service == variable.name)
             });
             match files.flat_map(|(file, it)| config::configured(&file, it)).next() {
-                Some(setting) => {
-                    setting.value.number.zip(setting.value.place()).map(|(port, place)| {
-                        let reason = format!("set in {}'s config", tool.name);
-                        Candidate {
-                            place: place.clone(),
-                            ..candidate(port, Origin::Config, reason)
-                        }
-                    })
-                }
+                Some(setting) => setting.number.map(|port| {
+                    let reason = format!("set in {}'s config", tool.name);
+                    Candidate { place: setting.place, ..candidate(port, Origin::Config, reason) }
+                }),
                 None if has_variable => None,
                 None => server.default_port.and_then(Port::new).map(|port| {
                     candidate(port, Origin::Default, format!("{}'s default", tool.name))

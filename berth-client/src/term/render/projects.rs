@@ -1,5 +1,7 @@
 //! Projects as text.
 
+use std::collections::BTreeMap;
+
 use berth_proto::ops::Registered;
 use berth_proto::paths::Paths;
 use berth_proto::records::Project;
@@ -43,6 +45,8 @@ pub fn registered(reply: &Registered, paths: &Paths) -> String {
     let rows = [
         ("ports", ports(project) + &number),
         ("path", project.path.as_ref().map(|path| paths.abbreviate(path)).unwrap_or_default()),
+        ("isolation", if project.isolate { "" } else { "off" }.into()),
+        ("usual", list(project.usual.iter().map(|(number, role)| format!("{number} → {role}")))),
         ("declared", list(&project.declared)),
         ("extras", list(project.extras.keys())),
         (
@@ -52,6 +56,11 @@ pub fn registered(reply: &Registered, paths: &Paths) -> String {
     ];
     for (label, value) in rows.into_iter().filter(|(_, value)| !value.is_empty()) {
         table.row([cell(DIM, label), plain(value)]);
+    }
+    let mut by_reason: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    reply.left_out.iter().for_each(|(number, why)| by_reason.entry(why).or_default().push(number));
+    for (why, numbers) in by_reason {
+        table.row([cell(DIM, "left out"), plain(format!("{}: {why}", list(numbers)))]);
     }
     table.render()
 }

@@ -1,161 +1,259 @@
-//! Which port a process of an isolated checkout gets when it binds a number, or connects to one.
+//! Which port a process of an isolated checkout gets when it binds a number.
 
 use berth_proto::events::EventKind;
 use berth_proto::ops::Redirect;
 use berth_proto::records::Kind;
+use berth_proto::roles::{by_customary_port, speaks_http};
+use berth_proto::text::printable;
 use berth_proto::{Name, Port, Result};
+use berth_tools::kinds::is_debugger_port;
 use sha2::{Digest, Sha256};
 
 use crate::domain::draft::Draft;
-use crate::domain::facts::{Lineage, is_from};
+use crate::domain::facts::Lineage;
 use crate::domain::identity::Caller;
 use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
-use crate::domain::registry::{Lease, Seat};
-use crate::domain::seats::Need;
+use crate::domain::registry::{Lease, Run, Seat};
 use crate::domain::world::World;
 
-/// What becomes of a bind.
+/// The process that binds.
+pub struct Binder<'a> {
+    pub caller: &'a Caller,
+    pub lineage: &'a Lineage,
+    /// The `berth run` that it is under.
+    pub run: Option<&'a Run>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Placement {
-    /// It gets the number that it asked for.
+enum Placement {
+    /// The number is none of berth's business.
     Stays,
-    /// The number is moved to this port already.
-    Moved(Port),
-    /// It gets this port, which its `berth run` claimed.
-    Claimed(Port),
-    /// It gets a port from the dynamic pool.
-    Dynamic,
+    /// It gets this port of the checkout's, which may be the very number.
+    At(Port),
+    /// It gets a new port from the dynamic pool.
+    Pool,
 }
 
 impl<'a> World<'a> {
     /// The first rule that matches wins.
-    pub fn placement(
-        &self,
-        caller: &Caller,
-        lineage: &Lineage,
-        seat: &Seat,
-        number: Port,
-    ) -> Placement {
+    fn placement(&self, binder: &Binder, seat: &Seat, number: Port) -> Placement {
         let Some(project) = self.isolated_project(&seat.site) else { return Placement::Stays };
-        let belongs_here = self.belongs_to(self.assignment(number), &seat.site) == Some(true);
-        let is_leased = self.lease(number).is_some_and(|lease| {
-            // A person owns the leases of all their checkouts, but only a dynamic one may roam.
-            let is_callers = self.registry.same_owner(&lease.owner, &caller.owner);
-            lease.checkout.as_ref() == Some(&seat.site.id)
-                || (is_callers && lease.kind == Some(Kind::Dynamic))
+        // A person owns the leases of all their checkouts, but only a dynamic one may roam.
+        let roams = self.lease(number).is_some_and(|lease| {
+            self.registry.same_owner(&lease.owner, &binder.caller.owner)
+                && lease.kind == Some(Kind::Dynamic)
+                && lease.moved_from.is_none()
         });
-        if belongs_here || is_leased || self.is_shared(number) {
+        if self.is_own_port(seat, number) {
+            return Placement::At(number);
+        }
+        if roams || self.is_shared(number) {
             return Placement::Stays;
         }
         if let Some(port) = self.moved_to(seat, number) {
-            return Placement::Moved(port);
+            return if self.has_stranger(seat, port) {
+                Placement::Pool
+            } else {
+                Placement::At(port)
+            };
         }
-        if self.policy.ephemeral.contains(number) || number.get() < FIRST_UNPRIVILEGED {
+        if self.is_systems(number) || self.is_machines(number) {
             return Placement::Stays;
         }
-        let is_anothers = self.assignment(number).is_checkouts();
-        match self.claim_of_run(seat, lineage) {
-            Some((lease, role)) if !is_anothers && self.can_take(project, lease, role) => {
-                Placement::Claimed(lease.port)
-            }
-            Some(_) => Placement::Dynamic,
-            None if is_anothers || self.is_held_by_neighbour(project, &seat.site, number) => {
-                Placement::Dynamic
-            }
-            None => Placement::Stays,
-        }
+        self.port_of_run(binder, project, seat, number).map_or(Placement::Pool, Placement::At)
     }
 
-    /// The role that a `berth run` among the process's ancestors claimed in this checkout.
-    fn claim_of_run(&self, seat: &Seat, lineage: &Lineage) -> Option<(&'a Lease, &'a Name)> {
-        let mut here =
-            self.registry.leases.iter().filter(|it| it.checkout.as_ref() == Some(&seat.site.id));
-        here.find_map(|lease| {
-            let is_under = lease.commands().any(|command| lineage.includes(command));
-            lease.role.as_ref().filter(|_| is_under).map(|role| (lease, role))
-        })
+    /// Whether the numbering or a lease gives this port to the checkout.
+    pub(super) fn is_own_port(&self, seat: &Seat, port: Port) -> bool {
+        self.belongs_to(self.assignment(port), &seat.site) == Some(true)
+            || self.lease(port).is_some_and(|it| it.checkout.as_ref() == Some(&seat.site.id))
     }
 
-    /// Whether a claimed port is still to be had by a number that is not a usual one.
-    fn can_take(&self, project: &Project, lease: &Lease, role: &Name) -> bool {
-        lease.moved_from.is_none()
-            && !project.usual.values().any(|usual| usual == role)
-            && !self.is_bound(lease.port)
+    /// Whether it is a privileged port, or one that the system gives to outgoing connections.
+    pub(super) fn is_systems(&self, number: Port) -> bool {
+        number.get() < FIRST_UNPRIVILEGED || self.policy.ephemeral.contains(number)
     }
 
-    /// The port that a process of this checkout should dial for a number on loopback.
-    pub fn destination(&self, seat: &Seat, number: Port) -> Port {
-        let Some(port) = self.moved_to(seat, number) else { return number };
-        let is_own = |listener| is_from(&listener, Some(&seat.site.id)) == Some(true);
-        // Dialling its own silent port gives the refusal that it would get if it were alone.
-        let would_cross = || {
-            self.switchboard_holds(number)
-                || self
-                    .isolated_project(&seat.site)
-                    .is_some_and(|project| self.is_held_by_neighbour(project, &seat.site, number))
-        };
-        match self.server_on(seat, port) {
-            Some(_) => port,
-            None if self.occupant(number).is_some_and(is_own) => number,
-            // A neighbour that has taken the real port must not be dialled there either.
-            None if would_cross() && self.probe.listeners(port).is_empty() => port,
-            None => number,
-        }
+    /// Whether a program outside every checkout holds the number, as the machine's Postgres does.
+    fn is_machines(&self, number: Port) -> bool {
+        let listeners = self.probe.listeners(number);
+        let mut others = listeners.iter().filter(|it| !it.is_switchboard());
+        others.any(|it| self.checkout_of(it).is_none() && !self.is_other_users(it))
     }
 
-    /// The answer to a bind, with the line that tells a person where the server went.
-    pub fn redirect(&self, number: Port, port: Port) -> Redirect {
-        let note = (port != number).then(|| {
-            let occupant = self.occupant(number).filter(|_| !self.is_allocatable(number));
-            let warning = occupant.map(|it| {
-                format!(", but browsers that ask for {number} reach {}", self.describe(&it))
-            });
-            let warning = warning.unwrap_or_default();
-            format!("{number} is moved to {port} in this checkout{warning}")
+    /// The port of the binder's run, if a number that is not a usual one may have it.
+    fn port_of_run(
+        &self,
+        binder: &Binder,
+        project: &Project,
+        seat: &Seat,
+        number: Port,
+    ) -> Option<Port> {
+        let run = binder.run.filter(|run| run.checkout.as_ref() == Some(&seat.site.id))?;
+        let port = run.port.filter(|port| !self.is_bound(*port))?;
+        let has_usual = run.role.as_ref().is_some_and(|role| project.usual_port(role).is_some());
+        // Another number has the port, or another command is about to listen there.
+        let is_promised = self.lease(port).is_some_and(|lease| {
+            let is_anothers = !self.registry.same_owner(&lease.owner, &run.owner);
+            self.blocks(lease) && (lease.moved_from.is_some() || is_anothers)
         });
-        Redirect { port, note }
+        let arguments =
+            binder.caller.process.map(|it| self.probe.arguments(it)).unwrap_or_default();
+        let is_database = customary_role(&arguments, number).is_some_and(|it| !speaks_http(&it));
+        let is_aside = is_debugger_port(&arguments, number.get()) || (is_database && !run.is_typed);
+        (!has_usual && !is_promised && !is_aside).then_some(port)
     }
 
     /// Each checkout and number starts its search at a place of its own in the pool. So a server
-    /// that restarts gets its port back, and a port that was just given up is not given to a
-    /// neighbour while a preload still remembers it.
-    fn port_for_move(&self, seat: &Seat, number: Port) -> Result<Port> {
+    /// that comes back gets its old port, and a port that was just given up does not go to a
+    /// neighbour while a mover is still acting on the older table.
+    fn pool_port(&self, seat: &Seat, number: Port) -> Result<Port> {
         let pool = self.policy.dynamic;
         let digest = Sha256::digest(format!("{} {number}", seat.site.id));
         let offset = u32::from(u16::from_be_bytes([digest[0], digest[1]])) % pool.size();
-        let unleased = self.unclaimed_in(pool).filter(|port| self.lease(*port).is_none());
-        let mut ahead = unleased.filter(|port| u32::from(port.get() - pool.first) >= offset);
-        match ahead.next() {
+        let ahead = pool.ports().skip(offset as usize).chain(pool.ports());
+        let is_free =
+            |port: &Port| self.registry.leases.get(port).is_none() && self.is_unclaimed(*port);
+        match ahead.take(pool.size() as usize).find(is_free) {
             Some(port) => Ok(port),
             None => self.dynamic_ports(1).map(|ports| ports.first().copied().unwrap_or(number)),
         }
     }
+
+    /// The role that a server on a pool port plays, so that `url` and `wait` find it by that.
+    fn role_in_pool(&self, binder: &Binder, seat: &Seat, number: Port) -> Option<Name> {
+        let project = self.project_of(&seat.site)?;
+        let guess = || {
+            let process = binder.caller.process?;
+            let arguments = self.probe.arguments(process);
+            let by_directory = || self.app_role(&seat.site, &self.probe.place(process).cwd?);
+            let by_custom = customary_role(&arguments, number);
+            let database = by_custom.clone().filter(|role| !speaks_http(role));
+            let role = database.or_else(by_directory).or(by_custom)?;
+            let is_played = project.usual_port(&role).is_some()
+                || self.is_bound(self.port_of(seat, &role)?)
+                || self.leases_of(seat).iter().any(|it| it.role.as_ref() == Some(&role));
+            (!is_played && !is_debugger_port(&arguments, number.get())).then_some(role)
+        };
+        project.usual.get(&number).cloned().or_else(guess)
+    }
+
+    /// The answer to a bind that gets `port`, with its lines for a person.
+    pub fn redirect(&self, number: Port, port: Port) -> Redirect {
+        let role = self.assignment(port).role().or_else(|| self.lease(port)?.role.as_ref());
+        let is_database = role.is_some_and(|role| !speaks_http(role));
+        let address = if is_database { format!("localhost:{port}") } else { port.url() };
+        let rival = self.occupant(port).filter(|_| port != number).map(|rival| {
+            let line =
+                format!("port {number} of this checkout is in use by {}", self.describe(&rival));
+            printable(&line).into()
+        });
+        let note = match role {
+            _ if port != number => Some(format!("port {number} of this checkout is at {address}")),
+            Some(role) if self.assignment(port).is_checkouts() => {
+                Some(format!("this checkout's {role} server is at {address}"))
+            }
+            _ => None,
+        };
+        Redirect { port: port.get(), note, rival }
+    }
+}
+
+/// The role that a number, or else the program that binds it, usually has.
+fn customary_role(arguments: &[String], number: Port) -> Option<Name> {
+    let by_tool = || {
+        let name = berth_tools::process_name("", arguments);
+        berth_tools::all()
+            .filter(|tool| tool.name == name)
+            .find_map(|tool| Some(tool.server()?.role))
+    };
+    by_customary_port(number.get()).or_else(by_tool)?.parse().ok()
 }
 
 impl Draft<'_> {
-    /// Records the move that a bind needs, if it needs one, and returns the port to bind.
-    pub fn bind(&mut self, caller: &Caller, lineage: &Lineage, number: Port) -> Result<Port> {
-        let seat = self.require_seat(caller, Need::Ports)?;
+    /// Returns the port to bind, and leases it if it is the checkout's.
+    pub fn bind(&mut self, binder: &Binder, seat: &Seat, number: Port) -> Result<Port> {
         let world = self.world();
-        match world.placement(caller, lineage, &seat, number) {
-            Placement::Stays => Ok(number),
-            Placement::Moved(port) => Ok(port),
-            Placement::Claimed(port) => {
-                if let Some(lease) = self.registry.leases.get(&port).cloned() {
-                    self.registry.leases.put(Lease { moved_from: Some(number), ..lease });
-                }
-                Ok(port)
+        let (port, role) = match world.placement(binder, seat, number) {
+            Placement::Stays => return Ok(number),
+            Placement::At(port) => (port, None),
+            Placement::Pool => {
+                (world.pool_port(seat, number)?, world.role_in_pool(binder, seat, number))
             }
-            Placement::Dynamic => {
-                let port = world.port_for_move(&seat, number)?;
+        };
+        let is_outdated = |it: &&&Lease| it.moved_from == Some(number) && it.port != port;
+        let outdated =
+            Vec::from_iter(world.leases_of(seat).iter().filter(is_outdated).map(|it| it.port));
+        self.end_moves(&outdated);
+        self.lease_at_bind(binder, seat, port, Some(number).filter(|it| *it != port), role);
+        Ok(port)
+    }
+
+    fn lease_at_bind(
+        &mut self,
+        Binder { caller, lineage, run }: &Binder,
+        seat: &Seat,
+        port: Port,
+        moved_from: Option<Port>,
+        role: Option<Name>,
+    ) {
+        let world = self.world();
+        // A daemon may have erased its markers by now, and left its ancestors.
+        let is_proven = lineage.provenance(&self.registry).proven().is_some();
+        let owner = run.filter(|_| !is_proven).map_or(&caller.owner, |run| &run.owner);
+        let command = run.map(|run| run.process).filter(|it| self.probe.is_running(*it));
+        let command = command.or(caller.process);
+        let earlier = self.registry.leases.get(&port);
+        // A claim stays, and so does the lease of a server that has the port or is being restarted.
+        let stays = |lease: &&Lease| {
+            let is_restart = caller.is_human() || self.registry.same_owner(&lease.owner, owner);
+            world.blocks(lease) && (lease.process.is_none() || is_restart)
+        };
+        let is_taken = !self.probe.listeners(port).is_empty();
+        match world.lease(port).filter(|lease| is_taken || stays(lease)) {
+            Some(lease) => {
+                let mut lease =
+                    Lease { moved_from: moved_from.or(lease.moved_from), ..lease.clone() };
+                if !is_taken && command.is_some_and(|new| lease.commands().all(|it| it != new)) {
+                    lease.guests.retain(|guest| self.probe.is_running(*guest));
+                    lease.guests.extend(command);
+                }
+                self.registry.leases.put(lease);
+            }
+            // The bind is about to fail, and the server that has the port is not the binder's.
+            None if is_taken => {}
+            None => {
+                let fresh = world.new_lease(caller, Some(seat), port);
+                let kept =
+                    earlier.filter(|it| it.moved_from == moved_from).and_then(|it| it.role.clone());
                 let lease = Lease {
-                    kind: Some(Kind::Dynamic),
-                    process: caller.process,
-                    moved_from: Some(number),
-                    ..world.new_lease(caller, Some(&seat), port)
+                    owner: owner.clone(),
+                    process: command,
+                    role: fresh.role.clone().or(role).or(kept),
+                    since: run.map_or(fresh.since, |run| run.process.started),
+                    expires: None,
+                    moved_from,
+                    ..fresh
                 };
                 self.replace_lease(lease, EventKind::Claimed);
-                Ok(port)
+            }
+        }
+    }
+
+    /// Ends the moves to these ports. A lease that someone asked for stays.
+    pub fn end_moves(&mut self, ports: &[Port]) {
+        for port in ports {
+            let Some(lease) = self.registry.leases.get(port).cloned() else { continue };
+            let is_typed_for = |run: &Run| {
+                run.is_typed && run.port == Some(*port) && self.probe.is_running(run.process)
+            };
+            if lease.process.is_none()
+                || lease.adopted
+                || self.registry.runs.iter().any(is_typed_for)
+            {
+                self.registry.leases.put(Lease { moved_from: None, ..lease });
+            } else {
+                self.drop_lease(&lease, EventKind::Released, "ended with its server");
             }
         }
     }

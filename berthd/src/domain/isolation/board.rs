@@ -10,8 +10,10 @@ use super::learning::Lesson;
 use crate::domain::registry::{CheckoutId, FocusKind};
 use crate::domain::world::World;
 
-/// How long a number is kept after its last server, to span a restart.
-const KEPT_FOR: Duration = Duration::from_secs(30);
+/// How long a usual port is held after its last server, to span a restart.
+const HELD_FOR: Duration = Duration::from_secs(30);
+/// How long a move to the pool lasts after its port was last bound.
+const MOVED_FOR: Duration = Duration::from_secs(60);
 /// How long a server must listen before its number joins `usual`. A probe for a free port is
 /// over sooner.
 const LEARNED_AFTER: Duration = Duration::from_secs(2);
@@ -26,6 +28,8 @@ pub type Lines = BTreeMap<Port, Option<CheckoutId>>;
 #[derive(Default)]
 pub struct Board {
     numbers: BTreeMap<(CheckoutId, Port), Activity>,
+    /// The command that was last told where each number is, and the port that it was told.
+    announced: BTreeMap<(CheckoutId, Port), (u64, Port)>,
     /// The servers that are up at the first look were not started just now.
     has_looked: bool,
 }
@@ -45,6 +49,12 @@ enum Activity {
     },
 }
 
+impl Activity {
+    fn has_rested(self, length: Duration, now: Duration) -> bool {
+        matches!(self, Self::Expected { since, .. } | Self::Down { since } if now >= since + length)
+    }
+}
+
 /// What a look found that must be written down.
 #[derive(Default)]
 pub struct News {
@@ -59,16 +69,31 @@ impl Board {
     pub fn expect(&mut self, checkout: CheckoutId, number: Port, now: Duration) {
         let was_served = match self.numbers.get(&(checkout.clone(), number)) {
             Some(Activity::Expected { was_served, .. }) => *was_served,
-            known => known.is_some(),
+            known => known.is_some_and(|it| !it.has_rested(HELD_FOR, now)),
         };
         self.numbers.insert((checkout, number), Activity::Expected { since: now, was_served });
     }
 
-    /// Forgets these numbers wherever no server is behind them.
-    pub fn vacate(&mut self, numbers: &[Port]) {
-        self.numbers.retain(|(_, number), activity| {
-            matches!(activity, Activity::Up { .. }) || !numbers.contains(number)
-        });
+    /// Notes that a command is told where its server is, and says whether that is news to it.
+    pub fn announce(&mut self, key: (CheckoutId, Port), command: u64, port: Port) -> bool {
+        self.announced.insert(key, (command, port)) != Some((command, port))
+    }
+
+    /// Forgets the numbers that have been unused for long enough, and returns the ports that
+    /// leases still move them to.
+    pub fn expire(&mut self, world: &World, now: Duration) -> Vec<Port> {
+        let mut expired = Vec::new();
+        for lease in world.registry.leases.iter() {
+            let Some(key) = lease.checkout.clone().zip(lease.moved_from) else { continue };
+            // A move that an earlier daemon made counts from now.
+            let activity = self.numbers.entry(key).or_insert(Activity::Down { since: now });
+            if activity.has_rested(MOVED_FOR, now) {
+                expired.push(lease.port);
+            }
+        }
+        self.numbers.retain(|_, activity| !activity.has_rested(MOVED_FOR, now));
+        self.announced.retain(|key, _| self.numbers.contains_key(key));
+        expired
     }
 
     pub fn is_empty(&self) -> bool {
@@ -84,7 +109,10 @@ impl Board {
             served.iter().filter(|it| self.has_looked && !is_up(it)).collect();
         let rested = |checkout: &CheckoutId| {
             let mut own = self.numbers.iter().filter(|((id, _), _)| id == checkout);
-            own.all(|(_, it)| matches!(it, Activity::Expected { was_served: false, .. }))
+            own.all(|(_, it)| {
+                matches!(it, Activity::Expected { was_served: false, .. })
+                    || it.has_rested(HELD_FOR, now)
+            })
         };
         let shift = |project| world.focus_shift(project, &served, &started, rested);
         let mut news = News {
@@ -116,29 +144,36 @@ impl Board {
                 *activity = Activity::Down { since: now };
                 true
             }
-            Activity::Expected { since, .. } | Activity::Down { since } => {
-                !up.contains(key) && now < since + KEPT_FOR
-            }
+            Activity::Expected { .. } | Activity::Down { .. } => !up.contains(key),
         });
         for key in up {
             self.numbers.entry(key.clone()).or_insert(Activity::Up { since: now });
         }
     }
 
-    pub fn lines(&self, world: &World) -> Lines {
-        let mut wanted: BTreeMap<Port, Vec<_>> = BTreeMap::new();
-        for (checkout, number) in self.numbers.keys() {
+    pub fn lines(&self, world: &World, now: Duration) -> Lines {
+        let mut wanted: BTreeMap<Port, BTreeMap<_, _>> = BTreeMap::new();
+        for ((checkout, number), activity) in &self.numbers {
             let seat = world.registry.seats.get(checkout);
             let project = seat.and_then(|seat| world.isolated_project(&seat.site));
-            if let Some(project) = project.filter(|project| !world.is_suspended(project)) {
-                wanted.entry(*number).or_default().push(project);
+            let Some(project) = project else { continue };
+            let grace = match activity {
+                _ if project.usual.contains_key(number) => HELD_FOR,
+                Activity::Expected { .. } => EXPECTED_WITHIN,
+                _ => Duration::ZERO,
+            };
+            if !activity.has_rested(grace, now) {
+                wanted.entry(*number).or_default().insert(&project.name, project);
             }
         }
-        wanted.retain(|number, _| {
-            !world.is_allocatable(*number) && world.occupant(*number).is_none()
+        wanted.retain(|number, projects| {
+            projects.retain(|_, project| !world.is_suspended(project));
+            !projects.is_empty()
+                && !world.is_allocatable(*number)
+                && world.occupant(*number).is_none()
         });
-        let line = |(number, projects): (Port, Vec<_>)| {
-            (number, world.focus_among(projects.into_iter()).map(|seat| seat.site.id.clone()))
+        let line = |(number, projects): (Port, BTreeMap<_, _>)| {
+            (number, world.focus_among(projects.into_values()).map(|seat| seat.site.id.clone()))
         };
         wanted.into_iter().map(line).collect()
     }

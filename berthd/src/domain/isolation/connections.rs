@@ -4,17 +4,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use berth_proto::Port;
+use berth_tools::kinds::{BROWSERS, is_never_moved};
 
-use crate::domain::facts::{Lineage, Listener, is_container_forwarder};
-use crate::domain::hosts::is_listed;
+use crate::domain::facts::{Lineage, Listener};
 use crate::domain::registry::{CheckoutId, Site};
 use crate::domain::world::World;
 
-/// Browsers and their networking helpers. A name that ends in `*` is only the start of one.
-pub(in crate::domain) const BROWSERS: &str = "arc, brave, brave browser*, browser helper*, chrome, chrome-headless*, \
-    chromium*, com.apple.webkit*, firefox*, google chrome*, headless_shell, librewolf, \
-    microsoft edge*, minibrowser, msedge, opera, opera helper*, safari, socket process, \
-    vivaldi*, webkitnetwork*, wpenetwork*, zen";
 /// The flags with which test tools start Chromium, Firefox and WebKit.
 const AUTOMATION_FLAGS: [&str; 7] = [
     " --headless",
@@ -25,8 +20,6 @@ const AUTOMATION_FLAGS: [&str; 7] = [
     " -juggler-pipe",
     " --inspector-pipe",
 ];
-/// Programs that connect on behalf of someone on another machine.
-const TUNNELS: &str = "code-tunnel, ssh, sshd, sshd-session";
 /// An editor's remote server is a plain `node`, and only its directory gives it away.
 const EDITOR_SERVERS: [&str; 5] = [
     "/.vscode-server",
@@ -66,7 +59,7 @@ impl Kind {
     pub fn of(lineage: &Lineage, command_line: impl Fn(u32) -> String) -> Self {
         let Some(process) = lineage.0.first() else { return Self::Program };
         // A browser's connections come from a helper, and its flags are on an ancestor.
-        let browser = lineage.0.iter().take_while(|it| is_listed(&it.name, BROWSERS));
+        let browser = lineage.0.iter().take_while(|it| BROWSERS.contains(&it.name));
         let words: Vec<String> = browser.map(|it| command_line(it.id.pid)).collect();
         if let Some(profile) = words.iter().find_map(|it| berth_proto::paths::profile_in(it)) {
             return Self::ProfileBrowser(profile.into());
@@ -80,8 +73,7 @@ impl Kind {
             EDITOR_SERVERS.iter().any(|directory| program.contains(directory))
         };
         let is_window = !words.is_empty()
-            || is_listed(&process.name, TUNNELS)
-            || is_container_forwarder(&process.name)
+            || is_never_moved(&process.name)
             || process.is_graphical_editor()
             || is_editor_server();
         if is_window { Self::Window } else { Self::Program }

@@ -1,6 +1,7 @@
-//! When a number that got a claimed port has earned a place in `usual`.
+//! When a number that got its run's port has earned a place in `usual`.
 
 use berth_proto::{Name, Port};
+use berth_tools::kinds::is_debugger_port;
 
 use super::Served;
 use crate::domain::facts::Source;
@@ -16,17 +17,21 @@ pub struct Lesson {
 }
 
 impl World<'_> {
-    /// What this server would teach if it stayed up: it has the port that its `berth run`
-    /// claimed, and the command has no other moved port that the role could be meant for.
+    /// What this server would teach if it stayed up: it has the port that `berth run --role` asked
+    /// for, and the command has no other moved port that the role could be meant for.
     pub(super) fn lesson(&self, it: &Served, served: &[Served]) -> Option<Lesson> {
         let lease = self.lease(it.port).filter(|lease| lease.moved_from == Some(it.number))?;
-        let role = lease.role.as_ref()?;
+        let role = lease.role.as_ref().filter(|_| !it.project.usual.contains_key(&it.number))?;
+        let mut runs = self.registry.runs.iter().filter(|run| run.is_typed);
+        runs.find(|run| run.port == Some(it.port) && lease.commands().any(|it| it == run.process))?;
         let is_same_command = |other: &Served| match &other.server.source {
             Source::Process { lineage, .. } => lease.commands().any(|it| lineage.includes(it)),
             _ => false,
         };
-        let is_only = !served.iter().any(|other| other.port != it.port && is_same_command(other));
-        let is_new = it.project.usual.iter().all(|usual| *usual.0 != it.number && usual.1 != role);
+        let is_rival =
+            |other: &&Served| other.port != it.port && !is_debugger_port(&[], other.number.get());
+        let is_only = !served.iter().filter(is_rival).any(is_same_command);
+        let is_new = it.project.usual_port(role).is_none();
         let may_be_usual = it.number.get() >= FIRST_UNPRIVILEGED && !self.is_allocatable(it.number);
         (is_only && is_new && may_be_usual).then(|| Lesson {
             project: it.project.name.clone(),

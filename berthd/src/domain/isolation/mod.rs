@@ -6,14 +6,18 @@
 mod binds;
 mod board;
 pub mod connections;
+mod dials;
 mod focus;
 mod learning;
+mod locating;
 mod moves;
 mod proposal;
+mod table;
+mod unmoved;
 mod views;
 mod whereabouts;
 
-pub use self::binds::Placement;
+pub use self::binds::Binder;
 pub use self::board::{Board, Lines};
 pub use self::learning::Lesson;
 pub use self::moves::Served;

@@ -1,63 +1,67 @@
-//! Which of the numbers that a scan proposes may join a project's `usual`, and with which role.
+//! Which of the numbers that a scan proposes join a project's `usual`, and with which role.
 
 use std::collections::BTreeMap;
 
 use berth_proto::ops::UsualPort;
 use berth_proto::{Name, Port};
 
-use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
-use crate::domain::world::World;
+use crate::domain::policy::edit::Addition;
+use crate::domain::policy::{EXTRA_OFFSETS, FIRST_UNPRIVILEGED, Policy, Project};
 
-/// The numbers to add with their roles, and why each of the others is left out.
-#[derive(Debug, Default, PartialEq)]
-pub struct Sifted {
-    pub usual: Vec<(Port, Name)>,
-    pub left_out: BTreeMap<Port, String>,
-}
+/// Proposals leave this many of a project's extras to people.
+const SPARE_EXTRAS: usize = 10;
 
-impl World<'_> {
-    /// A number that the policy has already keeps its role, since a person may have chosen it.
-    pub fn sift(&self, project: &Project, proposed: &[UsualPort]) -> Sifted {
-        let mut sifted = Sifted::default();
+impl Policy {
+    /// What to add to the project's table, and why each of the other numbers is left out. A number
+    /// that the policy has already keeps its role, since a person may have chosen it.
+    pub fn sift(
+        &self,
+        project: &Project,
+        proposed: &[UsualPort],
+    ) -> (Addition, BTreeMap<Port, String>) {
+        let (mut added, mut extras, mut left_out) = (Vec::new(), Vec::new(), BTreeMap::new());
         let mut usual = project.usual.clone();
-        for UsualPort { port, role, .. } in proposed {
+        let roles = self.roles_of(Some(project));
+        let offsets = EXTRA_OFFSETS.filter(|offset| roles.iter().all(|(_, it)| it != offset));
+        let mut offsets = Vec::from_iter(offsets).into_iter();
+        for UsualPort { port, role } in proposed {
             if usual.contains_key(port) {
                 continue;
             }
             if let Some(why) = self.objection(*port) {
-                sifted.left_out.insert(*port, why);
+                left_out.insert(*port, why);
                 continue;
             }
             // `mail_ui` and `mail-ui` would be exported as one variable, so they are one role.
-            let mut roles = self.policy.roles_of(Some(project)).into_iter().map(|(name, _)| name);
-            let role = roles.find(|it| it.port_variable() == role.port_variable()).unwrap_or(role);
-            let is_free =
-                |it: &Name| usual.values().all(|taken| taken.port_variable() != it.port_variable());
+            let is_alike = |a: &Name, b: &Name| a.port_variable() == b.port_variable();
+            let is_free = |name: &Name| usual.values().all(|taken| !is_alike(taken, name));
             let mut names = std::iter::once(role.clone()).chain((2..).map(|it| role.numbered(it)));
-            let role = names.find(is_free).unwrap_or_else(|| role.clone());
+            let name = names.find(is_free).unwrap_or_else(|| role.clone());
+            let known = roles.iter().find(|(it, _)| is_alike(it, &name)).map(|(it, _)| *it);
+            if known.is_none() {
+                let has_room = offsets.len() > SPARE_EXTRAS;
+                let Some(offset) = offsets.next().filter(|_| has_room) else {
+                    left_out.insert(*port, "no role is left for it, so it gets a pool port".into());
+                    continue;
+                };
+                extras.push((name.clone(), offset));
+            }
+            let role = known.cloned().unwrap_or(name);
             usual.insert(*port, role.clone());
-            sifted.usual.push((*port, role));
+            added.push((*port, role));
         }
-        sifted
+        let usual = Some(added).filter(|added| !added.is_empty() || !project.has_usual);
+        (Addition { usual, extras, ..Addition::default() }, left_out)
     }
 
     fn objection(&self, number: Port) -> Option<String> {
-        let outsider = self.occupant(number).filter(|it| it.place.site.is_none());
-        // Where the system itself holds a reserved number, as AirPlay holds 5000, no driver in
-        // the checkout means to reach it.
-        let outsider = outsider.filter(|_| !self.policy.reserved_ports.contains(&number));
-        Some(if number.get() < FIRST_UNPRIVILEGED {
-            "only root may listen on it, so the switchboard could not".into()
-        } else if let Some((stack, _)) = self.policy.shared_service(number) {
-            format!("it is a port of the shared stack {stack}, which never moves")
-        } else if self.policy.ephemeral.contains(number) {
-            "it is in the system's range for outgoing connections, which never moves".into()
+        if number.get() < FIRST_UNPRIVILEGED {
+            Some("it needs root, so it is not moved".into())
+        } else if let Some((stack, _)) = self.shared_service(number) {
+            Some(format!("it belongs to the shared stack {stack}, so it is not moved"))
         } else {
-            format!(
-                "it is held outside any checkout, by {}. Native drivers such as libpq bypass the \
-                 preloads and would go on reaching that server, so a checkout would use two",
-                self.describe(&outsider?)
-            )
-        })
+            let why = "the system uses it for outgoing connections, so it is not moved";
+            self.ephemeral.contains(number).then(|| why.into())
+        }
     }
 }

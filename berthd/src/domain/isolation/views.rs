@@ -1,4 +1,4 @@
-//! What berth says about moved numbers, and what it finds wrong with them.
+//! What berth says about moved numbers.
 
 use std::collections::BTreeSet;
 
@@ -6,18 +6,12 @@ use berth_proto::ops::{MovedNumber, Routing};
 use berth_proto::records::{PortRecord, Route};
 use berth_proto::text::list;
 use berth_proto::{Error, Port};
-use jiff::SignedDuration;
 
 use super::Served;
-use crate::domain::facts::{Listener, Source};
 use crate::domain::identity::Caller;
-use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
+use crate::domain::policy::Project;
 use crate::domain::records::text;
-use crate::domain::states::{Finding, Situation, is_dashboard};
 use crate::domain::world::World;
-
-/// A login callback or a test's server is gone sooner than this.
-const SETTLED_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
 impl<'a> World<'a> {
     pub fn add_routes(&self, caller: &Caller, record: &mut PortRecord) {
@@ -29,6 +23,21 @@ impl<'a> World<'a> {
             record.moved_from = self.moved_from(port);
             record.routes = self.routes(&self.served(Some(port)));
         }
+    }
+
+    /// The project that a hardcoded number is listed under, when no lease and no server on the
+    /// number itself says: the one that answers there, else the caller's, else the only one.
+    pub fn project_using(&self, caller: &Caller, number: Port) -> Option<&'a Project> {
+        let served = self.served(Some(number));
+        let focus = self.focus_among(served.iter().map(|it| it.project));
+        let answering = focus.and_then(|seat| self.project_of(&seat.site));
+        let uses = |it: &&Project| it.declared.contains(&number) || it.usual.contains_key(&number);
+        let own = || self.project_of(caller.site.as_ref()?).filter(uses);
+        let only = || {
+            let mut using = self.policy.projects.iter().filter(uses);
+            using.next().filter(|_| using.next().is_none())
+        };
+        answering.or(served.first().map(|it| it.project)).or_else(own).or_else(only)
     }
 
     /// `served` are the servers behind one number.
@@ -46,7 +55,7 @@ impl<'a> World<'a> {
     pub fn routing(&self, caller: &Caller, project: &Project) -> Routing {
         let here = caller.site.as_ref().filter(|site| self.is_in(project, site));
         let seat = here.and_then(|site| self.registry.seats.get(&site.id));
-        let moved = self.seats_of(project).flat_map(|seat| self.moves(seat)).map(|(it, _)| it);
+        let moved = self.seats_of(project).flat_map(|seat| self.moves(seat).into_keys());
         let numbers: BTreeSet<Port> = project.usual.keys().copied().chain(moved).collect();
         let describe = |number| {
             let served = self.served(Some(number));
@@ -96,37 +105,5 @@ impl<'a> World<'a> {
         };
         Error::conflict(format!("{number} is held by berth's switchboard, and {why}"))
             .hint(format!("{hint} `berth focus --none` makes it let go of a project's numbers."))
-    }
-
-    /// How a listener breaks an isolated project's promise, if it does.
-    pub fn isolation_finding(&self, it: &Situation, listener: &Listener) -> Option<Finding<'a>> {
-        self.isolated_projects().next()?;
-        if self.is_allocatable(it.port) || self.is_shared(it.port) || listener.place.deleted {
-            return None;
-        }
-        let project = listener.place.site.as_ref().and_then(|site| self.isolated_project(site));
-        let is_shadowing =
-            || self.served(Some(it.port)).iter().any(|it| !self.is_suspended(it.project));
-        match project {
-            Some(project) if project.usual.contains_key(&it.port) => Some(Finding::OnUsualPort),
-            _ if is_shadowing() => Some(Finding::Shadowing),
-            Some(project) if it.lease.is_none() && self.has_settled(it.port, listener) => {
-                Some(Finding::NotIsolated { project })
-            }
-            _ => None,
-        }
-    }
-
-    /// Whether this is one of the repository's servers, and has been on a fixed port for a while.
-    fn has_settled(&self, port: Port, listener: &Listener) -> bool {
-        let Source::Process { lineage, .. } = &listener.source else { return false };
-        let is_tooling =
-            lineage.0.first().is_some_and(|it| it.program.is_some() || it.is_shared_host());
-        !is_tooling
-            && !is_dashboard(listener)
-            && !self.is_ignored(listener)
-            && !self.policy.ephemeral.contains(port)
-            && port.get() >= FIRST_UNPRIVILEGED
-            && self.age(self.start_time(listener)) >= SETTLED_AFTER
     }
 }

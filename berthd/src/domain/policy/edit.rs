@@ -16,7 +16,8 @@ pub struct Addition {
     pub extras: Vec<(Name, u8)>,
     pub apps: Vec<(String, Name)>,
     pub isolate: Option<bool>,
-    pub usual: Vec<(Port, Name)>,
+    /// With an empty list, the key is still written.
+    pub usual: Option<Vec<(Port, Name)>>,
     pub note: Option<String>,
 }
 
@@ -114,7 +115,10 @@ fn fill(table: &mut dyn TableLike, addition: &Addition) -> Result<()> {
     if let Some(isolate) = addition.isolate {
         set(table, "isolate", isolate.into());
     }
-    for (number, role) in &addition.usual {
+    if addition.usual.is_some() {
+        child(table, "usual", InlineTable::new().into())?;
+    }
+    for (number, role) in addition.usual.iter().flatten() {
         append(table, "usual", &number.to_string(), role.as_str().into())?;
     }
     if let Some(note) = &addition.note {

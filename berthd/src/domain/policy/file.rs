@@ -65,8 +65,8 @@ pub struct Project {
     pub extras: BTreeMap<Name, u8>,
     pub apps: BTreeMap<String, Name>,
     pub env: Variables,
-    pub isolate: bool,
+    pub isolate: Option<bool>,
     /// TOML's keys are text, so these are made ports later, where a bad one can be given its line.
-    pub usual: BTreeMap<String, Name>,
+    pub usual: Option<BTreeMap<String, Name>>,
     pub note: Option<String>,
 }

@@ -83,7 +83,16 @@ pub struct Project {
     pub isolate: bool,
     /// The role of each number that the repository serves without berth.
     pub usual: BTreeMap<Port, Name>,
+    /// The table has the key `usual`, even if it is empty, so the repository has been scanned.
+    pub has_usual: bool,
     pub note: Option<String>,
+}
+
+impl Project {
+    /// The number that the repository uses for a role.
+    pub fn usual_port(&self, role: &Name) -> Option<Port> {
+        self.usual.iter().find(|(_, usual)| *usual == role).map(|(number, _)| *number)
+    }
 }
 
 /// Why a port is never allocated.
@@ -131,15 +140,6 @@ impl Policy {
 
     pub fn has_role(&self, project: Option<&Project>, role: &Name) -> bool {
         self.roles.contains_key(role) || project.is_some_and(|it| it.extras.contains_key(role))
-    }
-
-    /// The first of the project's roles that could take another usual port.
-    pub fn spare_role(&self, project: &Project) -> Name {
-        let is_spare = |role: &&Name| project.usual.values().all(|usual| usual != *role);
-        let roles = self.roles_of(Some(project)).into_iter().map(|(role, _)| role);
-        let mut roles: Vec<&Name> = roles.filter(is_spare).collect();
-        roles.sort_by_key(|role| !berth_proto::roles::speaks_http(role));
-        roles.first().map_or_else(Name::web, |role| (*role).clone())
     }
 
     pub fn require_role(&self, project: Option<&Project>, role: &Name) -> Result<()> {

@@ -161,7 +161,8 @@ fn in_plain_words(message: &str, line: &str) -> String {
 fn project(name: Name, table: file::Project, source: &Source) -> Result<Project, Problem> {
     let file::Project { number, path, declared, extras, apps, env, isolate, usual, note } = table;
     let apps = apps.into_iter().map(|(directory, role)| (tidy_directory(&directory), role));
-    let usual = usual.into_iter().map(|(key, role)| {
+    let has_usual = usual.is_some();
+    let usual = usual.into_iter().flatten().map(|(key, role)| {
         // `03000` would be a second spelling of a key, which TOML could not call a duplicate.
         let port = key.parse().ok().and_then(Port::new).filter(|port| port.to_string() == key);
         port.map(|port| (port, role)).ok_or_else(|| {
@@ -185,8 +186,9 @@ fn project(name: Name, table: file::Project, source: &Source) -> Result<Project,
         extras,
         apps,
         env,
-        isolate,
+        isolate: isolate.unwrap_or(true),
         usual,
+        has_usual,
         note,
     })
 }

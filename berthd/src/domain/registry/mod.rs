@@ -17,11 +17,16 @@ pub struct Registry {
     pub leases: Table<Lease>,
     pub seats: Table<Seat>,
     pub sessions: Sessions,
+    pub runs: Table<Run>,
 }
 
 impl Registry {
     /// Whether nothing changed since one was copied from the other.
     pub fn is(&self, other: &Self) -> bool {
+        self.is_but_for_runs(other) && self.runs.is(&other.runs)
+    }
+
+    pub fn is_but_for_runs(&self, other: &Self) -> bool {
         self.leases.is(&other.leases)
             && self.seats.is(&other.seats)
             && self.sessions.is(&other.sessions)
@@ -234,9 +239,9 @@ pub struct Lease {
     pub since: Uptime,
     pub expires: Option<Timestamp>,
     pub note: Option<Note>,
-    /// The command that `berth run` became, or that was adopted. The lease ends with it and its guests.
+    /// The command that bound the port, asked for it, or was adopted. The lease ends with it and its guests.
     pub process: Option<ProcessId>,
-    /// The commands that `berth run` started while this lease stood.
+    /// The other commands that took the port while this lease stood.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub guests: Vec<ProcessId>,
     /// The number that a server asked for when it was given this port.
@@ -274,6 +279,32 @@ pub struct Session {
     /// What its commands left running, for an agent whose markers name no session.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<ProcessId>,
+}
+
+/// A command that `berth run` started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: u64,
+    /// The process that `berth run` was, and that became the command.
+    pub process: ProcessId,
+    pub owner: Owner,
+    pub checkout: Option<CheckoutId>,
+    pub cwd: Option<RawPath>,
+    /// A digest of its words.
+    pub command: String,
+    pub role: Option<Name>,
+    /// Its role's port, or its dynamic one.
+    pub port: Option<Port>,
+    /// `--role` or `--dynamic` asked for that port.
+    pub is_typed: bool,
+}
+
+impl Keyed for Run {
+    type Key = u64;
+
+    fn key(&self) -> &u64 {
+        &self.id
+    }
 }
 
 impl Keyed for Lease {

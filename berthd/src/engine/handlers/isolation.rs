@@ -1,92 +1,116 @@
 //! Isolating projects, moving their servers, and the focus.
 
+use berth_proto::Result;
 use berth_proto::ops::{
-    Bind, Connect, Done, Focus, Isolated, ProjectIsolate, Proposal, Redirect, Routes, Routing,
-    Vacate,
+    Bind, Connect, Focus, Locate, Located, ProjectIsolate, Redirect, Registered, Routes, Routing,
 };
-use berth_proto::{Error, Name, Result};
 
 use super::Handle;
-use super::projects::{register, registered};
-use crate::domain::isolation::Placement;
-use crate::domain::policy::edit::Addition;
-use crate::domain::policy::{Policy, Project};
-use crate::domain::registry::{FocusKind, Site};
+use super::projects::register;
+use crate::domain::isolation::Binder;
+use crate::domain::registry::{FocusKind, Seat};
 use crate::domain::seats::Need;
 use crate::domain::world::World;
 use crate::engine::Call;
 
 impl Handle for ProjectIsolate {
-    fn handle(self, call: &Call) -> Result<Isolated> {
-        let isolated = call.write_once(Some(Need::Slot), |it| {
-            let (name, created) = register(call, it, &self.project)?;
-            let world = it.draft.world();
-            let project = project_named(world.policy, &name)?;
-            let sifted = world.sift(project, if self.isolate { &self.usual } else { &[] });
-            let extras = sifted.usual.iter().map(|(_, role)| role.clone()).collect();
-            let extras = world
-                .policy
-                .missing_from(Some(project), &Proposal { extras, ..Proposal::default() })?;
-            let isolate = (project.isolate != self.isolate).then_some(self.isolate);
-            it.add_to_policy(&name, &Addition { isolate, usual: sifted.usual, ..extras })?;
-
-            Ok(Isolated { registered: registered(it, &name, created)?, left_out: sifted.left_out })
-        })?;
-        call.engine.reroute();
-        Ok(isolated)
+    fn handle(self, call: &Call) -> Result<Registered> {
+        register(call, &self.project, Some(self.isolate))
     }
 }
 
-fn project_named<'a>(policy: &'a Policy, name: &Name) -> Result<&'a Project> {
-    policy.project(name).ok_or_else(|| Error::failed(format!("{name} is not in the policy")))
-}
-
-/// The isolated checkout that the calling process is in. The environment is not asked, since it
-/// may be left over from another checkout.
-fn isolated_checkout(call: &Call, world: &World) -> Option<Site> {
-    world.isolated_projects().next()?;
-    world.whereabouts(&call.lineage).next().filter(|site| world.isolated_project(site).is_some())
+/// The isolated checkout that a mover asks about. A new one is given its ports first.
+fn isolated_seat(call: &Call) -> Result<Option<Seat>> {
+    // A sandbox with a network of its own is private already.
+    if call.require_shared_network().is_err() {
+        return Ok(None);
+    }
+    let found = call.read(|world| {
+        let site =
+            call.directory().and_then(|it| world.checkout_around(it, call.caller.site.as_ref()));
+        Ok(site.filter(|site| world.isolated_project(site).is_some()).map(|site| {
+            let seat = world.registry.seats.get(&site.id);
+            let settled = seat.filter(|seat| seat.site == site && world.has_every_port(seat));
+            (settled.cloned(), site)
+        }))
+    })?;
+    match found {
+        None => call.require_seen().map(|()| None),
+        Some((Some(seat), _)) => Ok(Some(seat)),
+        Some((None, site)) => {
+            call.within(site).write(Some(Need::Ports), |it| it.draft.seat(&it.caller, Need::Ports))
+        }
+    }
 }
 
 impl Handle for Bind {
     fn handle(self, call: &Call) -> Result<Redirect> {
-        let number = self.port;
-        let Some(site) = call.read(|world| Ok(isolated_checkout(call, world)))? else {
-            return Ok(Redirect { port: number, note: None });
+        let (number, router) = (self.port, &call.engine.router);
+        let Some(seat) = isolated_seat(call)? else {
+            return Ok(Redirect { port: number.get(), note: None, rival: None });
         };
-        // The preload waits only briefly, so the usual answers take no lock and write nothing.
-        let settled = call.read(|world| {
-            let seat = world.registry.seats.get(&site.id).filter(|seat| world.has_every_port(seat));
-            Ok(match seat.map(|seat| world.placement(&call.caller, &call.lineage, seat, number)) {
-                Some(Placement::Stays) => Some((site.id.clone(), number)),
-                Some(Placement::Moved(port)) => Some((site.id.clone(), port)),
-                Some(Placement::Claimed(_) | Placement::Dynamic) | None => None,
-            })
-        })?;
-        let (checkout, port) = match settled {
-            Some(settled) => settled,
-            None => call.within(site.clone()).write(Some(Need::Ports), |it| {
+        let checkout = seat.site.id.clone();
+        let moved_before = call.read(|world| Ok(world.moved_to(&seat, number)))?;
+        // This comes first, so that the move cannot expire between the decision and the bind.
+        moved_before.iter().for_each(|_| router.expect(checkout.clone(), number));
+        let (mut redirect, port, run) = call.write(None, |it| {
+            let named = self.run.and_then(|id| it.draft.registry.runs.get(&id).cloned());
+            let run = named.or_else(|| it.draft.world().run_above(&call.lineage).cloned());
+            let binder = Binder { caller: &it.caller, lineage: &call.lineage, run: run.as_ref() };
+            let before = it.draft.world().moved_to(&seat, number);
+            let port = it.draft.bind(&binder, &seat, number)?;
+            if port != number && before != Some(port) {
                 it.loaded.require_sound()?;
-                let port = it.draft.bind(&it.caller, &call.lineage, number)?;
-                // A checkout gets its lasting id when it is first seated.
-                Ok((it.caller.site.as_ref().unwrap_or(&site).id.clone(), port))
-            })?,
-        };
-        if port != number {
-            call.engine.router.expect(checkout, number);
+            }
+            Ok((it.draft.world().redirect(number, port), port, run.map(|run| run.id)))
+        })?;
+        if port != number && moved_before != Some(port) {
+            router.expect(checkout.clone(), number);
+            // The table may still send this checkout's clients to whatever else has the number.
+            call.engine.catch_up();
         }
-        call.read(|world| Ok(world.redirect(number, port)))
+        let command = run.or(self.group.map(u64::from)).unwrap_or_default();
+        if redirect.rival.is_some() || !router.announce(checkout, number, command, port) {
+            redirect.note = None;
+        }
+        Ok(redirect)
     }
 }
 
 impl Handle for Connect {
     fn handle(self, call: &Call) -> Result<Redirect> {
-        call.read(|world| {
-            let site = isolated_checkout(call, world);
-            let seat = site.and_then(|site| world.registry.seats.get(&site.id));
-            let port = seat.map_or(self.port, |seat| world.destination(seat, self.port));
-            Ok(Redirect { port, note: None })
-        })
+        let (number, seat) = (self.port, isolated_seat(call)?);
+        let (port, is_open) = call.engine.view(|world| {
+            let port =
+                seat.as_ref().map_or(number.get(), |it| world.reach(it, number).port(number));
+            (
+                port,
+                berth_proto::Port::new(port)
+                    .is_some_and(|it| !world.probe.listeners(it).is_empty()),
+            )
+        })?;
+        // A mover asks about an open port only while the table lags.
+        if is_open {
+            call.engine.router.wake();
+        }
+        Ok(Redirect { port, note: None, rival: None })
+    }
+}
+
+impl Handle for Locate {
+    fn handle(self, call: &Call) -> Result<Located> {
+        let (caller, seat) = match self.port {
+            // A number means something anywhere, so it gives no checkout a slot.
+            Some(_) => {
+                let seat = call.caller.site.as_ref().and_then(|it| call.registry.seats.get(&it.id));
+                (call.caller.clone(), seat.cloned())
+            }
+            None => call.write(Some(Need::PortsIfKnown), |it| {
+                Ok((it.caller.clone(), it.draft.seat(&it.caller, Need::PortsIfKnown)?))
+            })?,
+        };
+        let locate = |world: &World| world.locate(&caller, seat.as_ref(), &self);
+        super::reads::about_port(&call.renewed(), locate, |located| &located.server)
     }
 }
 
@@ -110,14 +134,5 @@ impl Handle for Focus {
             let project = caller.site.as_ref().and_then(|site| world.isolated_project(site));
             Ok(world.routing(&caller, project.ok_or_else(|| world.no_ports(&caller))?))
         })
-    }
-}
-
-impl Handle for Vacate {
-    fn handle(self, call: &Call) -> Result<Done> {
-        call.engine.reroute();
-        call.engine.router.vacate(&self.ports);
-        call.engine.reroute();
-        Ok(Done {})
     }
 }

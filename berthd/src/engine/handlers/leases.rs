@@ -1,5 +1,7 @@
 //! Taking, giving up and clearing ports.
 
+use std::time::{Duration, Instant};
+
 use berth_proto::Result;
 use berth_proto::ops::{
     Adopt, Claim, Claimed, Free, FreeCommands, Freed, FreedCommands, Launch, Release, Released,
@@ -11,8 +13,12 @@ use super::Handle;
 use super::projects::{add_extras, lacks_roles, worktree_records};
 use crate::domain::claims::Want;
 use crate::domain::seats::Need;
+use crate::engine::change::Change;
 use crate::engine::{Call, free};
 use crate::observe::checkouts::{Locator, Marking};
+
+/// How long a server that was just told to stop is given to let go of its port.
+const DYING: Duration = Duration::from_secs(3);
 
 impl Handle for Claim {
     fn handle(self, call: &Call) -> Result<Claimed> {
@@ -61,12 +67,28 @@ impl Handle for Adopt {
 impl Handle for Run {
     fn handle(self, call: &Call) -> Result<Launch> {
         call.warn_of_missed_engines();
-        call.write_once(Some(Need::Ports), |it| {
-            if !matches!(self.port, RunPort::NoClaim) {
+        // `kill PID; berth run` gets here before that process has closed its socket.
+        let started = Instant::now();
+        while call.read(|world| Ok(world.server_in_the_way(&call.caller, &self).is_some()))?
+            && started.elapsed() < DYING
+        {
+            std::thread::sleep(DYING / 60);
+        }
+        let decide = |it: &mut Change| {
+            let leases = it.draft.registry.leases.clone();
+            let launch = it.draft.run(&it.caller, &call.lineage, &self)?;
+            if !it.draft.registry.leases.is(&leases) {
                 it.loaded.require_sound()?;
             }
-            it.draft.run(&it.caller, &self.port)
-        })
+            Ok(launch)
+        };
+        // Only a new dynamic port would be taken twice. A receipt for each run would cost a sync.
+        let launch = match self.port {
+            RunPort::Dynamic => call.write_once(Some(Need::Ports), decide),
+            _ => call.write(Some(Need::Ports), decide),
+        };
+        call.engine.publish_checkouts();
+        launch
     }
 }
 

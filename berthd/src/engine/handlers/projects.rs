@@ -8,7 +8,8 @@ use berth_proto::records::{Project, Worktree, WorktreeStatus};
 use berth_proto::{Code, Error, Name, Result};
 
 use super::Handle;
-use crate::domain::policy::edit;
+use crate::domain::policy::edit::{self, Addition};
+use crate::domain::policy::{self, Policy};
 use crate::domain::registry::{Layout, Seat, Site};
 use crate::domain::seats::Need;
 use crate::domain::world::World;
@@ -53,15 +54,40 @@ impl Handle for Init {
 
 impl Handle for ProjectAdd {
     fn handle(self, call: &Call) -> Result<Registered> {
-        call.write_once(Some(Need::Slot), |it| {
-            let (name, created) = register(call, it, &self)?;
-            registered(it, &name, created)
-        })
+        register(call, &self, None)
     }
 }
 
-/// Registers the caller's repository. Returns the project's name, and whether it is new.
-pub(super) fn register(call: &Call, it: &mut Change, request: &ProjectAdd) -> Result<(Name, bool)> {
+/// Registers the caller's repository. `isolate` turns its isolation on or off.
+pub(super) fn register(
+    call: &Call,
+    request: &ProjectAdd,
+    isolate: Option<bool>,
+) -> Result<Registered> {
+    let registered = call.write_once(Some(Need::Slot), |it| {
+        let (name, created) = add_table(call, it, request)?;
+        let policy = it.draft.policy.clone();
+        let project = project_named(&policy, &name)?;
+        let (addition, left_out) = match isolate.unwrap_or(project.isolate) {
+            true => policy.sift(project, &request.found.usual),
+            false => Default::default(),
+        };
+        let isolate = isolate.filter(|wanted| *wanted != project.isolate);
+        it.add_to_policy(&name, &Addition { isolate, ..addition })?;
+        // The seat comes last, so that it is given the ports of the new extras.
+        it.draft.seat(&it.caller, Need::Slot)?;
+        Ok(Registered { left_out, ..registered(it, &name, created)? })
+    })?;
+    call.engine.catch_up();
+    Ok(registered)
+}
+
+fn project_named<'a>(policy: &'a Policy, name: &Name) -> Result<&'a policy::Project> {
+    policy.project(name).ok_or_else(|| Error::failed(format!("{name} is not in the policy")))
+}
+
+/// Returns the project's name, and whether it is new. The caller is then in its main checkout.
+fn add_table(call: &Call, it: &mut Change, request: &ProjectAdd) -> Result<(Name, bool)> {
     let site = site_to_register(call, it, request.allow_non_git)?;
     let path = call.engine.policy.spell(&site.repository)?;
     let created = it.draft.world().project_of(&site).is_none();
@@ -72,7 +98,6 @@ pub(super) fn register(call: &Call, it: &mut Change, request: &ProjectAdd) -> Re
     let main = Locator { looks: &call.looks, policy, registry }
         .locate(&site.repository, Marking::ReadOnly);
     it.caller.site = main.map_err(|unseen| call.explain(&unseen))?;
-    it.draft.seat(&it.caller, Need::Slot)?;
     Ok((name, created))
 }
 
@@ -92,11 +117,9 @@ fn site_to_register(call: &Call, change: &Change, allow_non_git: bool) -> Result
     }
 }
 
-pub(super) fn registered(change: &mut Change, name: &Name, created: bool) -> Result<Registered> {
+fn registered(change: &mut Change, name: &Name, created: bool) -> Result<Registered> {
     let policy = change.draft.policy.clone();
-    let project = policy
-        .project(name)
-        .ok_or_else(|| Error::failed(format!("{name} is not in the policy")))?;
+    let project = project_named(&policy, name)?;
     let world = change.draft.world();
     let warnings = [world.declaration_warning(project), world.ephemeral_warning(project)];
     change.draft.warnings.extend(warnings.into_iter().flatten());
@@ -104,6 +127,7 @@ pub(super) fn registered(change: &mut Change, name: &Name, created: bool) -> Res
         project: policy.project_record(project),
         created,
         changed: change.edits_policy(),
+        left_out: [].into(),
     })
 }
 

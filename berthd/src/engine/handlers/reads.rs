@@ -66,21 +66,33 @@ impl Handle for Ls {
 
 impl Handle for Who {
     fn handle(self, call: &Call) -> Result<PortRecord> {
-        let answer = |world: &World| Ok(world.record(&call.caller, self.port));
-        let (mut record, concerns_engines) = call.read(|world| {
-            let is_containers = |it: &Listener| it.container().is_some() || it.may_be_containers();
-            Ok((answer(world)?, world.users_of(self.port).iter().any(is_containers)))
-        })?;
-        if concerns_engines {
-            call.ask_engines();
-            record = call.read(answer)?;
-        }
-        call.warn_of_missed_engines();
-        // `wait` asks this, and its caller goes on to connect to the number.
-        let is_served =
-            !record.routes.is_empty() || (record.moved_from.is_some() && record.live.is_some());
-        if is_served { call.read_routed(answer) } else { Ok(record) }
+        about_port(call, |world| Ok(world.record(&call.caller, self.port)), |record| record)
     }
+}
+
+/// Gives an answer that has the record of one port. It is made again if that record shows that
+/// the container engines or the switchboard must first catch up.
+pub(super) fn about_port<T>(
+    call: &Call,
+    answer: impl Fn(&World) -> Result<T>,
+    record_in: impl Fn(&T) -> &PortRecord,
+) -> Result<T> {
+    let (mut answered, concerns_engines) = call.read(|world| {
+        let is_containers = |it: &Listener| it.container().is_some() || it.may_be_containers();
+        let answered = answer(world)?;
+        let concerns_engines = world.users_of(record_in(&answered).port).iter().any(is_containers);
+        Ok((answered, concerns_engines))
+    })?;
+    if concerns_engines {
+        call.ask_engines();
+        answered = call.read(&answer)?;
+    }
+    call.warn_of_missed_engines();
+    // `wait` asks this, and its caller goes on to connect to the number.
+    let record = record_in(&answered);
+    let is_served =
+        !record.routes.is_empty() || (record.moved_from.is_some() && record.live.is_some());
+    if is_served { call.read_routed(answer) } else { Ok(answered) }
 }
 
 impl Handle for Env {
@@ -94,10 +106,12 @@ impl Handle for Env {
 
 impl Handle for Exports {
     fn handle(self, call: &Call) -> Result<Exported> {
-        call.write(Some(Need::PortsIfKnown), |it| {
+        let exported = call.write(Some(Need::PortsIfKnown), |it| {
             let seat = it.draft.seat(&it.caller, Need::PortsIfKnown)?;
             Ok(it.draft.world().exported(seat.as_ref()))
-        })
+        });
+        call.engine.publish_checkouts();
+        exported
     }
 }
 

@@ -1,19 +1,21 @@
-//! Keeping the switchboard in step with the servers of isolated projects.
+//! Keeping the switchboard and the movers' table in step with the servers of isolated projects.
 
 mod calls;
 mod link;
+mod publishing;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use berth_proto::error::Cannot;
 use berth_proto::{Port, Result};
 
 use self::link::Link;
+use self::publishing::Published;
 use super::Engine;
 use crate::domain::isolation::{Board, Lesson, Lines};
 use crate::domain::policy::edit::Addition;
@@ -34,7 +36,10 @@ const REST: Duration = Duration::from_millis(20);
 pub struct Router {
     /// Held for the whole of one look.
     link: Mutex<Option<Link>>,
+    /// How many looks have begun.
+    looks: AtomicU64,
     board: Mutex<Board>,
+    published: Mutex<Published>,
     /// What the switchboard was last told, for answering its calls.
     lines: Mutex<Lines>,
     clients: Clients,
@@ -56,7 +61,9 @@ impl Router {
         let (wake, woken) = mpsc::sync_channel(1);
         Ok(Self {
             link: Mutex::default(),
+            looks: AtomicU64::new(0),
             board: Mutex::default(),
+            published: Mutex::default(),
             lines: Mutex::default(),
             clients: Clients::default(),
             pid: AtomicU32::new(0),
@@ -89,8 +96,9 @@ impl Router {
         self.wake();
     }
 
-    pub fn vacate(&self, numbers: &[Port]) {
-        lock(&self.board).vacate(numbers);
+    /// Says whether a command has yet to be told that a number of its checkout is at `port`.
+    pub fn announce(&self, checkout: CheckoutId, number: Port, command: u64, port: Port) -> bool {
+        lock(&self.board).announce((checkout, number), command, port)
     }
 }
 
@@ -120,25 +128,41 @@ impl Engine {
         Ok(())
     }
 
-    /// Looks at the servers, records what follows from them, and brings the switchboard in line.
-    /// Returns how soon to look again, if that is needed without a change.
+    /// Returns once a look that began after this call has ended. Many callers share one look.
+    pub(super) fn catch_up(&self) {
+        let begun = self.router.looks.load(Ordering::SeqCst);
+        let link = lock(&self.router.link);
+        if self.router.looks.load(Ordering::SeqCst) == begun {
+            self.reroute_with(link);
+        }
+    }
+
+    /// Looks at the servers, records what follows from them, and brings the table and the
+    /// switchboard in line. Returns how soon to look again, if that is needed without a change.
     pub(super) fn reroute(&self) -> Option<Duration> {
-        let mut link = lock(&self.router.link);
+        self.reroute_with(lock(&self.router.link))
+    }
+
+    fn reroute_with(&self, mut link: MutexGuard<Option<Link>>) -> Option<Duration> {
+        self.router.looks.fetch_add(1, Ordering::SeqCst);
         if link.take_if(|link| link.is_lost()).is_some() {
             self.router.pid.store(0, Ordering::Relaxed);
         }
         let looked = self.look_at_servers().and_then(|is_unsettled| {
-            let lines = self.view(|world| lock(&self.router.board).lines(world))?;
-            Ok((lines, is_unsettled))
+            let now = self.router.epoch.elapsed();
+            let (lines, trouble) =
+                self.publish(|world| lock(&self.router.board).lines(world, now))?;
+            Ok((lines, trouble, is_unsettled))
         });
-        let (lines, is_unsettled) = match looked {
+        let (lines, trouble, is_unsettled) = match looked {
             Ok(looked) => looked,
             Err(error) => {
                 tracing::debug!("routing: {error}");
                 return Some(WHILE_HOLDING);
             }
         };
-        let troubles = self.hold(&mut link, &lines);
+        let mut troubles = self.hold(&mut link, &lines);
+        troubles.extend(trouble);
         *lock(&self.router.lines) = lines;
         *lock(&self.router.troubles) = troubles;
         let is_holding = link.is_some() || !lock(&self.router.board).is_empty();
@@ -163,6 +187,14 @@ impl Engine {
             });
             moved.unwrap_or_else(|error| tracing::warn!("cannot move the focus: {error}"));
         }
+        // The board stays locked, so that no server is promised a port whose move is ending.
+        let mut board = lock(&self.router.board);
+        let expired = self.view(|world| board.expire(world, self.router.epoch.elapsed()))?;
+        if !expired.is_empty() {
+            let ended = self.maintain(|draft| draft.end_moves(&expired));
+            ended.unwrap_or_else(|error| tracing::warn!("cannot give back ports: {error}"));
+        }
+        drop(board);
         for lesson in &news.lessons {
             self.learn(lesson).unwrap_or_else(|error| tracing::debug!("{error}"));
         }
@@ -170,7 +202,8 @@ impl Engine {
     }
 
     fn learn(&self, Lesson { project, number, role }: &Lesson) -> Result<()> {
-        let addition = Addition { usual: vec![(*number, role.clone())], ..Addition::default() };
+        let addition =
+            Addition { usual: Some(vec![(*number, role.clone())]), ..Addition::default() };
         self.edit_policy(project, &addition)?;
         tracing::info!("{number} is now the usual {role} port of {project}");
         Ok(())

@@ -124,6 +124,10 @@ impl Platform for Linux {
         !self.has_sock_diag
     }
 
+    fn network_names(&self) -> (u64, u64) {
+        self.network.names()
+    }
+
     fn network_of(&self, connection: BorrowedFd, peer: Option<u32>) -> Network {
         self.network.of_peer(connection, peer)
     }

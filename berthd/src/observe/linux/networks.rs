@@ -23,6 +23,11 @@ impl Default for Own {
 }
 
 impl Own {
+    pub fn names(&self) -> (u64, u64) {
+        let inode = || self.link.as_ref()?.to_str()?.split(['[', ']']).nth(1)?.parse().ok();
+        (self.cookie.unwrap_or(0), inode().unwrap_or(0))
+    }
+
     /// An accepted Unix socket belongs to the namespace of whoever connected, so this works for a
     /// peer whose process cannot be seen. Before Linux 5.14 only the process tells.
     pub fn of_peer(&self, connection: BorrowedFd, peer: Option<u32>) -> Network {

@@ -20,7 +20,7 @@ use crate::repo::findings::{Notes, Probe, Start, StartPort, address, local_ports
 use crate::repo::packages::Package;
 use crate::repo::syntax::dotenv::Assignment;
 use crate::repo::syntax::variables::expand;
-use crate::repo::words::{Origin, commands};
+use crate::repo::words::commands;
 
 /// Commands quoted inside commands are followed this far.
 const QUOTING_DEPTH: usize = 4;
@@ -70,8 +70,8 @@ impl Script<'_, '_> {
         let (first_line, directory) = (self.line, self.directory.clone());
         for command in commands(script) {
             self.line = first_line + command.lines_before;
-            let words = command.words(Origin::File);
-            let words = words.iter().map(|word| word.text.as_str());
+            let words = command.words();
+            let words = words.iter().map(String::as_str);
             self.command(
                 &words.skip_while(|word| KEYWORDS.contains(word)).collect::<Vec<_>>(),
                 depth,

@@ -6,8 +6,8 @@ use berth_tools::Runtime;
 
 use super::addresses::{self, LONGEST_LINE};
 use crate::pattern::regex;
-use crate::repo::command::source::{Code, last_number};
 use crate::repo::findings::{Findings, Literal, Notes, may_name_local_port, number};
+use crate::repo::scan::code::{Code, Value, last_number};
 use crate::repo::walk::{is_aside, is_example, is_under, name_of};
 
 /// A smaller number in a call that listens is the length of a queue.
@@ -78,11 +78,8 @@ impl<'a> SourceFile<'a> {
 }
 
 fn note_calls(code: &Code, runtime: Runtime, notes: &mut Notes<'_>) {
-    for value in code.listening_ports() {
-        if let Some((port, place)) = value.number.zip(value.place())
-            && port.get() >= LOWEST_PORT
-        {
-            let (place, variable) = (place.clone(), value.variable.clone());
+    for Value { number, variable, place } in code.listening_ports() {
+        if let Some(port) = number.filter(|port| port.get() >= LOWEST_PORT) {
             notes.findings.literals.push(Literal { port, place, runtime, variable });
         }
     }

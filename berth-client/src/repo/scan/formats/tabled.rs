@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use berth_tools::{Config, Tool};
 
 use super::addresses;
-use crate::repo::command::config::configured;
 use crate::repo::findings::{Notes, Problem};
+use crate::repo::scan::config::configured;
 use crate::repo::syntax::{Fault, json, toml, yaml};
 
 /// Each config that the table lists for `file`, with its tool.
@@ -40,12 +40,12 @@ pub fn read(text: &str, notes: &mut Notes<'_>) -> Result<(), Fault> {
         _ => false,
     };
     for (tool, config) in configs_for(notes.file) {
-        for setting in configured(notes.file, config).iter().filter(|it| !it.is_socket) {
-            let Some(place) = setting.value.place() else { continue };
-            match setting.value.number {
+        for setting in configured(notes.file, config) {
+            let place = &setting.place;
+            match setting.number {
                 Some(port) => notes.listens(port, place.line, tool.name),
                 // A config that is a program may compute its port, but plain data cannot.
-                None if is_data && setting.value.variable.is_none() => {
+                None if is_data && setting.variable.is_none() => {
                     let why = format!("berth cannot read {}'s port here", tool.name);
                     notes.findings.problems.push(Problem::at(place, why));
                 }

@@ -1,0 +1,50 @@
+//! Installing the movers, and getting them loaded into the programs of an isolated checkout.
+
+mod files;
+mod variables;
+
+use berth_mover::CHOICE;
+use berth_mover::files::HAS_LIBRARY;
+use berth_proto::ops::ISOLATED;
+use berth_proto::paths::Paths;
+use berth_proto::records::Variables;
+
+pub use self::files::{Installed, directory};
+pub use self::variables::{changes, loaded, script};
+use crate::daemon::sandbox;
+use crate::term::output;
+
+/// How servers are moved.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mover {
+    /// The library for Linux, which reaches every program that uses libc.
+    Library,
+    /// The preloads for Node, Python and Ruby, which are all that macOS allows.
+    Preloads,
+}
+
+impl Mover {
+    /// The one for this system, unless the environment asks for another or for none.
+    pub fn chosen() -> Option<Self> {
+        match std::env::var(CHOICE).as_deref() {
+            Ok("off") => None,
+            Ok("preloads") => Some(Self::Preloads),
+            _ => Some(if HAS_LIBRARY { Self::Library } else { Self::Preloads }),
+        }
+    }
+}
+
+/// Whether these exports are those of an isolated checkout.
+pub fn are_wanted(exports: &Variables) -> bool {
+    exports.contains_key(ISOLATED)
+}
+
+/// Installs the movers if the checkout with these exports wants them. A failure is a warning,
+/// because the command or the shell must go on.
+pub fn install_for(paths: &Paths, exports: &Variables) -> Option<Installed> {
+    let installed = files::install(paths, Mover::chosen().filter(|_| are_wanted(exports))?);
+    let warn = |error: &_| {
+        output::warn(&format!("{error}, so no server is moved{}", sandbox::writing_advice(paths)));
+    };
+    installed.inspect_err(warn).ok()
+}

@@ -1,0 +1,119 @@
+//! Telling a known server its port by its flag or its variable, where no mover does it.
+
+use std::ffi::OsString;
+
+use berth_proto::Port;
+use berth_proto::ops::KnownServer;
+use berth_tools::{Call, Evidence, Server, Variable, fill, host_in, port_in};
+
+use super::script::Script;
+use crate::launch::inherited::Undo;
+
+/// How the server that a command comes down to is told a port.
+pub struct Flag {
+    server: &'static Server,
+    number: Option<Port>,
+    /// The host that it would bind anyway, so that a move exposes nothing.
+    host: String,
+    place: Place,
+    /// It has the flag that keeps it from trying the next port.
+    is_strict: bool,
+}
+
+enum Place {
+    /// The flag is added at the end, perhaps after a `--`.
+    End { needs_separator: bool },
+    /// The flag is added before this word of the typed command.
+    Before(usize),
+    /// This word of the typed command ends with the port, after this many bytes.
+    Replacing { word: usize, kept: usize },
+    /// No flag would reach it, so it has only its variable.
+    Nowhere,
+}
+
+impl Flag {
+    /// `words` are those that `call` was found in: the typed command's, or else the script's.
+    pub fn of(
+        call: &Call<String>,
+        words: &[String],
+        script: Option<&Script>,
+        is_unreached: bool,
+    ) -> Option<Self> {
+        let tool = call.tool.filter(|tool| tool.evidence != Evidence::Unchecked)?;
+        let (server, given) = (tool.server()?, tool.given_port(call.arguments));
+        let first = words.len() - call.arguments.len();
+        let at_end = Place::End { needs_separator: script.is_some_and(|it| it.needs_separator) };
+        let place = match (given, script) {
+            // A shell fills the port in, from a variable that berth sets.
+            (Some(given), _) if port_in(given.value).is_none() => return None,
+            // A port that was typed is a choice, unless nothing else would move it.
+            (Some(_), None) if !is_unreached && !server.needs_port => return None,
+            (Some(given), None) => {
+                let word = first + given.index;
+                Place::Replacing { word, kept: words[word].len() - given.value.len() }
+            }
+            (Some(_), Some(_)) if !server.last_flag_wins => return None,
+            _ if server.argument.is_none() => Place::Nowhere,
+            (None, None) if server.options_first => Place::Before(first),
+            (None, Some(_)) if server.options_first => Place::Nowhere,
+            _ => at_end,
+        };
+        let number = given.and_then(|it| port_in(it.value)).or(server.default_port);
+        let can_be_told =
+            !matches!(place, Place::Nowhere) || server.variable.is_some() || server.reads_port;
+        can_be_told.then(|| Self {
+            number: number.and_then(Port::new),
+            host: given.and_then(|it| host_in(it.value)).unwrap_or(server.default_host).into(),
+            is_strict: call.arguments.iter().any(|word| Some(word.as_str()) == server.strict),
+            server,
+            place,
+        })
+    }
+
+    pub fn server(&self) -> KnownServer {
+        KnownServer { number: self.number }
+    }
+
+    /// Puts the server on `port`, if there is one, and returns the variables that this takes.
+    /// `port_variable` is the value that `PORT` will have.
+    pub fn apply(
+        &self,
+        command: &mut Vec<OsString>,
+        port: Option<Port>,
+        port_variable: Option<Port>,
+    ) -> Undo {
+        let Some(port) = port else {
+            // `PORT` alone would take this server from loopback to every interface.
+            let exposing = port_variable.filter(|_| self.server.is_exposed_by_port);
+            return self.by_variable(exposing);
+        };
+        let number = port.to_string();
+        let named =
+            self.server.argument.map(|it| it.words(&self.host, &number)).unwrap_or_default();
+        let strict = self.server.strict.filter(|_| !self.is_strict).map(OsString::from);
+        let added = named.iter().map(OsString::from).chain(strict);
+        match self.place {
+            Place::End { needs_separator } => {
+                command.extend(needs_separator.then(|| "--".into()).into_iter().chain(added));
+            }
+            Place::Before(word) => drop(command.splice(word..word, added)),
+            Place::Replacing { word, kept } => {
+                let typed = command[word].to_string_lossy();
+                let value = named.last().map_or(number.as_str(), String::as_str);
+                command[word] = format!("{}{value}", &typed[..kept]).into();
+            }
+            Place::Nowhere => return self.by_variable(Some(port)),
+        }
+        Undo::new()
+    }
+
+    fn by_variable(&self, port: Option<Port>) -> Undo {
+        let set = |(variable, port): (Variable, Port)| {
+            let ours = fill(variable.form, &self.host, &port.to_string());
+            let theirs = std::env::var(variable.name).ok().filter(|_| variable.holds_options());
+            let value = theirs.map_or(ours.clone(), |theirs| format!("{theirs} {ours}"));
+            (variable.name.to_owned(), Some(value))
+        };
+        self.server.variable.zip(port).map(set).into_iter().collect()
+    }
+}

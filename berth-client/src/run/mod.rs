@@ -1,0 +1,124 @@
+//! `berth run`: ask the daemon, prepare the environment, and become the command.
+
+mod flag;
+mod script;
+mod start;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use berth_mover::RUN;
+use berth_proto::Result;
+use berth_proto::git::same_repository;
+use berth_proto::ops::{Launch, Run, RunPort, Start};
+use berth_tools::{Call, Kind, Runtime};
+use sha2::{Digest, Sha256};
+
+use self::flag::Flag;
+use self::script::Script;
+pub use self::start::become_command;
+use crate::context::Context;
+use crate::launch::composing;
+use crate::launch::inherited::{self, Undo};
+use crate::launch::movers::{self, Mover};
+use crate::pattern::regex;
+use crate::term::shell;
+
+/// A command, with the little that `run` must know before it starts. Which servers it starts is
+/// not guessed: the movers see each one when it binds.
+pub struct Plan {
+    pub command: Vec<OsString>,
+    /// The directory whose role it has: that of its package script, if it names one.
+    home: PathBuf,
+    flag: Option<Flag>,
+    request: Run,
+}
+
+impl Plan {
+    pub fn new(command: Vec<OsString>, port: RunPort, here: &Path) -> Self {
+        let words = Vec::from_iter(command.iter().map(|word| word.to_string_lossy().into_owned()));
+        let script = Script::named_by(&words, here);
+        let innermost = script.as_ref().map_or(&words, |script| &script.last_command);
+        let call = berth_tools::resolve(innermost);
+        let is_unreached = call.as_ref().zip(Mover::chosen()).is_some_and(is_beyond);
+        let flag = call.and_then(|call| Flag::of(&call, innermost, script.as_ref(), is_unreached));
+        let mut texts = words.iter().chain(script.as_ref().map(|script| &script.text));
+        let request = Run {
+            // JavaScript reads this number too, and holds 53 bits.
+            id: uuid::Uuid::new_v4().as_u64_pair().1 & ((1 << 53) - 1),
+            port: match port {
+                RunPort::Default if composing::is_compose(&command) => RunPort::NoClaim,
+                port => port,
+            },
+            command: format!("{:.32x}", Sha256::digest(words.join("\0"))),
+            needs_port: texts.any(|text| {
+                text.contains("PORT") && regex!(r"\$(PORT\b|\{PORT[}?]|\{PORT:\?)").is_match(text)
+            }),
+            is_unreached,
+            server: flag.as_ref().map(Flag::server),
+            may_register: true,
+        };
+        let home = script.and_then(|script| script.directory.canonicalize().ok());
+        let home = home.filter(|home| home == here || same_repository(home, here));
+        Self { home: home.unwrap_or_else(|| here.into()), command, flag, request }
+    }
+
+    /// The one request. It gives nothing if the repository must be registered first.
+    pub async fn ask(&self, cx: &Context, may_register: bool) -> Result<Option<Start>> {
+        let request = Run { may_register, ..self.request.clone() };
+        Ok(match cx.daemon.clone().about(&self.home).call(&request).await? {
+            Launch::Unregistered => None,
+            Launch::Ready(start) => Some(*start),
+        })
+    }
+
+    /// Finishes the command's words, and returns the changes to its environment.
+    pub async fn prepare(&mut self, cx: &Context, start: Start) -> Result<Undo> {
+        let Start { server_port, mut exported } = start;
+        let mut own = Undo::new();
+        if let Some(flag) = &self.flag {
+            let port_variable = exported.variables.get("PORT").and_then(|it| it.parse().ok());
+            own.extend(flag.apply(&mut self.command, server_port, port_variable));
+        }
+        own.extend(composing::prepare(cx, &mut self.command).await?);
+        if composing::is_compose(&self.command) {
+            // The override has just moved roles, whose variables Compose's files may use.
+            exported = self.ask(cx, false).await?.map_or(exported, |start| start.exported);
+        }
+
+        let mut environment = inherited::stale(cx, exported.checkout.as_ref()).await?;
+        let installed = movers::install_for(&cx.paths, &exported.variables);
+        let variables = shell::with_manifest(exported.variables);
+        environment.extend(variables.into_iter().map(|(name, value)| (name, Some(value))));
+        environment.extend(own);
+        environment.push((RUN.into(), installed.as_ref().map(|_| self.mark())));
+        let current = |name: &str| match environment.iter().rfind(|(it, _)| it == name) {
+            Some((_, value)) => value.clone(),
+            None => env::var(name).ok(),
+        };
+        let loading = movers::changes(installed.as_ref(), current);
+        environment.extend(loading.into_iter().map(|(name, value)| (name.into(), value)));
+        Ok(environment)
+    }
+
+    /// Tells the command's movers which run they are under, and where its stderr is.
+    fn mark(&self) -> String {
+        let stderr = nix::sys::stat::fstat(std::io::stderr());
+        let stderr = stderr.map_or("0:0".into(), |it| format!("{}:{}", it.st_dev, it.st_ino));
+        format!("{}:{}:{stderr}", self.request.id, std::process::id())
+    }
+}
+
+/// Whether a command is known to be a program that the mover cannot reach.
+fn is_beyond((call, mover): (&Call<String>, Mover)) -> bool {
+    let runs_code = |kind| matches!(kind, Kind::Server(_) | Kind::Interpreter(_));
+    let Some(tool) = call.tool.or(call.interpreter).filter(|it| runs_code(it.kind)) else {
+        return false;
+    };
+    match mover {
+        // Go makes its own system calls.
+        Mover::Library => ["caddy", "go", "hugo", "mailpit", "minio"].contains(&tool.name),
+        Mover::Preloads => ![Runtime::Node, Runtime::Python, Runtime::Ruby].contains(&tool.runtime),
+    }
+}

@@ -1,0 +1,123 @@
+//! The table of settled numbers, which lets a mover act while the daemon does not answer.
+//!
+//! It decides nothing itself. It writes down what the rules for binds and dials say just now.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use berth_mover::table::writing::{Rule, Writer};
+use berth_mover::table::{CLOSED, Call, Verdict};
+use berth_proto::Port;
+use berth_tools::kinds::{BROWSERS, UNMOVED};
+
+use super::dials::Reach;
+use crate::domain::policy::range::Range;
+use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
+use crate::domain::registry::{CheckoutId, Seat};
+use crate::domain::world::World;
+
+/// The numbers that a server sits on, which no mover put there, by the checkout that it is in.
+type Occupied = HashMap<CheckoutId, Vec<Port>>;
+
+impl<'a> World<'a> {
+    /// `network` names the daemon's network namespace.
+    pub fn mover_table(&self, network: (u64, u64)) -> Vec<u8> {
+        let is_fixed =
+            |port: &&Port| !self.is_allocatable(**port) && !self.policy.ephemeral.contains(**port);
+        let fixed = self.probe.bound().iter().filter(is_fixed);
+        let held: BTreeMap<Port, _> =
+            fixed.filter_map(|it| Some((*it, self.occupant(*it)?))).collect();
+        let mut occupied = Occupied::new();
+        for (number, listener) in &held {
+            if let Some(site) = self.checkout_of(listener) {
+                occupied.entry(site.id).or_default().push(*number);
+            }
+        }
+        let held = Vec::from_iter(held.into_keys());
+
+        let mut table = Writer::new(network);
+        self.write_machine(&mut table, &held);
+        for project in &self.policy.projects {
+            table.project();
+            self.write_project(&mut table, project, &held);
+            for seat in self.one_for_each_root(project) {
+                let root = seat.site.root.as_os_str().as_bytes();
+                table.checkout(root, |table| self.write_checkout(table, seat, &occupied));
+            }
+        }
+        table.finish()
+    }
+
+    fn write_machine(&self, table: &mut Writer, held: &[Port]) {
+        let policy = self.policy;
+        let unmoved = || UNMOVED.into_iter().flat_map(|list| list.iter());
+        table.except(Call::Bind, unmoved());
+        // Where a browser's connection goes depends on the page, which only the switchboard sees.
+        table.except(Call::Connect, unmoved().chain(BROWSERS.iter()));
+
+        let shared = policy.shared.values().flat_map(|stack| stack.ports.values());
+        let fixed = [Range::new(1, FIRST_UNPRIVILEGED - 1), policy.ephemeral];
+        let fixed = || fixed.into_iter().chain(shared.clone().map(|port| Range::from(*port)));
+        let sure = |range: Range| Rule::range(range.first..=range.last, Verdict::Sure);
+        table.rules(Call::Bind, fixed().map(sure));
+
+        let blocks = policy.projects.iter().filter_map(|project| policy.block(project, 0));
+        let blocks = blocks.map(|first| Range::new(first, first.saturating_add(999)));
+        let open = fixed().chain([policy.dynamic, policy.overflow]).chain(blocks);
+        table.rules(Call::Connect, [Rule::range(1..=u16::MAX, Verdict::Likely)]);
+        table.rules(Call::Connect, open.chain(held.iter().map(|it| Range::from(*it))).map(sure));
+    }
+
+    fn write_project(&self, table: &mut Writer, project: &Project, held: &[Port]) {
+        if !project.isolate {
+            for call in [Call::Bind, Call::Connect] {
+                table.rules(call, [Rule::range(1..=u16::MAX, Verdict::Sure)]);
+            }
+            return;
+        }
+        let leases = self.seats_of(project).flat_map(|seat| self.leases_of(seat));
+        let known = project.usual.keys().chain(held).copied();
+        let numbers: BTreeSet<Port> = known.chain(leases.filter_map(|it| it.moved_from)).collect();
+        let closed = numbers.into_iter().filter(|number| self.is_closed(project, *number));
+        table.rules(Call::Connect, closed.map(|it| Rule::one(it.get(), Verdict::Likely(CLOSED))));
+    }
+
+    fn write_checkout(&self, table: &mut Writer, seat: &Seat, occupied: &Occupied) {
+        let Some(project) = self.isolated_project(&seat.site) else { return };
+        let moves = self.moves(seat);
+        let rule = |number: Port, port: Port| Rule::one(number.get(), Verdict::Likely(port.get()));
+        let block = self.slot(seat).and_then(|slot| self.policy.block(project, slot));
+        let block =
+            block.map(|first| Rule::range(first..=first.saturating_add(99), Verdict::Likely));
+        let leased = self.leases_of(seat).iter().map(|lease| lease.port);
+        let own: BTreeSet<Port> = leased.chain(seat.overflow.values().copied()).collect();
+        table.rules(Call::Bind, block.into_iter().chain(own.iter().map(|it| rule(*it, *it))));
+        let moved = moves.iter().filter(|(number, _)| !self.is_own_port(seat, **number));
+        table.rules(Call::Bind, moved.map(|(number, port)| rule(*number, *port)));
+
+        let numbers = moves.keys().chain(occupied.get(&seat.site.id).into_iter().flatten());
+        let dial = |number: &Port| {
+            let verdict = match self.reach(seat, *number) {
+                Reach::Server(port) => Verdict::Sure(port.get()),
+                reach @ (Reach::Silent(_) | Reach::Refused) => Verdict::Likely(reach.port(*number)),
+                // An outsider has the number, but this checkout's own server may start at any time.
+                Reach::Unchanged => Verdict::Ask,
+            };
+            Rule::one(number.get(), verdict)
+        };
+        table.rules(Call::Connect, BTreeSet::from_iter(numbers).into_iter().map(dial));
+    }
+
+    /// A removed checkout stays listed for its processes' sake, until another takes its path.
+    fn one_for_each_root(&self, project: &Project) -> impl Iterator<Item = &'a Seat> {
+        let mut by_root: BTreeMap<&Path, &Seat> = BTreeMap::new();
+        for seat in self.seats_of(project) {
+            let chosen = by_root.entry(&seat.site.root).or_insert(seat);
+            if chosen.site.id != seat.site.id && self.probe.presence(&chosen.site).is_gone() {
+                *chosen = seat;
+            }
+        }
+        by_root.into_values()
+    }
+}

@@ -1,0 +1,74 @@
+//! Servers that no mover reached, and what would move them.
+
+use berth_proto::Port;
+use berth_proto::records::Advisory;
+
+use crate::domain::facts::Listener;
+use crate::domain::identity::Caller;
+use crate::domain::registry::{Seat, Site};
+use crate::domain::states::{Finding, Situation};
+use crate::domain::world::World;
+
+impl<'a> World<'a> {
+    /// How a listener breaks an isolated project's promise, if it does.
+    pub fn isolation_finding(&self, it: &Situation, listener: &Listener) -> Option<Finding<'a>> {
+        if self.is_allocatable(it.port) || self.is_shared(it.port) || listener.place.deleted {
+            return None;
+        }
+        let is_routed =
+            || self.served(Some(it.port)).iter().any(|it| !self.is_suspended(it.project));
+        match self.unmoved_in(it, listener) {
+            Some(_) => Some(Finding::Unmoved),
+            None => is_routed().then_some(Finding::Shadowing),
+        }
+    }
+
+    /// The isolated checkout of a server that sits on a number which a mover would have moved.
+    pub(super) fn unmoved_in(&self, it: &Situation, listener: &Listener) -> Option<Site> {
+        let site = self.checkout_of(listener)?;
+        let is_usual = self.isolated_project(&site)?.usual.contains_key(&it.port);
+        let is_process =
+            listener.lineage().is_some_and(|it| !it.0.iter().take(1).any(|it| it.is_shared_host()));
+        let stays =
+            self.is_systems(it.port) || self.is_allocatable(it.port) || self.is_shared(it.port);
+        let is_expected = it.lease.is_some() || self.is_ignored(listener);
+        (!is_expected && (is_usual || (is_process && !stays))).then_some(site)
+    }
+
+    /// What gets an unmoved server onto its checkout's port. `stop` is the advice that stops it.
+    pub fn about_unmoved(&self, caller: &Caller, listener: &Listener, stop: Advisory) -> Advisory {
+        if !caller.is_human() && !self.owns_listener(caller, listener) {
+            return stop;
+        }
+        let run = listener.lineage().and_then(|lineage| self.run_above(lineage));
+        let seat = self.checkout_of(listener).and_then(|site| self.registry.seats.get(&site.id));
+        let how = match (run, listener.source.process(), seat) {
+            (Some(_), Some((process, name)), Some(seat)) => {
+                let port = self.port_for_unmoved(seat, listener.port);
+                let arguments = self.probe.arguments(process);
+                let remedy =
+                    port.and_then(|port| berth_tools::remedy(name, &arguments, port.get()));
+                let remedy = remedy.map(|it| it.to_string());
+                let remedy = remedy.unwrap_or_else(|| match port {
+                    Some(port) => format!("make it listen on {port}"),
+                    None => "make it listen on a port from `berth claim --dynamic 1`".into(),
+                });
+                format!("`berth run` could not move it, so stop it, and then {remedy}.")
+            }
+            _ => "It was started without berth. Stop it, and start it again with \
+                  `berth run -- COMMAND`."
+                .into(),
+        };
+        Advisory { text: how, ..stop }
+    }
+
+    fn port_for_unmoved(&self, seat: &Seat, number: Port) -> Option<Port> {
+        let project = self.project_of(&seat.site)?;
+        let spare = self.ports(seat).ports.into_iter().find(|it| {
+            project.usual_port(&it.role).is_none()
+                && berth_proto::roles::speaks_http(&it.role)
+                && !self.is_bound(it.port)
+        });
+        self.moved_to(seat, number).or(spare.map(|it| it.port))
+    }
+}

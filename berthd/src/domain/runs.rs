@@ -1,0 +1,224 @@
+//! Starting a command with `berth run`: its role, its `PORT`, and whether it is up already.
+
+use berth_proto::events::EventKind;
+use berth_proto::ops::{self, Launch, RunPort, Start};
+use berth_proto::{Error, Name, Port, Result};
+
+use super::draft::Draft;
+use super::facts::{Lineage, Listener};
+use super::identity::Caller;
+use super::isolation::Binder;
+use super::registry::{Layout, Lease, Run, Seat};
+use super::seats::Need;
+use super::world::World;
+
+/// A command that forks into the background binds its port within this time of its run.
+const KEPT_MILLIS: u64 = 60_000;
+
+impl<'a> World<'a> {
+    /// The innermost run among a process's ancestors, unless a shared host lies between them.
+    pub fn run_above(&self, lineage: &Lineage) -> Option<&'a Run> {
+        let runs = self.registry.runs.iter();
+        lineage.below_host().iter().find_map(|it| runs.clone().find(|run| run.process == it.id))
+    }
+
+    /// Whether the caller's repository must be scanned and added before a command starts in it.
+    fn wants_registering(&self, caller: &Caller) -> bool {
+        let site = caller.site.as_ref().filter(|site| site.layout != Layout::BareRoot);
+        site.is_some_and(|site| match self.project_of(site) {
+            Some(project) => project.isolate && !project.has_usual,
+            // A submodule is part of the project around it.
+            None => self.checkout_around(&site.root, Some(site)).is_none(),
+        })
+    }
+
+    /// This checkout's server that makes a new run needless or impossible: the same command's, or
+    /// the one on the port that `--role` asks for.
+    pub fn server_in_the_way(&self, caller: &Caller, request: &ops::Run) -> Option<Listener> {
+        let seat = self.registry.seats.get(&caller.site.as_ref()?.id)?;
+        match &request.port {
+            RunPort::Dynamic | RunPort::NoClaim => None,
+            RunPort::Role(role) => {
+                let it = self.situation(self.port_of(seat, role)?);
+                it.listeners.iter().find(|listener| self.serves(caller, &it, listener)).cloned()
+            }
+            RunPort::Default => {
+                let mut same = self.registry.runs.iter().filter(|run| {
+                    run.command == request.command
+                        && run.checkout.as_ref() == Some(&seat.site.id)
+                        && run.cwd.as_deref() == caller.directory.as_deref()
+                        && run.id != request.id
+                });
+                same.find_map(|run| self.server_of(run, seat))
+            }
+        }
+    }
+
+    fn server_of(&self, run: &Run, seat: &Seat) -> Option<Listener> {
+        let is_for_run = |lease: &&&Lease| lease.commands().any(|it| it == run.process);
+        let leased = self.leases_of(seat).iter().filter(is_for_run).map(|lease| lease.port);
+        let leased = Vec::from_iter(leased);
+        let ports = run.port.filter(|_| self.probe.is_running(run.process));
+        let is_runs = |listener: &Listener| match listener.lineage() {
+            Some(lineage) if lineage.includes(run.process) => true,
+            // A server that forked into the background has left the run's process.
+            _ => leased.contains(&listener.port) && !self.probe.is_running(run.process),
+        };
+        let ports = ports.into_iter().chain(leased.iter().copied());
+        ports.flat_map(|port| self.probe.listeners(port).to_vec()).find(is_runs)
+    }
+
+    fn already_up(&self, caller: &Caller, server: &Listener) -> Error {
+        let (record, port) = (self.record(caller, server.port), server.port);
+        let restart = match &record.command {
+            Some(command) if record.mine => {
+                format!("To restart it, first run `{}`.", command.kill())
+            }
+            _ if record.left_behind => {
+                format!(
+                    "It was left behind: `berth who {port}` says how to take it over or stop it."
+                )
+            }
+            _ if record.mine && caller.is_human() && record.container.is_none() => {
+                format!("To restart it, first run `berth free {port} --tree`.")
+            }
+            _ => format!("`berth who {port}` says whose it is."),
+        };
+        let (address, holder) = (record.address(), self.holder(server).process());
+        Error::conflict(format!("this checkout's server is already up at {address}: {holder}"))
+            .hint(format!("Use it as it is. {restart}"))
+    }
+}
+
+impl Draft<'_> {
+    /// Prepares the caller to become a command.
+    pub fn run(
+        &mut self,
+        caller: &Caller,
+        lineage: &Lineage,
+        request: &ops::Run,
+    ) -> Result<Launch> {
+        if request.may_register && self.world().wants_registering(caller) {
+            return Ok(Launch::Unregistered);
+        }
+        self.revive(caller);
+        let seat = self.seat(caller, Need::Ports)?;
+        let world = self.world();
+        if let Some(server) = world.server_in_the_way(caller, request) {
+            return Err(world.already_up(caller, &server));
+        }
+        let (role, mut port) = self.role_and_port(caller, seat.as_ref(), &request.port)?;
+        let project = seat.as_ref().and_then(|seat| world.isolated_project(&seat.site));
+        let is_isolated = project.is_some();
+        let has_usual =
+            project.zip(role.as_ref()).is_some_and(|(it, role)| it.usual_port(role).is_some());
+
+        let claims = !matches!(request.port, RunPort::NoClaim);
+        let is_typed = matches!(request.port, RunPort::Role(_) | RunPort::Dynamic);
+        let run = caller.process.map(|process| Run {
+            id: request.id,
+            process,
+            owner: caller.owner.clone(),
+            checkout: seat.as_ref().map(|seat| seat.site.id.clone()),
+            cwd: caller.directory.as_deref().map(Into::into),
+            command: request.command.clone(),
+            role: role.filter(|_| claims),
+            port: port.filter(|_| claims),
+            is_typed,
+        });
+        run.iter().for_each(|run| self.registry.runs.put(run.clone()));
+
+        // A known server is told its port, which is leased now, if no mover will put it there.
+        let is_unseen = !is_isolated || request.is_unreached;
+        let server = request.server.as_ref().filter(|_| claims && (is_typed || is_unseen));
+        let number = seat.as_ref().zip(server.and_then(|it| it.number)).filter(|_| is_isolated);
+        let is_taken = |(seat, number)| has_usual || self.world().moved_to(seat, number).is_some();
+        // A mover gives the role's port to the number that the server asks for, if both are free.
+        let is_left_to_mover = !is_unseen
+            && run.as_ref().is_some_and(|it| it.role.is_some())
+            && !has_usual
+            && !number.is_some_and(is_taken);
+        let server = server.filter(|_| !is_left_to_mover);
+        let routed = number.filter(|it| request.is_unreached && !(is_typed && is_taken(*it)));
+        let is_leased =
+            is_typed || (claims && seat.is_none()) || (server.is_some() && routed.is_none());
+        if let Some(port) = port.filter(|_| is_leased) {
+            self.lease_to_command(caller, seat.as_ref(), port)?;
+        }
+        if let Some((seat, number)) = routed {
+            let moved = self.bind(&Binder { caller, lineage, run: run.as_ref() }, seat, number)?;
+            port = port.filter(|_| is_typed).or(Some(moved));
+        }
+
+        let mut exported = self.world().exported(seat.as_ref());
+        exported.variables.remove("PORT");
+        // A command that starts several servers would put each of them on `PORT`.
+        let needs_port = is_typed || is_unseen || request.needs_port || !has_usual;
+        exported
+            .variables
+            .extend(port.filter(|_| needs_port).map(|it| ("PORT".into(), it.to_string())));
+        Ok(Launch::Ready(Start { server_port: server.and(port), exported }.into()))
+    }
+
+    fn role_and_port(
+        &self,
+        caller: &Caller,
+        seat: Option<&Seat>,
+        choice: &RunPort,
+    ) -> Result<(Option<Name>, Option<Port>)> {
+        let world = self.world();
+        let (role, seat) = match (choice, seat) {
+            (RunPort::Role(role), Some(seat)) => (role.clone(), seat),
+            (RunPort::Default | RunPort::NoClaim, Some(seat)) => (world.default_role(caller), seat),
+            (RunPort::Role(_), None) => return Err(world.no_ports(caller)),
+            (RunPort::NoClaim, None) => return Ok((None, None)),
+            (RunPort::Dynamic | RunPort::Default, _) => {
+                return Ok((None, world.dynamic_ports(1)?.pop()));
+            }
+        };
+        let port = world.role_port(seat, &role)?;
+        Ok((Some(role), Some(port)))
+    }
+
+    fn lease_to_command(&mut self, caller: &Caller, seat: Option<&Seat>, port: Port) -> Result<()> {
+        let world = self.world();
+        let way_forward = "`berth run --dynamic -- COMMAND` uses another port";
+        if let Some(listener) = world.users_of(port).first() {
+            let why = format!("{port} is in use by {}", world.describe(listener));
+            return Err(Error::conflict(why).hint(format!("{way_forward}.")));
+        }
+        let fresh = world.new_lease(caller, seat, port);
+        // An earlier claim stays. So does an agent's whose server a person is restarting.
+        let staying = world.lease(port).filter(|lease| {
+            world.blocks(lease)
+                && lease.checkout == fresh.checkout
+                && (caller.is_human() || self.registry.same_owner(&lease.owner, &caller.owner))
+        });
+        if let Some(lease) = staying {
+            let running = lease.guests.iter().copied().filter(|it| self.probe.is_running(*it));
+            let guests = running.chain(caller.process).collect();
+            self.registry.leases.put(Lease { guests, moved_from: None, ..lease.clone() });
+            return Ok(());
+        }
+        if let Some(error) = world.obstacle(caller, port, way_forward) {
+            return Err(error);
+        }
+        let since = caller.process.map_or(fresh.since, |process| process.started);
+        self.replace_lease(Lease { process: caller.process, since, ..fresh }, EventKind::Claimed);
+        Ok(())
+    }
+
+    /// Forgets the runs that have ended, and that no lease is for.
+    pub(super) fn forget_runs(&mut self) {
+        let (now, before) = (self.probe.uptime(), self.registry.clone());
+        for run in before.runs.iter() {
+            let started = run.process.started;
+            let is_recent = now.boot == started.boot && now.millis < started.millis + KEPT_MILLIS;
+            let has_lease =
+                || before.leases.iter().any(|it| it.commands().any(|it| it == run.process));
+            if !is_recent && !self.probe.is_running(run.process) && !has_lease() {
+                self.registry.runs.remove(&run.id);
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Which checkout the process is in, and what the table says there.
+
+use super::process::{self, variable};
+use super::sys::{self, Fd, O_RDONLY};
+use super::text::{Text, after};
+use crate::ORIGIN;
+use crate::table::{self, Call, Found, LONGEST_ROOT, Search, Verdict, is_within, number, split};
+
+pub type Directory = Text<{ LONGEST_ROOT + 24 }>;
+
+/// A directory of the process's checkout, and the table's verdict there.
+pub struct Whereabouts {
+    pub directory: Directory,
+    pub verdict: Verdict,
+}
+
+/// What lies at the root of a checkout that the table does not list.
+#[derive(PartialEq)]
+enum Unlisted {
+    /// It may be a project's new worktree, so no checkout around it may answer for it.
+    Worktree,
+    /// A submodule, a vendored clone, or a repository that is not registered.
+    Repository,
+}
+
+/// Gives nothing if the call is none of berth's business.
+pub fn find(call: Call, number: u16, socket: Fd) -> Option<Whereabouts> {
+    let (here, is_deleted) = current_directory();
+    let found = search(call, number, here.bytes());
+    if found.is_exempt || is_other_network(found.network, socket) {
+        return None;
+    }
+    let listed_length = found.checkout.map_or(0, |(length, _)| length);
+    let unlisted = unlisted_below(here.bytes(), listed_length);
+    match (&unlisted, found.checkout) {
+        (Some((Unlisted::Worktree, length)), _) => {
+            let directory = Text::of(&[here.bytes().get(..*length)?]);
+            return Some(Whereabouts { directory, verdict: Verdict::Ask });
+        }
+        (_, Some((length, verdict))) => {
+            return Some(Whereabouts {
+                directory: Text::of(&[here.bytes().get(..length)?]),
+                verdict,
+            });
+        }
+        _ => {}
+    }
+    let origin = variable(ORIGIN)?;
+    let inherits = is_deleted
+        || is_nowhere(here.bytes())
+        || is_within(here.bytes(), origin)
+        || (process::run().is_some() && unlisted.is_none());
+    let checkout = inherits.then(|| search(call, number, origin).checkout)?;
+    let listed = checkout.filter(|(length, _)| *length == origin.len());
+    let verdict = listed.map_or(Verdict::Ask, |(_, verdict)| verdict);
+    Some(Whereabouts { directory: Text::of(&[origin]), verdict })
+}
+
+/// The path, which may be cut short, and whether the directory was deleted.
+fn current_directory() -> (Directory, bool) {
+    let (mut path, mut is_deleted) = (Directory::of(&[]), false);
+    path.fill(|room| {
+        sys::current_directory(room).unwrap_or_else(|_| {
+            let length = sys::read_link(c"/proc/self/cwd", room).unwrap_or(0);
+            let former = room.get(..length).and_then(|it| it.strip_suffix(b" (deleted)"));
+            is_deleted = former.is_some();
+            former.map_or(length, <[u8]>::len)
+        })
+    });
+    (path, is_deleted)
+}
+
+/// Whether programs go to this directory to be nowhere in particular.
+fn is_nowhere(directory: &[u8]) -> bool {
+    let is_under = |root: &[u8]| {
+        let root = root.strip_suffix(b"/").unwrap_or(root);
+        !root.is_empty() && is_within(directory, root)
+    };
+    let is_shared_temporary = is_under(b"/tmp") || is_under(b"/var/tmp");
+    directory == b"/"
+        || variable("TMPDIR").is_some_and(is_under)
+        || (is_shared_temporary && !variable("HOME").is_some_and(is_under))
+}
+
+#[inline(never)]
+fn search(call: Call, number: u16, directory: &[u8]) -> Found {
+    let name = process::name();
+    let mut search = Search::new(call, number, directory, split(&name, 0).0);
+    if let Ok(file) = sys::open(process::in_state(table::FILE).path(), O_RDONLY) {
+        for_each_line(file.0, |line| search.read(line));
+    }
+    search.found
+}
+
+fn for_each_line(file: Fd, mut each: impl FnMut(&[u8])) -> Option<()> {
+    let (mut buffer, mut kept) = ([0; 3 << 10], 0);
+    loop {
+        let filled = kept + file.read(buffer.get_mut(kept..)?).ok()?;
+        let mut lines = buffer.get(..filled)?.split(|byte| *byte == b'\n');
+        let unfinished = lines.next_back()?.len();
+        lines.for_each(&mut each);
+        // A short read of a regular file is its end.
+        if filled < buffer.len() || unfinished == filled {
+            return Some(());
+        }
+        buffer.rotate_right(unfinished);
+        kept = unfinished;
+    }
+}
+
+fn is_other_network((cookie, inode): (u64, u64), socket: Fd) -> bool {
+    const SO_NETNS_COOKIE: (usize, usize) = (1, 71);
+    if let Ok(own) = socket.option::<u64>(SO_NETNS_COOKIE) {
+        return cookie != 0 && own != cookie;
+    }
+    // Before Linux 5.14 only the process tells.
+    let mut link = Text::<32>::of(&[]);
+    link.fill(|room| sys::read_link(c"/proc/thread-self/ns/net", room).unwrap_or(0));
+    inode != 0 && after(link.bytes(), b"[").and_then(number).is_some_and(|own| own != inode)
+}
+
+/// Looks for checkouts around `directory` whose roots are longer than `listed_length`. Returns the
+/// innermost worktree, else the innermost repository, with the length of its root.
+#[inline(never)]
+fn unlisted_below(directory: &[u8], listed_length: usize) -> Option<(Unlisted, usize)> {
+    let mut repository = None;
+    for length in (listed_length + 1..=directory.len()).rev() {
+        let is_whole_name = matches!(directory.get(length), None | Some(b'/'));
+        match directory.get(..length).filter(|_| is_whole_name).and_then(unlisted_at) {
+            Some(Unlisted::Worktree) => return Some((Unlisted::Worktree, length)),
+            Some(kind) => repository = repository.or(Some((kind, length))),
+            None => {}
+        }
+    }
+    repository
+}
+
+fn unlisted_at(root: &[u8]) -> Option<Unlisted> {
+    let inside = |name: &[u8]| Text::<{ LONGEST_ROOT + 40 }>::of(&[root, name]);
+    let mut pointer = [0; LONGEST_ROOT];
+    let mut read =
+        |name| sys::open(inside(name).path(), O_RDONLY).map(|it| it.0.read(&mut pointer));
+    // Each of these is a directory in a repository's main checkout, and a file in the others.
+    let is_worktree = match read(b"/.git") {
+        // A submodule has such a file too, but it does not lead to `worktrees/NAME`.
+        Ok(Ok(length)) => {
+            pointer.get(..length)?.rsplit(|byte| *byte == b'/').nth(1) == Some(b"worktrees")
+        }
+        Ok(Err(_)) => false,
+        Err(_) => read(b"/.jj/repo").ok()?.is_ok(),
+    };
+    Some(if is_worktree { Unlisted::Worktree } else { Unlisted::Repository })
+}

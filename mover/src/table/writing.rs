@@ -1,0 +1,84 @@
+//! Writing the table, which only the daemon does.
+
+use std::ops::RangeInclusive;
+
+use super::{Call, LONGEST_ROOT, Verdict};
+
+/// This many entries keep a line shorter than the longest root.
+const ENTRIES_PER_LINE: usize = 40;
+
+pub struct Writer(Vec<u8>);
+
+/// A verdict on some numbers.
+pub struct Rule {
+    trust: &'static str,
+    entry: String,
+}
+
+impl Rule {
+    pub fn one(number: u16, verdict: Verdict) -> Self {
+        let entry = match verdict {
+            Verdict::Sure(port) | Verdict::Likely(port) if port != number => {
+                format!("{number}:{port}")
+            }
+            _ => number.to_string(),
+        };
+        Self { trust: trust(verdict), entry }
+    }
+
+    /// Leaves these numbers as they are.
+    pub fn range(numbers: RangeInclusive<u16>, verdict: fn(u16) -> Verdict) -> Self {
+        let (first, last) = numbers.into_inner();
+        Self { trust: trust(verdict(first)), entry: format!("{first}-{last}") }
+    }
+}
+
+fn trust(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Sure(_) => "sure",
+        Verdict::Likely(_) => "likely",
+        Verdict::Ask => "ask",
+    }
+}
+
+impl Writer {
+    pub fn new((cookie, inode): (u64, u64)) -> Self {
+        Self(format!("network {cookie} {inode}\n").into())
+    }
+
+    /// Names the programs whose `call` is never moved.
+    pub fn except<'a>(&mut self, call: Call, programs: impl IntoIterator<Item = &'a str>) {
+        for names in Vec::from_iter(programs).chunks(ENTRIES_PER_LINE) {
+            self.0.extend(format!("{} except {}\n", call.name(), names.join(",")).bytes());
+        }
+    }
+
+    /// Adds rules that are about different numbers. They overrule those that were added before.
+    pub fn rules(&mut self, call: Call, rules: impl IntoIterator<Item = Rule>) {
+        let mut rules = Vec::from_iter(rules);
+        rules.sort_by_key(|rule| rule.trust);
+        let alike = rules.chunk_by(|a, b| a.trust == b.trust);
+        for line in alike.flat_map(|rules| rules.chunks(ENTRIES_PER_LINE)) {
+            let entries: Vec<&str> = line.iter().map(|rule| rule.entry.as_str()).collect();
+            let (call, trust) = (call.name(), line[0].trust);
+            self.0.extend(format!("{call} {trust} {}\n", entries.join(" ")).bytes());
+        }
+    }
+
+    /// Starts a project, whose own rules must come before its checkouts.
+    pub fn project(&mut self) {
+        self.0.extend(b"project\n");
+    }
+
+    /// Adds a checkout with its `rules`, unless its root does not fit on a line.
+    pub fn checkout(&mut self, root: &[u8], rules: impl FnOnce(&mut Self)) {
+        if root.len() <= LONGEST_ROOT && !root.contains(&b'\n') {
+            self.0.extend([b"checkout ", root, b"\n"].concat());
+            rules(self);
+        }
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.0
+    }
+}
