@@ -4,6 +4,7 @@
 
 mod agents;
 mod commands;
+mod compose;
 mod context;
 mod daemon;
 mod dashboard;
@@ -11,9 +12,11 @@ mod doctor;
 mod launch;
 mod manual;
 mod pattern;
+mod private;
 mod programs;
 mod repo;
 mod run;
+mod scan;
 mod term;
 #[cfg(test)]
 mod testing;

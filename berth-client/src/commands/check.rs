@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Access, Command};
+use crate::compose;
 use crate::context::Context;
-use crate::launch::compose;
 use crate::term::{json, output, render};
 
 /// Summarise every port, and say what needs attention

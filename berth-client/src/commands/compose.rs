@@ -9,9 +9,10 @@ use berth_proto::{Error, Result};
 use serde::Serialize;
 
 use super::{Access, Command};
+use crate::compose::command::intercept;
+use crate::compose::{self, Standing, in_checkout};
 use crate::context::Context;
-use crate::launch::compose::{self, Standing, in_checkout};
-use crate::launch::composing::intercept;
+use crate::launch::inherited;
 use crate::programs;
 use crate::term::output;
 use crate::term::render::style::{BOLD, COMMAND, GOOD, PLAIN, WARN, paint};
@@ -81,7 +82,7 @@ impl Command for Args {
 
 /// Becomes `command`, and returns only if that cannot be started.
 async fn exec(mut command: Vec<OsString>, cx: &Context) -> Error {
-    let environment = intercept(cx, &mut command).await;
+    let environment = intercept(cx, &mut command, inherited::renewed).await;
     let cause = programs::command(&command[0], &environment).args(&command[1..]).exec();
     Error::failed(format!("cannot run {}: {cause}", command[0].display()))
 }

@@ -8,10 +8,11 @@ use berth_proto::text::printable;
 use berth_proto::{Code, Result};
 
 use super::{Access, Command};
+use crate::compose::model::discovery::Invocation;
+use crate::compose::{self, Named, Override, shims};
 use crate::context::Context;
-use crate::launch::compose::{self, Detail, Named, Override, shims};
 use crate::launch::environment;
-use crate::repo::compose::discovery::Invocation;
+use crate::scan::Reading;
 use crate::term::output;
 use crate::term::shell;
 
@@ -64,9 +65,11 @@ impl Command for Args {
             (true, true) => shell::unsets(compose::VARIABLES),
             (true, false) => {
                 let here = cx.directory()?;
-                let written =
-                    Override::write(cx, here, &Named::default(), Detail::Settings).await?;
+                let written = Override::write(cx, here, &Named::default()).await?;
                 written.warn();
+                written
+                    .warn_of_settings(cx, &Reading::of(&written.checkout.root).findings.settings)
+                    .await?;
                 let variables = written.variables()?;
                 if cx.out.json {
                     return cx.out.result(&variables, |_| String::new());

@@ -6,10 +6,10 @@ use berth_proto::ops::{Operation, ProjectAdd, ProjectIsolate, ProjectList, Regis
 use berth_proto::{Name, Note, Result};
 
 use super::{Access, Command};
+use crate::compose;
 use crate::context::Context;
-use crate::launch::compose;
 use crate::launch::shell_init::stamp;
-use crate::repo::scan;
+use crate::scan;
 use crate::term::output;
 use crate::term::render::projects;
 use crate::term::render::style::{COMMAND, paint};

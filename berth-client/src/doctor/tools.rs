@@ -8,8 +8,8 @@ use semver::Version;
 
 use super::PATIENCE;
 use super::finding::{Check, Finding};
+use crate::compose;
 use crate::context::Context;
-use crate::launch::compose;
 use crate::launch::inherited::Override;
 use crate::programs;
 

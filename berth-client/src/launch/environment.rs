@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use berth_proto::ops::CHECKOUT;
 use berth_proto::records::Variables;
 
-use super::compose::shims;
 use super::shell_init::transition::{self, Changes, Step};
-use super::{composing, inherited, movers};
+use super::{inherited, movers};
+use crate::compose::{self, shims};
 use crate::context::Context;
 
 /// The steps that give a shell the variables, the movers and the shims of a directory with these
@@ -19,7 +19,7 @@ pub fn steps(cx: &Context, exports: Option<&Variables>, changes: Changes) -> Vec
     let movers = movers::changes(movers::install_for(&cx.paths, &wanted).as_ref(), after);
     let movers = movers.into_iter().map(|(name, value)| (name.to_owned(), value));
     // The shims stay in a submodule, and while the daemon is silent, since they matter there too.
-    let is_nested = || cx.directory().ok().and_then(composing::superproject).is_some();
+    let is_nested = || cx.directory().ok().and_then(compose::command::superproject).is_some();
     let wants_shims = exports.is_none_or(|it| it.contains_key(CHECKOUT)) || is_nested();
     let shims = wants_shims.then(|| shims::install(&cx.paths)).flatten();
     let compose =

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use berth_proto::Result;
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{ProjectList, WorktreesList};
+use berth_proto::ops::{CHECKOUT, Exports, ProjectList, WorktreesList};
 use berth_proto::records::CheckoutPorts;
 
+use crate::compose;
 use crate::context::Context;
-use crate::launch::compose;
 use crate::term::shell;
 
 const PROJECT: &str = "BERTH_PROJECT";
@@ -27,6 +27,22 @@ pub async fn stale(cx: &Context, here: Option<&CheckoutPorts>) -> Result<Undo> {
     }
     names.push(shell::EXPORTS.into());
     Ok(names.into_iter().map(|name| (name, None)).chain(compose_variables(cx)).collect())
+}
+
+/// Returns the changes that give a command the variables of the context's checkout.
+pub async fn renewed(cx: &Context) -> Result<Undo> {
+    let mut exported = cx.daemon.call(&Exports {}).await?;
+    let is_inherited = |name: &str| var(name).ok().as_ref() == exported.variables.get(name);
+    let mut changes = Undo::new();
+    if is_inherited(CHECKOUT) && is_inherited(PROJECT) {
+        // A value that differs from berth's was set on purpose.
+        exported.variables.retain(|name, _| var(name).is_err());
+    } else {
+        changes = stale(cx, exported.checkout.as_ref()).await?;
+        exported.variables = shell::with_manifest(exported.variables);
+    }
+    changes.extend(exported.variables.into_iter().map(|(name, value)| (name, Some(value))));
+    Ok(changes)
 }
 
 /// Returns Compose's variables as the user had them, if they now hold another checkout's override.

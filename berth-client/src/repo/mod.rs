@@ -1,10 +1,8 @@
 //! Reading a repository. Nothing here runs a program, writes a file or asks the daemon.
 
 pub mod apps;
-pub mod compose;
 pub mod findings;
 pub mod packages;
-pub mod scan;
 pub mod syntax;
 pub mod walk;
 pub mod words;

@@ -18,8 +18,8 @@ use sha2::{Digest, Sha256};
 use self::flag::Flag;
 use self::script::Script;
 pub use self::start::become_command;
+use crate::compose;
 use crate::context::Context;
-use crate::launch::composing;
 use crate::launch::inherited::{self, Undo};
 use crate::launch::movers::{self, Mover};
 use crate::pattern::regex;
@@ -48,7 +48,7 @@ impl Plan {
             // JavaScript reads this number too, and holds 53 bits.
             id: uuid::Uuid::new_v4().as_u64_pair().1 & ((1 << 53) - 1),
             port: match port {
-                RunPort::Default if composing::is_compose(&command) => RunPort::NoClaim,
+                RunPort::Default if compose::command::is_compose(&command) => RunPort::NoClaim,
                 port => port,
             },
             command: format!("{:.32x}", Sha256::digest(words.join("\0"))),
@@ -81,8 +81,8 @@ impl Plan {
             let port_variable = exported.variables.get("PORT").and_then(|it| it.parse().ok());
             own.extend(flag.apply(&mut self.command, server_port, port_variable));
         }
-        own.extend(composing::prepare(cx, &mut self.command).await?);
-        if composing::is_compose(&self.command) {
+        own.extend(compose::command::prepare(cx, &mut self.command).await?);
+        if compose::command::is_compose(&self.command) {
             // The override has just moved roles, whose variables Compose's files may use.
             exported = self.ask(cx, false).await?.map_or(exported, |start| start.exported);
         }

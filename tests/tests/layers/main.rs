@@ -15,12 +15,13 @@ const CLIENT: Layers = &[
     &["commands"],
     &["dashboard", "doctor", "manual"],
     &["agents", "run"],
-    &["launch"],
+    &["launch", "scan"],
+    &["compose"],
     &["context"],
     &["daemon"],
     &["repo"],
     &["term"],
-    &["pattern", "programs"],
+    &["pattern", "private", "programs"],
 ];
 
 const DAEMON: Layers = &[

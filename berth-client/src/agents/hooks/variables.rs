@@ -18,9 +18,9 @@ use berth_proto::text::shell_word;
 use nix::fcntl::OFlag;
 
 use super::call::{Call, within};
+use crate::compose::shims;
 use crate::context::Context;
 use crate::daemon::Daemon;
-use crate::launch::compose::shims;
 use crate::launch::{environment, movers};
 use crate::term::shell;
 

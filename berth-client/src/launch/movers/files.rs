@@ -18,7 +18,7 @@ use berth_proto::{Error, Result, files};
 use sha2::{Digest, Sha256};
 
 use super::Mover;
-use crate::launch::private::is_private_directory;
+use crate::private::is_private_directory;
 
 /// Every path to a mover has a directory of this name, by which berth knows its own entries in a
 /// variable.

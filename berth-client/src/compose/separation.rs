@@ -8,12 +8,12 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
+use crate::compose::model::PROJECT_NAME;
+use crate::compose::model::discovery::tidy;
+use crate::compose::model::project::Project;
+use crate::compose::model::resource::Resources;
+use crate::compose::model::service::{Outside, Service};
 use crate::pattern::regex;
-use crate::repo::compose::PROJECT_NAME;
-use crate::repo::compose::discovery::tidy;
-use crate::repo::compose::project::Project;
-use crate::repo::compose::resource::Resources;
-use crate::repo::compose::service::{Outside, Service};
 use crate::repo::findings::{Place, Problem};
 
 /// The keys that an override sets on each service, volume or network.

@@ -18,11 +18,11 @@ use serde::Serialize;
 use self::clients::Client;
 use self::formats::source::SourceFile;
 use self::served::{Origin, Served};
-use super::compose::roles;
-use super::compose::survey::Survey;
-use super::findings::{Findings, Listener, Place, Problem, relative};
-use super::syntax::read_text;
-use super::walk::{self, is_aside, name_of};
+use crate::compose::model::roles;
+use crate::compose::model::survey::Survey;
+use crate::repo::findings::{Findings, Listener, Place, Problem, relative};
+use crate::repo::syntax::read_text;
+use crate::repo::walk::{self, is_aside, name_of};
 
 /// A wider range is a media relay's, and declaring it would take whole blocks from others.
 const WIDEST_RANGE: usize = 1024;

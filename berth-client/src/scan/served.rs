@@ -9,12 +9,12 @@ use serde::{Serialize, Serializer};
 
 use super::formats::tabled::configs_for;
 use super::{Line, Reading, apps, is_for_other_machines};
+use crate::compose::model::roles::{self, Published, Taken, synonym};
 use crate::pattern::regex;
-use crate::repo::compose::roles::{self, Published, Taken, synonym};
 use crate::repo::findings::{Listener, Literal, Place, Start, StartPort, relative};
-use crate::repo::scan::config;
 use crate::repo::syntax::read_text;
 use crate::repo::walk::{is_aside, name_of};
+use crate::scan::config;
 
 /// The files that show the root of the app that a source file or a config belongs to.
 const MANIFESTS: [&str; 7] = [

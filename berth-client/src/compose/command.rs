@@ -6,19 +6,22 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{CHECKOUT, Env, Exports};
+use berth_proto::ops::Env;
 use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};
 use berth_tools::Kind;
 use berth_tools::arguments::leading_options;
 
-use super::inherited::{self, Undo};
+use super::overriding::Fallback;
+use crate::compose::call::Call;
+use crate::compose::model::PROJECT_NAME;
+use crate::compose::model::discovery::default_files;
+use crate::compose::{self, Named, Override, in_checkout, remote, shims};
 use crate::context::Context;
-use crate::launch::compose::call::Call;
-use crate::launch::compose::{self, Detail, Fallback, Named, Override, in_checkout, remote, shims};
-use crate::repo::compose::PROJECT_NAME;
-use crate::repo::compose::discovery::default_files;
-use crate::term::{output, shell};
+use crate::term::output;
+
+/// Variables, each with its new value, or none to remove it.
+type Undo = Vec<(String, Option<String>)>;
 
 /// With this set to `off`, a shim leaves Compose as it is.
 const SWITCH: &str = "BERTH_COMPOSE";
@@ -73,11 +76,9 @@ async fn typed(cx: &Context, command: &mut Vec<OsString>, typed: Typed) -> Resul
         let here = Context::new(Some(cx.directory()?), Some(&typed.directory), cx.out)?;
         let compose = Compose { call, start, directory: here.directory()?.into() };
         let home = compose.home(cx).await;
-        let written = match compose.write(home.as_ref().unwrap_or(&here), Detail::Settings).await {
+        let written = match compose.write(home.as_ref().unwrap_or(&here)).await {
             // A file from an unregistered repository is run on this checkout's ports.
-            Err(error) if error.code == Code::NoPorts => {
-                compose.write(&here, Detail::Settings).await?
-            }
+            Err(error) if error.code == Code::NoPorts => compose.write(&here).await?,
             written => written?,
         };
         written.warn();
@@ -87,14 +88,18 @@ async fn typed(cx: &Context, command: &mut Vec<OsString>, typed: Typed) -> Resul
 }
 
 /// Readies a command that a shim has passed on, and returns the variables to set. This never fails,
-/// since the user did not ask for berth.
-pub async fn intercept(cx: &Context, command: &mut Vec<OsString>) -> Undo {
+/// since the user did not ask for berth. `exports` gives the variables of the project's checkout.
+pub async fn intercept(
+    cx: &Context,
+    command: &mut Vec<OsString>,
+    exports: impl AsyncFn(&Context) -> Result<Undo>,
+) -> Undo {
     let mut users = compose::before_override(&cx.paths);
     let mut environment = Undo::from(compose::VARIABLES.map(|it| (it.into(), users.remove(it))));
     let Some(compose) = Compose::intercepted(cx, command) else { return environment };
     let Some(mut home) = compose.home(cx).await else { return environment };
     home.daemon = home.daemon.within(PATIENCE);
-    match compose.follow(&home, command).await {
+    match compose.follow(&home, command, exports).await {
         Ok(variables) => environment.extend(variables),
         Err(error) => environment.extend(set(compose.fall_back(&home, command, &error))),
     }
@@ -150,12 +155,12 @@ impl Compose {
         Context::new(Some(&home), None, cx.out).ok()
     }
 
-    async fn write(&self, home: &Context, detail: Detail) -> Result<Override> {
+    async fn write(&self, home: &Context) -> Result<Override> {
         if self.call.reads_stdin() {
             let why = "cannot move the ports of a Compose file that comes on stdin";
             return Err(Error::invalid(why).hint("Save it to a file, and name that with -f."));
         }
-        let written = Override::write(home, &self.directory, &self.call.named, detail).await?;
+        let written = Override::write(home, &self.directory, &self.call.named).await?;
         in_checkout::refresh(home, &written).await;
         Ok(written)
     }
@@ -201,24 +206,18 @@ impl Compose {
 
     /// Gives the command what `berth run` would, so that Compose sees one configuration and
     /// recreates no container.
-    async fn follow(&self, home: &Context, command: &mut Vec<OsString>) -> Result<Undo> {
-        let detail = if self.call.starts() { Detail::Settings } else { Detail::ComposeFiles };
-        let written = self.write(home, detail).await?;
+    async fn follow(
+        &self,
+        home: &Context,
+        command: &mut Vec<OsString>,
+        exports: impl AsyncFn(&Context) -> Result<Undo>,
+    ) -> Result<Undo> {
+        let written = self.write(home).await?;
         if self.call.starts() {
             written.warn();
         }
-        let mut exported = home.daemon.call(&Exports {}).await?;
-        let is_inherited = |name: &str| var(name).ok().as_ref() == exported.variables.get(name);
-        let mut environment = Undo::new();
-        if is_inherited(CHECKOUT) && is_inherited("BERTH_PROJECT") {
-            // A value that differs from berth's was set on purpose.
-            exported.variables.retain(|name, _| var(name).is_err());
-        } else {
-            environment = inherited::stale(home, exported.checkout.as_ref()).await?;
-            exported.variables = shell::with_manifest(exported.variables);
-        }
-        environment
-            .extend(set(exported.variables).chain(set(self.apply(&written, command, false)?)));
+        let mut environment = exports(home).await?;
+        environment.extend(set(self.apply(&written, command, false)?));
         Ok(environment)
     }
 

@@ -16,10 +16,10 @@ use serde::Serialize;
 
 use super::in_checkout;
 use super::stack::{Checkout, Stack, own_name};
+use crate::compose::model::discovery::{Invocation, Named};
+use crate::compose::model::project::Project;
+use crate::compose::model::survey::everyday_directories;
 use crate::context::Context;
-use crate::repo::compose::discovery::{Invocation, Named};
-use crate::repo::compose::project::Project;
-use crate::repo::compose::survey::everyday_directories;
 use crate::repo::findings::relative;
 use crate::repo::walk;
 

@@ -6,10 +6,10 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
 use super::separation::{Separation, Settings};
-use crate::repo::compose::mapping::{Host, Mapping, write_range};
-use crate::repo::compose::project::Project;
-use crate::repo::compose::roles::{Published, movable};
-use crate::repo::compose::service::{PortEntry, Service};
+use crate::compose::model::mapping::{Host, Mapping, write_range};
+use crate::compose::model::project::Project;
+use crate::compose::model::roles::{Published, movable};
+use crate::compose::model::service::{PortEntry, Service};
 
 /// The role of each host port that moves.
 #[derive(Default)]

@@ -3,8 +3,8 @@
 use berth_proto::records::Variables;
 
 use super::{addresses, command, environment};
+use crate::compose::model::mapping::Mapping;
 use crate::pattern::regex;
-use crate::repo::compose::mapping::Mapping;
 use crate::repo::findings::{Findings, Notes, address, number};
 use crate::repo::syntax::dotenv::Assignment;
 use crate::repo::syntax::{Fault, Node, continued_lines, json, toml};

@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use berth_proto::Name;
 use berth_tools::{Runtime, START_SCRIPTS, Tool};
 
+use crate::compose::model::roles::{Taken, synonym};
 use crate::pattern::regex;
-use crate::repo::compose::roles::{Taken, synonym};
 use crate::repo::findings::{Start, relative};
 use crate::repo::syntax::{json, read_text};
 use crate::repo::walk::{is_aside, is_under, name_of};

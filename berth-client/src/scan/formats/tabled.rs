@@ -7,8 +7,8 @@ use berth_tools::{Config, Tool};
 
 use super::addresses;
 use crate::repo::findings::{Notes, Problem};
-use crate::repo::scan::config::configured;
 use crate::repo::syntax::{Fault, json, toml, yaml};
+use crate::scan::config::configured;
 
 /// Each config that the table lists for `file`, with its tool.
 pub fn configs_for(file: &Path) -> impl Iterator<Item = (&'static Tool, &'static Config)> {

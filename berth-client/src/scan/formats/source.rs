@@ -7,8 +7,8 @@ use berth_tools::Runtime;
 use super::addresses::{self, LONGEST_LINE};
 use crate::pattern::regex;
 use crate::repo::findings::{Findings, Literal, Notes, may_name_local_port, number};
-use crate::repo::scan::code::{Code, Value, last_number};
 use crate::repo::walk::{is_aside, is_example, is_under, name_of};
+use crate::scan::code::{Code, Value, last_number};
 
 /// A smaller number in a call that listens is the length of a queue.
 const LOWEST_PORT: u16 = 80;

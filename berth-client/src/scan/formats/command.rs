@@ -14,8 +14,8 @@ use berth_tools::{
 use regex_lite::Captures;
 
 use super::environment;
+use crate::compose::model::mapping::Mapping;
 use crate::pattern::regex;
-use crate::repo::compose::mapping::Mapping;
 use crate::repo::findings::{Notes, Probe, Start, StartPort, address, local_ports, number};
 use crate::repo::packages::Package;
 use crate::repo::syntax::dotenv::Assignment;

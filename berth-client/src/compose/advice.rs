@@ -7,11 +7,11 @@ use berth_proto::{Name, Port};
 use regex_lite::Captures;
 
 use super::plan::Plan;
+use crate::compose::model::mapping::write_range;
+use crate::compose::model::project::Project;
+use crate::compose::model::roles::{Published, WIDEST_MOVED_RANGE, movable};
+use crate::compose::model::service::sole_variable;
 use crate::pattern::regex;
-use crate::repo::compose::mapping::write_range;
-use crate::repo::compose::project::Project;
-use crate::repo::compose::roles::{Published, WIDEST_MOVED_RANGE, movable};
-use crate::repo::compose::service::sole_variable;
 use crate::repo::findings::{Problem, Setting, number};
 
 /// The ports of `project` that an override cannot move.

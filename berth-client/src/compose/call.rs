@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use berth_tools::arguments::{Names, leading_options, values};
 
-use crate::repo::compose::discovery::Named;
+use crate::compose::model::discovery::Named;
 
 /// The options before the verb that take a value, in Docker's Compose and in podman-compose.
 const VALUED: Names = Names(

@@ -8,8 +8,8 @@ use berth_proto::git::GitCheckout;
 use berth_proto::records::{CheckoutPorts, Variables};
 
 use super::naming;
-use crate::repo::compose::discovery::{Invocation, Named};
-use crate::repo::compose::project::Project;
+use crate::compose::model::discovery::{Invocation, Named};
+use crate::compose::model::project::Project;
 use crate::repo::findings::Problem;
 use crate::repo::walk::name_of;
 

@@ -15,24 +15,14 @@ use super::plan::Plan;
 use super::separation::Separator;
 use super::stack::{Checkout, Stack};
 use super::store::{self, OverrideRecord, Store, VARIABLES};
+use crate::compose::model::discovery::{self, Named};
+use crate::compose::model::project::Project;
+use crate::compose::model::survey::Survey;
+use crate::compose::model::{FILE, PROJECT_NAME, roles};
 use crate::context::Context;
-use crate::repo::compose::discovery::{self, Named};
-use crate::repo::compose::project::Project;
-use crate::repo::compose::survey::Survey;
-use crate::repo::compose::{FILE, PROJECT_NAME, roles};
-use crate::repo::findings::{Findings, Problem, relative};
-use crate::repo::scan::Reading;
+use crate::repo::findings::{Findings, Problem, Setting, relative};
 use crate::repo::walk;
 use crate::term::output;
-
-/// How much of the repository is read for warnings.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
-    /// Only the Compose files, for a command that will show no warning.
-    ComposeFiles,
-    /// Also the settings that may still name a moved port.
-    Settings,
-}
 
 /// A written override, and how to make Compose use it.
 pub struct Override {
@@ -48,14 +38,9 @@ pub struct Override {
 impl Override {
     /// Writes the context's checkout's override for Compose that is started in `directory` with the
     /// flags `named`.
-    pub async fn write(
-        cx: &Context,
-        directory: &Path,
-        named: &Named,
-        detail: Detail,
-    ) -> Result<Self> {
+    pub async fn write(cx: &Context, directory: &Path, named: &Named) -> Result<Self> {
         let environment = Store(&cx.paths).users_environment(directory);
-        Self::write_with(cx, directory, named, environment, detail).await
+        Self::write_with(cx, directory, named, environment).await
     }
 
     /// Like [`Override::write`], with `environment` in place of this process's.
@@ -64,7 +49,6 @@ impl Override {
         directory: &Path,
         named: &Named,
         mut environment: Variables,
-        detail: Detail,
     ) -> Result<Self> {
         let ports = cx.daemon.call(&Env {}).await?.checkout;
         let checkout = Checkout::new(cx.directory()?, &ports);
@@ -73,7 +57,7 @@ impl Override {
         named.files.retain(|file| !store::is_override(file));
         let mut stack = Stack::load(&checkout, directory, &named, environment.clone())
             .map_err(|problem| unreadable(&problem, root))?;
-        let (survey, findings) = read(root, detail);
+        let survey = survey(root);
         if stack.invocation.files.is_empty() {
             return Err(no_file(directory, &survey));
         }
@@ -105,20 +89,11 @@ impl Override {
         };
         let file = Store(&cx.paths).save(&record, &text)?;
 
-        let routed = match findings.settings.is_empty() {
-            true => Vec::new(),
-            false => {
-                let projects = cx.daemon.call(&Routes::default()).await?;
-                let numbers = projects.into_iter().filter(|it| it.here).flat_map(|it| it.numbers);
-                numbers.filter(|it| it.held_by.is_none()).map(|it| it.number).collect()
-            }
-        };
         let clients = Clients { plan: &plan, environment: &moved };
         let problems = [
             gaps,
             advice::unmoved(project),
             apart.warnings,
-            clients.on_host(&findings.settings, &routed),
             clients.in_containers(project),
             clients.handed_host_ports(project),
         ];
@@ -129,6 +104,18 @@ impl Override {
     /// Prints what the override cannot mend.
     pub fn warn(&self) {
         self.warnings.iter().for_each(|warning| output::warn(warning));
+    }
+
+    /// Prints which of the repository's `settings` name a moved port that no longer leads here.
+    pub async fn warn_of_settings(&self, cx: &Context, settings: &[Setting]) -> Result<()> {
+        let projects = cx.daemon.call(&Routes::default()).await?;
+        let numbers = projects.into_iter().filter(|it| it.here).flat_map(|it| it.numbers);
+        let routed = Vec::from_iter(numbers.filter(|it| it.held_by.is_none()).map(|it| it.number));
+        let clients = Clients { plan: &self.plan, environment: &cx.daemon.call(&Env {}).await? };
+        for problem in clients.on_host(settings, &routed) {
+            output::warn(&problem.describe(&self.checkout.root));
+        }
+        Ok(())
     }
 
     pub fn warn_of_podman_compose(&self) {
@@ -189,14 +176,11 @@ impl Fallback {
     }
 }
 
-fn read(root: &Path, detail: Detail) -> (Survey, Findings) {
-    if detail == Detail::Settings {
-        let reading = Reading::of(root);
-        return (reading.compose, reading.findings);
-    }
+/// Every Compose project of the checkout at `root`.
+pub fn survey(root: &Path) -> Survey {
     let mut findings = Findings::default();
     let files = walk::files(root, &mut findings.problems);
-    (Survey::of(root, &files, &mut findings), findings)
+    Survey::of(root, &files, &mut findings)
 }
 
 /// The ports of the shared stacks that this project owns, or that have no owner. They are not

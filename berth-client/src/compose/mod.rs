@@ -1,13 +1,15 @@
 //! Making Compose mean this checkout's stack: its own project name, ports and volumes.
 
 mod advice;
-pub mod call;
+mod call;
+pub mod command;
 pub mod in_checkout;
+pub mod model;
 mod naming;
 mod overriding;
 mod plain;
 mod plan;
-pub mod remote;
+mod remote;
 mod separation;
 pub mod shims;
 mod stack;
@@ -16,12 +18,12 @@ mod store;
 use berth_proto::paths::Paths;
 use berth_proto::records::Variables;
 
-pub use self::overriding::{Detail, Fallback, Override};
+pub use self::model::FILE;
+use self::model::discovery;
+pub use self::model::discovery::Named;
+pub use self::overriding::Override;
 pub use self::plain::{Standing, plain_warnings, record_main, standings, warnings_for_checkout};
 pub use self::store::{Store, VARIABLES};
-pub use crate::repo::compose::FILE;
-use crate::repo::compose::discovery;
-pub use crate::repo::compose::discovery::Named;
 
 /// Which of [`VARIABLES`] the user had set before the override that this process inherited.
 pub fn before_override(paths: &Paths) -> Variables {

@@ -11,14 +11,14 @@ use berth_proto::records::Variables;
 use berth_proto::{Error, Result};
 
 use super::naming::digest;
-use super::overriding::{Detail, Override};
+use super::overriding::Override;
+use crate::compose::model::discovery::{Invocation, Named, add_env_file, value};
+use crate::compose::model::generated::{self, FOUND_OVERRIDE, LISTED_OVERRIDE, MARK};
+use crate::compose::model::project::Project;
+use crate::compose::model::{FILE, PROJECT_NAME};
 use crate::context::Context;
 use crate::pattern::regex;
 use crate::programs;
-use crate::repo::compose::discovery::{Invocation, Named, add_env_file, value};
-use crate::repo::compose::generated::{self, FOUND_OVERRIDE, LISTED_OVERRIDE, MARK};
-use crate::repo::compose::project::Project;
-use crate::repo::compose::{FILE, PROJECT_NAME};
 use crate::repo::findings::relative;
 use crate::repo::syntax::read_text;
 use crate::repo::walk::is_tracked;
@@ -52,7 +52,7 @@ fn sources_line(project: &Project) -> String {
 /// Puts the override of a bare `docker compose` in `directory` where Compose will find it, and
 /// prints its warnings. Returns the files that hold something of berth's.
 pub async fn write(cx: &Context, directory: &Path) -> Result<Vec<PathBuf>> {
-    let written = for_any_terminal(cx, directory, Detail::Settings).await?;
+    let written = for_any_terminal(cx, directory).await?;
     let (files, warning) = place(&written, directory)?;
     written.warn();
     warning.iter().for_each(|warning| output::warn(warning));
@@ -64,14 +64,14 @@ pub async fn write(cx: &Context, directory: &Path) -> Result<Vec<PathBuf>> {
 pub async fn refresh(cx: &Context, written: &Override) {
     let directory = &written.stack.project.directory;
     if outdated_in(directory, &written.checkout.root).is_some()
-        && let Ok(bare) = for_any_terminal(cx, directory, Detail::ComposeFiles).await
+        && let Ok(bare) = for_any_terminal(cx, directory).await
     {
         let _ = place(&bare, directory);
     }
 }
 
-async fn for_any_terminal(cx: &Context, directory: &Path, detail: Detail) -> Result<Override> {
-    Override::write_with(cx, directory, &Named::default(), Variables::new(), detail).await
+async fn for_any_terminal(cx: &Context, directory: &Path) -> Result<Override> {
+    Override::write_with(cx, directory, &Named::default(), Variables::new()).await
 }
 
 /// Returns the files that hold something of berth's, and a warning if some commands will miss them.

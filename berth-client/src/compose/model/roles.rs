@@ -164,7 +164,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::repo::compose::service::ComposeFile;
+    use crate::compose::model::service::ComposeFile;
     use crate::repo::syntax::yaml;
     use crate::testing::seeded;
 

@@ -18,10 +18,10 @@ use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::naming::{self, digest};
+use crate::compose::model::discovery::{self, Invocation, Named};
+use crate::compose::model::{FILE, PROJECT_NAME};
 use crate::daemon::sandbox;
-use crate::launch::private::is_private_directory;
-use crate::repo::compose::discovery::{self, Invocation, Named};
-use crate::repo::compose::{FILE, PROJECT_NAME};
+use crate::private::is_private_directory;
 use crate::term::shell;
 
 /// The variables that make Compose use the override.
