@@ -28,7 +28,9 @@ fn responses<T: JsonSchema>(schemas: &mut SchemaGenerator, media_type: &str) -> 
 fn samples(argument: &str) -> Vec<Value> {
     match argument {
         "force" | "dryRun" => vec![json!(false), json!(true)],
-        "extra" | "project" => vec![json!("NAME")],
+        "needsPort" | "isUnreached" | "mayRegister" => vec![json!(false)],
+        "id" => vec![json!(1)],
+        "extra" | "project" | "command" => vec![json!("NAME")],
         "owner" => vec![json!("session"), json!("human")],
         "tier" => ["open", "console", "own-repository", "human-only"].map(Value::from).into(),
         "port" => vec![json!(1), json!("default")],

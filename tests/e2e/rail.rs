@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 
 /// Every file under `directory`, apart from the daemon's logs.
 fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    // The daemon writes these by itself, whatever the command does.
     let is_log = |path: &Path| {
         let name = path.file_name().unwrap().to_string_lossy();
-        name.starts_with("audit.") || name.starts_with("history.")
+        name.starts_with("audit.") || name.starts_with("history.") || name.contains("moves")
     };
     let files = files_under(directory).into_iter().filter(|path| !is_log(path));
     files.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()

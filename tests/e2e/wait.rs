@@ -62,7 +62,7 @@ fn it_works_outside_a_checkout_and_names_bad_arguments() {
 
     assert_eq!(human.berth(&machine.home, "wait --role web").error()["code"], "no_ports");
     assert_contains(human.berth(&shop, "wait --role wbe").fails(1), "no role wbe");
-    for line in ["wait", "wait 1 --role web", "wait 1 --timeout=-1", "wait 1 --timeout inf"] {
+    for line in ["wait 1 --role web", "wait 1 --timeout=-1", "wait 1 --timeout inf"] {
         human.berth(&shop, line).fails(2);
     }
 }

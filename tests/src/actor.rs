@@ -51,6 +51,19 @@ impl<'a> Actor<'a> {
         self
     }
 
+    /// Gives all of its commands what the shell hook would set in `checkout`, the movers included.
+    #[must_use]
+    pub fn hooked(mut self, checkout: &Path) -> Self {
+        let changes = self.berth(checkout, "env --changes").run().expect(0).json();
+        for (name, value) in changes.as_object().unwrap() {
+            match value.as_str() {
+                Some(value) => self.environment.insert(name.clone(), value.into()),
+                None => self.environment.remove(name),
+            };
+        }
+        self
+    }
+
     /// `berth`, with the words of `line`.
     pub fn berth(&self, cwd: &Path, line: &str) -> Command<'_> {
         self.command(cwd, bin_dir().join("berth")).args(line)

@@ -146,3 +146,11 @@ pub fn node_modules() -> PathBuf {
     assert!(modules.is_dir(), "run `npm ci` in tests/node first");
     modules
 }
+
+/// Builds `tests/programs/sockets.c` with a compiler's command, and returns the program.
+pub fn compile_sockets(machine: &Machine, compiler: &str) -> PathBuf {
+    let (source, program) = (workspace().join("tests/programs/sockets.c"), machine.scratch("c"));
+    let line = format!("{compiler} -pthread -o {program:?} {source:?}");
+    machine.human().sh(&machine.home, &line).ok();
+    program
+}

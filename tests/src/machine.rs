@@ -113,11 +113,17 @@ impl Machine {
         self.base + 900 + index
     }
 
-    /// Puts lines into a table of the policy, which is added at the end if it is new.
+    /// Sets keys in a table of the policy, which is added at the end if it is new.
     pub fn configure(&self, table: &str, lines: &str) {
         let (header, policy) = (format!("[{table}]\n"), read(self.policy()));
         let policy = if policy.contains(&header) { policy } else { format!("{policy}\n{header}") };
-        write(self.policy(), policy.replacen(&header, &format!("{header}{lines}\n"), 1));
+        let (before, rest) = policy.split_once(&header).unwrap();
+        let (own, after) = rest.split_at(rest.find("\n[").unwrap_or(rest.len()));
+        let key = |line: &str| Some(line.split_once('=')?.0.trim().to_owned());
+        let keys = Vec::from_iter(lines.lines().filter_map(key));
+        let is_kept = |line: &&str| key(line).is_none_or(|key| !keys.contains(&key));
+        let kept: String = own.split_inclusive('\n').filter(is_kept).collect();
+        write(self.policy(), format!("{before}{header}{lines}\n{kept}{after}"));
     }
 
     /// A person's shell, with no agent above it.
@@ -152,6 +158,13 @@ impl Machine {
     pub fn project(&self, name: &str) -> PathBuf {
         let repo = self.repo(name);
         self.human().berth(&repo, "project add").ok();
+        repo
+    }
+
+    /// A registered repository in which no hardcoded port is moved.
+    pub fn project_without_isolation(&self, name: &str) -> PathBuf {
+        let repo = self.project(name);
+        self.configure(&format!("projects.{name}"), "isolate = false");
         repo
     }
 

@@ -76,10 +76,3 @@ pub fn bound_address(actor: &Actor, checkout: &Path, server: &Child, port: u16) 
         address.filter(|_| record["state"] == "ok").map(Into::into)
     })
 }
-
-/// The number that follows `prefix` in what a command has said.
-#[track_caller]
-pub fn number_after(server: &Child, prefix: &str) -> u16 {
-    let said = server.wait_for_output(prefix);
-    said.split(prefix).nth(1).unwrap().split(' ').next().unwrap().parse().unwrap()
-}

@@ -136,7 +136,7 @@ fn an_unregistered_repository_gets_one_line_and_a_plain_directory_none() {
     let machine = Machine::new();
     let agent = machine.agent("a");
     let text = start_session(&agent, &machine.repo("new"));
-    assert!(text.contains("`berth project add`") && !text.contains('\n'), "{text}");
+    assert!(text.contains("`berth run -- COMMAND`") && !text.contains('\n'), "{text}");
     assert_eq!(hook(&agent, "context", &machine.home, &session_start()), None);
 }
 
@@ -233,6 +233,9 @@ fn advice_fits_the_directory_and_knows_the_sessions_other_checkouts() {
     let directory = feature.join("services/api/src");
     let text = context(&agent, "tool-hook", &directory, &read("/tmp/tasks/b1.output"));
     assert_contains(&text, "started it for another checkout");
+    assert_contains(&text, "`berth run -- COMMAND`, which moves it");
+    machine.configure("projects.shop", "isolate = false");
+    let text = context(&agent, "tool-hook", &directory, &read("/tmp/tasks/b1.output"));
     assert_contains(&text, format!("api port, {}, instead", machine.port(1, 1, 1)));
     assert_eq!(hook(&agent, "tool-hook", &directory, &read("/src/errors.md")), None);
 }

@@ -150,11 +150,10 @@ fn the_page_shows_the_focus_and_a_containers_health() {
     let machine = quiet_machine();
     let engine = FakeEngine::listen(&machine.engine_socket());
     let (human, shop, usual) = (machine.human(), machine.project("shop"), machine.spare_port(0));
-    machine.configure("projects.shop", &format!("isolate = true\nusual = {{ {usual} = 'web' }}"));
+    machine.configure("projects.shop", &format!("usual = {{ {usual} = 'web' }}"));
     let cart = machine.worktree(&shop, "cart");
     for checkout in [&shop, &cart] {
-        let asking = format!("{usual} --ask {}", machine.socket().display());
-        human.serve_as("vite", checkout, &asking);
+        human.serve_as("vite", checkout, &format!("{usual} --moved"));
         human.berth(checkout, &format!("wait {usual}")).ok();
     }
     human.berth(&shop, "focus").env(OVERRIDE, 1).ok();

@@ -9,13 +9,13 @@ fn changes_remove_another_checkouts_variables_and_keep_the_persons_own() {
     let (human, shop) = (machine.human(), machine.project("shop"));
     let linked = machine.worktree(&shop, "linked");
     let api = human.berth(&shop, "claim --role api").port();
-    machine.configure("projects.shop", "isolate = true");
 
     let changes = human
         .berth(&linked, "env --changes")
         .env("BERTH_EXPORTS", "API_PORT PORT")
         .env("API_PORT", api)
         .env("PORT", machine.port(1, 0, 0))
+        .env("BERTH_MOVER", "preloads")
         .env("PYTHONPATH", "mine");
     let changes: Value = serde_json::from_str(&changes.ok()).unwrap();
     assert_eq!(changes["PORT"], json!(machine.port(1, 1, 0).to_string()));

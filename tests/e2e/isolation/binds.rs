@@ -1,183 +1,255 @@
-//! Which port a bind gets, and where a preload sends a connection.
+//! Which port a bind gets, and where a connection goes, under the real library.
 
 use berth_tests::{assert_contains, read};
+use nix::sys::signal::Signal;
 
 use super::*;
 
-fn ask(actor: &Actor, cwd: &Path, verb: &str, port: u16) -> u16 {
-    let answer = actor.http(cwd, &format!("POST /v1/{verb}"), &json!({ "port": port })).json();
-    answer["port"].as_u64().unwrap_or_else(|| panic!("{answer}")) as u16
+/// The real port of the checkout's server for a number, once that is up.
+#[track_caller]
+fn real_port(actor: &Actor, checkout: &Path, number: u16) -> u16 {
+    actor.berth(checkout, &format!("wait {number}")).json()["port"].as_u64().unwrap() as u16
 }
 
-fn port_of(server: &Child) -> u16 {
-    let said = server.wait_for_output("listening on ");
-    said.split("listening on ").nth(1).unwrap().lines().next().unwrap().parse().unwrap()
+/// Checks that the server listens on this very port.
+#[track_caller]
+fn assert_on(shop: &Shop, server: &Child, port: u16) {
+    let record = shop.machine.human().who(&shop.machine.home, port);
+    assert_eq!(record["live"]["pid"], server.pid, "{record}");
 }
 
-/// Starts a script under `berth run`, in which `serve N` starts a server that asks for N.
-fn run(shop: &Shop, actor: &Actor, checkout: &Path, flags: &str, script: &str) -> Child {
-    let socket = shop.machine.socket();
-    let script =
-        format!("serve() {{ berth-puppet serve $1 --ask {}; }}; {script}", socket.display());
+fn run(actor: &Actor, checkout: &Path, flags: &str, script: &str) -> Child {
+    let script = format!("serve() {{ berth-puppet serve $1; }}; {script}");
     actor.berth(checkout, &format!("run {flags} -- sh -c")).arg(script).spawn()
 }
 
 #[test]
 fn a_usual_port_becomes_the_checkouts_own_wherever_in_it_the_process_is() {
     let shop = Shop::new();
-    let (machine, human) = (&shop.machine, shop.machine.human());
-    assert_eq!(ask(&human, &shop.main, "bind", shop.api), machine.port(1, 0, 1));
-    // The worktree has never asked for a slot.
-    assert_eq!(ask(&human, &shop.linked, "bind", shop.web), machine.port(1, 1, 0));
-    let nested = machine.repo("linked/vendor/library");
-    assert_eq!(ask(&human, &nested, "bind", shop.web), machine.port(1, 1, 0));
+    let (machine, hooked) = (&shop.machine, shop.machine.human().hooked(&shop.main));
+    assert_on(&shop, &hooked.serve(&shop.main, shop.api), machine.port(1, 0, 1));
+    // The worktree has never asked for a slot, and the variables are still the main checkout's.
+    assert_on(&shop, &hooked.serve(&shop.linked, shop.api), machine.port(1, 1, 1));
+    let vendored = machine.repo("linked/vendor/library");
+    assert_on(&shop, &hooked.serve(&vendored, shop.web), machine.port(1, 1, 0));
+    let inner = machine.worktree(&shop.main, "shop/trees/inner");
+    assert_on(&shop, &hooked.serve(&inner, shop.web), machine.port(1, 2, 0));
 }
 
 #[test]
-fn a_process_that_left_its_checkout_is_placed_by_its_ancestors_unless_it_is_in_another_repository()
-{
+fn a_process_that_left_its_checkout_keeps_it_unless_it_went_somewhere_in_particular() {
     let shop = Shop::new();
     let (machine, human) = (&shop.machine, shop.machine.human());
-    let from = |directory: &Path| {
-        let script = format!(
-            "(cd {} && berth-puppet serve {}); :",
-            directory.display(),
-            shop.asking(shop.web)
-        );
-        let server = human.sh(&shop.main, &script).spawn();
-        let port = port_of(&server);
+    let (hooked, own) = (machine.human().hooked(&shop.linked), machine.port(1, 1, 0));
+    let unrelated = machine.repo("unrelated");
+    for (directory, in_shell, under_run) in
+        [(Path::new("/"), own, own), (&machine.home, shop.web, own), (&unrelated, shop.web, shop.web)]
+    {
+        let server = hooked.serve(directory, shop.web);
+        assert_on(&shop, &server, in_shell);
         server.stop();
-        port
-    };
-    assert_eq!(from(&machine.repo("unrelated")), shop.web);
-    assert_eq!(from(&machine.project("blog")), shop.web);
-    assert_eq!(from(Path::new("/")), machine.port(1, 0, 0));
+        let script = format!("cd {}; exec berth-puppet serve {}", directory.display(), shop.web);
+        let server = run(&human, &shop.linked, "", &script);
+        server.wait_for_output("listening");
+        assert_on(&shop, &server, under_run);
+        server.stop();
+        // The switchboard would keep the number from the next server that is not moved.
+        as_person(&human, &shop.linked, "focus --none").ok();
+    }
 }
 
 #[test]
-fn other_ports_stay_where_they_are() {
+fn a_shared_a_leased_and_an_own_port_stay_where_they_are() {
     let shop = Shop::new();
-    let (machine, human) = (&shop.machine, shop.machine.human());
+    let machine = &shop.machine;
     let shared = machine.spare_port(7);
     machine.configure("shared.stack", &format!("ports = {{ grafana = {shared} }}"));
-    let leased = human.berth(&shop.main, "claim --dynamic 1").port();
-    for port in [
-        machine.spare_port(5),
-        shared,
-        leased,
-        machine.port(1, 0, 1),
-        machine.port(1, 0, 50),
-        50_000,
-    ] {
-        assert_eq!(ask(&human, &shop.main, "bind", port), port);
-        assert_eq!(ask(&human, &shop.main, "connect", port), port);
+    let hooked = machine.human().hooked(&shop.main);
+    let leased = hooked.berth(&shop.main, "claim --dynamic 1").port();
+    for port in [shared, leased, machine.port(1, 0, 1), machine.port(1, 0, 50)] {
+        let server = hooked.serve(&shop.main, port);
+        assert_on(&shop, &server, port);
+        assert_eq!(shop.dial(&hooked, &shop.linked, port), pid(&server));
     }
-    assert_eq!(ask(&human, &machine.home, "bind", shop.web), shop.web);
 }
 
 #[test]
-fn a_neighbours_real_port_is_never_bound_and_only_the_mover_is_redirected() {
+fn a_number_that_a_program_outside_every_checkout_holds_is_busy_and_reached_as_without_berth() {
     let shop = Shop::new();
-    let (machine, human) = (&shop.machine, shop.machine.human());
-    human.berth(&shop.linked, "env").ok();
+    let (machine, number) = (&shop.machine, shop.machine.spare_port(5));
+    let outsider = machine.human().serve(&machine.home, number);
+    let hooked = machine.human().hooked(&shop.linked);
+    let failure = hooked.sh(&shop.linked, &format!("berth-puppet serve {number}")).fails(1);
+    assert_contains(failure, "AddrInUse");
+    assert_eq!(shop.dial(&hooked, &shop.linked, number), pid(&outsider));
+}
+
+#[test]
+fn a_neighbours_real_port_is_never_bound() {
+    let shop = Shop::new();
+    let (machine, human) = (&shop.machine, shop.machine.human().hooked(&shop.linked));
     let theirs = machine.port(1, 1, 0);
-    let server = shop.serve(&human, &shop.main, theirs);
-    let moved = port_of(&server);
-    assert_eq!(human.who(&shop.main, moved)["kind"], "dynamic");
-    assert_eq!(ask(&human, &shop.main, "connect", theirs), moved);
-    assert_eq!(ask(&human, &shop.linked, "connect", theirs), theirs);
-    assert_eq!(shop.dial(&human, &shop.main, theirs), "refused");
+    let server = human.serve(&shop.main, theirs);
+    assert_eq!(human.who(&shop.main, real_port(&human, &shop.main, theirs))["kind"], "dynamic");
+    assert_eq!(shop.dial(&human, &shop.main, theirs), pid(&server));
+    assert_eq!(shop.dial(&human, &shop.linked, theirs), "refused");
 }
 
 #[test]
-fn a_number_that_a_neighbour_holds_gets_a_dynamic_port_for_as_long_as_it_is_served() {
+fn no_checkout_keeps_a_number_that_the_scan_missed_because_it_came_first() {
     let shop = Shop::new();
-    let (machine, human) = (&shop.machine, shop.machine.human());
+    let (machine, plain) = (&shop.machine, shop.machine.human());
+    let hooked = machine.human().hooked(&shop.main);
     let (number, before) = (machine.spare_port(5), read(machine.policy()));
-    let _first = shop.serve(&human, &shop.main, number);
-    let second = shop.serve(&human, &shop.linked, number);
-    let moved = port_of(&second);
-    assert_eq!(human.who(&shop.linked, moved)["movedFrom"], number);
-    assert_eq!(ask(&human, &shop.linked, "connect", number), moved);
-    assert_eq!(ask(&human, &shop.main, "connect", number), number);
+    let first = hooked.serve(&shop.main, number);
+    assert_eq!(shop.dial(&hooked, &shop.linked, number), "refused");
+    let second = hooked.serve(&shop.linked, number);
+    for (checkout, server) in [(&shop.main, &first), (&shop.linked, &second)] {
+        let record = hooked.who(checkout, real_port(&hooked, checkout, number));
+        assert_eq!([&record["kind"], &record["movedFrom"]], [&json!("dynamic"), &json!(number)]);
+        assert_eq!(shop.dial(&hooked, checkout, number), pid(server));
+        assert_eq!(shop.dial(&plain, checkout, number), pid(server));
+    }
 
-    second.stop();
-    eventually("the move to end", || human.who(&shop.linked, moved)["state"] == "free");
+    // The switchboard keeps only usual ports through a restart.
+    [first, second].into_iter().for_each(Child::stop);
+    let stopped = std::time::Instant::now();
+    eventually("the number to be free", || plain.who(&machine.home, number)["live"].is_null());
+    assert!(stopped.elapsed().as_secs() < 25);
     assert_eq!(read(machine.policy()), before);
 }
 
 #[test]
-fn a_connection_is_redirected_only_while_it_has_a_server_or_could_reach_a_neighbour() {
+fn a_usual_port_is_closed_unless_this_checkout_or_an_outsider_serves_it() {
     let shop = Shop::new();
-    let (machine, human) = (&shop.machine, shop.machine.human());
-    human.berth(&shop.linked, "env").ok();
-    let own = human.serve(&machine.home, shop.api);
-    assert_eq!(ask(&human, &shop.linked, "connect", shop.api), shop.api);
-    own.stop();
+    let (machine, plain) = (&shop.machine, shop.machine.human());
+    let hooked = machine.human().hooked(&shop.linked);
+    let outsider = plain.serve(&machine.home, shop.api);
+    assert_eq!(shop.dial(&hooked, &shop.linked, shop.api), pid(&outsider));
+    outsider.stop();
 
-    let _server = shop.serve(&human, &shop.main, shop.api);
-    assert_eq!(ask(&human, &shop.main, "connect", shop.api), machine.port(1, 0, 1));
-    assert_eq!(ask(&human, &shop.linked, "connect", shop.api), machine.port(1, 1, 1));
+    let unmoved = plain.serve(&shop.main, shop.web);
+    let moved = shop.serve(&plain, &shop.main, shop.api);
+    for (number, server) in [(shop.web, &unmoved), (shop.api, &moved)] {
+        assert_eq!(shop.dial(&hooked, &shop.linked, number), "refused");
+        assert_eq!(shop.dial(&hooked, &shop.main, number), pid(server));
+    }
+    assert_eq!(shop.dial(&hooked, &shop.linked, machine.port(1, 0, 1)), pid(&moved));
 }
 
 #[test]
-fn a_one_server_repository_learns_its_web_port() {
+fn a_server_gets_a_pool_port_if_a_stranger_has_its_own_and_collides_only_with_its_twin() {
     let shop = Shop::new();
     let (machine, human) = (&shop.machine, shop.machine.human());
-    let (blog, number) = (isolated(machine, "blog", ""), machine.spare_port(5));
-    // An earlier claim outlives the command, and must not keep it from being recognised.
-    human.berth(&blog, "claim --role web").ok();
-    let server = run(&shop, &human, &blog, "", &format!("serve {number}"));
-    assert_eq!(port_of(&server), machine.port(2, 0, 0));
-    eventually("the policy to learn", || {
-        read(machine.policy()).contains(&format!("{number} = \"web\""))
-    });
-    assert_eq!(human.who(&blog, number)["routes"][0]["port"], machine.port(2, 0, 0));
+    let _stranger = human.serve(&machine.home, machine.port(1, 0, 0));
+    let server = shop.serve(&human, &shop.main, shop.web);
+    let port = real_port(&human, &shop.main, shop.web);
+    assert_eq!(human.who(&shop.main, port)["kind"], "dynamic");
+    assert_eq!(human.berth(&shop.main, "url").json()["port"], port);
+
+    let twin = run(&human, &shop.main, "", &format!("serve {}", shop.web)).wait().expect(1);
+    assert_contains(&twin.stderr, format!("in use by server (pid {}", server.pid));
+    assert_contains(&twin.stderr, "AddrInUse");
 }
 
 #[test]
-fn the_claimed_port_goes_to_one_number_and_a_command_with_two_teaches_nothing() {
-    let shop = Shop::new();
-    let (machine, human) = (&shop.machine, shop.machine.human());
-    let blog = isolated(machine, "blog", "");
+fn the_roles_port_goes_to_one_number_which_becomes_usual_only_if_the_role_was_typed() {
+    let machine = Machine::new();
+    let (human, blog) = (machine.human(), isolated(&machine, "blog", ""));
     let [first, second, third] = [5, 6, 7].map(|index| machine.spare_port(index));
-    let _command = run(&shop, &human, &blog, "", &format!("serve {first} & serve {second}"));
-    let kinds = [first, second].map(|number| {
-        eventually("the route", || human.who(&blog, number)["routes"][0].is_object());
-        human.berth(&blog, &format!("wait {number}")).json()["kind"].to_string()
-    });
-    assert!(
-        kinds.contains(&"\"block\"".into()) && kinds.contains(&"\"dynamic\"".into()),
-        "{kinds:?}"
-    );
+    let _command = run(&human, &blog, "", &format!("serve {first} & serve {second}"));
+    let mut ports = [first, second].map(|number| real_port(&human, &blog, number));
+    ports.sort();
+    assert_eq!(human.who(&blog, ports[0])["kind"], "dynamic");
+    assert_eq!(ports[1], machine.port(1, 0, 0));
 
     // A later command's lesson shows that there has been time to learn.
-    let _later = run(&shop, &human, &blog, "--role docs", &format!("serve {third}"));
-    eventually("the later lesson", || read(machine.policy()).contains("\"docs\""));
+    let _later = run(&human, &blog, "--role docs", &format!("serve {third}"));
+    assert_eq!(real_port(&human, &blog, third), machine.port(1, 0, 6));
+    eventually("the lesson", || read(machine.policy()).contains("\"docs\""));
     let projects = human.berth(&blog, "project list").json();
-    assert_eq!(projects[1]["usual"], json!({ third.to_string(): "docs" }));
+    assert_eq!(projects[0]["usual"], json!({ third.to_string(): "docs" }));
 }
 
 #[test]
 fn under_run_another_number_does_not_take_a_role_that_has_a_usual_port() {
     let shop = Shop::new();
-    let human = shop.machine.human();
-    let number = shop.machine.spare_port(5);
-    let server = run(&shop, &human, &shop.main, "", &format!("serve {number}"));
-    let moved = port_of(&server);
-    assert_eq!(human.who(&shop.main, moved)["kind"], "dynamic");
-    human.berth(&shop.main, &format!("wait {number}")).ok();
+    let (human, number) = (shop.machine.human(), shop.machine.spare_port(5));
+    let _server = run(&human, &shop.main, "", &format!("serve {number}"));
+    assert_eq!(human.who(&shop.main, real_port(&human, &shop.main, number))["kind"], "dynamic");
     assert_contains(human.berth(&shop.main, "ls").ok(), format!("moved from {number}"));
-    assert!(shop.dial(&human, &shop.main, number).parse::<u32>().is_ok());
+}
+
+#[test]
+fn url_and_wait_find_a_role_whose_server_is_in_the_pool() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), isolated(&machine, "shop", ""));
+    machine.configure("projects.shop", "apps = { backend = 'api' }");
+    std::fs::create_dir(shop.join("backend")).unwrap();
+    let server = machine.human().hooked(&shop).serve(&shop.join("backend"), machine.spare_port(5));
+    let record = human.berth(&shop, "wait --role api").json();
+    assert_eq!([&record["kind"], &record["live"]["pid"]], [&json!("dynamic"), &json!(server.pid)]);
+    assert_eq!(human.berth(&shop, "url api").json()["port"], record["port"]);
+}
+
+#[test]
+fn a_number_is_filed_under_the_project_that_serves_it_with_its_usual_role() {
+    let machine = Machine::new();
+    let (human, number) = (machine.human(), machine.spare_port(0));
+    isolated(&machine, "blog", &format!("{number} = 'web'"));
+    machine.configure("projects.blog", &format!("declared = [{number}]"));
+    let shop = isolated(&machine, "shop", &format!("{number} = 'api'"));
+    let _server = machine.human().hooked(&shop).serve(&shop, number);
+    human.berth(&shop, &format!("wait {number}")).ok();
+    let record = human.who(&machine.home, number);
+    assert_eq!([&record["project"], &record["role"]], ["shop", "api"]);
+    assert!(!human.berth(&machine.home, "ls").ok().contains("blog"));
+}
+
+#[test]
+fn ls_leaves_out_the_ephemeral_ports_of_a_server_that_it_lists() {
+    let shop = Shop::new();
+    let hooked = shop.machine.human().hooked(&shop.main);
+    let server = hooked.serve_as("workerd", &shop.main, &format!("{} --also 0", shop.web));
+    hooked.berth(&shop.main, &format!("wait {}", shop.web)).ok();
+    let rows = |line| {
+        let listing = hooked.berth(&shop.main, line).ok();
+        listing.lines().filter(|row| row.contains("workerd") && row.contains(&pid(&server))).count()
+    };
+    assert_eq!([rows("ls"), rows("ls --all")], [1, 2]);
 }
 
 #[test]
 fn ls_lists_declared_ports_after_the_usual_ones_whatever_their_numbers() {
     let shop = Shop::new();
     let human = shop.machine.human();
-    shop.machine.configure("projects.shop", &format!("declared = [{}]", shop.web));
-    let _servers = [shop.web, shop.api].map(|number| shop.serve(&human, &shop.main, number));
+    let declared = shop.machine.spare_port(0) - 1;
+    shop.machine.configure("projects.shop", &format!("declared = [{declared}]"));
+    let _servers = [shop.serve(&human, &shop.main, shop.api), human.serve(&shop.main, declared)];
     let listed = human.berth(&shop.main, "ls").ok();
     let headings = listed.lines().map(str::trim).filter(|it| ["usual", "declared"].contains(it));
     assert_eq!(Vec::from_iter(headings), ["usual", "declared"], "{listed}");
+}
+
+#[test]
+fn what_is_settled_needs_no_daemon_and_a_new_number_starts_one() {
+    let shop = Shop::new();
+    let (machine, hooked) = (&shop.machine, shop.machine.human().hooked(&shop.linked));
+    let main = shop.serve(&hooked, &shop.main, shop.web);
+    let daemon = machine.daemon_pid().unwrap();
+    nix::sys::signal::kill(daemon, Signal::SIGSTOP).unwrap();
+    assert_eq!(shop.dial(&hooked, &shop.linked, shop.web), "refused");
+    let linked = hooked.serve(&shop.linked, shop.web);
+    assert_eq!(shop.dial(&hooked, &shop.linked, shop.web), pid(&linked));
+    assert_eq!(shop.dial(&hooked, &shop.main, shop.web), pid(&main));
+
+    nix::sys::signal::kill(daemon, Signal::SIGKILL).unwrap();
+    linked.stop();
+    assert_eq!(shop.dial(&hooked, &shop.linked, shop.web), "refused");
+    assert_eq!(shop.dial(&hooked, &shop.main, shop.web), pid(&main));
+    let number = machine.spare_port(5);
+    let new = hooked.serve(&shop.linked, number);
+    assert!(machine.daemon_pid().is_some_and(|it| it != daemon));
+    assert_eq!(shop.dial(&hooked, &shop.linked, number), pid(&new));
+    assert_eq!(shop.dial(&hooked, &shop.main, number), "refused");
 }

@@ -1,7 +1,10 @@
 //! Isolated projects: servers are moved, and no connection reaches a neighbour.
 
+#[cfg(target_os = "linux")]
 mod binds;
 mod focus;
+#[cfg(target_os = "linux")]
+mod library;
 mod names;
 mod policy;
 mod real;
@@ -35,15 +38,16 @@ impl Shop {
         Self { machine, main, linked, web, api }
     }
 
-    /// Starts a server that asks for its port as a preload does, and waits until it is routed.
+    /// Starts a server under the library, and waits until it is routed.
     fn serve(&self, actor: &Actor, checkout: &Path, number: u16) -> Child {
         let server = actor.serve_as("server", checkout, &self.asking(number));
         actor.berth(checkout, &format!("wait {number}")).ok();
         server
     }
 
+    /// The arguments of a server that asks for this number, and is moved.
     fn asking(&self, number: u16) -> String {
-        format!("{number} --ask {}", self.machine.socket().display())
+        format!("{number} --moved")
     }
 
     /// A client whose process has this name.
@@ -73,11 +77,10 @@ impl Shop {
     }
 }
 
-/// A registered project with isolation on, and these entries in `usual`.
+/// A registered project with these entries in `usual`.
 fn isolated(machine: &Machine, name: &str, usual: &str) -> PathBuf {
     let repo = machine.project(name);
-    machine
-        .configure(&format!("projects.{name}"), &format!("isolate = true\nusual = {{ {usual} }}"));
+    machine.configure(&format!("projects.{name}"), &format!("usual = {{ {usual} }}"));
     repo
 }
 

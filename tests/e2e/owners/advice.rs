@@ -70,7 +70,7 @@ const SURVIVORS: &[Asker] = &[Asker::Person, Asker::Other];
 #[test]
 fn for_two_servers_on_one_port() {
     check("conflict", ALL, |it, owner| {
-        let port = it.machine.spare_port(0);
+        let port = it.machine.port(1, 1, 0);
         for starter in [&it.person, owner] {
             starter.serve_as("server", &it.fix, &format!("{port} --reuse-port"));
         }
@@ -151,7 +151,7 @@ fn for_a_server_on_a_usual_port_that_was_not_moved() {
     check("drift", ALL, |it, owner| {
         let port = it.machine.spare_port(0);
         it.machine
-            .configure("projects.shop", &format!("isolate = true\nusual = {{ {port} = 'web' }}"));
+            .configure("projects.shop", &format!("usual = {{ {port} = 'web' }}"));
         owner.serve(&it.fix, port);
         port
     });
@@ -183,7 +183,7 @@ fn a_lease_adopted_for_drift_ends_with_its_server() {
     agent.berth(&shop, &format!("adopt {stray} --owner session")).ok();
     server.stop();
     assert_eq!(agent.who(&shop, stray)["state"], "free");
-    let _innocent = machine.human().serve(&machine.project("blog"), stray);
+    let _innocent = machine.human().serve(&machine.project_without_isolation("blog"), stray);
     assert_eq!(agent.who(&shop, stray)["state"], "unmanaged");
 }
 

@@ -124,11 +124,10 @@ fn a_daemon_whose_file_has_moved_still_starts_its_switchboard() {
     let (human, shop, home) = (plain(&machine, machine.human()), shop(&machine), &machine.home);
     let (number, daemon) = (machine.spare_port(0), machine.daemon_pid());
     fs::rename(home.join("v1"), home.join("v2")).unwrap();
-    machine.configure("projects.shop", &format!("isolate = true\nusual = {{ {number} = 'web' }}"));
+    machine.configure("projects.shop", &format!("usual = {{ {number} = 'web' }}"));
     human.sh(&shop, "berth check").ok();
 
-    let asking = format!("{number} --ask {}", machine.socket().display());
-    let server = human.serve_as("server", &shop, &asking);
+    let server = human.serve_as("server", &shop, &format!("{number} --moved"));
     human.sh(&shop, &format!("berth wait {number}")).ok();
     let dialled = human.command(&shop, machine.program_named("client")).arg("dial");
     assert_contains(dialled.arg(number.to_string()).ok(), server.pid.to_string());

@@ -1,8 +1,6 @@
 //! `berth run` becomes its command, on this checkout's port and with its variables.
 
-mod classes;
 mod real;
-mod runners;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -73,11 +71,14 @@ fn a_server_that_is_up_is_named_and_not_started_twice() {
     let machine = Machine::new();
     let (human, shop) = (machine.human(), machine.project("shop"));
     let web = machine.port(1, 0, 0);
-    let _server = human.serve(&shop, web);
-    let refusal = human.berth(&shop, "run -- touch started").fails(1);
-    assert_contains(&refusal, format!("already up at http://localhost:{web}"));
-    assert_contains(&refusal, "--no-claim");
+    let server = human.berth(&shop, "run -- berth-puppet serve").spawn();
+    server.wait_for_output("listening");
+    for line in ["run -- berth-puppet serve", "run --role web -- touch started"] {
+        let refusal = human.berth(&shop, line).fails(1);
+        assert_contains(&refusal, format!("already up at http://localhost:{web}"));
+    }
     assert!(!shop.join("started").exists());
+    human.berth(&shop, "run -- true").ok();
 
     assert_eq!(variables(human.berth(&shop, "run --no-claim -- env"))["PORT"], web.to_string());
     let dynamic = variables(human.berth(&shop, "run --dynamic -- env"));
@@ -138,35 +139,27 @@ fn another_checkouts_variables_are_dropped_and_the_users_own_stay() {
 }
 
 #[test]
-fn a_server_that_ignores_port_gets_a_flag_unless_one_was_typed() {
+fn without_isolation_a_known_server_gets_its_flag_unless_one_was_typed() {
     let machine = Machine::new();
-    let (human, shop) = (machine.human(), machine.project("shop"));
-    machine.install("vite", r#"echo "$@""#);
-    let web = machine.port(1, 0, 0);
-    assert_eq!(human.berth(&shop, "run -- vite").ok(), format!("--port {web} --strictPort\n"));
-    assert_eq!(human.berth(&shop, "run -- vite build").ok(), "build\n");
-    assert_eq!(human.berth(&shop, "run --no-claim -- vite").ok(), "\n");
-    let typed = human.berth(&shop, "run -- vite --port 3000").run().expect(0);
-    assert_eq!(typed.stdout, "--port 3000\n");
-    assert_contains(typed.stderr, format!("you typed, 3000; leave it out to get {web}"));
-}
-
-#[test]
-fn a_task_runner_still_runs_and_each_app_gets_its_command() {
-    let machine = Machine::new();
-    let (human, shop) = (machine.human(), machine.project("shop"));
-    machine.configure("projects.shop", r#"apps = { "apps/my site" = "web", backend = "api" }"#);
-    package(&shop, json!({"dev": "turbo run dev"}));
-    package(&shop.join("apps/my site"), json!({"dev": "vite"}));
-    write(shop.join("pnpm-lock.yaml"), "");
-    write(shop.join("backend/manage.py"), "");
-    machine.install("pnpm", r#"echo "$@""#);
-
-    let outcome = human.berth(&shop, "run -- pnpm dev").run().expect(0);
-    assert_eq!(outcome.stdout, "dev\n");
-    assert_contains(&outcome.stderr, "cannot pass a port flag through turbo");
-    assert_contains(&outcome.stderr, "berth run --cwd 'apps/my site' --role web -- pnpm run dev");
-    assert_contains(&outcome.stderr, "--cwd backend --role api -- python3 manage.py runserver");
+    let (human, shop) = (machine.human(), machine.project_without_isolation("shop"));
+    package(&shop, json!({"dev": "tsc && vite", "piped": "vite | tee log", "all": "turbo dev"}));
+    for program in ["vite", "npm", "pnpm"] {
+        machine.install(program, r#"echo "$@$LD_PRELOAD""#);
+    }
+    let flag = format!("--port {} --strictPort", machine.port(1, 0, 0));
+    for (line, expected) in [
+        ("-- vite", flag.clone()),
+        ("-- npm run dev", format!("run dev -- {flag}")),
+        ("-- pnpm dev --open", format!("dev --open {flag}")),
+        ("-- pnpm piped", "piped".into()),
+        ("-- pnpm all", "all".into()),
+        ("-- vite build", "build".into()),
+        ("-- vite --port 3000", "--port 3000".into()),
+        ("--no-claim -- vite", String::new()),
+    ] {
+        let outcome = human.berth(&shop, &format!("run {line}")).run().expect(0);
+        assert_eq!((outcome.stdout.trim(), &*outcome.stderr), (&*expected, ""), "{line}");
+    }
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! The rows of the table of tools that say they were run, each checked against the real program.
+//! Isolation is off, so that only the row's flag or variable can move the server.
 
 use std::collections::BTreeSet;
 use std::net::TcpStream;
 
-use berth_tests::{Machine, assert_contains, eventually, fill};
+use berth_tests::{Machine, assert_contains, eventually, fill, private_network};
 use berth_tools::{Evidence, resolve};
 
-use berth_tests::servers::{self, bound_address, number_after};
+use berth_tests::servers::{self, bound_address};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
@@ -16,7 +17,7 @@ macro_rules! servers {
         const COMMANDS: &[&str] = &[$($command),*];
         $(
             #[test]
-            #[ignore = "needs .ci/programs/servers"]
+            #[ignore = "needs root and .ci/programs/servers"]
             fn $test() {
                 listens_on_the_claimed_port($command, $files);
             }
@@ -40,7 +41,7 @@ servers! {
     vite: "vite", &[("vite.config.mjs", "export default { server: { port: 5180 } }")];
     vite_preview: "vite preview", PAGE;
     vitest: "vitest --ui --watch --open=false", &[("a.test.js", "")];
-    next: "next dev --inspect", &[("pages/index.js", "export default () => null")];
+    next: "next dev", &[("pages/index.js", "export default () => null")];
     astro: "astro dev", &[("src/pages/index.astro", "")];
     rsbuild: "rsbuild dev", PAGE;
     rspack: "rspack preview", &[PAGE[1], ("rspack.config.js", "module.exports = {}")];
@@ -74,7 +75,7 @@ servers! {
     sphinx: "sphinx-autobuild docs out", &[("docs/conf.py", ""), ("docs/index.rst", "")];
     puma: "puma", &[RACK, ("config/puma.rb", "port 3000")];
     rackup: "rackup", &[RACK];
-    jekyll: "jekyll serve --livereload", &[("_config.yml", "port: 4010")];
+    jekyll: "jekyll serve", &[("_config.yml", "port: 4010")];
     php: "php -S localhost:8000", PAGE;
     hugo: "hugo server", &[("config.toml", "title = 'a'")];
     caddy: "caddy file-server", PAGE;
@@ -83,8 +84,10 @@ servers! {
 }
 
 fn listens_on_the_claimed_port(command: &str, files: Files<'_>) {
+    // Some of these open a second port, which stays on its number.
+    private_network();
     let machine = Machine::new();
-    let (human, shop) = (servers::human(&machine), machine.project("shop"));
+    let (human, shop) = (servers::human(&machine), machine.project_without_isolation("shop"));
     servers::link_packages(&machine);
     fill(&shop, files);
     let port = machine.port(1, 0, 0);
@@ -93,10 +96,6 @@ fn listens_on_the_claimed_port(command: &str, files: Files<'_>) {
     // Some servers listen for an instant to try a port, and `wait` looks twice.
     human.berth(&shop, "wait --role web").ok();
     eventually("a connection", || TcpStream::connect(("localhost", port)).is_ok());
-    assert_contains(server.stderr(), "is moved there");
-    if server.stderr().contains("is moved to ") {
-        bound_address(&human, &shop, &server, number_after(&server, "is moved to "));
-    }
 }
 
 #[test]
@@ -126,39 +125,5 @@ fn a_server_on_loopback_stays_there() {
         assert_contains(bound_address(&human, &shop, &server, port), "127.0.0.1");
         server.stop();
         eventually("the server's end", || human.who(&shop, port)["live"].is_null());
-    }
-}
-
-#[test]
-#[ignore = "needs .ci/programs/servers"]
-fn a_tools_own_variable_moves_it_behind_make() {
-    let machine = Machine::new();
-    let (human, shop) = (servers::human(&machine), machine.project("shop"));
-    fill(&shop, &[ASGI[0], ("wsgi.py", WSGI[0].1)]);
-    let makefile = "web:\n\tflask run\napi:\n\tuvicorn app:app\ndocs:\n\tjupyter-server --allow-root\n\
-                    worker:\n\tgranian --interface asgi app:app";
-    fill(&shop, &[("Makefile", makefile)]);
-    for (role, offset) in [("web", 0), ("api", 1), ("docs", 6), ("worker", 7)] {
-        let server = human.berth(&shop, &format!("run --role {role} -- make {role}")).spawn();
-        bound_address(&human, &shop, &server, machine.port(1, 0, offset));
-    }
-}
-
-#[test]
-#[ignore = "needs .ci/programs/servers"]
-fn two_checkouts_inspectors_do_not_collide() {
-    let machine = Machine::new();
-    let human = servers::human(&machine);
-    servers::link_packages(&machine);
-    let mut inspectors = BTreeSet::new();
-    for (slot, checkout) in (0..).zip(servers::case(&machine, "concurrently")) {
-        let commands = [("api", 1, "npm run debug"), ("worker", 7, "npm run worker")];
-        for (role, offset, command) in commands {
-            let server = human.berth(&checkout, &format!("run --role {role} -- {command}")).spawn();
-            let inspector = number_after(&server, "is moved to ");
-            bound_address(&human, &checkout, &server, inspector);
-            bound_address(&human, &checkout, &server, machine.port(1, slot, offset));
-            assert!(inspectors.insert(inspector));
-        }
     }
 }

@@ -1,7 +1,6 @@
 //! `scan` finds what a repository hardcodes, and `project add` registers it.
 
 mod clients;
-mod crossed;
 mod served;
 
 use std::path::PathBuf;

@@ -54,6 +54,16 @@ fn no_sibling_modules_of_the_daemon_import_each_other_in_a_circle() {
     assert_none(circles(&program("berthd")));
 }
 
+/// The movers see what a command starts, so `run` has no need to read the repository for it.
+#[test]
+fn run_imports_nothing_from_the_scan() {
+    let imports = program("berth-client");
+    let of_run = imports.iter().filter(|(module, _)| module.first().is_some_and(|it| it == "run"));
+    let paths = Vec::from_iter(of_run.flat_map(|(_, paths)| paths).map(|path| path.join("::")));
+    assert!(!paths.is_empty(), "the imports of run were not found");
+    assert_none(paths.into_iter().filter(|path| path.starts_with("repo::scan")).collect());
+}
+
 fn program(package: &str) -> Imports {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(package).join("src");
     let imports = imports::of_program(|file| std::fs::read_to_string(source.join(file)).ok());

@@ -3,19 +3,22 @@
 use std::path::Path;
 
 use berth_proto::ops::{Exported, Exports, Locate, Who};
-use berth_proto::records::{Advisory, PortRecord, RolePort, State};
+use berth_proto::records::{Advisory, Kind, PortRecord, RolePort, State};
 use berth_proto::text::{count, list, printable, shorten};
 use berth_proto::{Code, Name, Port, Result, roles};
 
 use super::bind_failure::BindFailure;
 use super::briefing;
 use crate::daemon::Daemon;
+use crate::launch::movers;
 
 const PATH_CHARS: usize = 200;
 const UNKNOWN_PORT: &str = "berth: a port was in use, and the output does not say which. \
     `berth who PORT` says who holds it. Do not kill a process that is not yours: \
     `berth run -- COMMAND` starts a server on this checkout's own port.";
 const SPARE_PORT: &str = "`berth run --dynamic -- COMMAND` sets $PORT to a free port.";
+const MOVABLE: &str = "Start it with `berth run -- COMMAND`, which moves it to a port of this \
+    checkout's. Leave its number as it is.";
 const COMPOSE: &str = "`berth run -- docker compose …` gives Compose this checkout's own ports \
     and project name.";
 
@@ -72,7 +75,8 @@ pub async fn after(
     if !named {
         lines.insert(0, format!("The output names no port; it may be {}.", first.port));
     }
-    lines.push(instead(own.zip(own_record.as_ref()), exported.as_ref(), attempt.command));
+    let own = own.zip(own_record.as_ref());
+    lines.push(instead(first, own, exported.as_ref(), attempt.command));
     Ok(Some(format!("berth: {}", lines.join("\n"))))
 }
 
@@ -150,7 +154,17 @@ fn counterpart<'a>(wanted: &PortRecord, exported: &'a Exported) -> Option<&'a Ro
     role_port(exported, role.or_else(|| roles::by_customary_port(wanted.port.get()))?)
 }
 
+/// Whether a mover would have given the server another port. It leaves alone a real port, and a
+/// number that is not a usual one while a program outside every checkout holds it.
+fn is_movable(held: &PortRecord, exported: &Exported) -> bool {
+    let is_in_checkout = held.holders().all(|it| it.worktree.is_some());
+    movers::are_wanted(&exported.variables)
+        && matches!(held.kind, None | Some(Kind::Declared))
+        && (held.moved_to.is_some() || is_in_checkout)
+}
+
 fn instead(
+    held: &PortRecord,
     own: Option<(&RolePort, &PortRecord)>,
     exported: Option<&Exported>,
     command: &str,
@@ -166,6 +180,7 @@ fn instead(
         {
             COMPOSE.into()
         }
+        _ if exported.is_some_and(|it| is_movable(held, it)) => MOVABLE.into(),
         Some((_, record)) if is_taken(record) => SPARE_PORT.into(),
         Some((RolePort { role, port, .. }, record)) if record.live.is_some() => format!(
             "Your {role} server is already on this checkout's port, {port}. For another, {SPARE_PORT}"

@@ -4,7 +4,12 @@ use berth_tests::{assert_contains, eventually, write};
 
 use super::*;
 
-const BOTH_WAYS: [Way; 2] = [Way::Shell, Way::Run];
+const BOTH_WAYS: [Way; 2] = [Way::Run, Way::Shell];
+
+/// Three checkouts of a case that berth has never met.
+fn fresh_case(machine: &Machine, name: &str) -> [PathBuf; 3] {
+    unregistered(machine, &servers::copy_case(machine, name))
+}
 
 /// Starts the command in each checkout, and checks that curl there gets that checkout's mark from
 /// each address. The checkouts take turns among `ways`.
@@ -34,7 +39,7 @@ fn serve_side_by_side(
 #[ignore = "needs root and .ci/programs/servers"]
 fn turbo_under_run_and_in_a_shell() {
     let machine = machine();
-    let (human, checkouts) = (servers::human(&machine), case::<3>(&machine, "turbo"));
+    let (human, checkouts) = (servers::human(&machine), fresh_case(&machine, "turbo"));
     checkouts.iter().for_each(|checkout| install_packages(checkout));
     let addresses = ["localhost:3000", "localhost:3001", "localhost:3002"];
     let commands = serve_side_by_side(&human, &checkouts, &BOTH_WAYS, "pnpm dev", &addresses);
@@ -50,19 +55,17 @@ fn turbo_under_run_and_in_a_shell() {
 #[test]
 #[ignore = "needs root and .ci/programs/servers"]
 fn a_procfile_under_run_and_in_a_shell() {
-    for way in [Way::Run, Way::Shell] {
-        let machine = machine();
-        let (human, checkouts) = (servers::human(&machine), case::<3>(&machine, "procfile"));
-        let addresses = ["localhost:5000/where", "localhost:5100/where", "localhost:5200/where"];
-        serve_side_by_side(&human, &checkouts, &[way], "bin/dev", &addresses);
-    }
+    let machine = machine();
+    let (human, checkouts) = (servers::human(&machine), fresh_case(&machine, "procfile"));
+    let addresses = ["localhost:5000/where", "localhost:5100/where", "localhost:5200/where"];
+    serve_side_by_side(&human, &checkouts, &BOTH_WAYS, "bin/dev", &addresses);
 }
 
 #[test]
 #[ignore = "needs root, Chromium and .ci/programs/servers"]
 fn vite_and_its_api_under_run_and_in_a_shell() {
     let machine = machine();
-    let (human, checkouts) = (servers::human(&machine), case::<3>(&machine, "concurrently"));
+    let (human, checkouts) = (servers::human(&machine), fresh_case(&machine, "concurrently"));
     servers::link_packages(&machine);
     for checkout in &checkouts {
         write(checkout.join("index.html"), format!("<!doctype html><h1>{}</h1>", mark(checkout)));
@@ -72,28 +75,17 @@ fn vite_and_its_api_under_run_and_in_a_shell() {
         serve_side_by_side(&human, &checkouts, &BOTH_WAYS, "npm run dev", &addresses);
 
     let chromium = human.sh(&machine.home, "command -v chromium").ok();
-    let playwright = |checkout: &Path| {
-        human.sh(checkout, "npx playwright test").env("CHROMIUM", chromium.trim())
+    let tests_its_own = |checkout: &Path, playwright: Command| {
+        let said = playwright.env("CHROMIUM", chromium.trim()).ok();
+        assert_contains(said, format!("TESTED http://localhost:5173/ {}\n", mark(checkout)));
     };
-    for checkout in &checkouts {
-        assert_contains(
-            playwright(checkout).ok(),
-            format!("TESTED http://localhost:5173/ {}\n", mark(checkout)),
-        );
-    }
+    tests_its_own(&checkouts[1], human.sh(&checkouts[1], "npx playwright test"));
 
-    let (down, server) = (&checkouts[2], commands.pop().unwrap());
-    server.stop();
+    // With only main serving, Playwright must find 5173 closed, and start a server.
+    commands.drain(1..).for_each(Child::stop);
+    let down = &checkouts[2];
     eventually("its servers to end", || curl(&human, down, "localhost:5173").run().code != 0);
-    // Playwright starts Vite with no preload, which takes the next port, so the test times out.
-    let said = playwright(down).run().stdout;
-    assert!(
-        checkouts[..2].iter().all(|it| !said.contains(&format!("5173/ {}", mark(it)))),
-        "{said}"
-    );
-    let with_preloads =
-        command(&human, down, Way::Shell, "npx playwright test").env("CHROMIUM", chromium.trim());
-    assert_contains(with_preloads.ok(), format!("TESTED http://localhost:5173/ {}\n", mark(down)));
+    tests_its_own(down, command(&human, down, Way::Shell, "npx playwright test"));
 }
 
 const MANAGE: &str = "import os, sys
@@ -153,40 +145,20 @@ fn a_rack_app_under_puma_with_workers() {
 
 #[test]
 #[ignore = "needs root and .ci/programs/servers"]
-fn two_wranglers_run_at_once() {
+fn storybook_wrangler_and_an_inspector_under_run_and_in_a_shell() {
     let machine = machine();
-    let (human, checkouts) = (servers::human(&machine), case::<2>(&machine, "concurrently"));
+    let (human, checkouts) = (servers::human(&machine), fresh_case(&machine, "concurrently"));
     servers::link_packages(&machine);
     for checkout in &checkouts {
-        write(
-            checkout.join("worker.js"),
-            format!("export default {{ fetch: () => new Response({:?}) }}", mark(checkout)),
-        );
+        let mark = mark(checkout);
+        let worker = format!("export default {{ fetch: () => new Response({mark:?}) }}");
+        write(checkout.join("worker.js"), worker);
+        let story = format!("export default {{}}; export const A = {{ render: () => {mark:?} }}");
+        write(checkout.join("a.stories.js"), story);
     }
-    serve_side_by_side(&human, &checkouts, &[Way::Run], "npm run worker", &["localhost:8787"]);
-}
-
-const GO: &str = r#"package main
-
-import "net/http"
-
-func main() {
-	panic(http.ListenAndServe(":8080", nil))
-}
-"#;
-
-#[test]
-#[ignore = "needs root and Go"]
-fn a_go_server_with_its_port_in_its_source_is_named_as_unmoved() {
-    let machine = machine();
-    let human = machine.human();
-    let [shop] = repository(&machine, &[("main.go", GO), ("go.mod", "module shop\n")]);
-    let server = human.berth(&shop, "run -- go run main.go").spawn();
-    human.berth(&shop, "wait 8080 --timeout 300").ok();
-    let said = server.stderr();
-    assert_contains(&said, "is not isolated");
-    assert_contains(&said, "main.go:6");
-    assert_contains(&said, "os.Getenv");
-    assert!(!said.contains("is moved"), "{said}");
-    assert_contains(human.berth(&shop, "check").ok(), "it was not moved");
+    let serve = |line, addresses| serve_side_by_side(&human, &checkouts, &BOTH_WAYS, line, addresses);
+    serve("npm run debug", &["localhost:3001/api/where", "127.0.0.1:9229/json"]);
+    // wrangler finds 9229 busy in its own checkout, as it would alone, and takes the next.
+    serve("npm run worker", &["localhost:8787"]).into_iter().for_each(Child::stop);
+    serve("npm run storybook -- --no-open --no-version-updates", &["localhost:6006/a.stories.js"]);
 }

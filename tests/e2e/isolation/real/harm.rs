@@ -1,11 +1,11 @@
-//! On numbers that are not usual ports, programs work as they do without the preloads.
+//! Programs work under the library as they do without it.
 
-use berth_tests::{assert_contains, eventually};
+use berth_tests::{assert_contains, compile_sockets, eventually, write};
 
 use super::*;
 
 /// Copies an installed suite to an isolated checkout, and runs it there without and with the
-/// preloads. `results` picks the lines that name a test and its outcome.
+/// library. `results` picks the lines that name a test and its outcome.
 fn same_results(suite: &str, line: &str, least: usize, results: impl Fn(&str) -> Option<String>) {
     let machine = machine();
     let human = servers::human(&machine);
@@ -21,18 +21,10 @@ fn same_results(suite: &str, line: &str, least: usize, results: impl Fn(&str) ->
         lines.sort();
         (outcome.code, lines)
     };
-    // Some of these tests wait only a moment, and fail by chance on a busy machine. So one attempt in
-    // three must agree in full, although harm that is itself rare could slip by.
-    let mut attempts = Vec::new();
-    for _ in 0..3 {
-        let (code, without) = outcomes(human.sh(&shop, line));
-        let (preloaded_code, with) = outcomes(command(&human, &shop, Way::Shell, line));
-        if with == without && code == preloaded_code {
-            return println!("{} results, exit code {code}", with.len());
-        }
-        attempts.push(Vec::from_iter(with.into_iter().filter(|it| !without.contains(it))));
-    }
-    panic!("only with the preloads, in each attempt: {attempts:#?}");
+    let (code, without) = outcomes(human.sh(&shop, line));
+    let (code_with, with) = outcomes(command(&human, &shop, Way::Shell, line));
+    let only_in = |a: &[String], b: &[String]| Vec::from_iter(a.iter().filter(|it| !b.contains(it)).cloned());
+    assert_eq!((code_with, only_in(&with, &without)), (code, only_in(&without, &with)));
 }
 
 #[test]
@@ -62,7 +54,7 @@ fn tornados_tests_of_its_sockets_give_the_same_results() {
     ];
     let modules = modules.map(|name| format!("tornado.test.{name}_test")).join(" ");
     // One test is left out. It gives a TLS handshake a tenth of a second, so on a busy machine it
-    // fails more often than not, with no preload too.
+    // fails more often than not, without berth too.
     let runner = "import unittest, tornado.test.simple_httpclient_test as suite; \
         suite.SimpleHTTPSClientTestCase.test_request_timeout = None; unittest.main(None)";
     let line = format!("ASYNC_TEST_TIMEOUT=60 python -c '{runner}' --verbose --buffer {modules}");
@@ -103,18 +95,16 @@ fn the_machines_own_postgres_and_a_login_callback_still_work() {
             ("compose.yaml", "services: {db: {image: postgres, ports: ['5432:5432']}}"),
         ],
     );
-    let said = as_person(&human, &shop, "project add --isolate").ok();
-    assert_contains(&said, "held outside any checkout");
-    assert_eq!(
-        human.berth(&shop, "project list").json()[0]["usual"],
-        serde_json::json!({"5173": "web"})
-    );
+    human.berth(&shop, "project add").ok();
     let query = format!(
         "psql -h localhost -U postgres -Atc 'select 41' && python -c 'import sys; sys.path += [{:?}]; \
          import pg8000.native; print(pg8000.native.Connection(\"postgres\").run(\"select 42\"))'",
         installed("python")
     );
     assert_eq!(command(&human, &shop, Way::Shell, &query).ok(), "41\n[[42]]\n");
+    // A repository that does not serve the number itself meets the error that it always met.
+    let blog = machine.repo("blog");
+    assert_contains(command(&human, &blog, Way::Run, "berth-puppet serve 5432").fails(1), "AddrInUse");
 
     // The browser that ends a login is outside the checkout, and dials the port that was asked for.
     let login = "node -e 'require(\"http\").createServer((q, r) => r.end(q.url, process.exit)).listen(8976, \"localhost\")'";
@@ -124,5 +114,92 @@ fn the_machines_own_postgres_and_a_login_callback_still_work() {
             curl(&human, &machine.home, "localhost:8976/?code=1").run().stdout == "/?code=1"
         });
         tool.wait().expect(0);
+    }
+}
+
+#[test]
+#[ignore = "needs root and .ci/programs/runtimes"]
+fn a_musl_program_and_one_with_address_sanitizer_are_moved_and_unharmed() {
+    let machine = machine();
+    let (human, [shop]) = (machine.human(), repository(&machine, &[]));
+    for (compiler, number) in [("musl-gcc", 7001), ("cc -fsanitize=address", 7002)] {
+        let program = compile_sockets(&machine, compiler).display().to_string();
+        for scene in ["names", "traces", "races"] {
+            let line = format!("{program} {scene} {number}");
+            let outcome = command(&human, &shop, Way::Run, &line).run().expect(0);
+            assert_eq!((&*outcome.stdout, outcome.stderr.lines().count()), ("ok\n", 1), "{outcome:?}");
+            assert_contains(outcome.stderr, format!("port {number} of this checkout is at"));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root, to make a setuid program"]
+fn a_setuid_program_keeps_its_user() {
+    let machine = machine();
+    let (human, [shop]) = (machine.human(), repository(&machine, &[]));
+    // The temporary directory may be mounted `nosuid`.
+    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (built, program) = (compile_sockets(&machine, "cc"), directory.path().join("sockets"));
+    human.sh(&shop, &format!("install --owner 65534 --mode 4755 {built:?} {program:?}")).ok();
+    for way in [Way::Run, Way::Shell] {
+        let outcome = command(&human, &shop, way, &format!("{program:?} user 7001")).run();
+        assert_eq!((&*outcome.stdout, &*outcome.stderr), ("65534\n", ""));
+    }
+}
+
+#[test]
+#[ignore = "needs root and Chromium"]
+fn chromium_git_and_a_compile_give_the_same_results() {
+    let machine = machine();
+    let (human, [shop]) = (servers::human(&machine), repository(&machine, &[("a.html", "<p>page")]));
+    let server = command(&human, &shop, Way::Run, "python -m http.server 7001").spawn();
+    first_answer(&human, &shop, &server, "localhost:7001");
+    machine.git(&shop, "update-server-info");
+    let source = workspace().join("tests/programs/sockets.c");
+    let chromium = "chromium --headless --no-sandbox --disable-gpu --no-first-run \
+        --disable-background-networking --disable-component-update --dump-dom";
+    for (line, expected) in [
+        (format!("{chromium} http://localhost:7001/a.html 2>/dev/null"), "<p>page"),
+        ("git clone -q http://localhost:7001/.git copy && cat copy/a.html && rm -rf copy".into(), "page"),
+        (format!("cc -O2 -pthread -o built {source:?} && sha256sum built && rm built"), "built"),
+    ] {
+        let without = human.sh(&shop, &line).run().expect(0);
+        let with = command(&human, &shop, Way::Run, "sh -c").arg(&line).run().expect(0);
+        assert_contains(&with.stdout, expected);
+        assert_eq!((with.stdout, with.stderr), (without.stdout, without.stderr), "{line}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and .ci/programs/runtimes"]
+fn ssh_logs_in_and_its_tunnel_serves_every_checkout_on_the_number_itself() {
+    let machine = machine();
+    let (human, home) = (machine.human(), &machine.home);
+    let checkouts = repository::<2>(&machine, &[]);
+    let keys = "mkdir -p /run/sshd && for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done";
+    human.sh(home, keys).ok();
+    let at = |name: &str| home.join(name).display().to_string();
+    let server_settings = format!(
+        "ListenAddress 127.0.0.1:2222\nHostKey {}\nAuthorizedKeysFile {}\nPidFile none\nStrictModes no",
+        at("host"),
+        at("user.pub")
+    );
+    write(at("sshd_config"), server_settings);
+    write(at("known"), format!("[127.0.0.1]:2222 {}", berth_tests::read(at("host.pub"))));
+    let sshd = human.command(home, "/usr/sbin/sshd").args("-D -e -f").arg(at("sshd_config")).spawn();
+    sshd.wait_for_output("listening");
+    let far_end = human.serve(home, 7002);
+
+    let ssh = format!("ssh -F none -p 2222 -i {} -o UserKnownHostsFile={}", at("user"), at("known"));
+    let line = format!("{ssh} -o ExitOnForwardFailure=yes -L 7001:127.0.0.1:7002 127.0.0.1 'echo in; exec sleep 20'");
+    let tunnel = command(&human, &checkouts[1], Way::Run, &line).spawn();
+    tunnel.wait_for_output("in\n");
+    assert!(!tunnel.stderr().contains("berth"), "{}", tunnel.stderr());
+    let record = human.who(home, 7001);
+    assert_eq!([&record["live"]["pid"], &record["attention"]], [&json!(tunnel.pid), &json!(false)]);
+    for checkout in &checkouts {
+        let answer = command(&human, checkout, Way::Run, "berth-puppet dial 7001").ok();
+        assert_eq!(answer.trim(), far_end.pid.to_string());
     }
 }

@@ -4,6 +4,7 @@
 mod browsers;
 mod cases;
 mod harm;
+mod languages;
 mod passing;
 mod preloads;
 
@@ -13,10 +14,11 @@ use std::process::Command as Process;
 use berth_tests::{
     Actor, Child, Command, Machine, fill, private_network, servers, wait_for, workspace,
 };
+use serde_json::json;
 
 use super::as_person;
 
-/// The two ways in which a command gets the preloads.
+/// The two ways in which a command gets the movers.
 #[derive(Clone, Copy)]
 enum Way {
     Run,
@@ -35,11 +37,29 @@ fn installed(name: &str) -> PathBuf {
     prefix.join(name)
 }
 
-/// Commits what is in `main`, isolates it with the ports that berth proposes, and adds worktrees.
-/// Each checkout has a file `where` with its own path.
+/// What `.ci/programs/runtimes` installed.
+fn runtime(name: &str) -> PathBuf {
+    let prefix = workspace().join("target/tools/runtimes");
+    assert!(prefix.join("installed").exists(), "run .ci/programs/runtimes first");
+    prefix.join(name)
+}
+
+/// A person who has the servers, Bun and Deno on `PATH`.
+fn runtimes(machine: &Machine) -> Actor<'_> {
+    let human = servers::human(machine).with("DENO_NO_UPDATE_CHECK", 1);
+    let path = format!("{}:{}", runtime("bin").display(), human.environment["PATH"]);
+    human.with("PATH", path)
+}
+
+/// Like [`unregistered`], and registers the repository with the ports that berth proposes.
 fn checkouts<const N: usize>(machine: &Machine, main: &Path) -> [PathBuf; N] {
+    machine.human().berth(main, "project add").ok();
+    unregistered(machine, main)
+}
+
+/// Commits what is in `main`, and adds worktrees. Each checkout has a file `where` with its path.
+fn unregistered<const N: usize>(machine: &Machine, main: &Path) -> [PathBuf; N] {
     machine.commit(main);
-    as_person(&machine.human(), main, "project add --isolate").ok();
     std::array::from_fn(|index| {
         let checkout = if index == 0 {
             main.into()
@@ -84,7 +104,7 @@ fn command<'a>(human: &'a Actor, checkout: &Path, way: Way, line: &str) -> Comma
     }
 }
 
-/// curl, with no wrapper and no preload.
+/// curl, with no wrapper and no mover.
 fn curl<'a>(human: &'a Actor, cwd: &Path, address: &str) -> Command<'a> {
     human.command(cwd, "curl").args("--silent --show-error --fail --max-time 120").arg(address)
 }

@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
@@ -12,6 +12,7 @@ use nix::sys::socket::{
     self, AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, sockopt,
 };
 use nix::unistd::ForkResult;
+use serde_json::Value;
 
 /// A server that its test failed to end does not stay for ever.
 const LIFETIME: Duration = Duration::from_secs(600);
@@ -28,9 +29,9 @@ pub struct Options {
     /// A second port
     #[arg(long)]
     also: Option<u16>,
-    /// Ask the daemon at this socket for the real port, as a preload does
+    /// Start as if from a shell with berth's hook, so that the port is moved
     #[arg(long)]
-    ask: Option<PathBuf>,
+    moved: bool,
     /// Answer `GET /404` with that status, and any other request with silence
     #[arg(long)]
     http: bool,
@@ -43,7 +44,7 @@ pub struct Options {
 pub fn serve(options: &Options) -> io::Result<()> {
     let port = options.port.or_else(|| std::env::var("PORT").ok()?.parse().ok());
     let port = port.ok_or_else(|| io::Error::other("no port"))?;
-    let port = options.ask.as_ref().map_or(Ok(port), |socket| real_port(socket, port))?;
+    let port = if options.moved { moved(port)? } else { port };
     if options.ignore_sigterm {
         SigSet::from(Signal::SIGTERM).thread_block()?;
     }
@@ -92,11 +93,22 @@ fn answer_with_status(mut connection: &TcpStream) -> io::Result<()> {
     write!(connection, "HTTP/1.1 {status} -\r\n{headers}\r\n\r\n")
 }
 
-fn real_port(socket: &Path, port: u16) -> io::Result<u16> {
-    let body = serde_json::json!({ "port": port }).to_string();
-    let answer =
-        berth_tests::http::exchange(UnixStream::connect(socket)?, "POST /v1/bind", body.as_bytes());
-    Ok(serde_json::from_value(answer.json()["port"].take())?)
+/// Starts again under the library. No mover reaches this program on macOS, so there it looks up
+/// the port to bind.
+fn moved(port: u16) -> io::Result<u16> {
+    let berth = |line: &str| -> io::Result<Value> {
+        Ok(serde_json::from_slice(&Command::new("berth").args(line.split(' ')).output()?.stdout)?)
+    };
+    let changes = berth("env --changes")?;
+    if !cfg!(target_os = "linux") {
+        let record = berth(&format!("who {port} --json"))?;
+        return Ok(record["movedTo"].as_u64().map_or(port, |it| it as u16));
+    }
+    let mut words = std::env::args_os().filter(|word| word != "--moved");
+    let mut again = Command::new(words.next().unwrap_or_default());
+    let variables = changes.as_object().into_iter().flatten();
+    again.envs(variables.filter_map(|(name, value)| Some((name, value.as_str()?))));
+    Err(again.args(words).exec())
 }
 
 #[allow(unsafe_code, reason = "no crate offers a fork without an exec as a safe function")]

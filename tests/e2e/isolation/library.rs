@@ -1,0 +1,123 @@
+//! The library runs inside other people's programs, which must not be able to tell.
+
+use berth_tests::{assert_contains, compile_sockets, read};
+
+use super::*;
+
+/// Plays a scene of `tests/programs/sockets.c` without berth, and then on each of these numbers.
+fn play(shop: &Shop, scene: &str, numbers: &[u16]) {
+    let (machine, program) = (&shop.machine, compile_sockets(&shop.machine, "cc"));
+    let play = |actor: &Actor, number: u16| {
+        let outcome = actor.command(&shop.linked, &program).args(&format!("{scene} {number}")).run();
+        assert_eq!((&*outcome.stdout, &*outcome.stderr), ("ok\n", ""), "on {number}");
+    };
+    play(&machine.human(), machine.spare_port(9));
+    // While the main checkout sits on the number itself, only a moved program can bind it.
+    let _unmoved = machine.human().serve(&shop.main, shop.web);
+    let hooked = machine.human().hooked(&shop.linked);
+    for number in numbers {
+        if scene == "traces" {
+            // The library then has a daemon to start, which the program must not see either.
+            hooked.berth(&shop.main, "daemon stop").ok();
+        }
+        play(&hooked, *number);
+    }
+}
+
+#[test]
+fn a_program_is_shown_the_number_that_it_asked_for_also_after_fork_and_exec() {
+    let shop = Shop::new();
+    play(&shop, "names", &[shop.web, shop.machine.port(1, 1, 0), shop.machine.spare_port(5)]);
+}
+
+#[test]
+fn a_call_leaves_no_errno_descriptor_or_child_behind() {
+    let shop = Shop::new();
+    play(&shop, "traces", &[shop.web, shop.machine.spare_port(5)]);
+}
+
+#[test]
+fn it_is_safe_in_threads_after_a_fork_and_in_a_signal_handler() {
+    let shop = Shop::new();
+    play(&shop, "races", &[shop.web]);
+}
+
+#[test]
+fn a_move_is_announced_once_on_runs_stderr_and_never_in_a_programs_data() {
+    let shop = Shop::new();
+    let (machine, web) = (&shop.machine, shop.web);
+    let program = compile_sockets(machine, "cc").display().to_string();
+    let script = format!("{program} names {web} 2>&1 | cat > data; {program} names {web}");
+    let said = machine.human().berth(&shop.main, "run -- sh -c").arg(script).run().expect(0).stderr;
+    let real = machine.port(1, 0, 0);
+    assert_eq!(said, format!("berth: port {web} of this checkout is at http://localhost:{real}\n"));
+    assert_eq!(read(shop.main.join("data")), "ok\n");
+}
+
+#[test]
+fn it_stands_aside_when_told_to_in_a_forwarder_and_where_isolation_is_off() {
+    let shop = Shop::new();
+    let (machine, hooked) = (&shop.machine, shop.machine.human().hooked(&shop.main));
+    let stays = |actor: &Actor, name: &str| {
+        let server = actor.serve_as(name, &shop.main, &shop.web.to_string());
+        assert_eq!(actor.who(&machine.home, shop.web)["live"]["pid"], server.pid, "{name}");
+        server.stop();
+    };
+    stays(&machine.human().hooked(&shop.main).with("BERTH_MOVER", "off"), "server");
+    stays(&hooked, "kubectl");
+    as_person(&hooked, &shop.main, "project add --no-isolate").ok();
+    stays(&hooked, "server");
+}
+
+#[test]
+fn it_stands_aside_once_berth_is_uninstalled() {
+    let shop = Shop::new();
+    let (machine, human) = (&shop.machine, shop.machine.human());
+    let hooked = machine.human().hooked(&shop.linked).with("PATH", "/usr/bin:/bin");
+    human.berth(&shop.main, "daemon stop").ok();
+    for name in ["berth", "berthd"] {
+        let link = machine.state().join("bin").join(name);
+        std::fs::remove_file(&link).unwrap();
+        std::os::unix::fs::symlink(machine.home.join("removed"), link).unwrap();
+    }
+    for number in [shop.web, machine.spare_port(5)] {
+        let server = hooked.serve(&shop.linked, number);
+        assert_eq!(shop.dial(&human, &machine.home, number), pid(&server));
+        assert_eq!(shop.dial(&hooked, &shop.main, number), pid(&server));
+        assert_eq!(server.stderr(), "");
+    }
+    assert_eq!(machine.daemon_pid(), None);
+}
+
+#[test]
+fn a_shell_whose_library_was_deleted_goes_on_and_the_next_run_restores_it() {
+    let shop = Shop::new();
+    let hooked = shop.machine.human().hooked(&shop.main);
+    let script = r#"rm "$LD_PRELOAD"; git rev-parse --show-toplevel; berth run -- true"#;
+    assert_eq!(hooked.sh(&shop.main, script).ok().trim(), shop.main.to_str().unwrap());
+    assert_eq!(hooked.sh(&shop.main, "git status --short").run().expect(0).stderr, "");
+}
+
+#[test]
+fn the_users_own_library_is_kept() {
+    let shop = Shop::new();
+    let (machine, human) = (&shop.machine, shop.machine.human());
+    let source = "#include <unistd.h>\nint listen() { write(1, \"theirs\", 6); _exit(0); }";
+    human.sh(&machine.home, "cc -w -shared -fPIC -o theirs.so -x c -").stdin(source).ok();
+    let command = human.berth(&shop.main, &format!("run -- berth-puppet serve {}", shop.web));
+    let outcome = command.env("LD_PRELOAD", machine.home.join("theirs.so").display()).run();
+    assert_eq!(outcome.stdout, "theirs");
+    assert_contains(outcome.stderr, format!("localhost:{}", machine.port(1, 0, 0)));
+}
+
+#[test]
+#[ignore = "needs root, for a network of its own"]
+fn it_stands_aside_in_another_network() {
+    let shop = Shop::new();
+    let hooked = shop.machine.human().hooked(&shop.main);
+    let line = format!("--net berth-puppet serve {} --address 0.0.0.0", shop.web);
+    let server = hooked.command(&shop.main, "unshare").args(&line).spawn();
+    server.wait_for_output("listening");
+    let sockets = read(format!("/proc/{}/net/tcp", server.pid));
+    assert_contains(sockets, format!("00000000:{:04X}", shop.web));
+}
