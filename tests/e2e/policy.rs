@@ -29,7 +29,10 @@ fn a_write_keeps_comments_symlinks_and_the_mode() {
     symlink("../../dotfiles/berth.toml", machine.policy()).unwrap();
 
     let shop = machine.project("shop");
-    assert_eq!(read(&real), format!("{original}\n[projects.shop]\nP = 2\npath = \"~/shop\"\nusual = {{}}\n"));
+    assert_eq!(
+        read(&real),
+        format!("{original}\n[projects.shop]\nP = 2\npath = \"~/shop\"\nusual = {{}}\n")
+    );
     assert!(machine.policy().is_symlink());
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);
 

@@ -173,7 +173,8 @@ fn drift_is_also_a_lease_outside_the_policy_or_half_a_stack() {
 #[test]
 fn unmanaged_needs_attention_only_where_berth_allocates() {
     let machine = Machine::new();
-    let (agent, human, shop) = (machine.agent("a"), machine.human(), machine.project_without_isolation("shop"));
+    let (agent, human, shop) =
+        (machine.agent("a"), machine.human(), machine.project_without_isolation("shop"));
     let [plain, declared, reserved] = [0, 1, 2].map(|index| machine.spare_port(index));
     machine.configure("projects.shop", &format!("declared = [{declared}]"));
     machine.configure("reserved", &format!("ports = [{reserved}]"));

@@ -42,9 +42,11 @@ fn a_process_that_left_its_checkout_keeps_it_unless_it_went_somewhere_in_particu
     let (machine, human) = (&shop.machine, shop.machine.human());
     let (hooked, own) = (machine.human().hooked(&shop.linked), machine.port(1, 1, 0));
     let unrelated = machine.repo("unrelated");
-    for (directory, in_shell, under_run) in
-        [(Path::new("/"), own, own), (&machine.home, shop.web, own), (&unrelated, shop.web, shop.web)]
-    {
+    for (directory, in_shell, under_run) in [
+        (Path::new("/"), own, own),
+        (&machine.home, shop.web, own),
+        (&unrelated, shop.web, shop.web),
+    ] {
         let server = hooked.serve(directory, shop.web);
         assert_on(&shop, &server, in_shell);
         server.stop();

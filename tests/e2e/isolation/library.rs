@@ -8,7 +8,8 @@ use super::*;
 fn play(shop: &Shop, scene: &str, numbers: &[u16]) {
     let (machine, program) = (&shop.machine, compile_sockets(&shop.machine, "cc"));
     let play = |actor: &Actor, number: u16| {
-        let outcome = actor.command(&shop.linked, &program).args(&format!("{scene} {number}")).run();
+        let outcome =
+            actor.command(&shop.linked, &program).args(&format!("{scene} {number}")).run();
         assert_eq!((&*outcome.stdout, &*outcome.stderr), ("ok\n", ""), "on {number}");
     };
     play(&machine.human(), machine.spare_port(9));

@@ -21,7 +21,10 @@ fn each_case_gets_the_ports_that_it_serves_from_its_first_run() {
         let machine = Machine::new();
         let (human, shop) = (machine.human(), servers::copy_case(&machine, case));
         let said = human.berth(&machine.worktree(&shop, "linked"), "run -- true").run().stderr;
-        assert_eq!(said, "berth: registered shop, so each of its checkouts has its own localhost\n");
+        assert_eq!(
+            said,
+            "berth: registered shop, so each of its checkouts has its own localhost\n"
+        );
         let project = human.berth(&shop, "project list").json()[0].take();
         assert_eq!([&project["isolate"], &project["usual"]], [&json!(true), &usual], "{case}");
         let policy = read(machine.policy());
@@ -149,6 +152,9 @@ fn a_server_that_only_its_flag_moves_has_its_number_routed() {
         server
     });
     for (checkout, server) in checkouts.iter().zip(&servers) {
-        assert_eq!(human.sh(checkout, &format!("berth-puppet dial {number}")).ok().trim(), pid(server));
+        assert_eq!(
+            human.sh(checkout, &format!("berth-puppet dial {number}")).ok().trim(),
+            pid(server)
+        );
     }
 }

@@ -150,8 +150,7 @@ fn for_half_a_shared_stack() {
 fn for_a_server_on_a_usual_port_that_was_not_moved() {
     check("drift", ALL, |it, owner| {
         let port = it.machine.spare_port(0);
-        it.machine
-            .configure("projects.shop", &format!("usual = {{ {port} = 'web' }}"));
+        it.machine.configure("projects.shop", &format!("usual = {{ {port} = 'web' }}"));
         owner.serve(&it.fix, port);
         port
     });

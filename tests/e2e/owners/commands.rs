@@ -104,7 +104,9 @@ fn a_restart_keeps_its_lease_while_the_old_launcher_is_still_ending() {
     let old = agent.berth(&shop, "run --role web -- sh -c 'berth-puppet serve; sleep 600'").spawn();
     let pid = listening(&agent, &shop, web)["live"]["pid"].take();
     let slow = "echo started; until [ -e go ]; do sleep 0.05; done; exec berth-puppet serve";
-    let new = agent.sh(&shop, &format!("kill {pid}; exec berth run --role web -- sh -c '{slow}'")).spawn();
+    let new = agent
+        .sh(&shop, &format!("kill {pid}; exec berth run --role web -- sh -c '{slow}'"))
+        .spawn();
     new.wait_for_output("started");
     old.stop();
     assert_eq!(agent.who(&shop, web)["state"], "idle");

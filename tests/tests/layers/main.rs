@@ -61,7 +61,7 @@ fn run_imports_nothing_from_the_scan() {
     let of_run = imports.iter().filter(|(module, _)| module.first().is_some_and(|it| it == "run"));
     let paths = Vec::from_iter(of_run.flat_map(|(_, paths)| paths).map(|path| path.join("::")));
     assert!(!paths.is_empty(), "the imports of run were not found");
-    assert_none(paths.into_iter().filter(|path| path.starts_with("repo::scan")).collect());
+    assert_none(paths.into_iter().filter(|path| path.starts_with("scan")).collect());
 }
 
 fn program(package: &str) -> Imports {

@@ -157,7 +157,7 @@ fn counterpart<'a>(wanted: &PortRecord, exported: &'a Exported) -> Option<&'a Ro
 /// Whether a mover would have given the server another port. It leaves alone a real port, and a
 /// number that is not a usual one while a program outside every checkout holds it.
 fn is_movable(held: &PortRecord, exported: &Exported) -> bool {
-    let is_in_checkout = held.holders().all(|it| it.worktree.is_some());
+    let is_in_checkout = held.holders().all(|it| it.checkout.is_some());
     movers::are_wanted(&exported.variables)
         && matches!(held.kind, None | Some(Kind::Declared))
         && (held.moved_to.is_some() || is_in_checkout)

@@ -156,7 +156,8 @@ fn storybook_wrangler_and_an_inspector_under_run_and_in_a_shell() {
         let story = format!("export default {{}}; export const A = {{ render: () => {mark:?} }}");
         write(checkout.join("a.stories.js"), story);
     }
-    let serve = |line, addresses| serve_side_by_side(&human, &checkouts, &BOTH_WAYS, line, addresses);
+    let serve =
+        |line, addresses| serve_side_by_side(&human, &checkouts, &BOTH_WAYS, line, addresses);
     serve("npm run debug", &["localhost:3001/api/where", "127.0.0.1:9229/json"]);
     // wrangler finds 9229 busy in its own checkout, as it would alone, and takes the next.
     serve("npm run worker", &["localhost:8787"]).into_iter().for_each(Child::stop);

@@ -23,7 +23,8 @@ fn same_results(suite: &str, line: &str, least: usize, results: impl Fn(&str) ->
     };
     let (code, without) = outcomes(human.sh(&shop, line));
     let (code_with, with) = outcomes(command(&human, &shop, Way::Shell, line));
-    let only_in = |a: &[String], b: &[String]| Vec::from_iter(a.iter().filter(|it| !b.contains(it)).cloned());
+    let only_in =
+        |a: &[String], b: &[String]| Vec::from_iter(a.iter().filter(|it| !b.contains(it)).cloned());
     assert_eq!((code_with, only_in(&with, &without)), (code, only_in(&without, &with)));
 }
 
@@ -104,7 +105,10 @@ fn the_machines_own_postgres_and_a_login_callback_still_work() {
     assert_eq!(command(&human, &shop, Way::Shell, &query).ok(), "41\n[[42]]\n");
     // A repository that does not serve the number itself meets the error that it always met.
     let blog = machine.repo("blog");
-    assert_contains(command(&human, &blog, Way::Run, "berth-puppet serve 5432").fails(1), "AddrInUse");
+    assert_contains(
+        command(&human, &blog, Way::Run, "berth-puppet serve 5432").fails(1),
+        "AddrInUse",
+    );
 
     // The browser that ends a login is outside the checkout, and dials the port that was asked for.
     let login = "node -e 'require(\"http\").createServer((q, r) => r.end(q.url, process.exit)).listen(8976, \"localhost\")'";
@@ -127,7 +131,11 @@ fn a_musl_program_and_one_with_address_sanitizer_are_moved_and_unharmed() {
         for scene in ["names", "traces", "races"] {
             let line = format!("{program} {scene} {number}");
             let outcome = command(&human, &shop, Way::Run, &line).run().expect(0);
-            assert_eq!((&*outcome.stdout, outcome.stderr.lines().count()), ("ok\n", 1), "{outcome:?}");
+            assert_eq!(
+                (&*outcome.stdout, outcome.stderr.lines().count()),
+                ("ok\n", 1),
+                "{outcome:?}"
+            );
             assert_contains(outcome.stderr, format!("port {number} of this checkout is at"));
         }
     }
@@ -152,7 +160,8 @@ fn a_setuid_program_keeps_its_user() {
 #[ignore = "needs root and Chromium"]
 fn chromium_git_and_a_compile_give_the_same_results() {
     let machine = machine();
-    let (human, [shop]) = (servers::human(&machine), repository(&machine, &[("a.html", "<p>page")]));
+    let (human, [shop]) =
+        (servers::human(&machine), repository(&machine, &[("a.html", "<p>page")]));
     let server = command(&human, &shop, Way::Run, "python -m http.server 7001").spawn();
     first_answer(&human, &shop, &server, "localhost:7001");
     machine.git(&shop, "update-server-info");
@@ -161,7 +170,10 @@ fn chromium_git_and_a_compile_give_the_same_results() {
         --disable-background-networking --disable-component-update --dump-dom";
     for (line, expected) in [
         (format!("{chromium} http://localhost:7001/a.html 2>/dev/null"), "<p>page"),
-        ("git clone -q http://localhost:7001/.git copy && cat copy/a.html && rm -rf copy".into(), "page"),
+        (
+            "git clone -q http://localhost:7001/.git copy && cat copy/a.html && rm -rf copy".into(),
+            "page",
+        ),
         (format!("cc -O2 -pthread -o built {source:?} && sha256sum built && rm built"), "built"),
     ] {
         let without = human.sh(&shop, &line).run().expect(0);
@@ -187,12 +199,16 @@ fn ssh_logs_in_and_its_tunnel_serves_every_checkout_on_the_number_itself() {
     );
     write(at("sshd_config"), server_settings);
     write(at("known"), format!("[127.0.0.1]:2222 {}", berth_tests::read(at("host.pub"))));
-    let sshd = human.command(home, "/usr/sbin/sshd").args("-D -e -f").arg(at("sshd_config")).spawn();
+    let sshd =
+        human.command(home, "/usr/sbin/sshd").args("-D -e -f").arg(at("sshd_config")).spawn();
     sshd.wait_for_output("listening");
     let far_end = human.serve(home, 7002);
 
-    let ssh = format!("ssh -F none -p 2222 -i {} -o UserKnownHostsFile={}", at("user"), at("known"));
-    let line = format!("{ssh} -o ExitOnForwardFailure=yes -L 7001:127.0.0.1:7002 127.0.0.1 'echo in; exec sleep 20'");
+    let ssh =
+        format!("ssh -F none -p 2222 -i {} -o UserKnownHostsFile={}", at("user"), at("known"));
+    let line = format!(
+        "{ssh} -o ExitOnForwardFailure=yes -L 7001:127.0.0.1:7002 127.0.0.1 'echo in; exec sleep 20'"
+    );
     let tunnel = command(&human, &checkouts[1], Way::Run, &line).spawn();
     tunnel.wait_for_output("in\n");
     assert!(!tunnel.stderr().contains("berth"), "{}", tunnel.stderr());

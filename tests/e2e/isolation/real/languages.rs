@@ -9,7 +9,8 @@ const NUMBER: u16 = 7077;
 
 const NODE: &str = "require('http').createServer((_, reply) =>
     reply.end(require('fs').readFileSync('where'))).listen(7000 + 7 * 11)";
-const BUN: &str = "Bun.serve({ port: 7000 + 7 * 11, fetch: () => new Response(Bun.file('where')) })";
+const BUN: &str =
+    "Bun.serve({ port: 7000 + 7 * 11, fetch: () => new Response(Bun.file('where')) })";
 const DENO: &str =
     "Deno.serve({ port: 7000 + 7 * 11 }, () => new Response(Deno.readTextFileSync('where')))";
 const PYTHON: &str = "from http.server import *
@@ -44,9 +45,8 @@ fn serves_three_checkouts(file: (&str, &str), line: &str) {
     fill(&main, &[file]);
     let checkouts = unregistered::<3>(&machine, &main);
     let address = format!("localhost:{NUMBER}/where");
-    let mut servers = Vec::from(
-        [0, 1].map(|index| command(&human, &checkouts[index], Way::Run, line).spawn()),
-    );
+    let mut servers =
+        Vec::from([0, 1].map(|index| command(&human, &checkouts[index], Way::Run, line).spawn()));
     for server in &servers {
         server.wait_for_output(&format!("port {NUMBER} of this checkout is at http://localhost:"));
     }
@@ -56,7 +56,10 @@ fn serves_three_checkouts(file: (&str, &str), line: &str) {
     }
     for checkout in &checkouts {
         let moved = command(&human, checkout, Way::Run, &format!("curl -s {address}"));
-        assert_eq!([moved.ok(), curl(&human, checkout, &address).ok()], [(); 2].map(|()| mark(checkout)));
+        assert_eq!(
+            [moved.ok(), curl(&human, checkout, &address).ok()],
+            [(); 2].map(|()| mark(checkout))
+        );
     }
     assert_eq!(human.berth(&checkouts[0], "project list").json()[0]["usual"], json!({}));
     assert_eq!(human.berth(&checkouts[0], "check").json()["summary"]["attention"], 0);
@@ -98,7 +101,8 @@ fn rust() {
     };
     let servers = Vec::from_iter(checkouts.iter().zip([Way::Run, Way::Run, Way::Shell]).map(start));
     for (checkout, server) in checkouts.iter().zip(&servers) {
-        let answer = command(&human, checkout, Way::Run, &format!("berth-puppet dial {NUMBER}")).ok();
+        let answer =
+            command(&human, checkout, Way::Run, &format!("berth-puppet dial {NUMBER}")).ok();
         assert_eq!(answer.trim(), server.pid.to_string());
     }
 }
@@ -139,7 +143,10 @@ fn debugpy_listens_in_each_checkout() {
         let server = command(&human, checkout, Way::Run, line).spawn();
         first_answer(&human, checkout, &server, &format!("localhost:{NUMBER}/where"));
         let adapter = human.berth(checkout, "wait 5678").json();
-        assert_eq!([&adapter["kind"], &adapter["live"]["cwd"]], [&json!("dynamic"), &json!(checkout)]);
+        assert_eq!(
+            [&adapter["kind"], &adapter["live"]["cwd"]],
+            [&json!("dynamic"), &json!(checkout)]
+        );
     }
 }
 
@@ -169,7 +176,8 @@ fn each_app_of_one_pm2_is_in_the_checkout_that_it_was_started_from() {
     // A first start would ask pm2's makers for their latest version.
     write(machine.home.join(".pm2/touch"), "");
     let start = |(index, checkout): (usize, &PathBuf)| {
-        command(&human, checkout, Way::Run, &format!("{pm2} start start.cjs --name app{index}")).run();
+        command(&human, checkout, Way::Run, &format!("{pm2} start start.cjs --name app{index}"))
+            .run();
         human.berth(checkout, &format!("wait {NUMBER}")).run();
     };
     checkouts.iter().enumerate().for_each(start);
