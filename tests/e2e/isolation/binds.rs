@@ -212,11 +212,11 @@ fn a_number_is_filed_under_the_project_that_serves_it_with_its_usual_role() {
 fn ls_leaves_out_the_ephemeral_ports_of_a_server_that_it_lists() {
     let shop = Shop::new();
     let hooked = shop.machine.human().hooked(&shop.main);
-    let server = hooked.serve_as("workerd", &shop.main, &format!("{} --also 0", shop.web));
+    let server = hooked.serve_as("server", &shop.main, &format!("{} --also 0", shop.web));
     hooked.berth(&shop.main, &format!("wait {}", shop.web)).ok();
     let rows = |line| {
         let listing = hooked.berth(&shop.main, line).ok();
-        listing.lines().filter(|row| row.contains("workerd") && row.contains(&pid(&server))).count()
+        listing.lines().filter(|row| row.contains(&format!("pid {}", server.pid))).count()
     };
     assert_eq!([rows("ls"), rows("ls --all")], [1, 2]);
 }
@@ -225,9 +225,8 @@ fn ls_leaves_out_the_ephemeral_ports_of_a_server_that_it_lists() {
 fn ls_lists_declared_ports_after_the_usual_ones_whatever_their_numbers() {
     let shop = Shop::new();
     let human = shop.machine.human();
-    let declared = shop.machine.spare_port(0) - 1;
-    shop.machine.configure("projects.shop", &format!("declared = [{declared}]"));
-    let _servers = [shop.serve(&human, &shop.main, shop.api), human.serve(&shop.main, declared)];
+    shop.machine.configure("projects.shop", &format!("declared = [{}]", shop.web));
+    let _servers = [shop.web, shop.api].map(|number| shop.serve(&human, &shop.main, number));
     let listed = human.berth(&shop.main, "ls").ok();
     let headings = listed.lines().map(str::trim).filter(|it| ["usual", "declared"].contains(it));
     assert_eq!(Vec::from_iter(headings), ["usual", "declared"], "{listed}");
