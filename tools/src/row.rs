@@ -65,8 +65,7 @@ pub const fn wrapper(programs: &'static str) -> Tool {
 }
 
 pub const fn interpreter(programs: &'static str, runtime: Runtime, inline: &'static str) -> Tool {
-    let interpreter =
-        Interpreter { inline: Names(inline), isolating: Names::NONE, compiles: false };
+    let interpreter = Interpreter { inline: Names(inline), compiles: false };
     Tool { runtime, ..tool(programs, Kind::Interpreter(interpreter)) }
 }
 
@@ -280,20 +279,11 @@ impl Tool {
         self
     }
 
-    pub(crate) const fn isolated_by(mut self, options: &'static str) -> Self {
-        self.as_interpreter().isolating = Names(options);
-        self
-    }
-
     pub(crate) const fn compiles(mut self) -> Self {
-        self.as_interpreter().compiles = true;
-        self
-    }
-
-    const fn as_interpreter(&mut self) -> &mut Interpreter {
         match &mut self.kind {
-            Kind::Interpreter(interpreter) => interpreter,
+            Kind::Interpreter(interpreter) => interpreter.compiles = true,
             _ => panic!("this row is not an interpreter's"),
         }
+        self
     }
 }

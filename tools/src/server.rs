@@ -10,7 +10,7 @@ pub struct Server {
     /// The host that it binds unless told otherwise. It fills `{host}`, so a move exposes nothing.
     pub default_host: &'static str,
     pub argument: Option<Argument>,
-    /// The flag that takes the place of `argument` when a config names a host, which must be kept.
+    /// A second flag that may name the port, together with a host.
     pub host_argument: Option<Argument>,
     /// The flag that makes it fail on a busy port instead of trying the next.
     pub strict: Option<&'static str>,
@@ -60,8 +60,7 @@ pub struct Second {
     /// What it is for, such as `inspector`.
     pub name: &'static str,
     pub default_port: u16,
-    /// The standard role that it plays, if it is a server of the app itself. Its tool's preload
-    /// then reaches it, so it can be a usual port.
+    /// The standard role that it plays, if it is a server of the app itself.
     pub role: Option<&'static str>,
     /// The options that open it, each of which may name a port. With none, it is always open.
     pub opened_by: Names,

@@ -48,7 +48,7 @@ pub enum Kind {
     /// It runs a source file or a module.
     Interpreter(Interpreter),
     Shell,
-    /// It starts several commands, and passes no flag on to any one of them.
+    /// It starts several commands.
     TaskRunner(Tasks),
     PackageManager,
     /// A container engine's command, such as `docker`.
@@ -89,8 +89,6 @@ pub enum Environment {
 pub struct Interpreter {
     /// The options after which no file is named, because the program is on the command line.
     pub inline: Names,
-    /// The options that make it ignore its runtime's preload variable.
-    pub isolating: Names,
     /// What it runs is always the project's own code, and never another tool.
     pub compiles: bool,
 }
@@ -100,15 +98,10 @@ pub struct Interpreter {
 pub enum Tasks {
     /// Each operand is a command, as with concurrently.
     Commands,
-    /// Each operand names scripts of the package, as with npm-run-all.
-    Scripts,
-    /// Each operand names a script of every package in the workspace, as with turbo.
-    Workspace,
     /// Each line of a Procfile is a command, and gets a `PORT` of its own.
     Procfile,
-    Makefile,
-    /// berth does not read its tasks.
-    Unread,
+    /// They are in files of their own, or berth does not read them.
+    Elsewhere,
 }
 
 /// What executes the code that binds the port.
@@ -132,18 +125,6 @@ pub enum Evidence {
     Read,
     /// They were not checked against the tool, so berth only advises and never acts on them.
     Unchecked,
-}
-
-impl Runtime {
-    /// The variable through which code can be loaded into each of its processes.
-    pub fn preload_variable(self) -> Option<&'static str> {
-        match self {
-            Self::Node => Some("NODE_OPTIONS"),
-            Self::Python => Some("PYTHONPATH"),
-            Self::Ruby => Some("RUBYOPT"),
-            Self::Bun | Self::Deno | Self::Native => None,
-        }
-    }
 }
 
 impl Tool {

@@ -17,11 +17,13 @@ use crate::term::output;
 use crate::term::shell;
 
 /// Print this checkout's ports as variables
+///
+/// This is for reading the numbers. To start a server, use `berth run`: these variables would put
+/// every server of a command on PORT, and point an app at a database that never moved.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  eval \"$(berth env)\"
-  berth env --dotenv > .env.ports
-  eval \"$(berth env --compose-override)\" && docker compose up")]
+  berth env
+  berth env --json | jq .ports")]
 pub struct Args {
     /// Print `export` lines (the default)
     #[arg(long, conflicts_with_all = ["dotenv", "json"])]

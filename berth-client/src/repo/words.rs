@@ -8,8 +8,6 @@ pub struct SimpleCommand<'a> {
     pub text: &'a str,
     /// How many lines of the script come before it.
     pub lines_before: usize,
-    /// The script goes on without waiting for it, because a `&` or a `|` follows it.
-    pub is_concurrent: bool,
     /// Nothing follows it, so words that are added to the script become its arguments.
     pub is_open: bool,
 }
@@ -66,9 +64,8 @@ pub fn commands(script: &str) -> Vec<SimpleCommand<'_>> {
         };
         let text = &script[start..index];
         if !text.trim().is_empty() {
-            let is_concurrent = width == 1 && matches!(bytes.get(index), Some(b'&' | b'|'));
             let is_open = index == bytes.len();
-            commands.push(SimpleCommand { text, lines_before: lines, is_concurrent, is_open });
+            commands.push(SimpleCommand { text, lines_before: lines, is_open });
         }
         index += width;
         lines += bytes[start..index.min(bytes.len())].iter().filter(|it| **it == b'\n').count();
@@ -89,13 +86,13 @@ mod tests {
         let found = commands("# it's\na \\\n b $(x; y) 2>&1 & c && d # e\nf > log");
         let facts = found.iter().map(|it| {
             let words = it.words().into_iter();
-            (words.collect::<String>(), it.lines_before, it.is_concurrent, it.is_open)
+            (words.collect::<String>(), it.lines_before, it.is_open)
         });
         let expected = [
-            ("ab$(…)".to_owned(), 1, true, false),
-            ("c".into(), 2, false, false),
-            ("d".into(), 2, false, false),
-            ("f".into(), 3, false, true),
+            ("ab$(…)".to_owned(), 1, false),
+            ("c".into(), 2, false),
+            ("d".into(), 2, false),
+            ("f".into(), 3, true),
         ];
         assert_eq!(facts.collect::<Vec<_>>(), expected);
     }

@@ -1,11 +1,11 @@
-//! The switchboard against `socat`, and what the preloads add to a program's start.
+//! The switchboard against `socat`.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use berth_tests::{eventually, resident_bytes, write};
+use berth_tests::{eventually, resident_bytes};
 use nix::unistd::Pid;
 
 use crate::measures::{Bench, at_most, medians, row, time};
@@ -90,7 +90,6 @@ pub fn run(bench: &Bench) {
     let [ours, socat] = medians(5, |_| [USUAL, SOCAT].map(|port| fetch(port, "/bulk", BULK_BYTES)));
     at_most("a gigabyte", ours, ("`socat`", socat), 1.0);
     idle(bench);
-    starts(bench);
 }
 
 fn idle(bench: &Bench) {
@@ -118,26 +117,4 @@ fn idle(bench: &Bench) {
         "no time, and at most 20 MB".into(),
         is_met,
     );
-}
-
-fn starts(bench: &Bench) {
-    let listing = bench.command("berth run --no-claim -- env").output().unwrap().stdout;
-    let listing = String::from_utf8(listing).unwrap();
-    let script = bench.machine.home.join("empty");
-    write(&script, "");
-    for (runtime, variable) in
-        [("node", "NODE_OPTIONS"), ("python3", "PYTHONPATH"), ("ruby", "RUBYOPT")]
-    {
-        let value =
-            listing.lines().find_map(|it| it.strip_prefix(variable)?.strip_prefix('=')).unwrap();
-        let start = || bench.command(&format!("{runtime} {}", script.display()));
-        let [with, without] =
-            medians(300, |_| [time(start().env(variable, value), ""), time(&mut start(), "")]);
-        at_most(
-            &format!("`{runtime}` starting with its preload"),
-            with,
-            ("without it", without),
-            1.05,
-        );
-    }
 }

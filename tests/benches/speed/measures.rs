@@ -9,7 +9,7 @@ use berth_tests::{Machine, bin_dir, raise_descriptor_limit, write};
 
 use crate::load::{self, Load};
 use crate::runs::{RUNS, Runs};
-use crate::{daemon, dashboard, isolation, strain};
+use crate::{daemon, dashboard, isolation, library, strain};
 
 /// How many rounds each of a measure's runs has.
 const ROUNDS: usize = 40;
@@ -234,6 +234,9 @@ pub fn run() {
     }
     if wanted("huge") {
         strain::huge_file(&bench, &load);
+    }
+    if wanted("library") {
+        library::run(&bench);
     }
     if wanted("isolation") {
         isolation::run(&bench);

@@ -26,9 +26,8 @@ pub const ROWS: &[Tool] = &[
         .valued(NODE_VALUED).seconds(&[NODE_INSPECTOR]),
     interpreter("nodemon", Node, "-x --exec").valued("-w --watch -e --ext -i --ignore -d --delay -r")
         .seconds(&[NODE_INSPECTOR]),
-    interpreter("python", Python, "-c -V --version").valued("-W -X").isolated_by("-I -E -S"),
-    interpreter("ruby", Ruby, "-e -v --version").valued("-I -r -C")
-        .isolated_by("--disable-rubyopt --disable-all"),
+    interpreter("python", Python, "-c -V --version").valued("-W -X"),
+    interpreter("ruby", Ruby, "-e -v --version").valued("-I -r -C"),
     interpreter("php", Native, "-r -v --version").valued("-d -c"),
     interpreter("deno", Deno, "").only(&["run", "serve"]).valued("-c --config --port")
         .seconds(&[second("inspector", 9229).opened_by(INSPECT)]),
@@ -69,22 +68,15 @@ pub const ROWS: &[Tool] = &[
     wrapper("pipenv pdm hatch rye pipx pixi").only(&["run"]).valued("--spec"),
     wrapper("bundle bundler").only(&["exec"]),
 
-    runner("concurrently conc", Tasks::Commands).valued(
-        "-m --max-processes -n --names -s --success --hide --show --shell --teardown -p --prefix \
-        -c --prefix-colors -l --prefix-length -t --timestamp-format --default-input-target \
-        --kill-signal --ks --kill-timeout --restart-tries --restart-after --name-separator",
-    ),
-    runner("npm-run-all npm-run-all2 run-p run-s", Tasks::Scripts).valued("--max-parallel --npm-path"),
-    runner("turbo", Tasks::Workspace).unless("prune login link info ls gen daemon telemetry")
-        .valued("--filter -F --concurrency --env-mode --ui --log-order --output-logs --cwd"),
+    runner("concurrently conc", Tasks::Commands),
     runner("foreman honcho overmind goreman forego nf", Tasks::Procfile).only(&["start", "s"])
         .valued("-f --procfile -p --port -e --env -d --root --app-root -m --formation -c -t"),
-    runner("hivemind", Tasks::Procfile).valued("-p --port -d --root"),
-    runner("make gmake", Tasks::Makefile).valued("-C --directory -f --file --makefile"),
-    runner("nx lerna rush moon wireit mprocs pm2 just task process-compose", Tasks::Unread),
-    runner("air watchexec entr reflex cargo-watch modd watchfiles watchmedo", Tasks::Unread),
-    runner("mise composer", Tasks::Unread).only(&["run", "run-script", "dev"]),
-    runner("deno", Tasks::Unread).only(&["task"]),
+    runner("hivemind", Tasks::Procfile),
+    runner("make gmake npm-run-all npm-run-all2 run-p run-s turbo nx lerna rush moon wireit mprocs \
+        pm2 just task process-compose", Tasks::Elsewhere),
+    runner("air watchexec entr reflex cargo-watch modd watchfiles watchmedo", Tasks::Elsewhere),
+    runner("mise composer", Tasks::Elsewhere).only(&["run", "run-script", "dev"]),
+    runner("deno", Tasks::Elsewhere).only(&["task"]),
 
     client("nc wait-on wait-port wait-for wait-for-it wait-for-it.sh wait-for.sh await-url \
         detect-port is-port-reachable pg_isready", Probe),

@@ -131,11 +131,8 @@ fn a_musl_program_and_one_with_address_sanitizer_are_moved_and_unharmed() {
         for scene in ["names", "traces", "races"] {
             let line = format!("{program} {scene} {number}");
             let outcome = command(&human, &shop, Way::Run, &line).run().expect(0);
-            assert_eq!(
-                (&*outcome.stdout, outcome.stderr.lines().count()),
-                ("ok\n", 1),
-                "{outcome:?}"
-            );
+            assert_eq!(outcome.stdout, "ok\n");
+            assert!(outcome.stderr.lines().all(|it| it.starts_with("berth: port")), "{outcome:?}");
             assert_contains(outcome.stderr, format!("port {number} of this checkout is at"));
         }
     }
