@@ -195,6 +195,30 @@ fn url_and_wait_find_a_role_whose_server_is_in_the_pool() {
 }
 
 #[test]
+fn two_apps_that_ask_for_one_number_each_play_their_own_role_in_either_order() {
+    let machine = Machine::new();
+    let (human, number) = (machine.human(), machine.spare_port(0));
+    let shop = isolated(&machine, "shop", &format!("{number} = 'docs'"));
+    machine.configure("projects.shop", "apps = { web = 'web', docs = 'docs' }");
+    for order in [["web", "docs"], ["docs", "web"]] {
+        let servers = order.map(|app| {
+            std::fs::create_dir_all(shop.join(app)).unwrap();
+            // Like Vite, it tries the next number if its own is busy.
+            let script = format!("cd {app}; serve {number} || serve {}", number + 1);
+            let server = run(&human, &shop, "", &script);
+            server.wait_for_output("listening");
+            server
+        });
+        for app in order {
+            let record = human.berth(&shop, &format!("wait --role {app}")).json();
+            assert_eq!(record["live"]["cwd"], json!(shop.join(app)), "{order:?}");
+        }
+        servers.into_iter().for_each(Child::stop);
+        eventually("their end", || !human.berth(&shop, "ls").ok().contains("berth-puppet"));
+    }
+}
+
+#[test]
 fn a_number_is_filed_under_the_project_that_serves_it_with_its_usual_role() {
     let machine = Machine::new();
     let (human, number) = (machine.human(), machine.spare_port(0));

@@ -50,7 +50,8 @@ impl<'a> World<'a> {
         if roams || self.is_shared(number) {
             return Placement::Stays;
         }
-        if let Some(port) = self.moved_to(seat, number) {
+        let of_app = self.port_of_app(binder, project, seat, number);
+        if let Some(port) = of_app.or_else(|| self.moved_to(seat, number)) {
             return if self.has_stranger(seat, port) {
                 Placement::Pool
             } else {
@@ -81,6 +82,34 @@ impl<'a> World<'a> {
         others.any(|it| self.checkout_of(it).is_none() && !self.is_other_users(it))
     }
 
+    /// The role that `apps` gives the binder's directory.
+    fn app_of(&self, binder: &Binder, seat: &Seat) -> Option<Name> {
+        self.app_role(&seat.site, &self.probe.place(binder.caller.process?).cwd?)
+    }
+
+    /// Two apps may ask for one number, as two Vites do, and `usual` can name only one of them.
+    /// Whichever comes first gets its own role's port, and the other goes on to the next number.
+    fn port_of_app(
+        &self,
+        binder: &Binder,
+        project: &Project,
+        seat: &Seat,
+        number: Port,
+    ) -> Option<Port> {
+        let named = project.usual.get(&number);
+        let named = named.filter(|role| project.apps.values().any(|app| app == *role))?;
+        let app = self.app_of(binder, seat);
+        let app = app.filter(|app| app == named || project.usual_port(app).is_none())?;
+        let is_served = self.moved_to(seat, number).is_some_and(|port| self.is_bound(port));
+        self.port_of(seat, &app).filter(|port| !is_served && !self.is_bound(*port))
+    }
+
+    /// Whether the role has a usual port that no other app has taken.
+    fn has_number(&self, project: &Project, seat: &Seat, role: &Name) -> bool {
+        let port = project.usual_port(role).and_then(|number| self.moved_to(seat, number));
+        port.is_some_and(|port| self.assignment(port).role().is_none_or(|it| it == role))
+    }
+
     /// The port of the binder's run, if a number that is not a usual one may have it.
     fn port_of_run(
         &self,
@@ -91,7 +120,7 @@ impl<'a> World<'a> {
     ) -> Option<Port> {
         let run = binder.run.filter(|run| run.checkout.as_ref() == Some(&seat.site.id))?;
         let port = run.port.filter(|port| !self.is_bound(*port))?;
-        let has_usual = run.role.as_ref().is_some_and(|role| project.usual_port(role).is_some());
+        let has_usual = run.role.as_ref().is_some_and(|role| self.has_number(project, seat, role));
         // Another number has the port, or another command is about to listen there.
         let is_promised = self.lease(port).is_some_and(|lease| {
             let is_anothers = !self.registry.same_owner(&lease.owner, &run.owner);
@@ -100,7 +129,9 @@ impl<'a> World<'a> {
         let arguments =
             binder.caller.process.map(|it| self.probe.arguments(it)).unwrap_or_default();
         let is_database = customary_role(&arguments, number).is_some_and(|it| !speaks_http(&it));
-        let is_aside = is_debugger_port(&arguments, number.get()) || (is_database && !run.is_typed);
+        let is_other_app = self.app_of(binder, seat).is_some_and(|app| Some(app) != run.role);
+        let is_aside = is_debugger_port(&arguments, number.get())
+            || (!run.is_typed && (is_database || is_other_app));
         (!has_usual && !is_promised && !is_aside).then_some(port)
     }
 
@@ -126,11 +157,10 @@ impl<'a> World<'a> {
         let guess = || {
             let process = binder.caller.process?;
             let arguments = self.probe.arguments(process);
-            let by_directory = || self.app_role(&seat.site, &self.probe.place(process).cwd?);
             let by_custom = customary_role(&arguments, number);
             let database = by_custom.clone().filter(|role| !speaks_http(role));
-            let role = database.or_else(by_directory).or(by_custom)?;
-            let is_played = project.usual_port(&role).is_some()
+            let role = database.or_else(|| self.app_of(binder, seat)).or(by_custom)?;
+            let is_played = self.has_number(project, seat, &role)
                 || self.is_bound(self.port_of(seat, &role)?)
                 || self.leases_of(seat).iter().any(|it| it.role.as_ref() == Some(&role));
             (!is_played && !is_debugger_port(&arguments, number.get())).then_some(role)
@@ -174,13 +204,14 @@ impl Draft<'_> {
     /// Returns the port to bind, and leases it if it is the checkout's.
     pub fn bind(&mut self, binder: &Binder, seat: &Seat, number: Port) -> Result<Port> {
         let world = self.world();
-        let (port, role) = match world.placement(binder, seat, number) {
+        let port = match world.placement(binder, seat, number) {
             Placement::Stays => return Ok(number),
-            Placement::At(port) => (port, None),
-            Placement::Pool => {
-                (world.pool_port(seat, number)?, world.role_in_pool(binder, seat, number))
-            }
+            Placement::At(port) => port,
+            Placement::Pool => world.pool_port(seat, number)?,
         };
+        // The last server on this number may have been another app's, so the role is found anew.
+        let is_in_pool = port != number && world.assignment(port).role().is_none();
+        let role = is_in_pool.then(|| world.role_in_pool(binder, seat, number)).flatten();
         let is_outdated = |it: &&&Lease| it.moved_from == Some(number) && it.port != port;
         let outdated =
             Vec::from_iter(world.leases_of(seat).iter().filter(is_outdated).map(|it| it.port));
