@@ -66,6 +66,15 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// The host that is a checkout's alone. Servers such as Django's refuse one with `_` in it.
+pub fn named_host(project: &str, checkout: &str) -> String {
+    let [checkout, project] = [checkout, project].map(|name| {
+        let label = name.to_ascii_lowercase().replace(['_', '.'], "-");
+        label.chars().take(63).collect::<String>().trim_matches('-').to_owned()
+    });
+    format!("{checkout}.{project}.localhost")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

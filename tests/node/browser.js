@@ -59,10 +59,11 @@ const steps = {
     if (!(await page.evaluate("'axe' in window"))) await page.evaluate(axe.source);
     return page.evaluate(audit);
   },
-  openTab: async () => {
+  openTab: async (address = url) => {
     page = await context.newPage();
-    await page.goto(url);
+    await page.goto(address);
   },
+  showTab: (index) => void (page = context.pages()[index]),
   closeFirstTab: () => context.pages()[0].close(),
   record: () => ({ loads, mishaps }),
 };

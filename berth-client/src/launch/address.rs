@@ -2,7 +2,7 @@
 
 use berth_proto::ops::{Locate, Located};
 use berth_proto::records::PortRecord;
-use berth_proto::text::list;
+use berth_proto::text::{list, named_host};
 use berth_proto::{Error, Name, Port, Result, roles};
 
 use crate::context::Context;
@@ -44,8 +44,7 @@ impl Address {
     /// A URL whose host is this checkout's alone. Browsers keep cookies by host and not by port,
     /// and send every name under `localhost` to this machine.
     pub fn named_url(&self) -> String {
-        let [checkout, project] = [&self.checkout, self.project.as_str()].map(host_label);
-        format!("http://{checkout}.{project}.localhost:{}", self.server.port)
+        format!("http://{}:{}", named_host(self.project.as_str(), &self.checkout), self.server.port)
     }
 }
 
@@ -53,11 +52,4 @@ impl Address {
 pub fn other_servers(served: &[Port]) -> Option<String> {
     let numbers = Some(list(served)).filter(|numbers| !numbers.is_empty())?;
     Some(format!("This checkout serves {numbers}, and `berth ls` has the URLs."))
-}
-
-/// Servers such as Django's refuse a host with `_` in it.
-fn host_label(name: &str) -> String {
-    let label: String =
-        name.to_ascii_lowercase().replace(['_', '.'], "-").chars().take(63).collect();
-    label.trim_matches('-').into()
 }

@@ -81,13 +81,14 @@ impl<'a> World<'a> {
     }
 
     pub fn finding(&self, it: &Situation<'a>) -> Finding<'a> {
+        // It has loopback, and so the number's callers, whatever listens beside it.
+        if it.listeners.iter().any(Listener::is_switchboard) {
+            return Finding::Ok;
+        }
         if let [listener] = &it.listeners[..] {
             let is_tcp = listener.protocol == Protocol::Tcp;
             let isolation = || is_tcp.then(|| self.isolation_finding(it, listener))?;
-            let special = listener.is_switchboard().then_some(Finding::Ok);
-            if let Some(finding) =
-                special.or_else(|| self.stack_finding(it, listener)).or_else(isolation)
-            {
+            if let Some(finding) = self.stack_finding(it, listener).or_else(isolation) {
                 return finding;
             }
         }

@@ -116,6 +116,7 @@ async fn serve(
     engine.stop();
     server.drain().await;
     if lock.is_in_place() {
+        engine.part_with_switchboard();
         engine.finish();
     }
     Ok(())

@@ -3,99 +3,86 @@
 //! Most connections come from a process that has just started, or from one that has connected
 //! before. Both are found without reading the descriptors of the whole machine.
 
-use std::collections::VecDeque;
-use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::{HashMap, VecDeque};
 
-use super::platform::{Descriptor, Platform, Socket};
-use super::{Host, lineage};
-use crate::domain::facts::Lineage;
-use crate::domain::isolation::connections::{Client, Kind};
-use crate::domain::registry::ProcessId;
-use crate::locks::lock;
+use super::Host;
+use super::platform::{Descriptor, Platform, Socket, SocketId};
 
 const REMEMBERED: usize = 64;
+/// A process's next connection usually has one of these descriptors, counted from its last one.
+const NEARBY: [i32; 5] = [0, 1, -1, 2, 3];
 
-/// The processes that connected lately, the latest first.
+/// What earlier searches have learned.
 #[derive(Default)]
-pub struct Clients(Mutex<VecDeque<Known>>);
-
-#[derive(Clone)]
-struct Known {
-    process: ProcessId,
-    /// A process that has become another program since must be read again.
-    name: String,
-    /// The descriptor of its last connection, which its next one often reuses.
-    fd: u32,
-    lineage: Arc<Lineage>,
-    kind: Kind,
+pub struct Holders {
+    /// The processes that connected lately, the latest first, each with its last descriptor.
+    recent: VecDeque<(u32, u32)>,
+    /// Where each socket was when a recent process's descriptors were last read. One reading then
+    /// serves a whole burst.
+    seen: HashMap<SocketId, (u32, u32)>,
 }
 
-/// How far to look.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Search {
-    Likely,
-    Everywhere,
-}
-
-impl Clients {
-    fn known(&self) -> MutexGuard<'_, VecDeque<Known>> {
-        lock(&self.0)
-    }
-
-    /// Whoever connected from `from` to `to`, if the search finds them.
-    pub fn find(
-        &self,
-        host: &Host,
-        from: SocketAddr,
-        to: SocketAddr,
-        search: Search,
-    ) -> Option<Client> {
-        let socket = host.connected_socket(from, to)?;
-        if socket.uid.is_some_and(|uid| uid != nix::unistd::geteuid().as_raw()) {
-            return Some(Client::OtherUser);
-        }
-        let (pid, fd) = self.holder(host, &socket, search)?;
-        let Known { lineage, kind, .. } = self.recognise(host, pid, fd)?;
-        Some(Client::Process { lineage, kind })
-    }
-
-    fn holder(&self, host: &Host, socket: &Socket, search: Search) -> Option<(u32, u32)> {
-        let recent: Vec<(u32, u32)> =
-            self.known().iter().map(|it| (it.process.pid, it.fd)).collect();
+impl Holders {
+    /// The process that holds a socket, if it is one of the likely ones.
+    pub fn likely(&mut self, host: &Host, socket: &Socket) -> Option<u32> {
         let holds =
             |(pid, fd): &(u32, u32)| host.holds(*pid, Descriptor { socket: socket.id, fd: *fd });
-        let search_in = |pid| {
-            let descriptor = host.descriptors(pid).into_iter().find(|it| it.socket == socket.id)?;
-            Some((host.process_of_thread(pid)?, descriptor.fd))
-        };
-        if search == Search::Everywhere {
-            return host.pids().into_iter().find_map(search_in);
-        }
-        let mut pids = recent.iter().map(|(pid, _)| *pid);
-        let latest = pids.next();
-        let newest = std::iter::once_with(|| host.newest_tasks()).flatten();
-        let mut likely = socket.pid.into_iter().chain(latest).chain(newest).chain(pids);
-        recent.iter().take(4).copied().find(holds).or_else(|| likely.find_map(search_in))
+        let nearby = self.recent.iter().take(2).flat_map(|(pid, last)| {
+            NEARBY.iter().filter_map(move |step| Some((*pid, last.checked_add_signed(*step)?)))
+        });
+        let known = self.seen.remove(&socket.id).into_iter().chain(nearby).find(holds);
+        let (pid, fd) = known.or_else(|| {
+            let recent = Vec::from_iter(self.recent.iter().map(|(pid, _)| *pid));
+            let newest = std::iter::once_with(|| host.newest_tasks()).flatten();
+            // A thread has the same descriptors as its process, so each process is read once.
+            let newest = newest.filter_map(|task| host.process_of_thread(task));
+            let newest = newest.filter(|pid| !recent.contains(pid) && *pid != std::process::id());
+            let mut read = Vec::new();
+            let mut candidates = socket.pid.into_iter().chain(newest).chain(recent.iter().copied());
+            candidates.find_map(|pid| {
+                let is_new = !read.contains(&pid);
+                read.push(pid);
+                is_new.then(|| self.search(host, pid, socket.id))?
+            })
+        })?;
+        self.remember(host, pid, fd);
+        Some(pid)
     }
 
-    fn recognise(&self, host: &Host, pid: u32, fd: u32) -> Option<Known> {
-        let process = host.process(pid)?;
-        let is_same = |it: &&Known| it.process == process.id && it.name == process.name;
-        let remembered = self.known().iter().find(is_same).cloned();
-        let client = remembered.map(|it| Known { fd, ..it }).unwrap_or_else(|| {
-            let lineage = Arc::new(lineage::read(host, pid));
-            let kind = Kind::of(&lineage, |pid| host.arguments(pid).join(" "));
-            Known { process: process.id, name: process.name, fd, lineage, kind }
-        });
-        let mut known = self.known();
-        known.retain(|it| it.process.pid != pid);
-        // Short-lived clients would otherwise push out a browser, which is slow to find again.
-        if known.len() >= REMEMBERED {
-            known.retain(|it| host.is_running(it.process));
-            known.truncate(REMEMBERED - 1);
-        }
-        known.push_front(client.clone());
-        Some(client)
+    fn search(&mut self, host: &Host, pid: u32, socket: SocketId) -> Option<(u32, u32)> {
+        let descriptors = host.descriptors(pid);
+        let fd = descriptors.iter().find(|it| it.socket == socket)?.fd;
+        self.seen.retain(|_, (holder, _)| *holder != pid);
+        self.seen.extend(descriptors.iter().map(|it| (it.socket, (pid, it.fd))));
+        Some((pid, fd))
     }
+
+    pub fn remember(&mut self, host: &Host, pid: u32, fd: u32) {
+        self.recent.retain(|(other, _)| *other != pid);
+        // Short-lived clients would otherwise push out a browser, which is slow to find again.
+        if self.recent.len() >= REMEMBERED {
+            self.recent.retain(|(other, _)| host.name(*other).is_some());
+            self.recent.truncate(REMEMBERED - 1);
+            self.seen.retain(|_, (holder, _)| self.recent.iter().any(|(other, _)| other == holder));
+        }
+        self.recent.push_front((pid, fd));
+    }
+}
+
+/// The process and the descriptor behind each of these sockets, from one search of the machine.
+pub fn search_everywhere(host: &Host, sockets: &[SocketId]) -> HashMap<SocketId, (u32, u32)> {
+    let mut found: HashMap<_, _> = sockets.iter().map(|socket| (*socket, None)).collect();
+    let mut missing = found.len();
+    for pid in host.pids() {
+        for descriptor in host.descriptors(pid) {
+            if let Some(holder @ None) = found.get_mut(&descriptor.socket) {
+                *holder = Some((pid, descriptor.fd));
+                missing -= 1;
+            }
+        }
+        if missing == 0 {
+            break;
+        }
+    }
+    found.into_iter().filter_map(|(socket, holder)| Some((socket, holder?))).collect()
 }

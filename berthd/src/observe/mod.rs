@@ -1,6 +1,7 @@
 //! Looking at the machine: sockets, processes, checkouts and containers. Nothing here decides.
 
 mod binding;
+pub mod callers;
 pub mod checkouts;
 pub mod clients;
 pub mod containers;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use berth_proto::error::Cannot;
 use berth_proto::paths::{Paths, expand_home};
@@ -19,6 +20,11 @@ use crate::observe::looks::{self, Looks};
 
 /// The last policy that parsed, for a daemon that starts while the file is broken.
 const LAST_GOOD: &str = "policy.last-good.toml";
+
+/// How long a file that has lost its end is given to be whole again, before it is believed.
+const SAVING_TIME: Duration = Duration::from_secs(1);
+const EMPTIED: &str =
+    "it is empty, as after a save that failed; restore it, or delete it to start over";
 
 pub struct PolicyFile {
     paths: Paths,
@@ -102,6 +108,18 @@ impl Loaded {
         }
     }
 
+    /// Whether the file is now gone, or only the start of what it was.
+    fn loses_its_end_in(&self, now: &Source) -> bool {
+        let Some(before) = self.text().filter(|_| !self.policy.projects.is_empty()) else {
+            return false;
+        };
+        match now.contents() {
+            Some(Contents::Absent) => true,
+            Some(Contents::Text(text)) => text.len() < before.len() && before.starts_with(text),
+            _ => false,
+        }
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         self.source.identity() == other.source.identity()
     }
@@ -158,25 +176,38 @@ impl PolicyFile {
 
     /// Like [`PolicyFile::current`], in one errand with whatever else `looks` expects.
     pub fn current_with(&self, looks: &Looks) -> Loaded {
-        let before = self.latest();
-        let path = self.paths.policy.as_path().into();
-        let source = match looks
-            .ask_apart(&ReadPolicy { path, known: before.source.identity().ok() })
-        {
-            Ok(Ok(changed)) => changed.map_or(before.source.clone(), Source::of),
-            Ok(Err(why)) | Err(Unseen { cause: Cause::Failed(why), .. }) => Source::Unreadable(why),
-            Err(unseen) => Source::Unreadable(looks::explain(&unseen, &self.paths).message),
-        };
+        let (mut before, started) = (self.latest(), Instant::now());
+        let mut source = self.read(&before, looks);
+        // An editor empties or removes the file, and then writes it from its start.
+        while before.loses_its_end_in(&source) && started.elapsed() < SAVING_TIME {
+            std::thread::sleep(SAVING_TIME / 50);
+            before = self.latest();
+            source = self.read(&before, looks);
+        }
         if source.identity() == before.source.identity() {
             let is_settled = before.policy.projects.iter().all(|project| !project.is_unseen);
             return if is_settled { before } else { self.resolved_again(&before) };
         }
-        let (policy, broken) = match self.load(&source) {
+        let is_emptied = matches!(source.contents(), Some(Contents::Text(text)) if text.is_empty());
+        let loaded = match is_emptied && !before.policy.projects.is_empty() {
+            true => Err(Problem { line: None, message: EMPTIED.into() }),
+            false => self.load(&source),
+        };
+        let (policy, broken) = match loaded {
             Ok(policy) => (policy, None),
             Err(problem) => (Policy::clone(&before.policy), Some(self.describe(&problem))),
         };
         let policy = self.resolved(policy, &Looks::default());
         self.succeed(&before, Loaded { policy, broken, source })
+    }
+
+    fn read(&self, before: &Loaded, looks: &Looks) -> Source {
+        let path = self.paths.policy.as_path().into();
+        match looks.ask_apart(&ReadPolicy { path, known: before.source.identity().ok() }) {
+            Ok(Ok(changed)) => changed.map_or(before.source.clone(), Source::of),
+            Ok(Err(why)) | Err(Unseen { cause: Cause::Failed(why), .. }) => Source::Unreadable(why),
+            Err(unseen) => Source::Unreadable(looks::explain(&unseen, &self.paths).message),
+        }
     }
 
     /// Like [`PolicyFile::current`], and looks again at where the projects' paths lead.

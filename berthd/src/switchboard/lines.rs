@@ -1,84 +1,126 @@
 //! The switchboard's listening sockets.
 
-use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::task::{JoinSet, spawn_local};
+use berth_proto::Port;
+use socket2::{Domain, Socket, Type};
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio::task::{JoinHandle, spawn_local};
 
-use super::Exchange;
-use super::protocol::Numbers;
+use super::{Exchange, calls};
+use crate::domain::isolation::plan::{self, Line};
 
-const BACKLOG: u32 = 1024;
+/// The kernel lowers this to its own limit. A burst waits there for its turn.
+const BACKLOG: i32 = 65535;
 /// Running out of descriptors passes, and must not spin meanwhile.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 pub struct Lines {
     exchange: Rc<Exchange>,
-    /// The tasks that accept on each number.
-    open: HashMap<u16, JoinSet<()>>,
-    calls: Rc<Cell<u64>>,
+    open: HashMap<(Port, IpAddr), Acceptor>,
+}
+
+/// A task that accepts on one socket.
+struct Acceptor {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
 }
 
 impl Lines {
     pub fn new(exchange: Rc<Exchange>) -> Self {
-        Self { exchange, open: HashMap::new(), calls: Rc::default() }
+        Self { exchange, open: HashMap::new() }
     }
 
-    /// Listens on exactly these numbers, and returns those that cannot be bound with the reason.
-    pub async fn hold(&mut self, mut numbers: Numbers) -> Vec<(u16, String)> {
-        let unwanted: Vec<_> =
-            self.open.extract_if(|number, _| !numbers.contains_key(number)).collect();
-        for (_, mut tasks) in unwanted {
-            // Whoever asked for the number may bind it as soon as the daemon has its answer.
-            tasks.shutdown().await;
+    /// Listens for exactly these lines, and returns the numbers that cannot be bound with why.
+    pub async fn hold(&mut self, lines: &plan::Lines) -> Vec<(Port, String)> {
+        let held: BTreeSet<Port> = self.open.keys().map(|(number, _)| *number).collect();
+        for number in held.into_iter().filter(|number| !lines.contains_key(number)) {
+            self.close(number, &[]).await;
         }
         let mut refusals = Vec::new();
-        numbers.retain(|number, _| {
-            let opened = self.open(*number);
-            opened.map_err(|cause| refusals.push((*number, cause.to_string()))).is_ok()
-        });
-        self.exchange.numbers.send_replace(numbers);
+        for (number, line) in lines {
+            // Something else may have the number on another address, and leave loopback free.
+            if self.listen(*number, &addresses(line)).await.is_err()
+                && let Err(cause) = self.listen(*number, &LOOPBACK).await
+            {
+                self.close(*number, &[]).await;
+                refusals.push((*number, cause.to_string()));
+            }
+        }
         refusals
     }
 
-    fn open(&mut self, number: u16) -> io::Result<()> {
-        if self.open.contains_key(&number) {
-            return Ok(());
+    async fn close(&mut self, number: Port, kept: &[IpAddr]) {
+        let unwanted = self.open.extract_if(|(own, ip), _| *own == number && !kept.contains(ip));
+        for (_, Acceptor { stop, task }) in Vec::from_iter(unwanted) {
+            drop(stop);
+            // Whoever asked for the number may bind it as soon as the daemon has its answer.
+            let _ = task.await;
         }
-        let ipv4 = listen((Ipv4Addr::LOCALHOST, number).into())?;
-        let ipv6 = match listen((Ipv6Addr::LOCALHOST, number).into()) {
-            Err(cause) if cause.kind() == ErrorKind::AddrInUse => return Err(cause),
-            // Any other failure means that this machine has no IPv6.
-            other => other.ok(),
-        };
-        let tasks = self.open.entry(number).or_default();
-        for listener in [ipv4].into_iter().chain(ipv6) {
-            tasks.spawn_local(accept(listener, number, self.exchange.clone(), self.calls.clone()));
+    }
+
+    async fn listen(&mut self, number: Port, ips: &[IpAddr]) -> io::Result<()> {
+        self.close(number, ips).await;
+        for ip in ips {
+            if self.open.contains_key(&(number, *ip)) {
+                continue;
+            }
+            let listener = match listen(SocketAddr::new(*ip, number.get())) {
+                // Any other failure means that this machine has no IPv6.
+                Err(cause) if ip.is_ipv6() && cause.kind() != ErrorKind::AddrInUse => continue,
+                listener => listener?,
+            };
+            let (stop, stopped) = oneshot::channel();
+            let task = spawn_local(accept(listener, number, self.exchange.clone(), stopped));
+            self.open.insert((number, *ip), Acceptor { stop, task });
         }
         Ok(())
     }
 }
 
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
+/// Loopback and the servers' own addresses, less those that a wildcard among them covers.
+fn addresses(line: &Line) -> Vec<IpAddr> {
+    let is_covered = |ip: &IpAddr| {
+        let covers = |other: &IpAddr| other.is_unspecified() && other.is_ipv4() == ip.is_ipv4();
+        !ip.is_unspecified() && line.exposed.iter().any(covers)
+    };
+    LOOPBACK.iter().chain(&line.exposed).copied().filter(|ip| !is_covered(ip)).collect()
 }
 
-async fn accept(listener: TcpListener, number: u16, exchange: Rc<Exchange>, calls: Rc<Cell<u64>>) {
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    TcpListener::from_std(socket.into())
+}
+
+async fn accept(
+    listener: TcpListener,
+    number: Port,
+    exchange: Rc<Exchange>,
+    mut stopped: oneshot::Receiver<()>,
+) {
     loop {
-        match listener.accept().await {
-            Ok((client, _)) => {
-                let call = calls.replace(calls.get() + 1);
-                spawn_local(exchange.clone().put_through(call, number, client));
-            }
-            Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+        let next = async { (exchange.shares.wait_for_room().await, listener.accept().await) };
+        tokio::select! {
+            // Connections that are already waiting are taken before the socket closes.
+            biased;
+            (room, accepted) = next => match accepted {
+                Ok((client, from)) => calls::answer(exchange.clone(), number, client, from, room),
+                Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+            },
+            _ = &mut stopped => return,
         }
     }
 }

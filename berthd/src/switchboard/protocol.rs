@@ -1,57 +1,41 @@
 //! What the daemon and the switchboard tell each other: one line of JSON for each message.
-//!
-//! A switchboard outlives an upgrade of the daemon, so messages only ever gain optional keys.
 
-use std::collections::BTreeMap;
-use std::net::SocketAddr;
-
+use berth_proto::{Port, wire};
 use serde::{Deserialize, Serialize};
 
-/// The socket in the state directory on which the switchboard listens for a daemon.
-pub const SOCKET: &str = "switchboard.sock";
+use crate::domain::isolation::plan::Plan;
 
-/// Each number to hold, with the id of the checkout that is in focus for it.
-pub type Numbers = BTreeMap<u16, Option<String>>;
+/// How the names of switchboards' sockets start. One whose socket is removed lets its numbers go.
+pub const SOCKET_PREFIX: &str = "switchboard";
+
+/// The socket in the state directory on which the switchboard listens for a daemon. Each release
+/// has its own, so the messages are free to change.
+pub fn socket_name() -> String {
+    format!("{SOCKET_PREFIX}-{}.sock", wire::version())
+}
 
 /// From the daemon.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
-    /// Hold exactly these numbers. It is answered with [`Report::Holding`].
-    Hold(Numbers),
-    /// The answer to a [`Report::Call`]. Without a target the connection is reset.
-    Connect { call: u64, target: Option<Target> },
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Target {
-    pub address: SocketAddr,
-    /// The checkout's id, if it was chosen for being in focus.
-    pub follows: Option<String>,
+    /// Route by this plan from now on. It is answered with [`Report::Following`].
+    Follow { serial: u64, plan: Box<Plan> },
+    /// The plan is as fresh as the [`Report::Doubt`] with this number asked for.
+    Fresh(u64),
+    /// The daemon was asked to stop, so it must not be started again.
+    Farewell,
 }
 
 /// From the switchboard.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Report {
-    /// Also the first message to a daemon that has just connected.
-    Holding(Holding),
-    /// A connection has come in.
-    Call { call: u64, from: SocketAddr, to: SocketAddr },
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Holding {
-    pub pid: u32,
-    pub numbers: Numbers,
-    /// Each number that could not be bound, with the reason.
-    pub refusals: Vec<(u16, String)>,
-}
-
-impl Holding {
-    pub fn of(numbers: &Numbers, refusals: Vec<(u16, String)>) -> Self {
-        Self { pid: std::process::id(), numbers: numbers.clone(), refusals }
-    }
+    /// It listens on the numbers of the plan with this serial, except for the refusals.
+    Following { serial: u64, refusals: Vec<(Port, String)> },
+    /// A caller may be one that the plan does not know yet.
+    Doubt(u64),
+    /// It is resetting this checkout's connections, because it is running out of descriptors.
+    Crowded { checkout: String, open: usize },
 }
 
 pub fn line(message: &impl Serialize) -> Vec<u8> {

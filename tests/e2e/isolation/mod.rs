@@ -2,10 +2,12 @@
 
 #[cfg(target_os = "linux")]
 mod binds;
+mod crossing;
 mod focus;
 #[cfg(target_os = "linux")]
 mod library;
 mod names;
+mod pages;
 mod policy;
 mod real;
 mod routing;

@@ -74,27 +74,13 @@ fn a_caller_is_placed_by_its_ancestors_or_its_session_but_not_through_a_shared_h
 }
 
 #[test]
-fn browsers_and_forwarders_follow_the_focus_unless_they_are_automated_or_have_a_profile() {
+fn a_forwarder_follows_the_focus_wherever_it_was_started() {
     let shop = Shop::new();
     let human = shop.machine.human();
     let [main, linked] = [&shop.main, &shop.linked].map(|it| shop.serve(&human, it, shop.web));
-    let name = human.berth(&shop.linked, "env").json()["variables"]["BERTH_CHECKOUT"].take();
-    let profiles = shop.machine.home.join(".local/share/berth/profiles");
-    let profile =
-        |name: &str| format!("--headless --user-data-dir={}/shop-{name}", profiles.display());
-    for (program, cwd, flags, expected) in [
-        ("chrome", &shop.linked, String::new(), pid(&main)),
-        ("firefox-esr", &shop.linked, String::new(), pid(&main)),
-        ("ssh", &shop.linked, String::new(), pid(&main)),
-        ("docker-proxy", &shop.linked, String::new(), pid(&main)),
-        ("chromedriver", &shop.linked, String::new(), pid(&linked)),
-        ("chrome", &shop.linked, "--remote-debugging-pipe".into(), pid(&linked)),
-        ("chrome", &shop.machine.home, "--headless".into(), pid(&main)),
-        ("chrome", &shop.main, profile(name.as_str().unwrap()), pid(&linked)),
-        ("chrome", &shop.main, profile("gone_000000"), "reset".into()),
-    ] {
-        let answer = shop.client(&human, program, cwd, &format!("{} -- {flags}", shop.web)).ok();
-        assert_eq!(answer.trim(), expected, "{program} {flags} in {}", cwd.display());
+    for (program, server) in [("ssh", &main), ("docker-proxy", &main), ("chromedriver", &linked)] {
+        let answer = shop.client(&human, program, &shop.linked, &shop.web.to_string()).ok();
+        assert_eq!(answer.trim(), pid(server), "{program}");
     }
 }
 
@@ -115,10 +101,10 @@ fn it_dials_the_address_that_the_server_really_bound() {
     let human = shop.machine.human();
     let has_ipv6 = std::net::TcpListener::bind("[::1]:0").is_ok();
     for address in ["0.0.0.0", "::1"].into_iter().filter(|it| has_ipv6 || !it.contains(':')) {
-        let arguments = format!("{} --address {address}", shop.asking(shop.web));
-        let server = human.serve_as("server", &shop.main, &arguments);
-        human.berth(&shop.main, "wait --role web").ok();
-        assert_eq!(shop.dial(&human, &shop.main, shop.web), pid(&server));
+        let server = shop.serve_web(&shop.main, shop.web, &format!("--address {address}"));
+        let answer =
+            human.command(&shop.main, "berth-puppet").args(&format!("web burst 1 {}", shop.web));
+        assert_contains(answer.ok(), format!("1 {}", shop.main.display()));
         server.stop();
     }
 }

@@ -1,7 +1,8 @@
-//! Many checkouts and short-lived clients, while everything between them is killed.
+//! Many checkouts and short-lived clients, while everything between them is killed and suspended.
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Mutex;
+#![cfg(target_os = "linux")]
+
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -10,78 +11,116 @@ use nix::sys::signal::{Signal, kill};
 
 use super::*;
 
-const REQUESTS_PER_CLIENT: usize = 10;
+const REQUESTS_PER_CLIENT: usize = 20;
 
-#[test]
-fn no_request_is_answered_by_the_wrong_checkout() {
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Daemon(Signal),
+    Switchboard(Signal),
+    Restart,
+}
+
+const DAEMONS: [Fault; 3] =
+    [Fault::Daemon(Signal::SIGKILL), Fault::Daemon(Signal::SIGSTOP), Fault::Restart];
+const SWITCHBOARDS: [Fault; 2] =
+    [Fault::Switchboard(Signal::SIGKILL), Fault::Switchboard(Signal::SIGSTOP)];
+
+/// How many requests were answered, and how many failed.
+#[derive(Debug, Default)]
+struct Tally {
+    answered: usize,
+    failed: usize,
+}
+
+/// Returns the tallies of the clients with a mover and of those without. No request may cross.
+fn soak(faults: &[Fault]) -> [Tally; 2] {
     let is_long = std::env::var("BERTH_FAULTS").is_ok_and(|it| it == "long");
-    let (checkouts, requests) = if is_long { (20, 100_000) } else { (12, 2_400) };
+    let (checkouts, requests) = if is_long { (20, 100_000) } else { (8, 2_400_usize) };
     let shop = Shop::new();
     let (machine, human) = (&shop.machine, shop.machine.human());
-    let checkouts: Vec<_> =
-        (0..checkouts).map(|it| machine.worktree(&shop.main, &format!("w{it}"))).collect();
-    let mut servers: Vec<_> =
-        checkouts.iter().map(|it| Some(shop.serve(&human, it, shop.web))).collect();
-    let mut own: Vec<HashSet<String>> =
-        servers.iter().flatten().map(|it| [pid(it)].into()).collect();
-    let (answers, is_done) = (Mutex::new(Vec::new()), AtomicBool::new(false));
-    let mut faults = BTreeMap::<&str, usize>::new();
+    let checkouts =
+        Vec::from_iter((0..checkouts).map(|it| machine.worktree(&shop.main, &format!("w{it}"))));
+    let servers = Vec::from_iter(checkouts.iter().map(|it| shop.serve_web(it, shop.web, "")));
+    let library = human.berth(&shop.main, "run -- sh -c 'echo $LD_PRELOAD'").ok();
+    let (is_done, mut tallies) = (AtomicBool::new(false), <[Tally; 2]>::default());
+    let (has_had_each, mut counts) = (AtomicBool::new(false), BTreeMap::<String, usize>::new());
 
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let _done = SetOnDrop(&is_done);
-            let times = format!("dial {} --times {REQUESTS_PER_CLIENT}", shop.web);
-            for _ in 0..(requests / REQUESTS_PER_CLIENT).div_ceil(checkouts.len()) {
-                let clients = checkouts
-                    .iter()
-                    .map(|it| human.command(it, "berth-puppet").args(&times).spawn());
-                let round: Vec<_> = clients.collect();
-                let round = round.into_iter().map(|it| it.wait().expect(0).stdout).enumerate();
-                answers.lock().unwrap().extend(round);
+            // The second command exits without waiting for a reply.
+            let script = format!(
+                "berth-puppet web burst {REQUESTS_PER_CLIENT} {0}; berth-puppet web send {0}",
+                shop.web
+            );
+            let mut sent = 0;
+            while sent < requests || !has_had_each.load(Ordering::Relaxed) {
+                for (tally, preload) in tallies.iter_mut().zip([library.trim(), ""]) {
+                    let start =
+                        |it: &PathBuf| human.sh(it, &script).env("LD_PRELOAD", preload).spawn();
+                    for (checkout, client) in
+                        checkouts.iter().zip(Vec::from_iter(checkouts.iter().map(start)))
+                    {
+                        for line in client.wait().expect(0).stdout.lines().skip(1) {
+                            let (count, from) = line.split_once(' ').unwrap();
+                            assert!(
+                                from == "reset" || Path::new(from) == checkout,
+                                "{checkout:?} was answered by {from}"
+                            );
+                            let total = if from == "reset" {
+                                &mut tally.failed
+                            } else {
+                                &mut tally.answered
+                            };
+                            *total += count.parse::<usize>().unwrap();
+                        }
+                        sent += REQUESTS_PER_CLIENT;
+                    }
+                }
             }
         });
+        let _ended = SetOnDrop(&has_had_each);
         let mut random = fastrand::Rng::with_seed(12);
-        for fault in ["server", "switchboard", "server", "daemon"].into_iter().cycle() {
+        for fault in faults.iter().cycle().take_while(|_| !is_done.load(Ordering::Relaxed)) {
             std::thread::sleep(Duration::from_millis(random.u64(50..400)));
-            match fault {
-                "switchboard" => {
-                    eventually("a switchboard", || {
-                        human.who(&shop.main, shop.web)["switchboard"] == true
-                    });
-                    kill(shop.switchboard(&human), Signal::SIGKILL).unwrap();
-                }
-                "daemon" => {
-                    kill(machine.daemon_pid().unwrap(), Signal::SIGKILL).unwrap();
-                    std::thread::sleep(Duration::from_millis(random.u64(..100)));
-                    human.berth(&shop.main, "ls").ok();
-                }
-                _ => {
-                    let index = random.usize(..checkouts.len());
-                    servers[index].take().unwrap().stop();
-                    let server = shop.serve(&human, &checkouts[index], shop.web);
-                    own[index].insert(pid(&server));
-                    servers[index] = Some(server);
-                }
+            eventually("both processes", || human.who(&shop.main, shop.web)["switchboard"] == true);
+            let (target, signal) = match *fault {
+                Fault::Daemon(signal) => (machine.daemon_pid().unwrap(), Some(signal)),
+                Fault::Switchboard(signal) => (shop.switchboard(&human), Some(signal)),
+                Fault::Restart => (machine.daemon_pid().unwrap(), None),
+            };
+            match signal {
+                Some(signal) => kill(target, signal).unwrap(),
+                None => drop(human.berth(&shop.main, "daemon restart").ok()),
             }
-            *faults.entry(fault).or_default() += 1;
-            if is_done.load(Ordering::Relaxed) && faults.len() == 3 {
-                break;
+            std::thread::sleep(Duration::from_millis(random.u64(100..500)));
+            if signal == Some(Signal::SIGSTOP) {
+                kill(target, Signal::SIGCONT).unwrap();
             }
+            *counts.entry(format!("{fault:?}")).or_default() += 1;
+            has_had_each.store(counts.len() == faults.len(), Ordering::Relaxed);
         }
     });
 
-    let mut tally = BTreeMap::<&str, usize>::new();
-    let answers = answers.into_inner().unwrap();
-    for (index, answer) in
-        answers.iter().flat_map(|(index, it)| it.lines().map(move |line| (*index, line)))
-    {
-        let is_failure = ["reset", "refused", "closed"].contains(&answer);
-        assert!(is_failure || own[index].contains(answer), "w{index} was answered by {answer}");
-        *tally.entry(if is_failure { answer } else { "answered" }).or_default() += 1;
+    for (checkout, server) in checkouts.iter().zip(&servers) {
+        for sender in server.stdout().lines().filter_map(|line| line.strip_prefix("SENT ")) {
+            assert_eq!(Path::new(sender), checkout);
+        }
     }
-    println!("requests: {tally:?}; kills: {faults:?}");
-    assert!(
-        tally.values().sum::<usize>() >= requests && tally["answered"] > requests / 4,
-        "{tally:?}"
-    );
+    println!("with a mover, and without: {tallies:?}; faults: {counts:?}");
+    tallies
+}
+
+#[test]
+fn every_request_is_answered_by_its_own_checkout_while_the_daemon_is_disturbed() {
+    let [moved, routed] = soak(&DAEMONS);
+    assert_eq!(moved.failed, 0, "{moved:?}");
+    assert!(routed.failed * 99 <= routed.answered, "{routed:?}");
+}
+
+#[test]
+fn no_request_crosses_and_none_with_a_mover_fails_while_the_switchboard_is_disturbed_too() {
+    let [moved, routed] = soak(&[&DAEMONS[..], &SWITCHBOARDS].concat());
+    assert_eq!(moved.failed, 0, "{moved:?}");
+    assert!(routed.answered > routed.failed, "{routed:?}");
 }

@@ -18,33 +18,58 @@ fn it_comes_back_when_it_is_killed() {
 }
 
 #[test]
-fn open_connections_outlive_the_daemon_and_new_ones_are_reset_until_it_is_back() {
+fn it_routes_without_the_daemon_and_starts_a_killed_one_again() {
     let shop = Shop::new();
     let human = shop.machine.human();
-    let server = shop.serve(&human, &shop.main, shop.web);
+    let [main, linked] = [&shop.main, &shop.linked].map(|it| shop.serve(&human, it, shop.web));
     let switchboard = shop.switchboard(&human);
     let open =
         shop.client(&human, "client", &shop.machine.home, &format!("{} --stay", shop.web)).spawn();
     open.wait_for_output("\n");
+    let answers = || [&shop.linked, &shop.machine.home].map(|it| shop.dial(&human, it, shop.web));
 
-    kill(shop.machine.daemon_pid().unwrap(), Signal::SIGKILL).unwrap();
-    eventually("the daemon's end", || shop.machine.daemon_pid().is_none());
-    assert_eq!(shop.dial(&human, &shop.main, shop.web), "reset");
+    let daemon = shop.machine.daemon_pid().unwrap();
+    for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+        kill(daemon, signal).unwrap();
+        assert_eq!(answers(), [pid(&linked), pid(&main)]);
+    }
+    eventually("another daemon", || shop.machine.daemon_pid().is_some_and(|it| it != daemon));
     assert_eq!(shop.switchboard(&human), switchboard);
-    assert_eq!(shop.dial(&human, &shop.main, shop.web), pid(&server));
     assert!(open.is_running());
 }
 
 #[test]
-fn a_hung_daemon_means_a_reset() {
+fn no_request_fails_while_the_daemon_restarts_and_a_stopped_one_stays_stopped() {
+    let shop = Shop::new();
+    let human = shop.machine.human();
+    let server = shop.serve(&human, &shop.linked, shop.web);
+    for _ in 0..5 {
+        let restart = human.berth(&shop.main, "daemon restart").spawn();
+        let answers =
+            shop.client(&human, "client", &shop.linked, &format!("{} --times 30", shop.web));
+        assert_eq!(answers.ok(), format!("{}\n", pid(&server)).repeat(30));
+        restart.wait().expect(0);
+    }
+    human.berth(&shop.main, "daemon stop").ok();
+    // A killed daemon is started again within a quarter of this.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert_eq!(shop.machine.daemon_pid(), None);
+}
+
+#[test]
+fn one_that_is_suspended_across_a_restart_is_still_known_and_goes_on_at_once() {
     let shop = Shop::new();
     let human = shop.machine.human();
     let server = shop.serve(&human, &shop.main, shop.web);
-    let daemon = shop.machine.daemon_pid().unwrap();
-    kill(daemon, Signal::SIGSTOP).unwrap();
-    assert_eq!(shop.dial(&human, &shop.main, shop.web), "reset");
-    kill(daemon, Signal::SIGCONT).unwrap();
-    assert_eq!(shop.dial(&human, &shop.main, shop.web), pid(&server));
+    let switchboard = shop.switchboard(&human);
+    kill(switchboard, Signal::SIGSTOP).unwrap();
+    human.berth(&shop.main, "daemon restart").ok();
+    assert_eq!(shop.switchboard(&human), switchboard);
+    assert_contains(human.berth(&shop.main, "check").json()["warnings"].to_string(), "suspended");
+
+    let waiting = shop.client(&human, "client", &shop.main, &shop.web.to_string()).spawn();
+    kill(switchboard, Signal::SIGCONT).unwrap();
+    assert_eq!(waiting.wait().stdout.trim(), pid(&server));
 }
 
 #[test]
@@ -53,13 +78,9 @@ fn it_keeps_a_number_across_a_restart_and_exits_once_it_holds_none() {
     let human = shop.machine.human();
     let server = shop.serve(&human, &shop.main, shop.web);
     let switchboard = shop.switchboard(&human);
-    let vacate = || human.http(&shop.main, "POST /v1/vacate", &json!({ "ports": [shop.web] }));
-    assert_eq!(vacate().status, 200);
-    assert_eq!(shop.dial(&human, &shop.main, shop.web), pid(&server));
-
     shop.stop(&human, server, &shop.main);
     assert_eq!(shop.dial(&human, &shop.main, shop.web), "reset");
-    vacate();
+    as_person(&human, &shop.main, "focus --none").ok();
     assert_eq!(shop.dial(&human, &shop.main, shop.web), "refused");
     eventually("its exit", || kill(switchboard, None).is_err());
 }
@@ -100,16 +121,22 @@ fn it_is_never_freed_or_adopted_and_a_bind_failure_against_it_is_explained() {
 }
 
 #[test]
-fn an_agent_is_briefed_on_the_moves_and_its_shell_gets_the_preloads_but_no_port() {
+fn an_agent_is_briefed_on_the_moves_and_its_shell_gets_the_mover_but_no_port() {
     let shop = Shop::new();
     let (agent, file) = (shop.machine.agent("a"), shop.machine.scratch("env"));
     let start = || {
-        agent.berth(&shop.linked, "context").env("CLAUDE_ENV_FILE", file.display()).stdin("{}").ok()
+        agent
+            .berth(&shop.linked, "context")
+            .env("CLAUDE_ENV_FILE", file.display())
+            .env("BERTH_MOVER", "preloads")
+            .stdin("{}")
+            .ok()
     };
     assert_contains(start(), format!("{}→{}", shop.web, shop.machine.port(1, 1, 0)));
     start();
     let script = format!(". {}; echo \"${{PORT-unset}} $NODE_OPTIONS\"", file.display());
-    let shell = agent.sh(&shop.linked, &script).env("NODE_OPTIONS", "--no-warnings").ok();
+    let shell = agent.sh(&shop.linked, &script).env("NODE_OPTIONS", "--no-warnings");
+    let shell = shell.env("BERTH_MOVER", "preloads").ok();
     let preload = shop.machine.home.join(".local/share/berth/berth-preload/berth.cjs");
     assert_eq!(shell.trim(), format!("unset --require {} --no-warnings", preload.display()));
     assert!(preload.is_file());

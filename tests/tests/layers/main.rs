@@ -28,9 +28,9 @@ const DAEMON: Layers = &[
     &["lifecycle", "diagnose"],
     &["api"],
     &["engine"],
-    &["store"],
+    &["store", "switchboard"],
     &["observe"],
-    &["domain", "switchboard"],
+    &["domain"],
     &["locks"],
 ];
 

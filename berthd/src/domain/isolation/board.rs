@@ -1,12 +1,16 @@
 //! Which numbers the switchboard holds, as servers come and go.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use berth_proto::Port;
+use berth_proto::{Name, Port};
 
 use super::Served;
 use super::learning::Lesson;
+use super::plan::{Line, Lines};
+use crate::domain::facts::Listener;
+use crate::domain::policy::Project;
 use crate::domain::registry::{CheckoutId, FocusKind};
 use crate::domain::world::World;
 
@@ -20,9 +24,6 @@ const LEARNED_AFTER: Duration = Duration::from_secs(2);
 /// How long a server may take from its bind to listening, while the daemon looks out for it.
 const EXPECTED_WITHIN: Duration = Duration::from_secs(2);
 
-/// The numbers that the switchboard should hold, each with its checkout in focus.
-pub type Lines = BTreeMap<Port, Option<CheckoutId>>;
-
 /// What the daemon remembers of each checkout's numbers between two looks. Times are durations
 /// since any fixed moment.
 #[derive(Default)]
@@ -30,6 +31,8 @@ pub struct Board {
     numbers: BTreeMap<(CheckoutId, Port), Activity>,
     /// The command that was last told where each number is, and the port that it was told.
     announced: BTreeMap<(CheckoutId, Port), (u64, Port)>,
+    /// What the switchboard was last told to hold.
+    lines: Lines,
     /// The servers that are up at the first look were not started just now.
     has_looked: bool,
 }
@@ -60,8 +63,8 @@ impl Activity {
 pub struct News {
     pub focus: Vec<(CheckoutId, FocusKind)>,
     pub lessons: Vec<Lesson>,
-    /// Something is about to happen that no event will announce, so look again soon.
-    pub is_unsettled: bool,
+    /// A number has been unused for long enough to be forgotten.
+    pub has_expired: bool,
 }
 
 impl Board {
@@ -82,27 +85,39 @@ impl Board {
     /// Forgets the numbers that have been unused for long enough, and returns the ports that
     /// leases still move them to.
     pub fn expire(&mut self, world: &World, now: Duration) -> Vec<Port> {
-        let mut expired = Vec::new();
-        for lease in world.registry.leases.iter() {
-            let Some(key) = lease.checkout.clone().zip(lease.moved_from) else { continue };
-            // A move that an earlier daemon made counts from now.
-            let activity = self.numbers.entry(key).or_insert(Activity::Down { since: now });
-            if activity.has_rested(MOVED_FOR, now) {
-                expired.push(lease.port);
-            }
-        }
+        let has_expired =
+            |key| self.numbers.get(&key).is_some_and(|it| it.has_rested(MOVED_FOR, now));
+        let leases = world.registry.leases.iter();
+        let expired =
+            leases.filter(|it| it.checkout.clone().zip(it.moved_from).is_some_and(has_expired));
+        let expired = expired.map(|lease| lease.port).collect();
         self.numbers.retain(|_, activity| !activity.has_rested(MOVED_FOR, now));
         self.announced.retain(|key, _| self.numbers.contains_key(key));
         expired
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.numbers.is_empty()
+    /// Whether a server has asked for its port, and has not been seen to listen yet.
+    pub fn is_expecting(&self, now: Duration) -> bool {
+        let mut all = self.numbers.values();
+        all.any(|it| {
+            matches!(it, Activity::Expected { .. }) && !it.has_rested(EXPECTED_WITHIN, now)
+        })
+    }
+
+    /// The first moment after `now` at which time alone changes something.
+    pub fn next_change(&self, now: Duration) -> Option<Duration> {
+        let moments = self.numbers.values().flat_map(|activity| match *activity {
+            Activity::Up { since } => [since + LEARNED_AFTER; 3],
+            Activity::Expected { since, .. } => {
+                [EXPECTED_WITHIN, HELD_FOR, MOVED_FOR].map(|it| since + it)
+            }
+            Activity::Down { since } => [HELD_FOR, HELD_FOR, MOVED_FOR].map(|it| since + it),
+        });
+        moments.filter(|moment| *moment > now).min()
     }
 
     /// Takes in which servers are up now.
-    pub fn look(&mut self, world: &World, now: Duration) -> News {
-        let served = world.served(None);
+    pub fn look(&mut self, world: &World, served: &[Served], now: Duration) -> News {
         let key = |it: &Served| (it.seat.site.id.clone(), it.number);
         let is_up = |it: &Served| matches!(self.numbers.get(&key(it)), Some(Activity::Up { .. }));
         let started: Vec<&Served> =
@@ -114,25 +129,24 @@ impl Board {
                     || it.has_rested(HELD_FOR, now)
             })
         };
-        let shift = |project| world.focus_shift(project, &served, &started, rested);
+        let shift = |project| world.focus_shift(project, served, &started, rested);
         let mut news = News {
             focus: world.isolated_projects().filter_map(shift).collect(),
             ..News::default()
         };
 
         self.advance(&served.iter().map(key).collect(), now);
-        for it in &served {
-            let Some(lesson) = world.lesson(it, &served) else { continue };
-            match self.numbers.get(&key(it)) {
-                Some(Activity::Up { since }) if now >= *since + LEARNED_AFTER => {
-                    news.lessons.push(lesson)
-                }
-                _ => news.is_unsettled = true,
-            }
+        for key in
+            world.registry.leases.iter().filter_map(|it| it.checkout.clone().zip(it.moved_from))
+        {
+            // A move that an earlier daemon made counts from now.
+            self.numbers.entry(key).or_insert(Activity::Down { since: now });
         }
-        news.is_unsettled |= self.numbers.values().any(
-            |it| matches!(it, Activity::Expected { since, .. } if now < *since + EXPECTED_WITHIN),
-        );
+        let has_lasted = |it: &Served| matches!(self.numbers.get(&key(it)), Some(Activity::Up { since }) if now >= *since + LEARNED_AFTER);
+        let lessons =
+            served.iter().filter_map(|it| world.lesson(it, served).filter(|_| has_lasted(it)));
+        news.lessons = lessons.collect();
+        news.has_expired = self.numbers.values().any(|it| it.has_rested(MOVED_FOR, now));
         news
     }
 
@@ -151,12 +165,14 @@ impl Board {
         }
     }
 
-    pub fn lines(&self, world: &World, now: Duration) -> Lines {
-        let mut wanted: BTreeMap<Port, BTreeMap<_, _>> = BTreeMap::new();
+    /// The numbers that the switchboard should hold now.
+    pub fn lines<'a>(&mut self, world: &World<'a>, served: &[Served<'a>], now: Duration) -> Lines {
+        let mut wanted: BTreeMap<Port, BTreeMap<&Name, &Project>> = BTreeMap::new();
         for ((checkout, number), activity) in &self.numbers {
             let seat = world.registry.seats.get(checkout);
-            let project = seat.and_then(|seat| world.isolated_project(&seat.site));
-            let Some(project) = project else { continue };
+            let Some(project) = seat.and_then(|seat| world.isolated_project(&seat.site)) else {
+                continue;
+            };
             let grace = match activity {
                 _ if project.usual.contains_key(number) => HELD_FOR,
                 Activity::Expected { .. } => EXPECTED_WITHIN,
@@ -168,13 +184,47 @@ impl Board {
         }
         wanted.retain(|number, projects| {
             projects.retain(|_, project| !world.is_suspended(project));
-            !projects.is_empty()
-                && !world.is_allocatable(*number)
-                && world.occupant(*number).is_none()
+            !projects.is_empty() && !world.is_allocatable(*number) && may_hold(world, *number)
         });
         let line = |(number, projects): (Port, BTreeMap<_, _>)| {
-            (number, world.focus_among(projects.into_values()).map(|seat| seat.site.id.clone()))
+            let is_behind =
+                |it: &&Served| it.number == number && projects.contains_key(&it.project.name);
+            let behind = Vec::from_iter(served.iter().filter(is_behind));
+            let addresses = behind.iter().flat_map(|it| it.servers()).flat_map(addresses);
+            let mut exposed: BTreeSet<_> = addresses.filter(|ip| !ip.is_loopback()).collect();
+            // A socket on `[::]` usually takes IPv4 too.
+            if exposed.contains(&Ipv6Addr::UNSPECIFIED.into()) {
+                exposed.insert(Ipv4Addr::UNSPECIFIED.into());
+            }
+            // A server that is restarting will listen where it did.
+            let earlier = self.lines.get(&number).filter(|_| behind.is_empty());
+            let focus = world.answering(number, projects.values().copied(), &behind);
+            let exposed = earlier.map_or(exposed, |line| line.exposed.clone());
+            (number, Line { exposed, focus: focus.map(|seat| seat.site.id.clone()) })
         };
-        wanted.into_iter().map(line).collect()
+        self.lines = wanted.into_iter().map(line).collect();
+        self.lines.clone()
     }
+}
+
+fn addresses(listener: &Listener) -> impl Iterator<Item = IpAddr> {
+    let parsed = listener.addresses.iter().filter_map(|it| it.parse::<SocketAddr>().ok());
+    parsed.map(|address| address.ip().to_canonical())
+}
+
+/// Whether the switchboard may listen on a number, or go on doing so. It takes no callers from a
+/// server that had them first, except from the system's own on a reserved port, such as AirPlay.
+fn may_hold(world: &World, number: Port) -> bool {
+    let is_in_the_way = |ip: IpAddr| match ip {
+        _ if ip.is_unspecified() => {
+            !cfg!(target_os = "macos") || !world.policy.reserved_ports.contains(&number)
+        }
+        ip => ip == Ipv4Addr::LOCALHOST || ip == Ipv6Addr::LOCALHOST,
+    };
+    world.switchboard_holds(number)
+        || world
+            .probe
+            .listeners(number)
+            .iter()
+            .all(|it| it.container().is_none() && !addresses(it).any(is_in_the_way))
 }

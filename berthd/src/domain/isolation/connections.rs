@@ -1,140 +1,149 @@
-//! Which server a connection to the switchboard reaches.
+//! Which checkout a connection to the switchboard reaches, or one request of a browser's.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 
 use berth_proto::Port;
-use berth_tools::kinds::{BROWSERS, is_never_moved};
 
-use crate::domain::facts::{Lineage, Listener};
-use crate::domain::registry::{CheckoutId, Site};
-use crate::domain::world::World;
+use super::callers::{Browser, Client, Place};
+use super::plan::{Checkout, Plan};
+use crate::domain::registry::CheckoutId;
 
-/// The flags with which test tools start Chromium, Firefox and WebKit.
-const AUTOMATION_FLAGS: [&str; 7] = [
-    " --headless",
-    " -headless",
-    " --enable-automation",
-    " --remote-debugging-",
-    " --marionette",
-    " -juggler-pipe",
-    " --inspector-pipe",
-];
-/// An editor's remote server is a plain `node`, and only its directory gives it away.
-const EDITOR_SERVERS: [&str; 5] = [
-    "/.vscode-server",
-    "/.cursor-server/",
-    "/.windsurf-server/",
-    "/.vscodium-server/",
-    "/code-server/",
-];
-
-/// Whoever opened a connection.
-pub enum Client {
-    OtherUser,
-    Process { lineage: Arc<Lineage>, kind: Kind },
+/// The headers by which a browser's request may name a checkout.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Headers<'a> {
+    pub host: Option<&'a str>,
+    pub origin: Option<&'a str>,
+    pub referer: Option<&'a str>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Kind {
-    /// A browser that `berth open --profile` started, with the name of its profile.
-    ProfileBrowser(String),
-    AutomatedBrowser,
-    /// A person's browser, or a forwarder. Where it was started says nothing about its wishes.
-    Window,
-    Program,
+/// The checkout that was chosen. No other may answer in its place, even if it has no server.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Route<'a> {
+    pub checkout: &'a Checkout,
+    pub reason: Reason,
 }
 
-/// The server that gets a connection.
-#[derive(Debug, PartialEq)]
-pub struct Destination {
-    pub address: SocketAddr,
-    /// The checkout, if it was chosen for being in focus.
-    pub follows: Option<CheckoutId>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    /// It is the caller's own, or the request's `Host` or `Origin` names it.
+    Own,
+    /// Only the request's `Referer` names it.
+    Referer,
+    Focus,
 }
 
-impl Kind {
-    /// `command_line` gives a process's words with spaces between them, which is how Chromium
-    /// rewrites its own.
-    pub fn of(lineage: &Lineage, command_line: impl Fn(u32) -> String) -> Self {
-        let Some(process) = lineage.0.first() else { return Self::Program };
-        // A browser's connections come from a helper, and its flags are on an ancestor.
-        let browser = lineage.0.iter().take_while(|it| BROWSERS.contains(&it.name));
-        let words: Vec<String> = browser.map(|it| command_line(it.id.pid)).collect();
-        if let Some(profile) = words.iter().find_map(|it| berth_proto::paths::profile_in(it)) {
-            return Self::ProfileBrowser(profile.into());
-        }
-        if words.iter().any(|line| AUTOMATION_FLAGS.iter().any(|flag| line.contains(flag))) {
-            return Self::AutomatedBrowser;
-        }
-        let is_editor_server = || {
-            let line = command_line(process.id.pid);
-            let program = line.split(' ').next().unwrap_or_default();
-            EDITOR_SERVERS.iter().any(|directory| program.contains(directory))
-        };
-        let is_window = !words.is_empty()
-            || is_never_moved(&process.name)
-            || process.is_graphical_editor()
-            || is_editor_server();
-        if is_window { Self::Window } else { Self::Program }
+/// The scheme, the host and the port of a URL, an `Origin` or a `Host`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Authority<'a> {
+    pub scheme: Option<&'a str>,
+    pub host: &'a str,
+    pub port: Option<Port>,
+}
+
+impl<'a> Authority<'a> {
+    pub fn of(text: &'a str) -> Self {
+        let (scheme, rest) = text.split_once("://").map_or((None, text), |it| (Some(it.0), it.1));
+        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+        let split = authority.rsplit_once(':').filter(|_| !authority.ends_with(']'));
+        let (host, port) = split.unwrap_or((authority, ""));
+        Self { scheme, host, port: port.parse().ok().and_then(Port::new) }
+    }
+
+    fn is_loopback(&self) -> bool {
+        let ip = self.host.trim_matches(['[', ']']).parse();
+        self.host.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+
+    fn names(&self, checkout: &Checkout) -> bool {
+        let is_real =
+            |port: Port| checkout.moves.values().chain(&checkout.ports).any(|real| *real == port);
+        self.host.eq_ignore_ascii_case(&checkout.host)
+            || (self.is_loopback() && self.port.is_some_and(is_real))
     }
 }
 
-impl World<'_> {
-    /// Where a connection to `number` goes. `focus` is the checkout in focus for that number.
-    /// None means that it is reset: it is never given to another checkout than the chosen one.
-    pub fn connection(
-        &self,
-        client: &Client,
-        dialled: SocketAddr,
-        focus: Option<&CheckoutId>,
-    ) -> Option<Destination> {
-        let number = Port::new(dialled.port())?;
-        let own = self.own_checkout(client, number);
-        let seat = self.registry.seats.get(own.as_ref().or(focus)?)?;
-        let port = self.moved_to(seat, number)?;
-        let ip = address_to_dial(&self.server_on(seat, port)?, dialled.ip())?;
-        let follows = focus.filter(|_| own.is_none()).cloned();
-        Some(Destination { address: SocketAddr::new(ip, port.get()), follows })
-    }
-
-    /// The checkout that a client must reach. None means that it follows the focus.
-    fn own_checkout(&self, client: &Client, number: Port) -> Option<CheckoutId> {
-        let Client::Process { lineage, kind } = client else { return None };
-        let site = match kind {
-            Kind::Window => return None,
-            Kind::ProfileBrowser(profile) => {
-                let mut seats = self.registry.seats.iter();
-                match seats.find(|seat| self.profile_name(seat) == *profile) {
-                    Some(seat) => seat.site.clone(),
-                    // Its checkout is gone, and no other may answer in its place.
-                    None => return Some(CheckoutId(String::new())),
-                }
+impl Plan {
+    /// The first rule that matches wins. No route means that the connection is reset.
+    pub fn route(&self, client: &Client, number: Port, headers: Headers) -> Option<Route<'_>> {
+        let own = |checkout| Some(Route { checkout, reason: Reason::Own });
+        let place = match client {
+            Client::Browser(Browser::Profile(profile)) => {
+                let checkout = self.checkouts.iter().find(|it| it.profile == *profile);
+                // Its checkout may be gone, and then no other may answer.
+                checkout.map_or(Place::Unknown, |it| Place::Checkout(it.id.clone()))
             }
-            Kind::AutomatedBrowser | Kind::Program => {
-                self.whereabouts(lineage).find(|site| self.project_of(site).is_some())?
+            Client::Browser(_) if let Some(route) = self.named_by(headers, number) => {
+                return Some(route);
             }
+            Client::Browser(Browser::Automated { agent, started_in }) => {
+                self.checkout_of_agent(agent).cloned().map_or(started_in.clone(), Place::Checkout)
+            }
+            Client::Remote(ip) => {
+                let checkout = self.checkouts.iter().find(|it| it.containers.contains(ip));
+                checkout.map_or(Place::Elsewhere, |it| Place::Checkout(it.id.clone()))
+            }
+            Client::Browser(Browser::Window) | Client::Foreign => Place::Elsewhere,
+            Client::Program(place) => place.clone(),
         };
-        self.uses(&site, number).then_some(site.id)
+        match place {
+            Place::Unknown => None,
+            Place::Project(project) if self.uses(&project, number) => None,
+            Place::Checkout(id) if self.uses(&self.checkout(&id)?.project, number) => {
+                own(self.checkout(&id)?)
+            }
+            _ => {
+                Some(Route { checkout: self.checkout(self.focus(number)?)?, reason: Reason::Focus })
+            }
+        }
     }
 
-    /// Whether the checkout's project serves this number itself, isolated or not.
-    fn uses(&self, site: &Site, number: Port) -> bool {
-        self.project_of(site).is_some_and(|project| {
-            project.usual.contains_key(&number)
-                || project.declared.contains(&number)
-                || self.seats_of(project).any(|seat| self.moved_to(seat, number).is_some())
+    pub fn focus(&self, number: Port) -> Option<&CheckoutId> {
+        self.lines.get(&number)?.focus.as_ref()
+    }
+
+    fn named_by(&self, headers: Headers, number: Port) -> Option<Route<'_>> {
+        let Headers { host, origin, referer } = headers;
+        let named = [(host, Reason::Own), (origin, Reason::Own), (referer, Reason::Referer)];
+        named.into_iter().find_map(|(header, reason)| {
+            let authority = Authority::of(header?);
+            let checkout = self.checkouts.iter().find(|checkout| authority.names(checkout))?;
+            self.uses(&checkout.project, number).then_some(Route { checkout, reason })
         })
     }
 }
 
-/// An address on which the server really listens, of the caller's own family if there is one.
-fn address_to_dial(server: &Listener, dialled: IpAddr) -> Option<IpAddr> {
-    let bound = server.addresses.iter().filter_map(|it| it.parse::<SocketAddr>().ok());
-    let reachable = bound.map(|address| match address.ip().to_canonical() {
-        IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
-        IpAddr::V6(ip) if ip.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
-        ip => ip,
+impl Checkout {
+    /// The `Origin` that this checkout's own page would have without berth. A foreign origin has
+    /// none, and neither has a page whose port stands for no number.
+    pub fn usual_origin(&self, origin: &str) -> Option<String> {
+        let authority = Some(Authority::of(origin)).filter(|it| it.names(self))?;
+        let (number, _) = self.moves.iter().find(|(_, port)| Some(**port) == authority.port)?;
+        let host = if authority.is_loopback() { authority.host } else { "localhost" };
+        Some(format!("{}://{host}:{number}", authority.scheme?))
+    }
+}
+
+/// Where to dial a server that listens on these addresses, for a caller who dialled `dialled`.
+///
+/// A caller from the network is put through at that same address, so that it never looks local,
+/// and never reaches a server that listens on loopback alone.
+pub fn address_to_dial(bound: &[SocketAddr], dialled: SocketAddr) -> Option<SocketAddr> {
+    let wanted = dialled.ip().to_canonical();
+    // A socket on `[::]` usually takes IPv4 too.
+    let takes = |own: IpAddr| {
+        own == wanted || (own.is_unspecified() && (own.is_ipv6() || wanted.is_ipv4()))
+    };
+    let ips = || bound.iter().map(|address| address.ip().to_canonical());
+    let mut address = dialled;
+    address.set_port(bound.first()?.port());
+    if ips().any(|own| takes(own) && (own.is_ipv4() == wanted.is_ipv4() || !wanted.is_loopback())) {
+        return Some(address);
+    }
+    // The switchboard listens on both families of loopback, and a server often on only one.
+    let local = ips().find_map(|own| match own {
+        IpAddr::V4(ip) if ip.is_unspecified() => Some(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(ip) if ip.is_unspecified() => Some(Ipv6Addr::LOCALHOST.into()),
+        ip => ip.is_loopback().then_some(ip),
     });
-    reachable.min_by_key(|ip| (!ip.is_loopback(), ip.is_ipv4() != dialled.is_ipv4()))
+    Some(SocketAddr::new(local.filter(|_| wanted.is_loopback())?, address.port()))
 }

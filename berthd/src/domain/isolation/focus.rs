@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use berth_proto::{Error, Result};
+use berth_proto::{Error, Port, Result};
+use jiff::Timestamp;
 
 use super::Served;
 use crate::domain::draft::Draft;
@@ -18,6 +19,11 @@ impl<'a> World<'a> {
         recorded.max_by_key(|(_, focus)| focus.since)
     }
 
+    /// The checkouts that are on record as being in focus.
+    pub fn focus_records(&self) -> impl Iterator<Item = &'a Seat> {
+        self.isolated_projects().filter_map(|project| Some(self.focus_record(project)?.0))
+    }
+
     pub fn is_suspended(&self, project: &Project) -> bool {
         self.focus_record(project).is_some_and(|(_, focus)| focus.kind == FocusKind::Suspended)
     }
@@ -31,7 +37,7 @@ impl<'a> World<'a> {
 
     /// The checkout that browsers reach on a number which these projects share. A person's latest
     /// choice wins. Failing that the first to serve does, so that no agent moves a browser.
-    pub fn focus_among(&self, projects: impl Iterator<Item = &'a Project>) -> Option<&'a Seat> {
+    fn focus_among(&self, projects: impl Iterator<Item = &'a Project>) -> Option<&'a Seat> {
         let rank = |(_, focus): &(&Seat, Focus)| {
             ((focus.kind == FocusKind::Chosen).then_some(focus.since), Reverse(focus.since))
         };
@@ -56,7 +62,7 @@ impl<'a> World<'a> {
             None if self.is_suspended(project) => None,
             None => chosen.or_else(|| {
                 let serving = served.iter().filter(is_of_project).filter(is_present);
-                let first = serving.min_by_key(|it| self.start_time(&it.server))?;
+                let first = serving.min_by_key(|it| self.served_since(it))?;
                 Some((first.seat.site.id.clone(), FocusKind::FirstToServe))
             }),
             // Choosing it anew takes the shared numbers from other projects, which a mere
@@ -71,7 +77,32 @@ impl<'a> World<'a> {
     }
 
     fn is_persons(&self, served: &Served) -> bool {
-        self.starter(&served.server) == Some(Owner::Human)
+        served.servers().any(|server| self.starter(server) == Some(Owner::Human))
+    }
+
+    fn served_since(&self, served: &Served) -> Option<Timestamp> {
+        served.servers().map(|server| self.start_time(server)).min()
+    }
+
+    /// The checkout that a caller who follows the focus reaches on a number. `projects` have moved
+    /// it, and `served` are the servers behind it.
+    pub fn answering(
+        &self,
+        number: Port,
+        projects: impl Iterator<Item = &'a Project>,
+        served: &[&Served<'a>],
+    ) -> Option<&'a Seat> {
+        let focus = self.focus_among(projects);
+        let is_settled = |seat: &&Seat| {
+            served.iter().any(|it| it.seat.site.id == seat.site.id)
+                || self.project_of(&seat.site).is_some_and(|it| it.usual.contains_key(&number))
+        };
+        // Any other number is reached wherever it is served, so that a login's callback works.
+        let latest = || {
+            let passing = served.iter().filter(|it| !it.project.usual.contains_key(&number));
+            passing.max_by_key(|it| self.served_since(it)).map(|it| it.seat)
+        };
+        focus.filter(is_settled).or_else(latest).or(focus)
     }
 }
 

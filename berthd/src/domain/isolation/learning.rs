@@ -4,7 +4,6 @@ use berth_proto::{Name, Port};
 use berth_tools::kinds::is_debugger_port;
 
 use super::Served;
-use crate::domain::facts::Source;
 use crate::domain::policy::FIRST_UNPRIVILEGED;
 use crate::domain::world::World;
 
@@ -24,9 +23,9 @@ impl World<'_> {
         let role = lease.role.as_ref().filter(|_| !it.project.usual.contains_key(&it.number))?;
         let mut runs = self.registry.runs.iter().filter(|run| run.is_typed);
         runs.find(|run| run.port == Some(it.port) && lease.commands().any(|it| it == run.process))?;
-        let is_same_command = |other: &Served| match &other.server.source {
-            Source::Process { lineage, .. } => lease.commands().any(|it| lineage.includes(it)),
-            _ => false,
+        let is_same_command = |other: &Served| {
+            let mut lineages = other.servers().filter_map(|server| server.lineage());
+            lineages.any(|lineage| lease.commands().any(|it| lineage.includes(it)))
         };
         let is_rival =
             |other: &&Served| other.port != it.port && !is_debugger_port(&[], other.number.get());

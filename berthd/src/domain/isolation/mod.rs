@@ -5,12 +5,16 @@
 
 mod binds;
 mod board;
+pub mod callers;
 pub mod connections;
 mod dials;
 mod focus;
 mod learning;
 mod locating;
 mod moves;
+pub mod plan;
+#[cfg(test)]
+mod properties;
 mod proposal;
 mod table;
 mod unmoved;
@@ -18,6 +22,6 @@ mod views;
 mod whereabouts;
 
 pub use self::binds::Binder;
-pub use self::board::{Board, Lines};
+pub use self::board::{Board, News};
 pub use self::learning::Lesson;
 pub use self::moves::Served;

@@ -1,6 +1,7 @@
 //! The moves that are in force, and the servers behind them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use berth_proto::Port;
 use berth_proto::roles::speaks_http;
@@ -17,7 +18,14 @@ pub struct Served<'a> {
     pub seat: &'a Seat,
     pub number: Port,
     pub port: Port,
-    pub server: Listener,
+    listeners: Rc<[Listener]>,
+}
+
+impl Served<'_> {
+    /// The listeners on its port. There is at least one.
+    pub fn servers(&self) -> impl Iterator<Item = &Listener> {
+        self.listeners.iter()
+    }
 }
 
 impl<'a> World<'a> {
@@ -76,7 +84,11 @@ impl<'a> World<'a> {
                 || self.assignment(port).role().is_some_and(|role| !speaks_http(role))
         };
         self.probe.listeners(port).iter().any(|listener| match &listener.place.site {
-            _ if self.is_other_users(listener) => true,
+            _ if let Source::Foreign { uid: Some(uid), .. } = listener.source => {
+                // Root's may forward for one of the checkout's containers, which no engine has told of.
+                let role = self.assignment(port).role();
+                uid != 0 || !role.is_some_and(|role| seat.moved.contains(role))
+            }
             Some(site) => !self.is_part_of(site, &seat.site),
             // A process that is exiting has a socket, but no directory.
             None => listener.place.cwd.is_some() && !may_have_left(),
@@ -109,10 +121,15 @@ impl<'a> World<'a> {
         let ports: BTreeSet<Port> = moves.iter().map(|(.., (_, port))| *port).collect();
         let bound = self.probe.bound_among(&ports);
         let up = moves.into_iter().filter(|(.., (_, port))| bound.contains(port));
-        up.filter_map(|(project, seat, (number, port))| {
-            Some(Served { project, seat, number, port, server: self.server_on(seat, port)? })
-        })
-        .collect()
+        let up = up.filter(|(_, seat, (_, port))| !self.has_stranger(seat, *port));
+        let served = up.map(|(project, seat, (number, port))| Served {
+            project,
+            seat,
+            number,
+            port,
+            listeners: self.probe.listeners(port),
+        });
+        served.filter(|it| !it.listeners.is_empty()).collect()
     }
 
     pub fn switchboard_holds(&self, number: Port) -> bool {

@@ -110,7 +110,7 @@ impl<'a> World<'a> {
     }
 
     /// A removed checkout stays listed for its processes' sake, until another takes its path.
-    fn one_for_each_root(&self, project: &Project) -> impl Iterator<Item = &'a Seat> {
+    pub(super) fn one_for_each_root(&self, project: &Project) -> impl Iterator<Item = &'a Seat> {
         let mut by_root: BTreeMap<&Path, &Seat> = BTreeMap::new();
         for seat in self.seats_of(project) {
             let chosen = by_root.entry(&seat.site.root).or_insert(seat);

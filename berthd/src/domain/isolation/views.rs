@@ -1,6 +1,6 @@
 //! What berth says about moved numbers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_proto::ops::{MovedNumber, Routing};
 use berth_proto::records::{PortRecord, Route};
@@ -11,7 +11,11 @@ use super::Served;
 use crate::domain::identity::Caller;
 use crate::domain::policy::Project;
 use crate::domain::records::text;
+use crate::domain::registry::Seat;
 use crate::domain::world::World;
+
+/// How many of a number's checkouts its evidence names.
+const MOST_NAMED: usize = 10;
 
 impl<'a> World<'a> {
     pub fn add_routes(&self, caller: &Caller, record: &mut PortRecord) {
@@ -29,8 +33,7 @@ impl<'a> World<'a> {
     /// number itself says: the one that answers there, else the caller's, else the only one.
     pub fn project_using(&self, caller: &Caller, number: Port) -> Option<&'a Project> {
         let served = self.served(Some(number));
-        let focus = self.focus_among(served.iter().map(|it| it.project));
-        let answering = focus.and_then(|seat| self.project_of(&seat.site));
+        let answering = self.answering_among(&served).and_then(|seat| self.project_of(&seat.site));
         let uses = |it: &&Project| it.declared.contains(&number) || it.usual.contains_key(&number);
         let own = || self.project_of(caller.site.as_ref()?).filter(uses);
         let only = || {
@@ -40,9 +43,15 @@ impl<'a> World<'a> {
         answering.or(served.first().map(|it| it.project)).or_else(own).or_else(only)
     }
 
+    fn answering_among(&self, served: &[Served<'a>]) -> Option<&'a Seat> {
+        let projects: BTreeMap<_, _> =
+            served.iter().map(|it| (&it.project.name, it.project)).collect();
+        self.answering(served.first()?.number, projects.into_values(), &Vec::from_iter(served))
+    }
+
     /// `served` are the servers behind one number.
     fn routes(&self, served: &[Served<'a>]) -> Vec<Route> {
-        let focus = self.focus_among(served.iter().map(|it| it.project));
+        let focus = self.answering_among(served);
         let route = |it: &Served| {
             let is_focus = focus.is_some_and(|focus| focus.site.id == it.seat.site.id);
             Route { checkout: text(&it.seat.site.root), port: it.port, focus: is_focus }
@@ -84,12 +93,19 @@ impl<'a> World<'a> {
     pub fn route_evidence(&self, number: Port) -> Vec<String> {
         let moved =
             self.moved_from(number).map(|from| format!("it stands for {from} in that checkout"));
-        let routes = self.routes(&self.served(Some(number))).into_iter().map(|route| {
+        let mut routes = self.routes(&self.served(Some(number)));
+        let others = routes.len().saturating_sub(MOST_NAMED);
+        if others > 0 {
+            routes.sort_by_key(|route| !route.focus);
+        }
+        let named = routes.into_iter().take(MOST_NAMED).map(|route| {
             let checkout = self.probe.show(route.checkout.as_ref());
             let focus = if route.focus { ", which is in focus" } else { "" };
             format!("{number} is moved to {} in {checkout}{focus}", route.port)
         });
-        moved.into_iter().chain(routes).collect()
+        let rest = (others > 0)
+            .then(|| format!("it is also served in {others} more, which `berth ls` lists"));
+        moved.into_iter().chain(named).chain(rest).collect()
     }
 
     /// Refuses to treat the switchboard as a server, and names the real ports behind it.

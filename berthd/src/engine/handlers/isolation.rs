@@ -126,7 +126,7 @@ impl Handle for Focus {
     fn handle(self, call: &Call) -> Result<Routing> {
         let kind = if self.none { FocusKind::Suspended } else { FocusKind::Chosen };
         // A server that came up just before must not be seen afterwards, and take the focus back.
-        call.engine.reroute();
+        call.engine.catch_up();
         let caller = call.write(Some(Need::PortsIfKnown), |it| {
             it.draft.focus(&it.caller, kind).map(|()| it.caller.clone())
         })?;

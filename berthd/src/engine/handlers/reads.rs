@@ -108,6 +108,16 @@ impl Handle for Exports {
     fn handle(self, call: &Call) -> Result<Exported> {
         let exported = call.write(Some(Need::PortsIfKnown), |it| {
             let seat = it.draft.seat(&it.caller, Need::PortsIfKnown)?;
+            // An agent's shell asks this before each command, and its browser goes where it works.
+            let session = it.caller.owner.agent().and_then(|it| it.session.as_ref());
+            let session = session.and_then(|id| it.draft.registry.sessions.get(id));
+            if seat
+                .as_ref()
+                .zip(session)
+                .is_some_and(|(seat, it)| it.checkout.as_ref() != Some(&seat.site.id))
+            {
+                it.draft.hear_from(&it.caller);
+            }
             Ok(it.draft.world().exported(seat.as_ref()))
         });
         call.engine.publish_checkouts();

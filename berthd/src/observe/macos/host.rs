@@ -121,8 +121,11 @@ impl Platform for MacOs {
     fn connected_socket(&self, from: SocketAddr, to: SocketAddr) -> Option<Socket> {
         let ends = sockets::Ends { local: from.port(), foreign: to.port() };
         match self.whole_tcp_table() {
-            Some(table) => sockets::connected(&table, ends),
-            None => walk(Range::ALL, |it| it.is_between(ends)).ok()?.pop(),
+            Some(table) => sockets::connected(&table, from, to.port()),
+            None => {
+                let sockets = walk(Range::ALL, |it| it.is_between(ends)).ok()?;
+                sockets.into_iter().find(|it| it.address.ip().to_canonical() == from.ip())
+            }
         }
     }
 

@@ -62,10 +62,11 @@ pub fn unconnected(table: &[u8], ports: Range) -> io::Result<Vec<Socket>> {
     Ok(sockets.map(|socket| Socket { id: socket.id | UDP_ID, ..socket }).collect())
 }
 
-/// The socket that is connected between these two ports. The caller's is one of the system's
-/// ephemeral ports, which no other connection to the same port has at the same time.
-pub fn connected(table: &[u8], wanted: Ends) -> Option<Socket> {
-    read(table, |ends, _| ends == wanted)?.pop()
+/// The socket at `from` that is connected to the port `to`. IPv4 and IPv6 each give out their own
+/// ephemeral ports, so the address must match too.
+pub fn connected(table: &[u8], from: SocketAddr, to: u16) -> Option<Socket> {
+    let sockets = read(table, |ends, _| ends == Ends { local: from.port(), foreign: to })?;
+    sockets.into_iter().find(|socket| socket.address.ip().to_canonical() == from.ip())
 }
 
 /// Whether the table leaves out other processes' sockets: it counts some, and describes none but
@@ -300,8 +301,10 @@ mod tests {
             run(&accepted, NOT_LISTENING, 50000, 28),
             run(&caller, NOT_LISTENING, 3000, 28),
         ]);
-        assert_eq!(connected(&table, Ends { local: 50000, foreign: 3000 }), Some(caller));
-        assert_eq!(connected(&table, Ends { local: 50001, foreign: 3000 }), None);
+        assert_eq!(connected(&table, caller.address, 3000), Some(caller));
+        for other in ["127.0.0.1:50001", "[::1]:50000"] {
+            assert_eq!(connected(&table, other.parse().unwrap(), 3000), None);
+        }
     }
 
     proptest! {

@@ -121,3 +121,57 @@ fn two_profiles_show_two_checkouts_at_once() {
         assert_contains(read(shown), both_from(checkout));
     }
 }
+
+/// It allows only the page's usual origin, and lets browsers keep `/cached` for an hour.
+const STRICT_API: &str = r#"require("http").createServer((request, response) => {
+  if (request.headers.origin === "http://localhost:5173") response.setHeader("Access-Control-Allow-Origin", "http://localhost:5173");
+  if (request.url === "/cached") response.setHeader("Cache-Control", "max-age=3600");
+  if (request.url === "/login") response.writeHead(302, { Location: "http://localhost:5173/?welcome" });
+  response.end(process.cwd());
+}).listen(3001);"#;
+
+const CALLING_PAGE: &str = r#"<!doctype html><h1>PAGE</h1><p></p><a href="http://localhost:3001/login">Log in</a>
+<script>
+const ask = (path) => fetch(`http://localhost:3001${path}`).then((it) => it.text());
+Promise.all([ask("/fresh"), ask("/cached")]).then((all) => {
+  document.querySelector("p").textContent = `${location.search} ${all.join(" ")};`;
+});
+</script>"#;
+
+#[test]
+#[ignore = "needs root, Chromium and .ci/programs/servers"]
+fn two_tabs_of_one_profile_each_talk_to_their_own_checkout() {
+    let machine = machine();
+    let files = [
+        ("api.cjs", STRICT_API),
+        // Its hot reloads come by the usual port, and so through the switchboard.
+        ("vite.config.js", "export default { server: { port: 5173, hmr: { clientPort: 5173 } } }"),
+    ];
+    let (human, checkouts) = (servers::human(&machine), repository::<2>(&machine, &files));
+    servers::link_packages(&machine);
+    let urls = checkouts.each_ref().map(|checkout| {
+        write(checkout.join("index.html"), CALLING_PAGE.replace("PAGE", &mark(checkout)));
+        let server = command(&human, checkout, Way::Run, "sh -c 'node api.cjs & vite'").spawn();
+        for address in ["localhost:3001", "localhost:5173"] {
+            first_answer(&human, checkout, &server, address);
+        }
+        human.berth(checkout, "wait 5173").json()["url"].as_str().unwrap().to_owned()
+    });
+    let own_data = |checkout: &Path| format!("{0} {0};", mark(checkout));
+    let mut browser = Browser::open(&machine, &urls[0]);
+    browser.see("p", own_data(&checkouts[0]));
+    browser.step(json!(["openTab", urls[1]]));
+    browser.see("p", own_data(&checkouts[1]));
+
+    browser.click("a");
+    browser.see("p", format!("?welcome {}", own_data(&checkouts[1])));
+    assert_eq!(browser.evaluate("location.origin"), urls[1]);
+
+    for (tab, checkout) in checkouts.iter().enumerate().rev() {
+        browser.step(json!(["showTab", tab]));
+        // An edit that comes before the page is connected to Vite reloads nothing.
+        std::thread::sleep(QUIET);
+        write(checkout.join("index.html"), format!("<h1>edit of {}</h1>", mark(checkout)));
+        browser.see("h1", format!("edit of {}", mark(checkout)));
+    }
+}

@@ -3,6 +3,7 @@
 mod act;
 mod dial;
 mod serve;
+mod web;
 
 use std::ffi::OsString;
 use std::io;
@@ -27,6 +28,9 @@ enum Role {
     Serve(serve::Options),
     /// Connect to a port, and print the first line from the server or how the connection failed
     Dial(dial::Options),
+    /// Serve HTTP, or talk to a server
+    #[command(subcommand)]
+    Web(web::Role),
     /// Send one request to a Unix socket, and print the response as it comes
     Request { socket: PathBuf, request: String, body: String },
 }
@@ -56,6 +60,7 @@ fn main() -> io::Result<()> {
         Role::Wrap(program) => std::process::exit(program.command().status()?.code().unwrap_or(1)),
         Role::Act { socket } => act::act(&socket),
         Role::Serve(options) => serve::serve(&options),
+        Role::Web(role) => web::play(&role),
         Role::Dial(options) => dial::dial(&options),
         Role::Request { socket, request, body } => {
             let mut stream = UnixStream::connect(socket)?;

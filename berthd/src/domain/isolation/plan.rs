@@ -1,0 +1,154 @@
+//! The plan: all that the switchboard must know to route a connection without the daemon.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use berth_proto::text::named_host;
+use berth_proto::{Name, Port, RawPath};
+use serde::{Deserialize, Serialize};
+
+use crate::domain::checkout_name::checkout_name;
+use crate::domain::policy;
+use crate::domain::registry::{CheckoutId, ProcessId, Seat};
+use crate::domain::world::World;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub lines: Lines,
+    pub projects: Vec<Project>,
+    pub checkouts: Vec<Checkout>,
+    /// The agents that are at work, the latest first.
+    pub agents: Vec<Worker>,
+    /// There is a container engine, so a caller from the network may be a checkout's container.
+    pub has_engine: bool,
+}
+
+/// The numbers that the switchboard holds.
+pub type Lines = BTreeMap<Port, Line>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    /// The addresses beyond loopback that its servers listen on. It has none unless they do.
+    pub exposed: BTreeSet<IpAddr>,
+    /// The checkout that a caller who follows the focus reaches.
+    pub focus: Option<CheckoutId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Project {
+    pub name: Name,
+    pub root: Option<RawPath>,
+    /// What berth left in its repository, which still tells it after a move.
+    pub nonce: Option<String>,
+    /// Every number that it serves itself, isolated or not.
+    pub numbers: BTreeSet<Port>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkout {
+    pub id: CheckoutId,
+    pub project: Name,
+    pub root: RawPath,
+    /// Its root as a message shows it.
+    pub shown: String,
+    /// What berth left in a linked worktree. Another worktree at the same path has another.
+    pub nonce: Option<String>,
+    /// The host of `berth url --named`.
+    pub host: String,
+    /// The name of its browser profile.
+    pub profile: String,
+    /// The real port of each of its numbers, except those where a stranger listens.
+    pub moves: BTreeMap<Port, Port>,
+    /// Its other real ports.
+    pub ports: Vec<Port>,
+    /// The addresses of its stacks' containers.
+    pub containers: Vec<IpAddr>,
+}
+
+/// An agent, and the checkout that it is working in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Worker {
+    pub session: String,
+    pub process: Option<ProcessId>,
+    pub checkout: CheckoutId,
+}
+
+impl Plan {
+    pub fn checkout(&self, id: &CheckoutId) -> Option<&Checkout> {
+        self.checkouts.iter().find(|checkout| checkout.id == *id)
+    }
+
+    pub fn uses(&self, project: &Name, number: Port) -> bool {
+        self.projects.iter().any(|it| it.name == *project && it.numbers.contains(&number))
+    }
+}
+
+impl World<'_> {
+    pub fn plan(&self, lines: Lines, has_engine: bool) -> Plan {
+        if lines.is_empty() {
+            return Plan::default();
+        }
+        let mut containers: BTreeMap<CheckoutId, Vec<IpAddr>> = BTreeMap::new();
+        let mut plan = Plan { lines, has_engine, agents: self.workers(), ..Plan::default() };
+        for project in &self.policy.projects {
+            let seats = Vec::from_iter(self.one_for_each_root(project));
+            plan.projects.push(self.project_in_plan(project, &seats));
+            for seat in seats {
+                let containers = containers.remove(&seat.site.id).unwrap_or_default();
+                plan.checkouts.push(self.checkout_in_plan(project, seat, containers));
+            }
+        }
+        plan
+    }
+
+    fn project_in_plan(&self, project: &policy::Project, seats: &[&Seat]) -> Project {
+        let leases = seats.iter().flat_map(|seat| self.leases_of(seat));
+        let listed = project.usual.keys().chain(&project.declared).copied();
+        Project {
+            name: project.name.clone(),
+            root: project.root.clone().map(RawPath),
+            nonce: seats.iter().find_map(|seat| seat.site.repository_nonce()).map(Into::into),
+            numbers: listed.chain(leases.filter_map(|lease| lease.moved_from)).collect(),
+        }
+    }
+
+    fn checkout_in_plan(
+        &self,
+        project: &policy::Project,
+        seat: &Seat,
+        containers: Vec<IpAddr>,
+    ) -> Checkout {
+        let mut moves = self.moves(seat);
+        moves.retain(|_, port| !self.has_stranger(seat, *port));
+        let block = self.slot(seat).and_then(|slot| self.policy.block(project, slot));
+        let block = block.into_iter().flat_map(|first| first..first.saturating_add(100));
+        let leased = self.leases_of(seat).iter().filter(|it| it.moved_from.is_none());
+        let others = seat.overflow.values().copied().chain(leased.map(|lease| lease.port));
+        // A port that nothing listens on has no page, and leaving it out keeps the plan small.
+        let others =
+            block.filter_map(Port::new).chain(others).filter(|it| self.probe.bound().contains(it));
+        let linked = seat.site.git.as_ref().filter(|git| git.git_dir != git.common_dir);
+        Checkout {
+            id: seat.site.id.clone(),
+            project: project.name.clone(),
+            root: seat.site.root.clone(),
+            shown: self.probe.show(&seat.site.root),
+            nonce: linked.map(|git| git.checkout_nonce.clone()),
+            host: named_host(project.name.as_str(), &checkout_name(&seat.site)),
+            profile: self.profile_name(seat),
+            ports: others.filter(|port| moves.values().all(|moved| moved != port)).collect(),
+            moves,
+            containers,
+        }
+    }
+
+    fn workers(&self) -> Vec<Worker> {
+        let mut sessions = Vec::from_iter(self.registry.sessions.iter().filter(|it| !it.ended));
+        sessions.sort_by_key(|session| std::cmp::Reverse(session.seen));
+        let workers = sessions.into_iter().filter_map(|session| {
+            let checkout = session.checkout.clone()?;
+            Some(Worker { session: session.id.clone(), process: session.process, checkout })
+        });
+        workers.collect()
+    }
+}

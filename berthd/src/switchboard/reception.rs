@@ -1,0 +1,175 @@
+//! Finding out who each new connection is from, on threads that may block.
+//!
+//! The newest connection is always taken first. So a neighbour's request does not wait behind a
+//! burst, and a client that is about to exit is seen while it is still there.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::unistd::geteuid;
+use tokio::sync::oneshot;
+
+use crate::domain::isolation::callers::{Client, Place};
+use crate::domain::isolation::plan::Plan;
+use crate::domain::registry::ProcessId;
+use crate::locks::lock;
+use crate::observe::Host;
+use crate::observe::callers::{self, Glimpse};
+use crate::observe::clients::{self, Holders};
+use crate::observe::platform::{Platform, Socket};
+
+/// How long what was read of a process is believed, while its name and its directory stay.
+const BELIEVED_FOR: Duration = Duration::from_secs(1);
+
+pub struct Reception(Arc<Desks>);
+
+struct Desks {
+    host: Arc<Host>,
+    /// The connections that nobody has looked at.
+    arrivals: Queue<Arrival>,
+    /// Those that need a search of every process, which must hold up no other.
+    unfound: Queue<(Arrival, Socket)>,
+    holders: Mutex<Holders>,
+    known: Mutex<HashMap<ProcessId, Known>>,
+}
+
+struct Arrival {
+    from: SocketAddr,
+    to: SocketAddr,
+    plan: Arc<Plan>,
+    answer: oneshot::Sender<Option<Client>>,
+}
+
+struct Known {
+    name: String,
+    directory: PathBuf,
+    plan: Arc<Plan>,
+    since: Instant,
+    client: Client,
+}
+
+struct Queue<T>(Mutex<Vec<T>>, Condvar);
+
+impl<T> Queue<T> {
+    fn new() -> Self {
+        Self(Mutex::default(), Condvar::new())
+    }
+
+    fn push(&self, item: T) {
+        lock(&self.0).push(item);
+        self.1.notify_one();
+    }
+
+    /// Waits until there is something, and lets `take` have what it wants.
+    fn take<R>(&self, take: impl FnOnce(&mut Vec<T>) -> R) -> R {
+        let waited = self.1.wait_while(lock(&self.0), |items| items.is_empty());
+        take(&mut waited.unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Reception {
+    pub fn open(host: Arc<Host>) -> io::Result<Self> {
+        let (arrivals, unfound) = (Queue::new(), Queue::new());
+        let (holders, known) = Default::default();
+        let desks = Arc::new(Desks { host, arrivals, unfound, holders, known });
+        // With two at the first desk, one caller on a stalled mount does not stop the rest.
+        for work in [Desks::receive, Desks::receive, Desks::search] {
+            let desks = desks.clone();
+            std::thread::Builder::new().name("reception".into()).spawn(move || {
+                loop {
+                    work(&desks);
+                }
+            })?;
+        }
+        Ok(Self(desks))
+    }
+
+    /// Starts at once to find who connected. The answer is none if this machine shows no such socket.
+    pub fn identify(
+        &self,
+        from: SocketAddr,
+        to: SocketAddr,
+        plan: Arc<Plan>,
+    ) -> oneshot::Receiver<Option<Client>> {
+        let (answer, answered) = oneshot::channel();
+        self.0.arrivals.push(Arrival { from, to, plan, answer });
+        answered
+    }
+}
+
+impl Arrival {
+    fn is_from(self, client: Option<Client>) {
+        // The connection may have ended meanwhile.
+        let _ = self.answer.send(client);
+    }
+}
+
+impl Desks {
+    fn receive(&self) {
+        let Some(arrival) = self.arrivals.take(Vec::pop) else { return };
+        let Some(socket) = self.host.connected_socket(arrival.from, arrival.to) else {
+            return arrival.is_from(None);
+        };
+        if socket.uid.is_some_and(|uid| uid != geteuid().as_raw()) {
+            return arrival.is_from(Some(Client::Foreign));
+        }
+        let holder = lock(&self.holders).likely(&self.host, &socket);
+        match holder {
+            Some(pid) => {
+                let client = self.client(pid, &arrival.plan);
+                arrival.is_from(Some(client));
+            }
+            None => self.unfound.push((arrival, socket)),
+        }
+    }
+
+    fn search(&self) {
+        let is_open = |it: &Arrival| self.host.connected_socket(it.from, it.to).is_some();
+        let mut waiting = self.unfound.take(std::mem::take);
+        // Dropping an arrival resets its connection.
+        waiting.retain(|(arrival, _)| is_open(arrival));
+        let sockets = Vec::from_iter(waiting.iter().map(|(_, socket)| socket.id));
+        let found = clients::search_everywhere(&self.host, &sockets);
+        for (arrival, socket) in waiting {
+            let client = match found.get(&socket.id) {
+                Some((pid, fd)) => {
+                    lock(&self.holders).remember(&self.host, *pid, *fd);
+                    self.client(*pid, &arrival.plan)
+                }
+                None if is_open(&arrival) => callers::hidden_holder(&self.host, &arrival.plan),
+                None => Client::Program(Place::Unknown),
+            };
+            arrival.is_from(Some(client));
+        }
+    }
+
+    fn client(&self, pid: u32, plan: &Arc<Plan>) -> Client {
+        let glimpse = Glimpse::of(&self.host, pid);
+        let directory = glimpse.directory.as_ref().filter(|it| !it.deleted);
+        let Some((process, directory)) = glimpse.process.as_ref().zip(directory) else {
+            return glimpse.client(&self.host, plan);
+        };
+        let is_fresh =
+            |it: &Known| it.since.elapsed() < BELIEVED_FOR && Arc::ptr_eq(&it.plan, plan);
+        let is_same = |it: &&Known| it.name == process.name && it.directory == directory.path;
+        if let Some(known) =
+            lock(&self.known).get(&process.id).filter(is_same).filter(|it| is_fresh(it))
+        {
+            return known.client.clone();
+        }
+        let client = glimpse.client(&self.host, plan);
+        let (name, directory, since) =
+            (process.name.clone(), directory.path.clone(), Instant::now());
+        let mut known = lock(&self.known);
+        known.retain(|_, it| is_fresh(it));
+        known.insert(
+            process.id,
+            Known { name, directory, plan: plan.clone(), since, client: client.clone() },
+        );
+        client
+    }
+}
