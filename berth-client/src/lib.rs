@@ -20,6 +20,7 @@ mod scan;
 mod term;
 #[cfg(test)]
 mod testing;
+mod worktree;
 
 use std::process::ExitCode;
 

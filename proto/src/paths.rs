@@ -62,6 +62,11 @@ impl Paths {
         self.state.join("berthd.log")
     }
 
+    /// The directory of the logs of detached commands.
+    pub fn logs(&self) -> PathBuf {
+        self.state.join("logs")
+    }
+
     /// Locked by the daemon for as long as it lives, and holds its pid.
     pub fn daemon_lock(&self) -> PathBuf {
         self.state.join("berthd.lock")

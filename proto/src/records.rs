@@ -111,6 +111,9 @@ pub struct Report {
     pub generated_at: Timestamp,
     pub ports: Vec<PortRecord>,
     pub sessions: Vec<Session>,
+    /// Every command that `berth run` started and that still runs, with a port or without.
+    #[serde(default)]
+    pub commands: Vec<CommandRecord>,
     pub warnings: Vec<String>,
     pub summary: Summary,
     pub containers: Containers,
@@ -210,6 +213,45 @@ impl PortRecord {
 pub enum Protocol {
     Tcp,
     Udp,
+}
+
+/// A command that `berth run` started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandRecord {
+    pub id: u64,
+    /// Its program, with its script or verb. Other arguments may hold secrets, and are not kept.
+    pub name: String,
+    /// Its outermost process. Null once its last process has ended.
+    pub pid: Option<u32>,
+    /// The process that `berth run` became has ended, and others that it started run on.
+    pub is_forked: bool,
+    pub started: Timestamp,
+    pub cwd: Option<String>,
+    pub project: Option<Name>,
+    /// The root of the checkout that it was started in.
+    pub checkout: Option<String>,
+    pub role: Option<Name>,
+    /// Whoever started it, or has adopted it since.
+    pub owner: Owner,
+    pub mine: bool,
+    /// Its agent is gone, or its checkout is.
+    pub left_behind: bool,
+    /// The ports that it listens on. A worker has none.
+    pub ports: Vec<Port>,
+    pub urls: Vec<String>,
+    /// The file that has its output, if it was detached.
+    pub log: Option<String>,
+    /// All of its processes. A report has them if it was left behind or is the calling agent's own.
+    pub command: Option<CommandDetail>,
+}
+
+impl From<CommandRecord> for Holder {
+    fn from(record: CommandRecord) -> Self {
+        let CommandRecord { name, pid, cwd, project, checkout, owner, .. } = record;
+        let (holder, session_id, tool) = (Some(name), owner.session_id, Some(owner.tool));
+        Self { holder, pid, cwd, project, checkout, session_id, tool, ..Self::default() }
+    }
 }
 
 /// A listener with its launcher, watchers and workers.
@@ -478,6 +520,8 @@ pub struct Project {
     /// The role of each number that the repository serves without berth.
     #[serde(default, deserialize_with = "by_port")]
     pub usual: BTreeMap<Port, Name>,
+    /// The ignored files that a new worktree gets. Null if the policy does not say.
+    pub copy: Option<Vec<String>>,
 }
 
 /// Replies flatten a project, and serde then no longer reads a key as a number.

@@ -6,6 +6,7 @@ use berth_proto::{Name, Note, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::worktree::{self, Prepared};
 
 /// Lease ports and print them, one a line
 #[derive(clap::Args)]
@@ -49,6 +50,7 @@ impl Command for Args {
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let Self { role, extra, dynamic, port, note, force } = self;
         let reply = cx.daemon.call(&Claim { role, extra, dynamic, port, note, force }).await?;
+        worktree::prepare(cx).await.inspect(Prepared::print);
         cx.out.result(&reply, |reply| {
             reply.claimed.iter().map(|lease| format!("{}\n", lease.port)).collect()
         })

@@ -17,11 +17,13 @@ use crate::programs;
 use crate::term::output;
 use crate::term::render::style::{BOLD, COMMAND, GOOD, PLAIN, WARN, paint};
 use crate::term::render::table::{Table, cell, plain};
+use crate::worktree::{self, Prepared};
 
 /// Show this checkout's Compose projects, or make plain Compose use them
 ///
-/// Under `berth run`, in a shell with `shell-init` and in an agent's shell, Compose already means
-/// this checkout's stack. With --write it does so in any terminal or editor.
+/// berth's first use in a linked worktree does what --write does, so that Compose means that
+/// worktree's stack in any terminal. In the main checkout, --write keeps plain Compose on berth's
+/// ports.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth compose\n  berth compose --write")]
 pub struct Args {
@@ -30,7 +32,7 @@ pub struct Args {
     #[arg(long)]
     write: bool,
 
-    /// Take out what --write has put in (human-only from outside the repository)
+    /// Take out what berth has put in, until the next --write (human-only from outside the repository)
     #[arg(long, conflicts_with = "write")]
     remove: bool,
 
@@ -58,6 +60,8 @@ impl Command for Args {
         if !self.command.is_empty() {
             return Err(exec(self.command, cx).await);
         }
+        let prepared = worktree::prepare(cx).await;
+        prepared.filter(|_| !self.write && !self.remove).inspect(Prepared::print);
         let mut projects = compose::standings(cx).await?;
         if self.write && projects.is_empty() {
             return Err(Error::not_found("this checkout has no file that a bare Compose loads")
@@ -66,7 +70,10 @@ impl Command for Args {
         let mut files = Vec::new();
         for Standing { directory, .. } in &projects {
             if self.write {
-                files.extend(in_checkout::write(cx, directory).await?);
+                let placed = in_checkout::write(cx, directory).await?;
+                placed.written.warn();
+                placed.warning.iter().for_each(|warning| output::warn(warning));
+                files.extend(placed.files);
             } else if self.remove {
                 files.extend(in_checkout::remove(directory)?);
             }
@@ -74,7 +81,9 @@ impl Command for Args {
         if !files.is_empty() {
             projects = compose::standings(cx).await?;
         }
-        compose::warnings_for_checkout(cx).iter().for_each(|warning| output::warn(warning));
+        if self.write || self.remove {
+            worktree::want_override(cx.directory()?, self.write)?;
+        }
         let verb = if self.write { "Wrote to" } else { "Removed berth's part of" };
         cx.out.result(&Reply { projects, files }, |reply| render(reply, verb, &cx.paths))
     }
@@ -82,6 +91,10 @@ impl Command for Args {
 
 /// Becomes `command`, and returns only if that cannot be started.
 async fn exec(mut command: Vec<OsString>, cx: &Context) -> Error {
+    if let Ok(mut here) = Context::new(None, None, cx.out) {
+        here.daemon = here.daemon.quiet().within(compose::command::PATIENCE);
+        worktree::prepare(&here).await.inspect(Prepared::print);
+    }
     let environment = intercept(cx, &mut command, inherited::renewed).await;
     let cause = programs::command(&command[0], &environment).args(&command[1..]).exec();
     Error::failed(format!("cannot run {}: {cause}", command[0].display()))

@@ -11,10 +11,11 @@ use super::{Access, Command};
 use crate::compose::model::discovery::Invocation;
 use crate::compose::{self, Named, Override, shims};
 use crate::context::Context;
-use crate::launch::environment;
+use crate::launch::{environment, exposure};
 use crate::scan::Reading;
 use crate::term::output;
 use crate::term::shell;
+use crate::worktree;
 
 /// Print this checkout's ports as variables
 ///
@@ -50,6 +51,10 @@ pub struct Args {
     /// Exit 1 where the checkout has no ports
     #[arg(long)]
     strict: bool,
+
+    /// Print only what preparing this worktree has done, for a hook
+    #[arg(long, hide = true)]
+    only_prepare: bool,
 }
 
 impl Command for Args {
@@ -58,9 +63,15 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let prepared = worktree::prepare(cx).await.unwrap_or_default();
+        if self.only_prepare {
+            return cx.out.result(&prepared, |_| String::new());
+        }
+        prepared.print();
         if self.changes {
-            let exports = cx.daemon.call(&Exports {}).await?.variables;
-            let changes = environment::changes(cx, &exports);
+            let mut exported = cx.daemon.call(&Exports {}).await?;
+            exposure::withhold_port(&mut exported);
+            let changes = environment::changes(cx, &exported.variables);
             return cx.out.result(&changes, |it| format!("{:#}\n", serde_json::json!(it)));
         }
         let text = match (self.compose_override, self.unset) {

@@ -12,9 +12,10 @@ use crate::context::Context;
 use crate::term::render::parts::{advice, memory};
 use crate::term::render::style::{BOLD, DIM, GOOD, PLAIN, paint};
 
-/// Stop the server on a port, a checkout's servers, or those left behind (human-only)
+/// Stop the server on a port, a checkout's commands, or those left behind (human-only)
 ///
 /// Sends SIGTERM, watches for 3 seconds, and exits 0 only if all that was asked for has stopped.
+/// A command that has closed its ports gets 15 seconds to end.
 /// With only a port, it signals the processes that listen there. The other forms stop whole
 /// commands, with their launchers, watchers and workers. It never signals another user's process,
 /// a container, an agent, or your shell.
@@ -36,11 +37,11 @@ pub struct Args {
     #[arg(long)]
     tree: bool,
 
-    /// Stop every server of this checkout, which may have been deleted
+    /// Stop every command of this checkout, which may have been deleted
     #[arg(long, value_name = "DIR")]
     checkout: Option<PathBuf>,
 
-    /// Stop every server whose agent or checkout is gone
+    /// Stop every command whose agent or checkout is gone
     #[arg(long)]
     left_behind: bool,
 
@@ -119,7 +120,8 @@ fn commands(freed: &FreedCommands, paths: &Paths) -> String {
             holder.holder.as_deref().unwrap_or_default(),
             place.unwrap_or_default()
         );
-        text += &format!("{}  {}\n", paint(BOLD, list(&command.ports)), paint(PLAIN, server));
+        let ports = if command.ports.is_empty() { "no port".into() } else { list(&command.ports) };
+        text += &format!("{}  {}\n", paint(BOLD, ports), paint(PLAIN, server));
         for process in &command.signalled {
             let verb = if freed.dry_run { "Would send" } else { "Sent" };
             let line =
@@ -128,7 +130,10 @@ fn commands(freed: &FreedCommands, paths: &Paths) -> String {
         }
     }
     let is_stopped = |it: &&FreedCommand| {
-        freed.remaining.iter().all(|left| left.ports.iter().all(|port| !it.ports.contains(port)))
+        freed.remaining.iter().all(|left| {
+            left.ports.iter().all(|port| !it.ports.contains(port))
+                && it.signalled.iter().all(|process| !left.pids.contains(&process.pid))
+        })
     };
     let stopped: Vec<_> = freed.commands.iter().filter(is_stopped).collect();
     let size = memory(stopped.iter().map(|it| it.memory_bytes).sum());

@@ -20,6 +20,7 @@ mod history;
 mod hooks;
 mod init;
 mod launch_json;
+mod logs;
 mod ls;
 mod man;
 mod mcp;
@@ -117,6 +118,7 @@ commands! {
     Env env,
     Run run,
     Wait wait,
+    Logs logs,
     Compose compose,
     Url url,
     Open open,

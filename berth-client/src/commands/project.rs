@@ -13,6 +13,7 @@ use crate::scan;
 use crate::term::output;
 use crate::term::render::projects;
 use crate::term::render::style::{COMMAND, paint};
+use crate::worktree::{self, Prepared};
 
 /// Register repositories, and list them
 #[derive(clap::Args)]
@@ -111,7 +112,7 @@ impl Command for Args {
             false => cx.daemon.call(&project).await?,
         };
         after_adding(&added, cx).await;
-        compose::plain_warnings(cx).iter().for_each(|warning| output::warn(warning));
+        worktree::prepare(cx).await.inspect(Prepared::print);
         cx.out.result(&added, |added| {
             let command = paint(COMMAND, "berth run -- COMMAND");
             let next = added.created.then(|| format!("Start a server with {command}.\n"));

@@ -3,17 +3,19 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use berth_proto::Result;
-use berth_proto::ops::{Exports, ProjectList};
+use berth_proto::ops::{CHECKOUT, Exports, ProjectList};
 use berth_proto::rail::Tier;
 use berth_proto::records::Variables;
 
 use super::{Access, Command};
+use crate::agents::hooks::preparing;
 use crate::context::Context;
 use crate::daemon::links;
-use crate::launch::environment;
 use crate::launch::shell_init::transition::Changes;
 use crate::launch::shell_init::{Shell, stamp};
+use crate::launch::{environment, exposure};
 use crate::term::output;
+use berth_proto::text::printable;
 
 /// The longest that a prompt waits for the daemon, which may have to start.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -72,22 +74,33 @@ impl Command for Args {
 /// does not answer.
 async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
     let answer = tokio::time::timeout(PATIENCE, ask(cx)).await;
+    let has_ports = matches!(&answer, Ok(Ok((variables, _))) if variables.contains_key(CHECKOUT));
+    let directory = cx.directory().ok().filter(|_| has_ports);
+    let preparing = async { preparing::prepare(directory?).await.ok() };
+    let prepared =
+        tokio::time::timeout(PATIENCE, preparing).await.ok().flatten().unwrap_or_default();
     let warning = answer.is_err().then(|| shell.warning(NO_ANSWER));
     let (wanted, plain) = answer.ok().and_then(Result::ok).unzip();
     let wanted = wanted.unwrap_or_default();
     let steps = environment::steps(cx, warning.is_none().then_some(&wanted), changes);
+    let said = prepared.lines().map(|line| shell.warning(&printable(&line)));
     let lines = steps.iter().map(|step| shell.line(step)).chain([shell.functions(&wanted)]);
-    lines.chain(plain.map(|plain| shell.plain_directories(&plain))).chain(warning).collect()
+    lines
+        .chain(plain.map(|plain| shell.plain_directories(&plain)))
+        .chain(said)
+        .chain(warning)
+        .collect()
 }
 
 /// The variables for this directory, and the real paths of the projects that are not in git.
 async fn ask(cx: &Context) -> Result<(Variables, Vec<String>)> {
     let daemon = cx.daemon.clone().quiet();
-    let variables = daemon.call(&Exports {}).await?.variables;
+    let mut exported = daemon.call(&Exports {}).await?;
+    exposure::withhold_port(&mut exported);
     let projects = daemon.call(&ProjectList {}).await?.into_iter().filter(|it| it.exists);
     let is_in_git = |path: &str| {
         cx.warily(|| berth_proto::files::metadata(&Path::new(path).join(".git")).is_ok())
     };
     let plain = projects.filter_map(|it| it.path).filter(|it| is_in_git(it) != Some(true));
-    Ok((variables, plain.collect()))
+    Ok((exported.variables, plain.collect()))
 }

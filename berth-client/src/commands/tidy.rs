@@ -6,7 +6,7 @@ use super::OneRequest;
 use crate::term::render::style::{PLAIN, WARN, paint};
 use crate::term::render::{left_behind, ports, worktrees};
 
-/// Clear stale leases and removed worktrees' slots (human-only, except with --dry-run)
+/// Clear stale leases, removed worktrees and deleted projects (human-only, except with --dry-run)
 ///
 /// Signals nothing, and lists what needs a person's decision.
 #[derive(clap::Args)]
@@ -39,6 +39,16 @@ impl OneRequest for Args {
         }
         for worktree in &tidied.pruned {
             text += &format!("{prune} {}.\n", worktrees::title(worktree, paths));
+        }
+        for project in &tidied.forgotten {
+            let forget = if tidied.dry_run { "Would forget" } else { "Forgot" };
+            text += &format!("{forget} the project {project}, whose repository was deleted.\n");
+        }
+        if let Some(backup) = &tidied.backup {
+            text += &format!(
+                "The policy as it was is in {}.\n",
+                paint(PLAIN, paths.abbreviate(backup))
+            );
         }
         if text.is_empty() {
             text += "Nothing to tidy.\n";

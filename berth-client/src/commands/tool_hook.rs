@@ -9,6 +9,7 @@ use super::{Access, Command};
 use crate::agents::hooks::advice::{self, ShellCommand};
 use crate::agents::hooks::bind_failure::BindFailure;
 use crate::agents::hooks::call::{self, Call, Flags};
+use crate::agents::hooks::preparing;
 use crate::agents::hooks::{briefing, start, variables};
 use crate::agents::mcp;
 use crate::context::Context;
@@ -61,7 +62,14 @@ async fn give_variables(call: &Call<'_>) -> Result<()> {
 }
 
 async fn whereabouts(call: &Call<'_>) -> Option<String> {
-    call.briefly(call.daemon.call(&Exports {})).await?.checkout.as_ref().map(briefing::moved)
+    let mut checkout = None;
+    call.briefly(async {
+        checkout = call.daemon.call(&Exports {}).await?.checkout;
+        let Some(checkout) = &checkout else { return Ok(()) };
+        preparing::prepare(checkout.worktree.as_ref()).await.map(drop)
+    })
+    .await;
+    checkout.as_ref().map(briefing::moved)
 }
 
 async fn after_command(call: &Call<'_>, moment: Moment) -> Option<String> {

@@ -7,6 +7,7 @@ use axum::Json;
 use axum::routing::get;
 use berth_proto::error::Cannot;
 use berth_proto::ops::{ShowPolicy, Who};
+use berth_proto::paths::Paths;
 use berth_proto::rail::Tier;
 use berth_proto::records::{Holder, PortRecord};
 use berth_proto::text::list;
@@ -60,7 +61,7 @@ impl Command for Args {
         cx.out.result(&serving, |serving| format!("{}\n", serving.url))?;
         output::note("serving the dashboard; Ctrl-C stops");
         if self.open {
-            open_in_browser(serving.url);
+            open_in_browser(serving.url, cx.paths.clone());
         }
         let onlooker = Arc::new(onlooker(cx)?);
         let examined = onlooker.clone();
@@ -105,9 +106,9 @@ fn busy(record: &PortRecord) -> Error {
 }
 
 /// Opens `url` from a thread of its own, so that the page is served meanwhile.
-fn open_in_browser(url: String) {
+fn open_in_browser(url: String, paths: Paths) {
     std::thread::spawn(move || {
-        if let Err(error) = browser::open(&url) {
+        if let Err(error) = browser::open_secret(&url, &paths) {
             output::warn(&format!("{error}; open the URL yourself"));
         }
     });

@@ -11,6 +11,7 @@ use berth_proto::{Code, Error, Name, Port, Result};
 use super::{Access, Command};
 use crate::context::Context;
 use crate::launch::{address, readiness};
+use crate::run::detach;
 use crate::term::output;
 use crate::term::render::style::{GOOD, PLAIN, paint};
 
@@ -23,8 +24,8 @@ const ENGINE_LAG: Duration = Duration::from_millis(700);
 const CONTAINER_START: Duration = Duration::from_secs(8);
 /// The time that an HTTP request gets even when --timeout is over.
 const LEAST_FOR_ANSWER: Duration = Duration::from_secs(1);
-/// How long to wait for a checkout to get its ports. An unregistered repository has none until a
-/// `berth run` that was started beside this command has scanned it.
+/// How long a `berth run` that was started beside this command may take to be known. Until then an
+/// unregistered repository has no ports, and the last command to have ended is an earlier one.
 const RUN_LAG: Duration = Duration::from_secs(2);
 
 /// Wait until this checkout's server is ready
@@ -33,6 +34,7 @@ const RUN_LAG: Duration = Duration::from_secs(2);
 /// has one, and something inside it accepts connections.
 ///
 /// Exits 1 at once if someone else's server is on the port, so that nobody tests it by mistake.
+/// It also exits 1 if the command that was to serve the port has ended.
 /// A number that the repository uses stands for this checkout's own port.
 #[derive(clap::Args)]
 #[command(
@@ -77,12 +79,28 @@ impl Command for Args {
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let started = Instant::now();
-        let (mut first_heard, mut was_ready) = (None, false);
+        let (mut first_heard, mut first_ended, mut was_ready) = (None, None, false);
         loop {
-            let Located { server: record, unmoved, served, .. } = self.locate(cx, started).await?;
+            let Located { server: record, unmoved, served, ended, .. } =
+                self.locate(cx, started).await?;
             // Such a server answers on its number, but never on the role's port.
             if let Some(unmoved) = unmoved.as_ref().filter(|_| !record.ours) {
                 return Err(not_moved(unmoved));
+            }
+            match ended {
+                None => first_ended = None,
+                Some(command) => {
+                    let seen: &Instant = first_ended.get_or_insert_with(Instant::now);
+                    if seen.elapsed() >= RUN_LAG || started.elapsed() >= self.timeout {
+                        let (name, port) = (command.name, record.port);
+                        let what = format!("nothing listens on {port}, and {name} has ended");
+                        return Err(detach::ended(
+                            cx,
+                            &what,
+                            command.log.as_ref().map(AsRef::as_ref),
+                        ));
+                    }
+                }
             }
             let time_left = self.timeout.saturating_sub(started.elapsed());
             let stranger = record.live.as_ref().filter(|_| !record.ours);
@@ -196,7 +214,7 @@ fn timed_out(why: &str, record: &PortRecord, served: Option<&[Port]>, timeout: D
         (_, Some(advisory)) => advisory.text.clone(),
         (Some(Some(others)), None) => others,
         (Some(None), None) => format!(
-            "Start the server with `berth run{role} -- COMMAND`, or allow a longer --timeout."
+            "Start the server with `berth run{role} --detach -- COMMAND`, or allow a longer --timeout."
         ),
     };
     Error::new(Code::Timeout, format!("timed out: {why} after {timeout:?}")).hint(hint)

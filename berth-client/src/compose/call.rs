@@ -53,8 +53,21 @@ impl Call {
         STARTING.contains(&self.verb)
     }
 
-    pub fn removes(&self) -> bool {
-        Names("down rm").contains(&self.verb)
+    /// Puts `name` in the place of the one given with `-p`, among Compose's own `arguments`.
+    pub fn rename(&self, arguments: &mut [OsString], name: &str) {
+        let Some(given) = &self.project_name else { return };
+        let mut follows_flag = false;
+        for word in arguments.iter_mut().take(self.verb_index) {
+            let text = word.to_string_lossy().into_owned();
+            match text.strip_suffix(given.as_str()) {
+                Some(flag @ ("-p" | "-p=" | "--project-name=")) => {
+                    *word = format!("{flag}{name}").into()
+                }
+                Some("") if follows_flag => *word = name.into(),
+                _ => {}
+            }
+            follows_flag = Names("-p --project-name").contains(&text);
+        }
     }
 
     pub fn reads_stdin(&self) -> bool {

@@ -1,6 +1,5 @@
 //! Making a command's Compose mean this checkout's stack, whether it is typed or in a script.
 
-use std::env::var;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,27 +15,35 @@ use super::overriding::Fallback;
 use crate::compose::call::Call;
 use crate::compose::model::PROJECT_NAME;
 use crate::compose::model::discovery::default_files;
-use crate::compose::{self, Named, Override, in_checkout, remote, shims};
+use crate::compose::{self, Named, Override, aliases, in_checkout, remote, shims};
 use crate::context::Context;
 use crate::term::output;
 
 /// Variables, each with its new value, or none to remove it.
 type Undo = Vec<(String, Option<String>)>;
 
-/// With this set to `off`, a shim leaves Compose as it is.
-const SWITCH: &str = "BERTH_COMPOSE";
 /// The longest that a shim waits for the daemon.
-const PATIENCE: Duration = Duration::from_secs(3);
+pub const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Readies `command` for `berth run`, and returns the variables to set last. Compose that a script
 /// starts is met by the shims.
 pub async fn prepare(cx: &Context, command: &mut Vec<OsString>) -> Result<Undo> {
-    let environment = match Typed::find(command) {
-        Some(found) => typed(cx, command, found).await?,
-        None => shims::change(shims::install(&cx.paths).as_deref()).into_iter().collect(),
-    };
-    compose::warnings_for_checkout(cx).iter().for_each(|warning| output::warn(warning));
-    Ok(environment)
+    if let Some(found) = Typed::find(command) {
+        return typed(cx, command, found).await;
+    }
+    // No shim is reached behind `sudo`, or by a program's whole path.
+    if let Some(engine) = engine_in(command).and_then(|start| command.get_mut(start..)) {
+        aliases::rename_operands(cx, engine).await;
+    }
+    Ok(shims::change(shims::install(&cx.paths).as_deref()).into_iter().collect())
+}
+
+/// The index of the program in a command that runs a container engine.
+fn engine_in(command: &[OsString]) -> Option<usize> {
+    let words = Vec::from_iter(command.iter().map(|word| word.to_string_lossy()));
+    let call = berth_tools::resolve(&words)?;
+    (call.tool?.kind == Kind::Engine)
+        .then(|| command.len().checked_sub(call.arguments.len() + 1))?
 }
 
 /// Whether a command is Compose, perhaps behind wrappers such as `sudo`.
@@ -76,6 +83,9 @@ async fn typed(cx: &Context, command: &mut Vec<OsString>, typed: Typed) -> Resul
         let here = Context::new(Some(cx.directory()?), Some(&typed.directory), cx.out)?;
         let compose = Compose { call, start, directory: here.directory()?.into() };
         let home = compose.home(cx).await;
+        if let Some(home) = home.as_ref().filter(|_| !remote::is_remote(command)) {
+            compose.rename(home, command).await;
+        }
         let written = match compose.write(home.as_ref().unwrap_or(&here)).await {
             // A file from an unregistered repository is run on this checkout's ports.
             Err(error) if error.code == Code::NoPorts => compose.write(&here).await?,
@@ -96,9 +106,16 @@ pub async fn intercept(
 ) -> Undo {
     let mut users = compose::before_override(&cx.paths);
     let mut environment = Undo::from(compose::VARIABLES.map(|it| (it.into(), users.remove(it))));
-    let Some(compose) = Compose::intercepted(cx, command) else { return environment };
+    let Some(compose) = Compose::intercepted(cx, command) else {
+        if let Ok(mut here) = Context::new(None, None, cx.out) {
+            here.daemon = here.daemon.within(PATIENCE);
+            aliases::rename_operands(&here, command).await;
+        }
+        return environment;
+    };
     let Some(mut home) = compose.home(cx).await else { return environment };
     home.daemon = home.daemon.within(PATIENCE);
+    compose.rename(&home, command).await;
     match compose.follow(&home, command, exports).await {
         Ok(variables) => environment.extend(variables),
         Err(error) => environment.extend(set(compose.fall_back(&home, command, &error))),
@@ -131,7 +148,7 @@ impl Compose {
         let directory = cx.directory().ok()?;
         let start = Typed::find(command)?.start;
         let call = Call::parse(command.get(start..)?)?;
-        let is_left_alone = var(SWITCH).is_ok_and(|it| it == "off") || remote::is_remote(command);
+        let is_left_alone = compose::is_switched_off() || remote::is_remote(command);
         (!is_left_alone).then(|| Self { call, start, directory: directory.into() })
     }
 
@@ -155,6 +172,15 @@ impl Compose {
         Context::new(Some(&home), None, cx.out).ok()
     }
 
+    /// Makes a `-p` that names the main checkout's project name this worktree's.
+    async fn rename(&self, home: &Context, command: &mut [OsString]) {
+        if let Some(given) = &self.call.project_name
+            && let Some(own) = aliases::project(home, given).await
+        {
+            self.call.rename(&mut command[self.start..], &own);
+        }
+    }
+
     async fn write(&self, home: &Context) -> Result<Override> {
         if self.call.reads_stdin() {
             let why = "cannot move the ports of a Compose file that comes on stdin";
@@ -174,16 +200,6 @@ impl Compose {
         by_flags: bool,
     ) -> Result<Variables> {
         let own = &written.stack.name;
-        if let Some(name) = &self.call.project_name
-            && name != own
-            && !written.checkout.keeps_names()
-            && (self.call.starts() || self.call.removes())
-        {
-            output::warn(&format!(
-                "checkouts that share the project name {name} replace each other's containers; \
-                 without -p this one is {own}"
-            ));
-        }
         let program = command.get(self.start - 1).map(|it| it.to_string_lossy());
         if program.is_some_and(|it| it.ends_with("podman-compose")) {
             written.warn_of_podman_compose();

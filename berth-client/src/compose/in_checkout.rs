@@ -1,7 +1,7 @@
 //! The override as a file in the checkout, where Compose finds it with no environment at all.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use berth_proto::error::Cannot;
@@ -22,7 +22,7 @@ use crate::programs;
 use crate::repo::findings::relative;
 use crate::repo::syntax::read_text;
 use crate::repo::walk::is_tracked;
-use crate::term::{output, shell};
+use crate::term::shell;
 
 const DOTENV: &str = ".env";
 /// The files at a checkout's root whose commands may start Compose.
@@ -49,18 +49,24 @@ fn sources_line(project: &Project) -> String {
     format!("# The Compose files that it was made for: {}\n", digest(&texts.concat(), 6))
 }
 
-/// Puts the override of a bare `docker compose` in `directory` where Compose will find it, and
-/// prints its warnings. Returns the files that hold something of berth's.
-pub async fn write(cx: &Context, directory: &Path) -> Result<Vec<PathBuf>> {
+/// An override that has been put in a checkout.
+pub struct Placed {
+    pub written: Override,
+    /// The files that hold something of berth's.
+    pub files: Vec<PathBuf>,
+    /// Which commands will miss it.
+    pub warning: Option<String>,
+}
+
+/// Puts the override of a bare `docker compose` in `directory` where Compose will find it.
+pub async fn write(cx: &Context, directory: &Path) -> Result<Placed> {
     let written = for_any_terminal(cx, directory).await?;
     let (files, warning) = place(&written, directory)?;
-    written.warn();
-    warning.iter().for_each(|warning| output::warn(warning));
-    Ok(files)
+    Ok(Placed { written, files, warning })
 }
 
 /// Writes the file beside the project of `written` again, if it is there and out of date. A failure
-/// is left for `run` and `check` to warn of.
+/// is left for `check` to warn of.
 pub async fn refresh(cx: &Context, written: &Override) {
     let directory = &written.stack.project.directory;
     if outdated_in(directory, &written.checkout.root).is_some()
@@ -95,19 +101,33 @@ fn place(written: &Override, directory: &Path) -> Result<(Vec<PathBuf>, Option<S
         lines.insert(FILE.into(), written.file_list(files)?);
     }
     let renames = !checkout.keeps_names();
-    let needs_dotenv = is_listed || (renames && value(&users, PROJECT_NAME).is_some());
+    let is_named_there = renames && value(&users, PROJECT_NAME).is_some_and(|it| it != stack.name);
     let skipper = what_skips_the_name(&checkout.root).filter(|_| renames);
-    if renames && (needs_dotenv || skipper.is_some()) {
+    // Compose with `-f` skips the override and still reads `.env`. But set-up scripts make a
+    // missing `.env` from its example, and one that was deleted is not wanted.
+    let is_left_missing = dotenv.symlink_metadata().is_err()
+        && (written_in(directory).is_some() || (skipper.is_none() && has_example(directory)));
+    if renames && (is_listed || !is_left_missing) {
         lines.insert(PROJECT_NAME.into(), stack.name.clone());
     }
-    let mut warning = None;
+    let (mut warning, mut body) = (None, &written.text);
     if let Some(obstacle) = lines.keys().next().and_then(|_| obstacle(&dotenv)) {
         let obstacle = format!("{} {obstacle}", relative(&dotenv, &checkout.root));
-        let skipper = skipper.filter(|_| !needs_dotenv).ok_or(no_way(&obstacle, is_listed))?;
-        warning = Some(format!(
-            "{skipper} would take this checkout's project name only from .env, but {obstacle}; \
-             start it with `berth run`"
-        ));
+        if is_listed {
+            return Err(no_way(&obstacle));
+        } else if is_named_there {
+            body = &written.text_without_name;
+            warning = Some(format!(
+                "{obstacle} and sets {PROJECT_NAME}, which beats any override. Without berth, \
+                 Compose here has its own volumes, but replaces the main checkout's containers; \
+                 move that name to the Compose file's `name`"
+            ));
+        } else if let Some(skipper) = skipper {
+            warning = Some(format!(
+                "{skipper} would take this checkout's project name only from .env, but \
+                 {obstacle}; start it with `berth run`"
+            ));
+        }
         lines.clear();
     }
 
@@ -121,7 +141,7 @@ fn place(written: &Override, directory: &Path) -> Result<(Vec<PathBuf>, Option<S
         .filter(|it| **it == file || !it.exists())
         .try_for_each(|it| keep_out_of_git(it))?;
     let name = if renames { format!("name: {}\n", stack.name) } else { String::new() };
-    let text = format!("{MARK}\n{}{name}{}", sources_line(&stack.project), written.text);
+    let text = format!("{MARK}\n{}{name}{body}", sources_line(&stack.project));
     put(&file, text.as_bytes())?;
     set_lines(&dotenv, &lines)?;
     remove_override(&directory.join(if is_listed { FOUND_OVERRIDE } else { LISTED_OVERRIDE }))?;
@@ -148,19 +168,29 @@ fn what_skips_the_name(root: &Path) -> Option<String> {
     script.or_else(|| programs::find("podman-compose").map(|_| "podman-compose".into()))
 }
 
-/// Why a line in `dotenv` would reach another checkout.
+/// Why no line can be added to `dotenv`, or why one would reach another checkout.
 fn obstacle(dotenv: &Path) -> Option<&'static str> {
     if dotenv.is_symlink() {
         return Some("is a symlink, which other checkouts may share");
     }
-    is_tracked(dotenv).then_some("is tracked by git")
+    let is_read_only = dotenv.metadata().is_ok_and(|it| it.permissions().readonly());
+    let is_text =
+        read_if_present(dotenv).is_ok_and(|it| it.is_none_or(|it| str::from_utf8(&it).is_ok()));
+    match (is_read_only, is_text) {
+        (true, _) => Some("is read-only"),
+        (_, false) => Some("cannot be read as text"),
+        _ => is_tracked(dotenv).then_some("is tracked by git"),
+    }
 }
 
-fn no_way(obstacle: &str, is_listed: bool) -> Error {
-    let need = match is_listed {
-        true => "the project has files of its own after its first, so only .env can add berth's",
-        false => "the project's name is set in .env, which beats any override",
-    };
+fn has_example(directory: &Path) -> bool {
+    ["example", "sample", "template", "dist"]
+        .iter()
+        .any(|it| directory.join(format!("{DOTENV}.{it}")).exists())
+}
+
+fn no_way(obstacle: &str) -> Error {
+    let need = "the project has files of its own after its first, so only .env can add berth's";
     Error::conflict(format!("{need}, but {obstacle}")).hint(
         "Nothing was written. Give each checkout a .env of its own, or start Compose through \
          `berth run` or in a shell with `berth shell-init`.",
@@ -170,7 +200,11 @@ fn no_way(obstacle: &str, is_listed: bool) -> Error {
 /// Makes `lines` berth's lines in `dotenv`, after the user's own. Returns whether the file changed.
 fn set_lines(dotenv: &Path, lines: &Variables) -> Result<bool> {
     let action = format!("edit {}", dotenv.display());
-    let bytes = read_if_present(dotenv).cannot(&action)?.unwrap_or_default();
+    let bytes = match read_if_present(dotenv) {
+        // Some people call their Python environment `.env`.
+        Err(_) if lines.is_empty() => return Ok(false),
+        read => read.cannot(&action)?.unwrap_or_default(),
+    };
     let is_marked = String::from_utf8_lossy(&bytes).contains(MARK);
     if lines.is_empty() && (!is_marked || dotenv.is_symlink()) {
         return Ok(false);
@@ -211,10 +245,16 @@ fn keep_out_of_git(file: &Path) -> Result<()> {
     let pattern = format!("/{}", regex!(r"[\\*?\[]").replace_all(&inside, r"\$0"));
     let exclude = git.common_dir.join("info/exclude");
     let patterns = read_if_present(&exclude).cannot(format_args!("read {}", exclude.display()))?;
-    let mut patterns = patterns.unwrap_or_default();
-    if !String::from_utf8_lossy(&patterns).lines().any(|line| line.trim_end() == pattern) {
-        let gap = if patterns.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
-        patterns.extend(format!("{gap}{pattern}\n").bytes());
+    let patterns = patterns.unwrap_or_default();
+    if String::from_utf8_lossy(&patterns).lines().any(|line| line.trim_end() == pattern) {
+        return Ok(());
     }
-    put(&exclude, &patterns)
+    // Other worktrees may be adding their own lines at this moment.
+    let gap = if patterns.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
+    let append = || {
+        fs::create_dir_all(git.common_dir.join("info"))?;
+        let mut file = fs::File::options().create(true).append(true).open(&exclude)?;
+        file.write_all(format!("{gap}{pattern}\n").as_bytes())
+    };
+    append().cannot(format_args!("write {}", exclude.display()))
 }

@@ -31,6 +31,8 @@ pub struct Override {
     /// The path of the override file, in the state directory.
     pub file: PathBuf,
     pub text: String,
+    /// The text for a Compose that cannot be given the project's name.
+    pub text_without_name: String,
     plan: Plan,
     warnings: BTreeSet<String>,
 }
@@ -51,7 +53,7 @@ impl Override {
         mut environment: Variables,
     ) -> Result<Self> {
         let ports = cx.daemon.call(&Env {}).await?.checkout;
-        let checkout = Checkout::new(cx.directory()?, &ports);
+        let checkout = Checkout::of(cx, &ports).await?;
         let root = &checkout.root;
         let mut named = named.clone();
         named.files.retain(|file| !store::is_override(file));
@@ -79,7 +81,9 @@ impl Override {
         cx.daemon.call(&recording).await?;
 
         let prefix = Some(&*stack.name).filter(|_| !checkout.keeps_names());
-        let apart = Separator { project, siblings: survey.everyday(), root, prefix }.separate();
+        let separator = Separator { project, siblings: survey.everyday(), root, prefix };
+        let text_without_name = plan.write(project, &moved.checkout, &separator.separate_volumes());
+        let apart = separator.separate();
         let text = plan.write(project, &moved.checkout, &apart);
         environment.retain(|name, _| VARIABLES.contains(&name.as_str()));
         let record = OverrideRecord {
@@ -98,7 +102,7 @@ impl Override {
             clients.handed_host_ports(project),
         ];
         let warnings = problems.iter().flatten().map(|it| it.describe(root)).collect();
-        Ok(Self { checkout, stack, file, text, plan, warnings })
+        Ok(Self { checkout, stack, file, text, text_without_name, plan, warnings })
     }
 
     /// Prints what the override cannot mend.
@@ -162,8 +166,9 @@ impl Fallback {
             Ok(stack) => match store.earlier(&stack.invocation.files, &stack.name) {
                 Some((file, name)) => {
                     let (stack, plan) = (Stack { name, ..stack }, Plan::default());
-                    let (text, warnings) = Default::default();
-                    let earlier = Override { checkout, stack, file, text, plan, warnings };
+                    let (text, text_without_name, warnings) = Default::default();
+                    let earlier =
+                        Override { checkout, stack, file, text, text_without_name, plan, warnings };
                     return Self::Earlier(Box::new(earlier));
                 }
                 None => stack.name,
@@ -177,7 +182,7 @@ impl Fallback {
 }
 
 /// Every Compose project of the checkout at `root`.
-pub fn survey(root: &Path) -> Survey {
+fn survey(root: &Path) -> Survey {
     let mut findings = Findings::default();
     let files = walk::files(root, &mut findings.problems);
     Survey::of(root, &files, &mut findings)

@@ -14,17 +14,13 @@ use berth_proto::text::list;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::in_checkout;
-use super::stack::{Checkout, Stack, own_name};
-use crate::compose::model::discovery::{Invocation, Named};
+use super::stack::{Checkout, Stack, directories, main_of, nearby, own_name, plain};
+use super::{in_checkout, shims};
+use crate::compose::model::discovery::Named;
 use crate::compose::model::project::Project;
-use crate::compose::model::survey::everyday_directories;
 use crate::context::Context;
 use crate::repo::findings::relative;
-use crate::repo::walk;
 
-/// A warning is looked for in this many directories, so that `run` and `check` stay quick.
-const NEAREST_DIRECTORIES: usize = 100;
 const MOST_NAMED_CHECKOUTS: usize = 3;
 
 /// How one of a checkout's Compose projects stands.
@@ -36,13 +32,13 @@ pub struct Standing {
     pub project: String,
     /// The name that it has for Compose in a terminal without berth.
     pub plain_project: String,
-    /// The override that `berth compose --write` has put in the directory.
+    /// The override that berth has put in the directory.
     pub written: Option<PathBuf>,
 }
 
 /// Each Compose project that a bare `docker compose up` starts in the context's checkout.
 pub async fn standings(cx: &Context) -> Result<Vec<Standing>> {
-    let checkout = Checkout::new(cx.directory()?, &cx.daemon.call(&Env {}).await?.checkout);
+    let checkout = Checkout::of(cx, &cx.daemon.call(&Env {}).await?.checkout).await?;
     let root = &checkout.root;
     let standing = |directory: PathBuf| {
         let stack = Stack::load(&checkout, &directory, &Named::default(), Variables::new());
@@ -53,8 +49,7 @@ pub async fn standings(cx: &Context) -> Result<Vec<Standing>> {
             directory,
         })
     };
-    let directories = everyday_directories(root, &walk::files(root, &mut Vec::new()));
-    Ok(directories.into_iter().filter_map(standing).collect())
+    Ok(directories(root).into_iter().filter_map(standing).collect())
 }
 
 /// Tells the daemon the names of the main checkout's projects, so that it notices when a worktree
@@ -73,17 +68,10 @@ pub async fn record_main(cx: &Context) -> Result<()> {
 }
 
 /// What plain Compose would do wrong in any checkout of the repository that the context is in.
+/// These are the checkouts that berth has not met yet, or could not prepare.
 pub fn plain_warnings(cx: &Context) -> Vec<String> {
-    warnings(cx, |_, _| true)
-}
-
-/// Those of [`plain_warnings`] that concern the context's own checkout.
-pub fn warnings_for_checkout(cx: &Context) -> Vec<String> {
-    warnings(cx, |git, root| git.root == root)
-}
-
-fn warnings(cx: &Context, concerns: fn(&GitCheckout, &Path) -> bool) -> Vec<String> {
-    let Some(git) = cx.directory().ok().and_then(GitCheckout::around) else { return Vec::new() };
+    let git = cx.directory().ok().filter(|_| !shims::installed().is_empty());
+    let Some(git) = git.and_then(GitCheckout::around) else { return Vec::new() };
     let roots = checkouts(&git, cx);
     let directories = match roots.len() {
         1 => IndexSet::from([git.root.clone()]),
@@ -94,15 +82,12 @@ fn warnings(cx: &Context, concerns: fn(&GitCheckout, &Path) -> bool) -> Vec<Stri
         let mut bearers: BTreeMap<String, (Project, Vec<&Path>)> = BTreeMap::new();
         for root in &roots {
             let directory: PathBuf = root.iter().chain(inside).collect();
-            if concerns(&git, root) {
-                warnings.extend(outdated(&directory, root, &cx.paths));
-            }
+            warnings.extend(outdated(&directory, root, &cx.paths));
             if let Some(project) = (roots.len() > 1).then(|| plain(&directory)).flatten() {
                 bearers.entry(own_name(&project)).or_insert((project, Vec::new())).1.push(root);
             }
         }
-        bearers
-            .retain(|_, (_, roots)| roots.len() > 1 && roots.iter().any(|it| concerns(&git, it)));
+        bearers.retain(|_, (_, roots)| roots.len() > 1);
         warnings.extend(
             bearers.iter().map(|(name, (project, roots))| {
                 sharing(name, project, roots, &git.root, &cx.paths)
@@ -110,10 +95,6 @@ fn warnings(cx: &Context, concerns: fn(&GitCheckout, &Path) -> bool) -> Vec<Stri
         );
     }
     warnings
-}
-
-fn main_of(git: &GitCheckout) -> Option<GitCheckout> {
-    GitCheckout::at(&git.repository_root()).filter(|it| !it.is_bare())
 }
 
 /// The roots of the repository's checkouts, with the main one first.
@@ -125,16 +106,6 @@ fn checkouts(git: &GitCheckout, cx: &Context) -> IndexSet<PathBuf> {
         .collect();
     linked.sort();
     main_of(git).map(|it| it.root).into_iter().chain(linked).chain([git.root.clone()]).collect()
-}
-
-fn nearby(root: &Path) -> IndexSet<PathBuf> {
-    everyday_directories(root, &walk::files_near(root, root, NEAREST_DIRECTORIES, &mut Vec::new()))
-}
-
-/// The project that a bare `docker compose` loads in `directory`, and not in one above it.
-fn plain(directory: &Path) -> Option<Project> {
-    let invocation = Invocation::plain(directory).ok()?;
-    (!invocation.files.is_empty()).then(|| Project::load(&invocation))
 }
 
 fn outdated(directory: &Path, root: &Path, paths: &Paths) -> Option<String> {

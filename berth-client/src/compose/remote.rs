@@ -12,11 +12,15 @@ const HOST: Names = Names("-H --host --url");
 const CONTEXT: Names = Names("-c --context");
 const OTHER_VALUED: Names = Names("--config -l --log-level --connection -f --file -p");
 
+/// Whether an option that comes before an engine's verb takes a value.
+pub fn is_valued(option: &str) -> bool {
+    [HOST, CONTEXT, OTHER_VALUED].iter().any(|names| names.contains(option))
+}
+
 /// `command` starts with the program, such as `docker`, and goes on with that program's options.
 pub fn is_remote(command: &[OsString]) -> bool {
     let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
     let Some((program, arguments)) = words.split_first() else { return false };
-    let is_valued = |it: &str| [HOST, CONTEXT, OTHER_VALUED].iter().any(|names| names.contains(it));
     let (options, _) = leading_options(arguments, is_valued);
     let variable = |name| var(name).ok().filter(|value| !value.is_empty());
     let host = match (values(&options, HOST).pop(), values(&options, CONTEXT).pop()) {

@@ -59,6 +59,24 @@ impl Separator<'_> {
         all
     }
 
+    /// Like [`Separator::separate`], and every volume has its name spelled out. The volumes then
+    /// stay the worktree's own even if Compose runs under the main checkout's project name.
+    pub fn separate_volumes(&self) -> Separation {
+        let mut all = self.separate();
+        let unnamed = self
+            .project
+            .volumes
+            .iter()
+            .filter(|(_, it)| it.external.is_none() && it.fixed_name.is_none());
+        for (key, prefix) in unnamed.filter_map(|(key, _)| Some((key, self.prefix?))) {
+            all.volumes
+                .entry(key.clone())
+                .or_default()
+                .insert("name".into(), format!("{prefix}_{key}").into());
+        }
+        all
+    }
+
     fn projects(&self) -> impl Iterator<Item = &Project> {
         self.siblings.iter().chain([self.project])
     }
@@ -76,11 +94,6 @@ impl Separator<'_> {
         }
         let Some(prefix) = self.prefix else { return };
         let own = format!("{prefix}-{fixed}");
-        let why = format!(
-            "{name} has the fixed container_name `{fixed}`, and is `{own}` here, so `docker exec \
-             {fixed}` reaches the main checkout's; use `docker compose exec {name}`"
-        );
-        all.warn(place, why);
         all.set(service, "container_name", own);
         if service.has_network_mode {
             return;

@@ -1,7 +1,8 @@
 #!/bin/sh
 # berth puts this script first on PATH under the name of a container program. A Compose command
-# goes through `berth compose`, which makes it mean the stack of the checkout that it runs in. Any
-# other command goes straight to the real program, and so does every command once berth is gone.
+# goes through `berth compose`, which makes it mean the stack of the checkout that it runs in. So
+# does one that may name a container or a volume of that stack. Any other command goes straight to
+# the real program, and so does every command once berth is gone.
 program=${0##*/} rest=$PATH: others=
 while [ -n "$rest" ]; do
     entry=${rest%%:*} rest=${rest#*:}
@@ -12,12 +13,20 @@ while [ -n "$rest" ]; do
 done
 PATH=${others%:}
 
+through_berth() {
+    for berth in @BERTH@ berth; do
+        command -v "$berth" >/dev/null && exec "$berth" compose -- "$program" "$@"
+    done
+}
+
 case " $program $* " in
     *[-\ ]"compose "*)
-        for berth in @BERTH@ berth; do
-            command -v "$berth" >/dev/null && exec "$berth" compose -- "$program" "$@"
-        done
+        through_berth "$@"
         echo "warning: berth is gone, so Compose runs as it would without it" >&2
+        ;;
+    *" attach "* | *" cp "* | *" exec "* | *" inspect "* | *" kill "* | *" logs "* | *"pause "* | \
+        *" port "* | *" rm "* | *"start "* | *" stop "* | *" top "* | *" wait "*)
+        through_berth "$@"
         ;;
 esac
 exec "$program" "$@"

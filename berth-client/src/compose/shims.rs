@@ -24,10 +24,7 @@ const PROGRAMS: [&str; 5] = ["docker", "docker-compose", "nerdctl", "podman", "p
 /// Writes a shim for each of the programs that is installed, and returns their directory. A failure
 /// is a warning, because the command or the shell must go on.
 pub fn install(paths: &Paths) -> Option<String> {
-    let path = std::env::var_os(PATH).unwrap_or_default();
-    let others = || split_paths(&path).filter(|it| !is_ours(&it.to_string_lossy()));
-    let is_installed = |name: &&str| others().any(|directory| is_executable(&directory.join(name)));
-    let installed: Vec<&str> = PROGRAMS.into_iter().filter(is_installed).collect();
+    let installed = installed();
     if installed.is_empty() {
         return None;
     }
@@ -38,6 +35,14 @@ pub fn install(paths: &Paths) -> Option<String> {
         ));
     };
     write(paths, &installed).inspect_err(warn).ok()
+}
+
+/// The container programs on `PATH`.
+pub fn installed() -> Vec<&'static str> {
+    let path = std::env::var_os(PATH).unwrap_or_default();
+    let others = || split_paths(&path).filter(|it| !is_ours(&it.to_string_lossy()));
+    let is_installed = |name: &&str| others().any(|directory| is_executable(&directory.join(name)));
+    PROGRAMS.into_iter().filter(is_installed).collect()
 }
 
 /// Each set of programs has a directory, since scripts ask `command -v` which of them to use.

@@ -21,6 +21,12 @@ pub fn is_inside(paths: &Paths) -> bool {
     known().is_some() || (markers().agent().is_some() && is_walled_off(&paths.state))
 }
 
+/// Whether this process is in a sandbox that ends, with all that was started in it, when the
+/// agent's command returns. Only those on Linux do, since they have process ids of their own.
+pub fn ends_with_command() -> bool {
+    cfg!(target_os = "linux") && known().is_some_and(|sandbox| !sandbox.programs.is_empty())
+}
+
 /// Whether writing to a directory, or making it, is forbidden by more than its permissions.
 pub fn is_walled_off(directory: &Path) -> bool {
     let mut answers = directory.ancestors().map(|it| access(it, AccessFlags::W_OK));

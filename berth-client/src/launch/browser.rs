@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use berth_proto::error::Cannot;
+use berth_proto::files::replace_unsynced;
+use berth_proto::paths::Paths;
 use berth_proto::{Error, Result};
 
 use crate::programs;
@@ -29,11 +31,32 @@ const BROWSERS: [&str; 12] = [
 ];
 /// A browser that cannot start says so within this time. One that can may never exit.
 const FAILS_WITHIN: Duration = Duration::from_secs(1);
+/// A browser has read the file that it was started with by this time.
+const READ_WITHIN: Duration = Duration::from_secs(30);
 
 /// Opens `url` with `$BROWSER`, else with the system's opener.
 pub fn open(url: &str) -> Result<()> {
     let mut command = Command::new(chosen().unwrap_or_else(|| OPENER.into()));
     start(command.arg(url))
+}
+
+/// Opens a URL that holds a secret, and returns some time later. Any user can read a command line,
+/// so the browser is given a private file that leads to the URL.
+pub fn open_secret(url: &str, paths: &Paths) -> Result<()> {
+    // A browser that is a snap can read no hidden directory.
+    let home = paths.home.as_ref().filter(|home| home.join("snap").is_dir());
+    let file = home.unwrap_or(&paths.state).join("berth-dashboard.html");
+    let page = format!(
+        "<!doctype html><meta http-equiv=\"refresh\" content=\"0;url={url}\"><a href=\"{url}\">berth</a>\n"
+    );
+    replace_unsynced(&file, page.as_bytes()).cannot(format_args!("write {}", file.display()))?;
+    let address = reqwest::Url::from_file_path(&file).ok().ok_or("it is no absolute path");
+    let opened = open(address.cannot(format_args!("open {}", file.display()))?.as_str());
+    if opened.is_ok() {
+        std::thread::sleep(READ_WITHIN);
+    }
+    let _ = std::fs::remove_file(file);
+    opened
 }
 
 /// Opens `url` in a browser that keeps its cookies and settings in `profile`.

@@ -3,6 +3,7 @@
 pub mod address;
 pub mod browser;
 pub mod environment;
+pub mod exposure;
 pub mod inherited;
 pub mod movers;
 pub mod names;

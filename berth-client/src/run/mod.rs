@@ -1,6 +1,8 @@
 //! `berth run`: ask the daemon, prepare the environment, and become the command.
 
+pub mod detach;
 mod flag;
+pub mod log;
 mod script;
 mod start;
 
@@ -13,6 +15,7 @@ use berth_proto::Result;
 use berth_proto::git::same_repository;
 use berth_proto::ops::{Launch, Run, RunPort, Start};
 use berth_tools::{Call, Kind, Runtime};
+use nix::sys::stat::fstat;
 use sha2::{Digest, Sha256};
 
 use self::flag::Flag;
@@ -20,10 +23,14 @@ use self::script::Script;
 pub use self::start::become_command;
 use crate::compose;
 use crate::context::Context;
+use crate::launch::exposure;
 use crate::launch::inherited::{self, Undo};
 use crate::launch::movers::{self, Mover};
 use crate::pattern::regex;
 use crate::term::shell;
+
+/// Without this, Python holds back what it prints to a pipe, and a log would lag far behind.
+const UNBUFFERED: &str = "PYTHONUNBUFFERED";
 
 /// A command, with the little that `run` must know before it starts. Which servers it starts is
 /// not guessed: the movers see each one when it binds.
@@ -52,6 +59,8 @@ impl Plan {
                 port => port,
             },
             command: format!("{:.32x}", Sha256::digest(words.join("\0"))),
+            name: name_of(&words),
+            log: None,
             needs_port: texts.any(|text| {
                 text.contains("PORT") && regex!(r"\$(PORT\b|\{PORT[}?]|\{PORT:\?)").is_match(text)
             }),
@@ -87,12 +96,25 @@ impl Plan {
             exported = self.ask(cx, false).await?.map_or(exported, |start| start.exported);
         }
 
+        let Run { port, needs_port, is_unreached, .. } = &self.request;
+        let is_unasked = matches!(port, RunPort::Default | RunPort::NoClaim) && !needs_port;
+        if is_unasked
+            && !is_unreached
+            && self.flag.is_none()
+            && movers::are_wanted(&exported.variables)
+        {
+            exposure::withhold_port(&mut exported);
+        }
+        if self.request.log.is_some() && env::var_os(UNBUFFERED).is_none() {
+            own.push((UNBUFFERED.into(), Some("1".into())));
+        }
+
         let mut environment = inherited::stale(cx, exported.checkout.as_ref()).await?;
         let installed = movers::install_for(&cx.paths, &exported.variables);
         let variables = shell::with_manifest(exported.variables);
         environment.extend(variables.into_iter().map(|(name, value)| (name, Some(value))));
         environment.extend(own);
-        environment.push((RUN.into(), installed.as_ref().map(|_| self.mark())));
+        environment.push((RUN.into(), Some(self.mark())));
         let current = |name: &str| match environment.iter().rfind(|(it, _)| it == name) {
             Some((_, value)) => value.clone(),
             None => env::var(name).ok(),
@@ -102,9 +124,13 @@ impl Plan {
         Ok(environment)
     }
 
-    /// Tells the command's movers which run they are under, and where its stderr is.
+    /// Tells the daemon and the movers which run a process is under, and where the run's stderr is.
     fn mark(&self) -> String {
-        let stderr = nix::sys::stat::fstat(std::io::stderr());
+        let stderr = match self.request.log {
+            // This is the log's pipe, until the command starts.
+            Some(_) => fstat(std::io::stdin()),
+            None => fstat(std::io::stderr()),
+        };
         let stderr = stderr.map_or("0:0".into(), |it| format!("{}:{}", it.st_dev, it.st_ino));
         format!("{}:{}:{stderr}", self.request.id, std::process::id())
     }
@@ -121,4 +147,17 @@ fn is_beyond((call, mover): (&Call<String>, Mover)) -> bool {
         Mover::Library => ["caddy", "go", "hugo", "mailpit", "minio"].contains(&tool.name),
         Mover::Preloads => ![Runtime::Node, Runtime::Python, Runtime::Ruby].contains(&tool.runtime),
     }
+}
+
+/// What people know a command by: its program, with the script or verb of one that berth knows.
+/// Any other argument may be a secret.
+fn name_of(words: &[String]) -> String {
+    let file = |word: &String| word.rsplit('/').next().unwrap_or_default().to_owned();
+    let Some((program, arguments)) = words.split_first() else { return String::new() };
+    let is_known = berth_tools::all().any(|tool| tool.name == berth_tools::program(program));
+    let plain = regex!(r"^[A-Za-z./][\w./:-]{0,39}$");
+    let is_named = |word: &&String| is_known && plain.is_match(word) && !word.contains("://");
+    let most = if arguments.first().is_some_and(|it| it == "run" || it == "exec") { 2 } else { 1 };
+    let named = arguments.iter().take(most).take_while(is_named);
+    [program].into_iter().chain(named).map(file).collect::<Vec<_>>().join(" ")
 }

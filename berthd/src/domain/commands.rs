@@ -44,12 +44,13 @@ impl World<'_> {
             return None;
         }
         let mut command = Command { root: id, processes: self.family(server).0 };
+        let run = self.run_of(&lineage);
         for ancestor in ancestors {
             if self.is_untouchable(ancestor) || callers.includes(ancestor.id) {
                 break;
             }
-            let is_run =
-                self.registry.leases.iter().any(|it| it.commands().any(|it| it == ancestor.id));
+            let is_run = run.is_some_and(|run| run.process == ancestor.id)
+                || self.registry.leases.iter().any(|it| it.commands().any(|it| it == ancestor.id));
             match part(&ancestor.name, &self.probe.arguments(ancestor.id)) {
                 Part::InteractiveShell => break,
                 _ if is_run => {}
@@ -69,7 +70,14 @@ impl World<'_> {
             }
             command = Command { root: ancestor.id, processes };
         }
-        Some(command)
+        // What a run has sent into the background is as much a part of it.
+        let parent = lineage.0.iter().skip_while(|it| it.id != command.root).nth(1);
+        let whole = run.and_then(|run| self.processes_of(run)).filter(|whole| {
+            whole.includes(command.root)
+                && parent.is_none_or(|parent| !whole.includes(parent.id))
+                && !self.runs_caller(caller, whole)
+        });
+        Some(whole.unwrap_or(command))
     }
 
     pub fn command_detail(&self, command: &Command) -> CommandDetail {
@@ -78,32 +86,40 @@ impl World<'_> {
         CommandDetail { pids: ids.map(|id| id.pid).collect(), memory_bytes: memory }
     }
 
-    fn lineage_of(&self, caller: &Caller) -> &Lineage {
+    pub(super) fn lineage_of(&self, caller: &Caller) -> &Lineage {
         let read = || caller.process.map(|it| self.probe.lineage(it)).unwrap_or_default();
         self.callers_lineage.get_or_init(read)
     }
 
     /// A process with its descendants, and whether there was no agent, host or typed-into shell
     /// among them to leave out.
-    fn family(&self, root: &Ancestor) -> (Vec<Ancestor>, bool) {
+    pub(super) fn family(&self, root: &Ancestor) -> (Vec<Ancestor>, bool) {
         let (mut family, mut is_whole, mut next) = (vec![root.clone()], true, 0);
         while let Some(parent) = family.get(next).filter(|_| next < MOST_PROCESSES).map(|it| it.id)
         {
             for child in self.probe.children(parent) {
-                let is_typed_into =
-                    || part(&child.name, &self.probe.arguments(child.id)) == Part::InteractiveShell;
-                // `vite --open` may have started the person's browser, and any command the daemon.
-                if berth_tools::kinds::BROWSERS.contains(&child.name) || child.name == "berthd" {
-                    continue;
-                } else if self.is_untouchable(&child) || is_typed_into() {
-                    is_whole = false;
-                } else {
+                if self.is_stoppable(&child) && !self.is_other_checkouts_run(root, &child) {
                     family.push(child);
+                } else if !is_bystander(&child) {
+                    is_whole = false;
                 }
             }
             next += 1;
         }
         (family, is_whole)
+    }
+
+    /// Whether a process may be part of a command at all.
+    pub(super) fn is_stoppable(&self, process: &Ancestor) -> bool {
+        !is_bystander(process)
+            && !self.is_untouchable(process)
+            && part(&process.name, &self.probe.arguments(process.id)) != Part::InteractiveShell
+    }
+
+    /// Whether `process` is under a run of another checkout than that of the run that `root` is.
+    fn is_other_checkouts_run(&self, root: &Ancestor, process: &Ancestor) -> bool {
+        let checkout = |it: &Ancestor| self.registry.runs.get(&it.run?)?.checkout.as_ref();
+        checkout(root).zip(checkout(process)).is_some_and(|(outer, inner)| outer != inner)
     }
 
     fn is_untouchable(&self, process: &Ancestor) -> bool {
@@ -113,6 +129,11 @@ impl World<'_> {
             || process.is_agent(self.registry)
             || process.name == "berthd"
     }
+}
+
+/// `vite --open` may have started the person's browser, and any command the daemon.
+fn is_bystander(process: &Ancestor) -> bool {
+    berth_tools::kinds::BROWSERS.contains(&process.name) || process.name == "berthd"
 }
 
 /// Whether two processes run in one checkout or, outside any, in one directory.

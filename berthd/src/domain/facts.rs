@@ -71,6 +71,26 @@ pub trait Probe {
     fn lineage(&self, process: ProcessId) -> Lineage;
     /// The processes that this one has started, and that belong to the same user.
     fn children(&self, process: ProcessId) -> Vec<Ancestor>;
+    /// Those children of a process whose environment names a `berth run`.
+    fn marked_children(&self, _pid: u32) -> Rc<[Ancestor]> {
+        Rc::default()
+    }
+
+    /// One process, if it still runs.
+    fn describe(&self, process: ProcessId) -> Option<Ancestor> {
+        self.lineage(process).0.into_iter().next()
+    }
+
+    /// This user's processes that are no older than this.
+    fn started_since(&self, _: Uptime) -> Vec<ProcessId> {
+        Vec::new()
+    }
+
+    /// Whether the repository of a checkout that is gone was deleted, and not moved or unmounted.
+    fn is_repository_deleted(&self, _: &Site) -> bool {
+        false
+    }
+
     /// How many bytes of memory a process has resident.
     fn memory(&self, process: ProcessId) -> u64;
     /// A process's command line. It may hold secrets, so it is never kept or published.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use berth_proto::ops::{FreeCommands, Remaining};
-use berth_proto::records::Advisory;
+use berth_proto::records::{Advisory, CommandRecord};
 use berth_proto::text::{excerpt, shell_word};
 use berth_proto::{Error, Port, Result};
 
@@ -44,6 +44,8 @@ impl<'a> TryFrom<&'a FreeCommands> for Selection<'a> {
 pub struct Target {
     pub command: Command,
     pub listeners: Vec<Listener>,
+    /// What `berth run` started it as, if it was chosen for that.
+    pub run: Option<CommandRecord>,
 }
 
 #[derive(Default)]
@@ -53,22 +55,22 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn stop(&mut self, command: Command, listener: Listener) {
+    fn stop(&mut self, command: Command, listener: Option<Listener>, run: Option<CommandRecord>) {
         // A launcher's command takes in those of the servers that it started.
         let mut listeners: Vec<Listener> = Vec::new();
         let inner = self.targets.extract_if(.., |it| command.includes(it.command.root));
         inner.for_each(|it| listeners.extend(it.listeners));
-        listeners.push(listener);
+        listeners.extend(listener);
         match self.targets.iter_mut().find(|it| it.command.includes(command.root)) {
             Some(outer) => outer.listeners.extend(listeners),
-            None => self.targets.push(Target { command, listeners }),
+            None => self.targets.push(Target { command, listeners, run }),
         }
     }
 
     fn spare(&mut self, ports: Vec<Port>, advisory: Advisory) {
         match self.spared.iter_mut().find(|it| it.advisory == advisory) {
             Some(same) => same.ports.extend(ports),
-            None => self.spared.push(Remaining { ports, advisory }),
+            None => self.spared.push(Remaining { ports, pids: Vec::new(), advisory }),
         }
     }
 }
@@ -174,7 +176,7 @@ impl World<'_> {
                 self.reason_to_spare(caller, &listener, selection, force, containers_unknown);
             match (reason, self.command_of(caller, &listener)) {
                 (Some(advisory), _) => plan.spare(vec![port], advisory),
-                (None, Some(command)) => plan.stop(command, listener),
+                (None, Some(command)) => plan.stop(command, Some(listener), None),
                 (None, None) if matches!(selection, Selection::Port(_)) => {
                     let holder = self.describe(&listener);
                     return Err(Error::conflict(format!("{port} is held by {holder}, which is no server"))
@@ -184,6 +186,7 @@ impl World<'_> {
                 (None, None) => {}
             }
         }
+        self.plan_runs(caller, selection, force, &mut plan);
         // A stack need not publish any port.
         if let Selection::Checkout(root) = selection
             && let Some(removal) = self.site_at(root).and_then(|site| self.removal(&site))
@@ -191,6 +194,42 @@ impl World<'_> {
             plan.spare(Vec::new(), advise(removal.text(), removal.command()));
         }
         Ok(plan)
+    }
+
+    /// Adds the commands of `berth run` that no listener has led to, such as workers.
+    fn plan_runs(&self, caller: &Caller, selection: Selection, force: bool, plan: &mut Plan) {
+        if let Selection::Port(_) = selection {
+            return;
+        }
+        let records = self.running_commands(caller, false).into_iter();
+        let chosen = records.filter(|record| match selection {
+            Selection::Checkout(root) => {
+                record.checkout.as_ref().is_some_and(|it| root == Path::new(it))
+            }
+            _ => record.left_behind,
+        });
+        for record in chosen {
+            let Some(run) = self.registry.runs.get(&record.id) else { continue };
+            let Some(command) = self.processes_of(run) else { continue };
+            let is_spared = |it: &Remaining| it.ports.iter().any(|it| record.ports.contains(it));
+            if self.runs_caller(caller, &command) || plan.spared.iter().any(is_spared) {
+                continue;
+            }
+            let defender = self.agent_of_run(run, &command).filter(|(agent, lives)| {
+                *lives && !force && !self.registry.same_owner(agent, &caller.owner)
+            });
+            match defender {
+                Some((agent, _)) => {
+                    let text = format!(
+                        "{} belongs to {}, which is still running. This stops it regardless:",
+                        record.name,
+                        agent.record()
+                    );
+                    plan.spare(record.ports, advise(text, self.command_detail(&command).kill()));
+                }
+                None => plan.stop(command, None, Some(record)),
+            }
+        }
     }
 
     fn reason_to_spare(
@@ -266,7 +305,8 @@ impl World<'_> {
         };
         let listeners: Vec<Listener> =
             all().filter(|it| is_there(it) && !self.is_ignored(it)).collect();
-        if site.is_none() && listeners.is_empty() {
+        let has_run = || self.registry.runs.iter().any(|it| it.root.as_deref() == Some(root));
+        if site.is_none() && listeners.is_empty() && !has_run() {
             let shown = excerpt(&self.probe.show(root));
             return Err(Error::not_found(format!("{} is not a checkout", shell_word(&shown)))
                 .hint("`berth worktrees list` shows the checkouts that have ports."));
@@ -284,7 +324,7 @@ impl World<'_> {
     /// Refuses a process that must never be signalled, forced or not.
     pub fn permit_signal(
         &self,
-        port: Port,
+        port: Option<Port>,
         target: &Ancestor,
         is_foreign: bool,
         caller: &Lineage,
@@ -301,6 +341,9 @@ impl World<'_> {
             return Ok(());
         };
         let holder = format!("{} (pid {})", target.name, target.id.pid);
+        let Some(port) = port else {
+            return Err(Error::conflict(format!("berth never signals {holder}, which is {what}")));
+        };
         Err(Error::conflict(format!("{port} is held by {holder}, which is {what}"))
             .hint("berth never signals that. Close the port from inside that program."))
     }

@@ -5,6 +5,7 @@
 
 use berth_proto::agents::Markers;
 use berth_tools::kinds::Processes;
+use berth_tools::{Part, part};
 
 use super::facts::{Ancestor, Lineage};
 
@@ -32,6 +33,16 @@ impl Ancestor {
     /// A host's name without what it adds to its title, as in `tmux: server` and `PM2 v6.0.1`.
     pub fn host_name(&self) -> String {
         self.name.split([':', ' ']).next().unwrap_or_default().to_lowercase()
+    }
+
+    /// Whether a marker that this host lacks can have come only from the command that it started.
+    fn hands_on_only_its_own(&self) -> bool {
+        self.markers.is_some() && ["tmux", "screen"].contains(&self.host_name().as_str())
+    }
+
+    /// Anyone may be typing into a shell, whoever gave it its variables.
+    fn is_shell(&self) -> bool {
+        part(&self.name, std::slice::from_ref(&self.name)) == Part::InteractiveShell
     }
 
     /// The process as it would be if it had inherited none of these markers.
@@ -77,14 +88,15 @@ impl Lineage {
     fn inherited(&self) -> Vec<&Markers> {
         let (below, hosts) = self.0.split_at(self.below_host().len());
         let mut inherited: Vec<&Markers> = hosts.iter().flat_map(|it| &it.markers).collect();
-        // tmux and pm2 also keep the variables of their clients, and hand those on. They all show
-        // in the first process that the host started.
+        // pm2 and others also keep the variables of their clients, and hand those on. They all
+        // show in the first process that the host started.
         if let (Some(first), Some(host)) = (below.last(), hosts.first()) {
             let agent = first.markers.as_ref().and_then(Markers::agent);
             let is_editors_agent =
                 host.is_graphical_editor() && agent.is_some_and(|it| it.profile().lives_in_editor);
             let is_agent = first.program.is_some() || is_editors_agent;
-            inherited.extend(first.markers.as_ref().filter(|_| !is_agent));
+            let is_own = is_agent || (host.hands_on_only_its_own() && !first.is_shell());
+            inherited.extend(first.markers.as_ref().filter(|_| !is_own));
         }
         for process in below {
             let handed = process.former_hosts.iter().map(|host| host.markers.as_ref());

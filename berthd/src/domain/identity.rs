@@ -164,6 +164,13 @@ impl Lineage {
         self.0.iter().filter_map(|process| process.markers.as_ref())
     }
 
+    /// Whether the process comes from someone's login, as far as its ancestors show.
+    pub fn has_login(&self) -> bool {
+        let mut own =
+            self.0.iter().enumerate().filter(|(depth, it)| *depth == 0 || !it.is_reaper());
+        own.any(|(_, it)| it.markers.is_some() && !it.is_homeless)
+    }
+
     pub fn includes(&self, process: ProcessId) -> bool {
         self.0.iter().any(|ancestor| ancestor.id == process)
     }
@@ -266,6 +273,8 @@ mod tests {
             is_sandbox: false,
             named: Vec::new(),
             former_hosts: Vec::new(),
+            run: None,
+            is_homeless: false,
         }
     }
 

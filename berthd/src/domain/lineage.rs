@@ -23,6 +23,10 @@ pub struct Ancestor {
     /// The shared hosts that its environment says it was started in, and that are not among its
     /// ancestors any more.
     pub former_hosts: Vec<FormerHost>,
+    /// The id of the `berth run` that its environment names.
+    pub run: Option<u64>,
+    /// Its environment has no home directory, which a login always gives and a system service lacks.
+    pub is_homeless: bool,
 }
 
 /// A shared host that a process has left, as `nohup` and daemons do.

@@ -33,6 +33,7 @@ pub mod registry;
 mod releases;
 pub mod report;
 mod roster;
+pub mod running;
 mod runs;
 pub mod seats;
 mod sessions;

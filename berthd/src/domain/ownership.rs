@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::assignment::Assignment;
 use super::facts::{Lineage, Listener, Source, is_from};
 use super::identity::{Caller, Doubt, Provenance};
-use super::registry::{CheckoutId, Lease, Owner, ProcessId, Site};
+use super::registry::{CheckoutId, Lease, Owner, ProcessId, Site, Uptime};
 use super::states::{Situation, is_dashboard};
 use super::world::World;
 
@@ -44,6 +44,13 @@ impl<'a> World<'a> {
             Provenance::Proven(Owner::Agent(_)) if process.is_shared_host() => {
                 Provenance::Doubtful { doubt: Doubt::Host(process.host_name()), pane: process.id }
             }
+            // A system service has no agent's markers, and no person started it either.
+            Provenance::Proven(Owner::Human) if !lineage.has_login() => Provenance::Hidden,
+            // A detached command has left its agent's process, but its run knows which that was.
+            Provenance::Proven(Owner::Agent(agent)) if agent.is_anonymous() => {
+                let run = self.run_of(lineage).filter(|run| run.owner.is_known_agent());
+                Provenance::Proven(run.map_or(Owner::Agent(agent), |run| run.owner.clone()))
+            }
             provenance => provenance,
         };
         self.provenances.borrow_mut().entry(process.id).or_insert_with(decide).clone()
@@ -69,11 +76,12 @@ impl<'a> World<'a> {
         source.is_some_and(|it| self.registry.same_owner(&it, owner))
     }
 
+    pub(super) fn adoptions(&self) -> &[&'a Lease] {
+        self.adoptions.get_or_init(|| self.registry.leases.iter().filter(|it| it.adopted).collect())
+    }
+
     /// The latest lease with which someone took over a listener's command or container.
     pub(super) fn adoption_of(&self, listener: &Listener) -> Option<&'a Lease> {
-        let adoptions = self
-            .adoptions
-            .get_or_init(|| self.registry.leases.iter().filter(|it| it.adopted).collect());
         let covers = |lease: &&&Lease| match (&listener.source, lease.process) {
             (Source::Process { lineage, .. }, Some(command)) => {
                 // An agent or a host that the command went on to start is no part of it.
@@ -87,7 +95,7 @@ impl<'a> World<'a> {
             }
             _ => false,
         };
-        adoptions.iter().filter(covers).max_by_key(|lease| lease.created).copied()
+        self.adoptions().iter().filter(covers).max_by_key(|lease| lease.created).copied()
     }
 
     /// The lease of the `berth run` that started a server which has kept no other sign of it.
@@ -116,9 +124,13 @@ impl<'a> World<'a> {
 
     /// Like [`World::known_start`], with the machine's boot for a start that is unknown.
     pub fn start_time(&self, listener: &Listener) -> Timestamp {
-        let started = first_process(listener).map_or(0, |id| id.started.millis);
-        let age =
-            std::time::Duration::from_millis(self.probe.uptime().millis.saturating_sub(started));
+        let boot = Uptime { millis: 0, ..self.probe.uptime() };
+        self.time_of(first_process(listener).map_or(boot, |id| id.started))
+    }
+
+    fn time_of(&self, moment: Uptime) -> Timestamp {
+        let millis = self.probe.uptime().millis.saturating_sub(moment.millis);
+        let age = std::time::Duration::from_millis(millis);
         self.probe.now().checked_sub(age).unwrap_or(Timestamp::MIN)
     }
 
@@ -151,7 +163,12 @@ impl<'a> World<'a> {
 
     /// Whether something of `owner`'s in `checkout` is the caller's. Subagents share their
     /// parent's id, so an agent inside a checkout owns nothing in another that still exists.
-    fn is_callers(&self, caller: &Caller, owner: &Owner, checkout: Option<&CheckoutId>) -> bool {
+    pub(super) fn is_callers(
+        &self,
+        caller: &Caller,
+        owner: &Owner,
+        checkout: Option<&CheckoutId>,
+    ) -> bool {
         let elsewhere = caller.site.as_ref().zip(checkout).is_some_and(|(site, id)| site.id != *id);
         self.registry.same_owner(&caller.owner, owner) && (caller.is_human() || !elsewhere)
     }

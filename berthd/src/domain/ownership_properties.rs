@@ -161,6 +161,8 @@ impl Model {
                 markers: markers(it),
                 named: named.iter().map(|pid| id(pid.parse().unwrap())).collect(),
                 former_hosts: left.into_iter().collect(),
+                run: None,
+                is_homeless: false,
             }
         };
         Lineage(pids.iter().map(describe).collect())

@@ -91,6 +91,7 @@ impl Policy {
             note: project.note.clone(),
             isolate: project.isolate,
             usual: project.usual.clone(),
+            copy: project.copy.clone(),
         }
     }
 

@@ -215,6 +215,8 @@ fn decide(draft: &mut Draft, caller: &Caller, step: &Step) -> Result<Vec<Lease>>
         Step::Env => drop(draft.seat(caller, Need::PortsIfKnown)?),
         Step::Run => {
             let request = berth_proto::ops::Run {
+                name: String::new(),
+                log: None,
                 id: 1,
                 port: RunPort::Role(Name::web()),
                 command: String::new(),

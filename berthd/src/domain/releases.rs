@@ -61,6 +61,24 @@ impl World<'_> {
         Ok(Tombstones { silent, listening })
     }
 
+    /// The projects whose repository was here and has been deleted, each with its seats. One that
+    /// still has a server, or that owns a shared stack, stays.
+    pub fn deleted_projects(&self, only: Option<&Name>) -> Vec<(Name, Vec<Seat>)> {
+        let chosen = self.policy.projects.iter().filter(|it| {
+            let owns_stack =
+                self.policy.shared.values().any(|stack| stack.owner.as_ref() == Some(&it.name));
+            !it.is_unseen && !owns_stack && only.is_none_or(|name| *name == it.name)
+        });
+        let is_gone = |seat: &Seat| {
+            self.probe.presence(&seat.site) == Presence::Displaced
+                && !self.has_listener(seat)
+                && self.probe.is_repository_deleted(&seat.site)
+        };
+        let seated = chosen.map(|it| (it.name.clone(), Vec::from_iter(self.seats_of(it).cloned())));
+        // A policy that is shared between machines also names projects that were never here.
+        seated.filter(|(_, seats)| !seats.is_empty() && seats.iter().all(is_gone)).collect()
+    }
+
     /// Says so if tombstones keep a project's new worktrees from getting a slot.
     pub fn slot_warning(&self, project: &Project) -> Option<String> {
         let linked =

@@ -13,13 +13,24 @@ use super::world::World;
 
 impl World<'_> {
     pub fn report(&self, caller: &Caller, warnings: Vec<String>, containers: Containers) -> Report {
-        let mut report = self.report_outline(caller, warnings, containers);
+        let mut report = self.report_of_ports(caller, warnings, containers);
+        report.commands = self.running_commands(caller, true);
         report.ports = report.ports.into_iter().map(|it| self.complete(caller, it)).collect();
         report
     }
 
     /// The report with only the [outline](World::outline) of each port.
     pub fn report_outline(
+        &self,
+        caller: &Caller,
+        warnings: Vec<String>,
+        containers: Containers,
+    ) -> Report {
+        let report = self.report_of_ports(caller, warnings, containers);
+        Report { commands: self.running_commands(caller, false), ..report }
+    }
+
+    fn report_of_ports(
         &self,
         caller: &Caller,
         mut warnings: Vec<String>,
@@ -44,6 +55,7 @@ impl World<'_> {
             },
             ports,
             sessions,
+            commands: Vec::new(),
             warnings,
             containers,
         }

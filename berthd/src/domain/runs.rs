@@ -1,7 +1,10 @@
 //! Starting a command with `berth run`: its role, its `PORT`, and whether it is up already.
 
+use std::path::Path;
+
 use berth_proto::events::EventKind;
 use berth_proto::ops::{self, Launch, RunPort, Start};
+use berth_proto::text::shorten;
 use berth_proto::{Error, Name, Port, Result};
 
 use super::draft::Draft;
@@ -12,8 +15,7 @@ use super::registry::{Layout, Lease, Run, Seat};
 use super::seats::Need;
 use super::world::World;
 
-/// A command that forks into the background binds its port within this time of its run.
-const KEPT_MILLIS: u64 = 60_000;
+const NAME_CHARS: usize = 80;
 
 impl<'a> World<'a> {
     /// The innermost run among a process's ancestors, unless a shared host lies between them.
@@ -125,7 +127,20 @@ impl Draft<'_> {
             role: role.filter(|_| claims),
             port: port.filter(|_| claims),
             is_typed,
+            name: shorten(&request.name, NAME_CHARS).into(),
+            root: seat.as_ref().map(|seat| seat.site.root.clone()),
+            above: lineage.0.iter().skip(1).map(|it| it.id.pid).chain([1]).collect(),
+            log: request.log.as_deref().map(|it| Path::new(it).into()),
+            started: self.probe.now(),
+            ended: None,
         });
+        // A log has the output of only the latest start.
+        if let Some(log) = run.as_ref().and_then(|run| run.log.as_ref()) {
+            let earlier = self.registry.runs.clone();
+            for run in earlier.iter().filter(|it| it.log.as_ref() == Some(log)) {
+                self.registry.runs.put(Run { log: None, ..run.clone() });
+            }
+        }
         run.iter().for_each(|run| self.registry.runs.put(run.clone()));
 
         // A known server is told its port, which is leased now, if no mover will put it there.
@@ -206,19 +221,5 @@ impl Draft<'_> {
         let since = caller.process.map_or(fresh.since, |process| process.started);
         self.replace_lease(Lease { process: caller.process, since, ..fresh }, EventKind::Claimed);
         Ok(())
-    }
-
-    /// Forgets the runs that have ended, and that no lease is for.
-    pub(super) fn forget_runs(&mut self) {
-        let (now, before) = (self.probe.uptime(), self.registry.clone());
-        for run in before.runs.iter() {
-            let started = run.process.started;
-            let is_recent = now.boot == started.boot && now.millis < started.millis + KEPT_MILLIS;
-            let has_lease =
-                || before.leases.iter().any(|it| it.commands().any(|it| it == run.process));
-            if !is_recent && !self.probe.is_running(run.process) && !has_lease() {
-                self.registry.runs.remove(&run.id);
-            }
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use berth_proto::error::Cannot;
 use berth_proto::events::{Event, EventKind};
 use berth_proto::ops::{FreeCommands, Freed, FreedCommand, FreedCommands, Remaining, Signalled};
-use berth_proto::records::{Advisory, Protocol};
+use berth_proto::records::{Advisory, Holder, Protocol};
 use berth_proto::text::list;
 use berth_proto::{Error, Port, Result};
 use nix::sys::signal::Signal;
@@ -19,6 +19,8 @@ use crate::observe::platform::{Platform, Process};
 
 /// Waited in full even if the port falls free sooner: a supervisor may bring its server back.
 const GRACE: Duration = Duration::from_secs(3);
+/// The further time for commands that have closed their ports, as turbo and webpack soon do.
+const WINDING_DOWN: Duration = Duration::from_secs(12);
 const AFTER_KILL: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(50);
 
@@ -45,7 +47,7 @@ pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
     let mut signalled = Vec::new();
     if !targets.is_empty() {
         let event = call.read(|world| Ok(freed_event(world, call, port, &targets)))?;
-        signal(call, port, &targets, Signal::SIGTERM, &mut signalled)?;
+        signal(call, Some(port), &targets, Signal::SIGTERM, &mut signalled)?;
         call.engine.feed.publish(vec![event]);
         watch(call, GRACE);
     }
@@ -55,7 +57,7 @@ pub(super) fn free(call: &Call, port: Port, force: bool) -> Result<Freed> {
             .any(|it| targets.iter().any(|target| target.id == it.id))
     });
     if force && !survivors.is_empty() {
-        signal(call, port, &survivors, Signal::SIGKILL, &mut signalled)?;
+        signal(call, Some(port), &survivors, Signal::SIGKILL, &mut signalled)?;
         watch(call, AFTER_KILL);
         survivors.retain(|survivor| host.is_running(survivor.id));
     }
@@ -95,11 +97,15 @@ pub(super) fn free_commands(call: &Call, request: &FreeCommands) -> Result<Freed
     let mut events = Vec::new();
     let Plan { targets, spared } = call.read(|world| {
         let plan = world.plan_free(&call.caller, selection, request.force, containers_unknown)?;
-        for Target { command, listeners } in &plan.targets {
+        for Target { command, listeners, run } in &plan.targets {
             let processes = running(call, &command.processes);
             let mut freed = FreedCommand {
                 ports: listeners.iter().map(|it| it.port).collect(),
-                holder: listeners.first().map(|it| world.holder(it)).unwrap_or_default(),
+                holder: listeners
+                    .first()
+                    .map(|it| world.holder(it))
+                    .or(run.clone().map(Holder::from))
+                    .unwrap_or_default(),
                 memory_bytes: world.command_detail(command).memory_bytes,
                 signalled: Vec::new(),
             };
@@ -116,19 +122,23 @@ pub(super) fn free_commands(call: &Call, request: &FreeCommands) -> Result<Freed
         return Ok(reply);
     }
     let mut send = |sent: Signal| {
-        let each = targets.iter().zip(&mut reply.commands).filter_map(|(target, freed)| {
+        let each = targets.iter().zip(&mut reply.commands).map(|(target, freed)| {
             let processes = running(call, &target.command.processes);
             let outcome =
-                signal(call, *freed.ports.first()?, &processes, sent, &mut freed.signalled);
+                signal(call, freed.ports.first().copied(), &processes, sent, &mut freed.signalled);
             // One command that cannot be signalled does not keep the others running.
             outcome.unwrap_or_else(|error| call.warn(error.message));
-            Some(processes.len())
+            processes.len()
         });
         each.sum::<usize>()
     };
     send(Signal::SIGTERM);
     call.engine.feed.publish(events);
     watch(call, GRACE);
+    let started = Instant::now();
+    while !request.force && started.elapsed() < WINDING_DOWN && is_winding_down(call, &targets)? {
+        watch(call, POLL);
+    }
     if request.force && send(Signal::SIGKILL) > 0 {
         watch(call, AFTER_KILL);
     }
@@ -136,6 +146,18 @@ pub(super) fn free_commands(call: &Call, request: &FreeCommands) -> Result<Freed
         let left = targets.iter().filter_map(|it| remains(world, call, it, request.force));
         reply.remaining.extend(left);
         Ok(reply)
+    })
+}
+
+/// Whether a command that no longer listens still has processes.
+fn is_winding_down(call: &Call, targets: &[Target]) -> Result<bool> {
+    call.read(|world| {
+        let mut alive =
+            targets.iter().filter(|it| !running(call, &it.command.processes).is_empty());
+        Ok(alive.any(|Target { command, listeners, .. }| {
+            let mut now = listeners.iter().filter_map(|it| occupant(world, it.port));
+            !now.any(|it| command.listens_as(&it))
+        }))
     })
 }
 
@@ -152,11 +174,10 @@ fn remains(world: &World, call: &Call, target: &Target, forced: bool) -> Option<
     } else {
         // Some of them may no longer listen, so `free` would not find them again.
         let kill = format!("kill -KILL {}", pids(&survivors));
-        let text =
-            format!("{} did not end within 3 s of SIGTERM. This forces it:", names(&survivors));
+        let text = format!("{} did not end on SIGTERM. This forces it:", names(&survivors));
         Advisory { text, command: Some(kill) }
     };
-    Some(Remaining { ports, advisory })
+    Some(Remaining { ports, pids: survivors.iter().map(|it| it.id.pid).collect(), advisory })
 }
 
 /// Brings the daemon's view up to date, and says whether an engine has not answered.
@@ -220,7 +241,7 @@ fn record(process: &Process, signal: Signal) -> Signalled {
 /// the platform signals no later process that has its pid.
 fn signal(
     call: &Call,
-    port: Port,
+    port: Option<Port>,
     targets: &[Process],
     signal: Signal,
     signalled: &mut Vec<Signalled>,

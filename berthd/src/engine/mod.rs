@@ -6,6 +6,7 @@ mod checkout;
 mod feed;
 mod free;
 mod handlers;
+mod logs;
 mod overrides;
 mod router;
 mod settle;

@@ -12,7 +12,7 @@ use berth_proto::{Port, Result};
 use jiff::Timestamp;
 use tokio::sync::broadcast;
 
-use super::{Engine, overrides};
+use super::{Engine, logs, overrides};
 use crate::domain::containers::Container;
 use crate::domain::facts::{Listener, Probe};
 use crate::domain::housekeeping::Swept;
@@ -36,8 +36,6 @@ const LIVELY_FOR: Duration = Duration::from_secs(10);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(60);
 /// How often subscribers hear of what no socket shows, such as an agent's death.
 const REVIEW_EVERY: Duration = Duration::from_secs(2);
-/// sled reuses its space only slowly, and the registry needs a fraction of this.
-const COMPACT_AT_BYTES: u64 = 32 << 20;
 /// Up to this many changed ports are looked up one by one.
 const FEW_PORTS: usize = 4;
 /// A container's forwarder listens before its engine reports the container, and a little after.
@@ -91,7 +89,7 @@ impl Engine {
         }
         let is_due = is_due(&mut watcher.kept_house, HOUSEKEEPING_EVERY);
         drop(watcher);
-        if is_due && let Err(error) = self.keep_house().and_then(|_| self.compact_if_large()) {
+        if is_due && let Err(error) = self.keep_house() {
             tracing::debug!("housekeeping: {error}");
         }
     }
@@ -240,14 +238,10 @@ impl Engine {
 
     pub(super) fn keep_house(&self) -> Result<Swept> {
         overrides::sweep(&self.paths);
+        logs::sweep(&self.paths);
         // Under a broken policy, what looks unused may not be.
         self.policy.refreshed().require_sound()?;
         self.maintain(|draft| draft.keep_house())
-    }
-
-    fn compact_if_large(&self) -> Result<()> {
-        let mut store = lock(&self.store);
-        if store.bytes() > COMPACT_AT_BYTES { store.compact() } else { Ok(()) }
     }
 }
 

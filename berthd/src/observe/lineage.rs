@@ -49,7 +49,10 @@ pub fn describe(host: &Host, process: Process) -> Ancestor {
 
 fn describe_with_marks(host: &Host, process: Process) -> (Ancestor, Vec<HostMark>) {
     let pid = process.id.pid;
-    let (markers, marks) = host.environment(pid).map(|it| (it.markers, it.hosts)).unzip();
+    let environment = host.environment(pid);
+    let run = environment.as_ref().and_then(|it| it.run);
+    let is_homeless = environment.as_ref().is_some_and(|it| !it.has_home);
+    let (markers, marks) = environment.map(|it| (it.markers, it.hosts)).unzip();
     let arguments = host.arguments(pid);
     // Codex's sandbox is the agent's own program under another `argv[0]`.
     let is_sandbox = arguments.first().and_then(|it| file_name(it)).is_some_and(is_sandbox_program);
@@ -64,6 +67,8 @@ fn describe_with_marks(host: &Host, process: Process) -> (Ancestor, Vec<HostMark
         markers,
         name: process.name,
         former_hosts: Vec::new(),
+        run,
+        is_homeless,
     };
     (ancestor, marks.unwrap_or_default())
 }

@@ -48,6 +48,9 @@ pub struct Environment {
     pub markers: Markers,
     pub overridden: bool,
     pub hosts: Vec<HostMark>,
+    /// The id of the `berth run` that it is under.
+    pub run: Option<u64>,
+    pub has_home: bool,
 }
 
 /// A process's working directory. Whether it was deleted is only a hint until it is
@@ -209,7 +212,10 @@ impl Environment {
         });
         variables.clone().next()?;
         let allow = variables.clone().find(|(name, _)| *name == OVERRIDE);
+        let run = variables.clone().find(|(name, _)| *name == berth_mover::RUN);
         Some(Self {
+            run: run.and_then(|(_, mark)| mark.to_str()?.split(':').next()?.parse().ok()),
+            has_home: variables.clone().any(|(name, _)| name == "HOME"),
             overridden: allow.is_some_and(|(_, value)| value == "1"),
             hosts: variables
                 .clone()

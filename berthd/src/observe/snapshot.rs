@@ -17,7 +17,7 @@ use super::checkouts::{self, Locator, Marking};
 use super::lineage;
 use super::listeners::{self, Surroundings};
 use super::looks::Looks;
-use super::looks::questions::{Around, PresenceOf};
+use super::looks::questions::{Around, IsDeleted, PresenceOf};
 use super::platform::{Directory, Network, Platform, Socket};
 use super::scanner::{Held, Holding, Scanner};
 use super::sockets::Sockets;
@@ -51,6 +51,7 @@ pub struct Snapshot<'a> {
     expected: RefCell<BTreeSet<RawPath>>,
     listeners: Memo<Port, Rc<[Listener]>>,
     running: Memo<ProcessId, bool>,
+    marked_children: Memo<u32, Rc<[Ancestor]>>,
     sites: Memo<PathBuf, Located>,
     presences: Memo<(CheckoutId, PathBuf), Presence>,
 }
@@ -112,6 +113,7 @@ impl<'a> Snapshot<'a> {
             expected: RefCell::default(),
             listeners: Memo::default(),
             running: Memo::default(),
+            marked_children: Memo::default(),
             sites: Memo::default(),
             presences: Memo::default(),
         }
@@ -162,7 +164,26 @@ impl<'a> Snapshot<'a> {
     }
 
     fn assemble(&self, port: Port, held: Vec<Held>) -> Rc<[Listener]> {
-        listeners::assemble((port, Protocol::Tcp), held, &self.inventory.containers, self).into()
+        let containers = &self.inventory.containers;
+        let mut listeners = listeners::assemble((port, Protocol::Tcp), held, containers, self);
+        for listener in &mut listeners {
+            if let Some(site) = self.dropped_checkout(listener) {
+                listener.place =
+                    Place { site: Some(site), deleted: true, ..listener.place.clone() };
+            }
+        }
+        listeners.into()
+    }
+
+    /// The checkout whose command holds this port, if git has dropped it. A worktree manager moves
+    /// a worktree to its trash before it deletes it, and the server's directory goes along.
+    fn dropped_checkout(&self, listener: &Listener) -> Option<Site> {
+        let lease = self.registry.leases.get(&listener.port)?;
+        let site = &self.registry.seats.get(lease.checkout.as_ref()?)?.site;
+        let (lineage, place) = (listener.lineage()?, &listener.place);
+        let is_in_trash = place.site.as_ref().is_none_or(|it| it.id != site.id)
+            && lease.commands().any(|command| lineage.includes(command));
+        (is_in_trash && self.presence(site) == Presence::Dropped).then(|| site.clone())
     }
 
     fn find_container(&self, container: &Container) -> Place {
@@ -226,6 +247,16 @@ impl Surroundings for Snapshot<'_> {
             Located::Seen(site) => site,
             Located::LastKnown(site) => return Place { cwd: Some(path), site, deleted: false },
         };
+        let former = seen_in().clone().flatten();
+        if let Some(former) = former.filter(|it| site.as_ref().is_none_or(|now| *now.root != **it))
+        {
+            let mut sites = self.registry.seats.iter().map(|seat| &seat.site);
+            let is_dropped =
+                |it: &&Site| *it.root == *former && self.presence(it) == Presence::Dropped;
+            if let Some(dropped) = sites.find(is_dropped) {
+                return Place { cwd: Some(path), site: Some(dropped.clone()), deleted: true };
+            }
+        }
         let mut seen_in = seen_in();
         // While a checkout is being deleted its `.git` may go before the directory does.
         if site.is_some() || seen_in.is_none() {
@@ -378,6 +409,36 @@ impl Probe for Snapshot<'_> {
         let children =
             own.filter_map(|pid| host.process(pid)).filter(|it| it.parent == process.pid);
         children.map(|child| lineage::describe(host, child)).collect()
+    }
+
+    fn marked_children(&self, parent: u32) -> Rc<[Ancestor]> {
+        self.marked_children.get(parent, || {
+            let host = &self.scanner.host;
+            let is_marked = |pid: &u32| {
+                host.environment(*pid).is_some_and(|it| it.run.is_some())
+                    && host.uid(*pid) == Some(geteuid().as_raw())
+            };
+            let marked = host.children(parent).into_iter().filter(is_marked);
+            marked.filter_map(|pid| Some(lineage::describe(host, host.process(pid)?))).collect()
+        })
+    }
+
+    fn describe(&self, process: ProcessId) -> Option<Ancestor> {
+        let host = &self.scanner.host;
+        host.process(process.pid)
+            .filter(|it| it.id == process)
+            .map(|it| lineage::describe(host, it))
+    }
+
+    fn started_since(&self, since: Uptime) -> Vec<ProcessId> {
+        let host = &self.scanner.host;
+        let all = host.pids().into_iter().filter_map(|pid| Some(host.process(pid)?.id));
+        let recent = all.take_while(|it| it.started.follows(since));
+        recent.filter(|it| host.uid(it.pid) == Some(geteuid().as_raw())).collect()
+    }
+
+    fn is_repository_deleted(&self, site: &Site) -> bool {
+        self.looks.ask(&IsDeleted(site.clone())) == Ok(true)
     }
 
     fn memory(&self, process: ProcessId) -> u64 {

@@ -35,14 +35,21 @@ impl Database {
 
     /// Applies the batch, all or nothing, and returns once it is on the disk.
     pub fn write(&self, batch: Batch) -> io::Result<()> {
-        self.db.apply_batch(batch)?;
-        self.db.flush()?;
+        self.db.apply_batch(batch).and_then(|()| self.db.flush()).map_err(in_plain_words)?;
         // On Linux sled's flush is `sync_file_range`, which promises nothing after a power cut.
         for blob in fs::read_dir(self.directory.join("blobs"))?.flatten() {
             File::open(blob.path()).map_or(Ok(()), |blob| files::sync(&blob))?;
         }
         files::sync(&self.log)
     }
+}
+
+/// sled copies an error by writing out its debug text, which has the system's number in it.
+fn in_plain_words(error: sled::Error) -> io::Error {
+    let error = io::Error::from(error);
+    let text = error.to_string();
+    let number = text.split_once("Os { code: ").and_then(|(_, rest)| rest.split(',').next());
+    number.and_then(|it| it.parse().ok()).map_or(error, io::Error::from_raw_os_error)
 }
 
 /// sled writes a snapshot each time it opens. If that is cut short, it takes the temporary file

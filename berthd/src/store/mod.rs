@@ -40,6 +40,9 @@ const RUNS: &str = "runs.jsonl";
 const SESSIONS: &str = "sessions.jsonl";
 /// A rebuilt store is no smaller: sled pads it to a segment of 512 KiB.
 const SMALLEST_BYTES: u64 = 520 << 10;
+/// sled reuses its space only slowly, and the registry needs a fraction of this.
+const COMPACT_AT_BYTES: u64 = 3 << 20;
+const COMMITS_BETWEEN_WEIGHINGS: u64 = 32;
 
 pub struct Store {
     state: PathBuf,
@@ -232,6 +235,9 @@ impl Store {
         self.write_head();
         if !before.seats.is(&self.registry().seats) {
             self.write_slots();
+        }
+        if commit.is_multiple_of(COMMITS_BETWEEN_WEIGHINGS) && self.bytes() > COMPACT_AT_BYTES {
+            self.compact().unwrap_or_else(|error| tracing::warn!("{error}"));
         }
         Ok(())
     }

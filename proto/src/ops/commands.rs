@@ -1,18 +1,32 @@
-//! Stopping whole commands: a server with its launcher, watchers and workers.
+//! Finding and stopping whole commands: a server with its launcher, watchers and workers.
 
-use super::{Signalled, replies, requests};
+use super::{RunPort, Signalled, replies, requests};
 use crate::Port;
 use crate::records::{Advisory, Holder};
 
 requests! {
+    /// Lists commands that `berth run` started, oldest first. Of those that have ended, it has only
+    /// the detached ones.
+    pub struct Commands {
+        pub which: WhichCommands,
+    }
+
+    pub enum WhichCommands {
+        /// Those of the checkout at `cwd`.
+        Here,
+        Id(u64),
+        /// Those that were started at `cwd` with this digest of their words, for this port.
+        Same { command: String, port: RunPort },
+    }
+
     /// Signals whole commands. Takes exactly one of `port`, `checkout` and `leftBehind`.
     #[derive(Default)]
     pub struct FreeCommands {
         /// The command behind this port.
         pub port: Option<Port>,
-        /// Every server of the checkout whose root is this real path. It may have been deleted.
+        /// Every command of the checkout whose root is this real path. It may have been deleted.
         pub checkout: Option<String>,
-        /// Every server whose agent or checkout is gone.
+        /// Every command whose agent or checkout is gone.
         #[serde(default)]
         pub left_behind: bool,
         /// Only say what would be signalled.
@@ -35,7 +49,7 @@ replies! {
 
     pub struct FreedCommand {
         pub ports: Vec<Port>,
-        /// The listener on the first of `ports`.
+        /// The listener on the first of `ports`, or the command itself if it has none.
         pub holder: Holder,
         pub memory_bytes: u64,
         /// Each process, with the signal that it was sent or, in a dry run, would be.
@@ -44,6 +58,9 @@ replies! {
 
     pub struct Remaining {
         pub ports: Vec<Port>,
+        /// The processes that are left, if the command was signalled.
+        #[serde(default)]
+        pub pids: Vec<u32>,
         /// Why it was not stopped, and the command that would stop it.
         #[serde(flatten)]
         pub advisory: Advisory,

@@ -62,7 +62,7 @@ replies! {
     pub struct Started {
         #[serde(flatten)]
         pub exported: Exported,
-        /// Some of the checkout's ports are leased or bound.
+        /// Some of the checkout's ports are leased or bound, or a command may be running there.
         pub busy: bool,
     }
 

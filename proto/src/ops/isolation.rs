@@ -1,7 +1,7 @@
 //! Operations on isolated projects: moving servers, and choosing whom the old numbers reach.
 
 use super::{ProjectAdd, replies, requests};
-use crate::records::{PortRecord, Route};
+use crate::records::{CommandRecord, PortRecord, Route};
 use crate::{Name, Port};
 
 /// Exported as `1` in the checkouts of an isolated project.
@@ -79,6 +79,8 @@ replies! {
         pub unmoved: Option<PortRecord>,
         /// While nothing listens, the numbers that the checkout does serve.
         pub served: Vec<Port>,
+        /// While nothing listens, the command that was to, if that has ended.
+        pub ended: Option<CommandRecord>,
     }
 
     /// Where the numbers of one isolated project lead.

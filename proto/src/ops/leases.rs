@@ -53,6 +53,10 @@ requests! {
         pub port: RunPort,
         /// A digest of the command's words. The words themselves may hold secrets.
         pub command: String,
+        /// What people know the command by, with none of its other arguments.
+        pub name: String,
+        /// The file that gets its output, if it is detached.
+        pub log: Option<String>,
         /// The command uses `$PORT`, and gives it no default.
         pub needs_port: bool,
         /// No mover reaches the command.
@@ -85,7 +89,8 @@ requests! {
         pub force: bool,
     }
 
-    /// Releases stale leases and unbound orphans, and prunes tombstones. Signals nothing.
+    /// Releases stale leases and unbound orphans, prunes tombstones, and forgets projects whose
+    /// repository was deleted. Signals nothing.
     #[derive(Default)]
     pub struct Tidy {
         pub project: Option<Name>,
@@ -139,5 +144,10 @@ replies! {
         /// Those of `undecided` whose server was left behind.
         #[serde(default)]
         pub left_behind: Vec<PortRecord>,
+        /// The projects whose repository was deleted.
+        #[serde(default)]
+        pub forgotten: Vec<Name>,
+        /// Where the policy was copied before those projects were taken out of it.
+        pub backup: Option<String>,
     }
 }

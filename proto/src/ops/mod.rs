@@ -24,7 +24,7 @@ pub use self::stacks::*;
 use crate::audit::AuditEntry;
 use crate::events::Event;
 use crate::rail::Tier;
-use crate::records::{Lease, PortRecord, Project, Report, Worktree};
+use crate::records::{CommandRecord, Lease, PortRecord, Project, Report, Worktree};
 
 pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &'static str;
@@ -70,6 +70,7 @@ macro_rules! operations {
                 Adopter::Human => Tier::HumanOnly,
             };
             "run" Run => Launch, |_| Tier::Open;
+            "commands" Commands => Vec<CommandRecord>, |_| Tier::Open;
             "free" Free => Freed, |_| Tier::HumanOnly;
             "free-commands" FreeCommands => FreedCommands, |_| Tier::HumanOnly;
             "tidy" Tidy => Tidied, |it| if it.dry_run { Tier::Open } else { Tier::HumanOnly };
@@ -80,6 +81,7 @@ macro_rules! operations {
             "project-list" ProjectList => Vec<Project>, |_| Tier::Open;
             "move-roles" MoveRoles => Environment, |_| Tier::OwnRepository;
             "record-stack" RecordStack => Done, |_| Tier::Open;
+            "stacks" Stacks => StackNames, |_| Tier::Open;
             "worktrees-list" WorktreesList => Vec<Worktree>, |_| Tier::Open;
             "worktrees-prune" WorktreesPrune => Pruned, |_| Tier::HumanOnly;
 

@@ -15,7 +15,7 @@ const CLIENT: Layers = &[
     &["commands"],
     &["dashboard", "doctor", "manual"],
     &["agents", "run"],
-    &["launch", "scan"],
+    &["launch", "scan", "worktree"],
     &["compose"],
     &["context"],
     &["daemon"],

@@ -1,11 +1,12 @@
 //! What a model is told about its checkout.
 
 use berth_proto::ops::{Exported, Routing};
-use berth_proto::records::{CheckoutPorts, Holder, PortRecord, State};
+use berth_proto::records::{CheckoutPorts, CommandRecord, Holder, PortRecord, State};
 use berth_proto::text::{excerpt, list, printable, shorten};
 
-use crate::term::render::left_behind;
 use crate::term::render::ports::slot_name;
+use crate::term::render::{commands, left_behind};
+use crate::worktree::Prepared;
 
 /// With the JSON around it, a briefing stays under 1,000 characters.
 const CHARS: usize = 880;
@@ -14,8 +15,16 @@ const LINE_CHARS: usize = 200;
 /// The room that is kept for a last line, which counts the ports that were left out.
 const TAIL_CHARS: usize = 30;
 
-pub const UNREGISTERED: &str = "berth: start servers and tests here with `berth run -- COMMAND`. \
-    It gives this checkout its own localhost, so leave the repository's port numbers as they are.";
+pub const UNREGISTERED: &str = "berth: start servers here with `berth run --detach -- COMMAND`, and \
+    tests with `berth run -- COMMAND`. They get this checkout's own localhost, so use the \
+    repository's port numbers as they are. `berth logs` has a server's output.";
+
+/// What there is to say about a checkout, beside its ports.
+pub struct News {
+    pub held: Vec<PortRecord>,
+    pub commands: Vec<CommandRecord>,
+    pub prepared: Prepared,
+}
 
 /// Whether berth can put the checkout's variables and movers into the agent's shell.
 #[derive(Clone, Copy)]
@@ -31,17 +40,19 @@ pub fn session(
     checkout: &CheckoutPorts,
     shell: Shell,
     routing: Option<&Routing>,
-    mut held: Vec<PortRecord>,
+    News { mut held, commands, prepared }: News,
 ) -> String {
     let roles = checkout.ports.iter().map(|it| format!("{} {}", it.role, it.port));
-    let start = match shell {
-        Shell::Prepared => "Start servers",
-        Shell::Bare => "Your shell does not have these, so always start servers and tests",
+    let tests = match shell {
+        Shell::Prepared => "",
+        Shell::Bare => {
+            " Your shell lacks these, so always start tests with `berth run -- COMMAND`."
+        }
     };
     let mut text = format!(
         "berth: this checkout ({}) has its own ports: {}.\n\
-         {start} with `berth run [--role ROLE] -- COMMAND`{}. Never kill a \
-         process to get a port: `berth who PORT` says whose it is.",
+         Start servers with `berth run --detach -- COMMAND`{}. `berth logs` has their \
+         output.{tests} Never kill a process to get a port: `berth who PORT` says whose it is.",
         name(checkout),
         fitting(roles),
         routing.map_or(", which sets $PORT".into(), isolation),
@@ -50,10 +61,13 @@ pub fn session(
         text += " `berth project add` makes these ports permanent.";
     }
     held.sort_by_key(|it| (it.state != State::Conflict, !it.attention, it.live.is_none(), it.port));
-    for (shown, record) in held.iter().enumerate() {
-        let line = format!("\n{}", shorten(&status(record), LINE_CHARS));
+    let workers = commands.iter().filter(|it| it.pid.is_some() && it.ports.is_empty());
+    let lines = prepared.lines().chain(held.iter().map(status)).chain(workers.map(worker));
+    let lines = Vec::from_iter(lines);
+    for (shown, line) in lines.iter().enumerate() {
+        let line = format!("\n{}", shorten(&printable(line), LINE_CHARS));
         if text.chars().count() + line.chars().count() + TAIL_CHARS > CHARS {
-            return format!("{text}\n{} more: `berth ls`", held.len() - shown);
+            return format!("{text}\n{} more: `berth ls`", lines.len() - shown);
         }
         text += &line;
     }
@@ -74,8 +88,8 @@ pub fn moved(checkout: &CheckoutPorts) -> String {
     let web = checkout.port("web").map(|port| format!(", web {port}")).unwrap_or_default();
     format!(
         "berth: each checkout has its own ports (here: {}{web}), and a number from earlier may be \
-         another checkout's. Start servers and tests with `berth run -- COMMAND`, which sets those \
-         of the checkout it runs in.",
+         another checkout's. Start servers with `berth run --detach -- COMMAND`, and tests with \
+         `berth run -- COMMAND`. `berth logs` has a server's output.",
         name(checkout)
     )
 }
@@ -98,9 +112,8 @@ fn isolation(routing: &Routing) -> String {
         moves => format!(" ({moves})"),
     };
     format!(
-        ". The project is isolated: leave its hardcoded ports as they are. berth moves each server \
-         to this checkout's port{moves}, and from this checkout localhost on the old number \
-         reaches it. `berth wait NUMBER` waits for it"
+        ", and use the repository's own port numbers: berth moves each server to this checkout's \
+         port{moves}, and from here localhost on the old number reaches it"
     )
 }
 
@@ -114,6 +127,16 @@ fn fitting(roles: impl Iterator<Item = String>) -> String {
         Some((whole_roles, _)) => format!("{whole_roles} and more in `berth env`"),
         None => all,
     }
+}
+
+fn worker(record: &CommandRecord) -> String {
+    let whose = match (&record.command, record.mine, record.left_behind) {
+        (Some(command), true, _) => format!("yours, `{}` stops it", command.kill()),
+        (_, true, _) => "yours".into(),
+        (_, _, true) => format!("left behind ({}), not yours", commands::cost(record)),
+        _ => "not yours".into(),
+    };
+    format!("no port, {whose}: {} of {}", commands::title(record), record.owner)
 }
 
 fn status(record: &PortRecord) -> String {

@@ -8,6 +8,7 @@ pub mod call;
 mod event;
 mod input;
 pub mod layout;
+pub mod preparing;
 pub mod settings;
 mod splice;
 pub mod start;

@@ -2,18 +2,21 @@
 
 use berth_proto::agents::profile::{Moment, Variables};
 use berth_proto::git::GitCheckout;
-use berth_proto::ops::{Exported, Ls, Routes, SessionStart, SessionUpdate, Started};
+use berth_proto::ops::{
+    Commands, Exported, Ls, Routes, SessionStart, SessionUpdate, Started, WhichCommands,
+};
 
-use super::briefing::{self, Shell};
+use super::briefing::{self, News, Shell};
 use super::call::Call;
-use super::variables;
+use super::{preparing, variables};
 use crate::daemon::reach;
-use crate::launch::movers;
+use crate::launch::{exposure, movers};
 use crate::term::output;
 
 /// Records the session and sets up its shell. Returns the briefing, if it is time for one.
 pub async fn begin(call: &Call<'_>) -> Option<String> {
-    let (started, warnings) = record(call).await?;
+    let (mut started, warnings) = record(call).await?;
+    exposure::withhold_port(&mut started.exported);
     if let Err(error) = variables::prepare(call, &started.exported) {
         output::warn(&error.message);
     }
@@ -57,6 +60,8 @@ async fn brief(call: &Call<'_>, started: Started, warnings: &[String]) -> Option
     };
     let here = Ls { here: true, ..Ls::default() };
     let held = if busy { call.in_time(call.daemon.call(&here)).await } else { None };
+    let ours = Commands { which: WhichCommands::Here };
+    let commands = if busy { call.in_time(call.daemon.call(&ours)).await } else { None };
     let routes = match movers::are_wanted(&exported.variables) {
         true => call.in_time(call.daemon.call(&Routes::default())).await,
         false => None,
@@ -66,5 +71,12 @@ async fn brief(call: &Call<'_>, started: Started, warnings: &[String]) -> Option
         Variables::Unreachable => Shell::Bare,
         Variables::Script(_) | Variables::Hook => Shell::Prepared,
     };
-    Some(briefing::session(&exported, checkout, shell, routing.as_ref(), held.unwrap_or_default()))
+    // This comes last, so that a slow one costs the briefing nothing.
+    let prepared = call.in_time(preparing::prepare(checkout.worktree.as_ref())).await;
+    let news = News {
+        held: held.unwrap_or_default(),
+        commands: commands.unwrap_or_default(),
+        prepared: prepared.unwrap_or_default(),
+    };
+    Some(briefing::session(&exported, checkout, shell, routing.as_ref(), news))
 }

@@ -18,14 +18,17 @@ use berth_proto::text::shell_word;
 use nix::fcntl::OFlag;
 
 use super::call::{Call, within};
+use super::preparing;
 use crate::compose::shims;
 use crate::context::Context;
 use crate::daemon::Daemon;
-use crate::launch::{environment, movers};
+use crate::launch::{environment, exposure, movers};
 use crate::term::shell;
 
 /// How long each of an agent's commands may be held up by a daemon that does not answer.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long the first command in a new worktree may wait for its files.
+const PREPARING_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A variable, with its new value or none to remove it.
 pub type Change = (String, Option<String>);
@@ -72,7 +75,11 @@ pub async fn follow(
     origin: &Path,
 ) -> BTreeMap<String, Option<String>> {
     let variables = match within(PATIENCE, daemon.call(&Exports {})).await {
-        Some(exported) if exported.checkout.is_some() => exported.variables,
+        Some(mut exported) if exported.checkout.is_some() => {
+            within(PREPARING_PATIENCE, preparing::prepare(directory)).await;
+            exposure::withhold_port(&mut exported);
+            exported.variables
+        }
         // No ports are better than another checkout's.
         answer if is_other_checkout(directory, origin) => {
             answer.map(|it| it.variables).unwrap_or_default()

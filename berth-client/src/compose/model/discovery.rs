@@ -13,7 +13,7 @@ pub const DEFAULT_SEPARATOR: &str = ":";
 /// The file names that Compose looks for, in its order of preference.
 pub const DEFAULT_NAMES: [&str; 4] =
     ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
-const OVERRIDE_NAMES: [&str; 4] = [
+pub const OVERRIDE_NAMES: [&str; 4] = [
     "compose.override.yml",
     "compose.override.yaml",
     "docker-compose.override.yml",

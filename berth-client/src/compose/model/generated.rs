@@ -1,4 +1,4 @@
-//! How to know what `berth compose --write` has put in a checkout. It is no part of the repository,
+//! How to know what berth has put in a checkout. It is no part of the repository,
 //! so berth leaves it out when it reads one.
 
 use std::path::Path;

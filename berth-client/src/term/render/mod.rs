@@ -1,5 +1,6 @@
 //! Replies as text for people. Nothing here prints, or asks the daemon.
 
+pub mod commands;
 pub mod left_behind;
 pub mod parts;
 pub mod ports;

@@ -1,13 +1,14 @@
 //! Port records as text: one in detail, a grouped list, and the summary of a report.
 
+use berth_proto::Port;
 use berth_proto::paths::Paths;
 use berth_proto::records::{Kind, PortRecord, Report, State, Worktree};
 use berth_proto::text::{count, list, shorten};
 
-use super::left_behind;
 use super::parts::{advice, age, memory, owner};
 use super::style::{self, BOLD, COMMAND, DIM, PLAIN, paint};
 use super::table::{Cell, Table, cell, plain};
+use super::{commands, left_behind};
 
 /// Where a port belongs, such as `shop · worktree 2 · web`.
 pub fn place(record: &PortRecord) -> String {
@@ -187,13 +188,22 @@ pub fn report(report: &Report, paths: &Paths) -> String {
         count(summary.live_sessions, "live agent session"),
     );
     let (flagged, calm): (Vec<_>, Vec<_>) = report.ports.iter().partition(|port| port.attention);
+    // A command with a port is shown by that port, unless berth cannot tell whose the port is.
+    let is_flagged = |port: &Port| flagged.iter().any(|it| it.port == *port && it.left_behind);
+    let left =
+        report.commands.iter().filter(|it| it.left_behind && !it.ports.iter().any(is_flagged));
+    let left = Vec::from_iter(left);
+    let workers = report.commands.iter().filter(|it| !it.left_behind && it.ports.is_empty());
     text += &match flagged.len() {
+        0 if !left.is_empty() => "No port needs attention.".into(),
         0 => paint(style::GOOD, "Nothing needs attention."),
         1 => paint(style::WARN, "1 port needs attention:"),
         number => paint(style::WARN, format!("{number} ports need attention:")),
     };
     text.push('\n');
     text += &needing_attention(flagged, paths);
+    text += &commands::left_behind(&left, paths);
+    text += &commands::running(&Vec::from_iter(workers), paths);
     let mut unmanaged = Table::indented(2);
     let strangers: Vec<_> =
         calm.into_iter().filter(|port| port.kind.is_none() && !port.switchboard).collect();

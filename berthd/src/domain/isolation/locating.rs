@@ -36,6 +36,9 @@ impl World<'_> {
         Ok(Located {
             unmoved: number.filter(is_unmoved_here).map(|number| self.record(caller, number)),
             served: served.collect(),
+            ended: seat
+                .filter(|_| server.live.is_none() || server.switchboard)
+                .and_then(|seat| self.failed_run(caller, seat, port)),
             project: seat.and_then(|seat| self.project_name(&seat.site)).cloned(),
             checkout: seat.map(|seat| checkout_name(&seat.site)),
             server,

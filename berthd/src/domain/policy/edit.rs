@@ -86,12 +86,25 @@ pub fn add(text: &str, project: &Name, addition: &Addition) -> Result<String> {
     implicit.set_implicit(true);
     let projects = child(document.as_table_mut(), "projects", Item::Table(implicit))?;
     fill(child(projects, project.as_str(), Item::Table(table))?, addition)?;
+    Ok(saved_like(text, &document))
+}
 
+/// `text` without the tables of these projects.
+pub fn without_projects(text: &str, names: &[Name]) -> Result<String> {
+    let mut document: DocumentMut = text.parse().cannot("edit the policy")?;
+    if let Some(projects) = document.get_mut("projects").and_then(Item::as_table_like_mut) {
+        names.iter().for_each(|name| drop(projects.remove(name.as_str())));
+    }
+    Ok(saved_like(text, &document))
+}
+
+/// The document with the line endings and the byte-order mark of `text`.
+fn saved_like(text: &str, document: &DocumentMut) -> String {
     let mut edited = document.to_string();
     if text.contains("\r\n") {
         edited = edited.replace("\r\n", "\n").replace('\n', "\r\n");
     }
-    Ok([split_mark(text).0, split_mark(&edited).1].concat())
+    [split_mark(text).0, split_mark(&edited).1].concat()
 }
 
 fn fill(table: &mut dyn TableLike, addition: &Addition) -> Result<()> {

@@ -66,6 +66,7 @@ pub struct Project {
     pub apps: BTreeMap<String, Name>,
     pub env: Variables,
     pub isolate: Option<bool>,
+    pub copy: Option<Vec<String>>,
     /// TOML's keys are text, so these are made ports later, where a bad one can be given its line.
     pub usual: Option<BTreeMap<String, Name>>,
     pub note: Option<String>,

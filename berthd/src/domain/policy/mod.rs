@@ -85,6 +85,8 @@ pub struct Project {
     pub usual: BTreeMap<Port, Name>,
     /// The table has the key `usual`, even if it is empty, so the repository has been scanned.
     pub has_usual: bool,
+    /// The ignored files that a new worktree gets, in the syntax of `.gitignore`.
+    pub copy: Option<Vec<String>>,
     pub note: Option<String>,
 }
 

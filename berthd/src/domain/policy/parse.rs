@@ -159,7 +159,8 @@ fn in_plain_words(message: &str, line: &str) -> String {
 }
 
 fn project(name: Name, table: file::Project, source: &Source) -> Result<Project, Problem> {
-    let file::Project { number, path, declared, extras, apps, env, isolate, usual, note } = table;
+    let file::Project { number, path, declared, extras, apps, env, isolate, copy, usual, note } =
+        table;
     let apps = apps.into_iter().map(|(directory, role)| (tidy_directory(&directory), role));
     let has_usual = usual.is_some();
     let usual = usual.into_iter().flatten().map(|(key, role)| {
@@ -189,6 +190,7 @@ fn project(name: Name, table: file::Project, source: &Source) -> Result<Project,
         isolate: isolate.unwrap_or(true),
         usual,
         has_usual,
+        copy,
         note,
     })
 }

@@ -297,6 +297,19 @@ pub struct Run {
     pub port: Option<Port>,
     /// `--role` or `--dynamic` asked for that port.
     pub is_typed: bool,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub started: Timestamp,
+    /// Its checkout's root, for when the checkout is no longer on record.
+    pub root: Option<RawPath>,
+    /// The pids of its ancestors. One of them gets each process that loses its parent.
+    #[serde(default)]
+    pub above: BTreeSet<u32>,
+    /// The file that gets its output, if it is detached.
+    pub log: Option<RawPath>,
+    /// When a detached command was found to have ended.
+    pub ended: Option<Timestamp>,
 }
 
 impl Keyed for Run {

@@ -2,10 +2,10 @@
 
 mod removal;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_proto::ops::RecordStack;
+use berth_proto::ops::{RecordStack, StackNames};
 use berth_proto::records::Advisory;
 use berth_proto::text::{list, shell_word};
 use berth_proto::{Error, Result};
@@ -107,6 +107,31 @@ impl<'a> World<'a> {
                 "Leave it running, do not run `down -v`, and ask a human to run `berth check`.",
                 "berth compose",
             ),
+        }
+    }
+
+    /// Which Compose projects are in use, as the caller's checkout sees them.
+    pub fn stack_names(&self, caller: &Caller) -> StackNames {
+        let Some(here) = &caller.site else { return StackNames::default() };
+        let inventory = self.probe.inventory();
+        let started = inventory.containers.iter().filter_map(|container| {
+            Some((container.project.as_ref()?, self.probe.place_of_container(container).site?))
+        });
+        let seats = self.registry.seats.iter();
+        let recorded = seats.flat_map(|it| it.stacks.keys().map(|name| (name, it.site.clone())));
+        let users: Vec<(&String, Site)> = started.chain(recorded).collect();
+        let with_volumes = inventory.volumes.iter().map(|it| &it.project);
+        let stocked = with_volumes.chain(inventory.containers.iter().flat_map(|it| &it.project));
+        let is_own =
+            |name: &&String| users.iter().all(|(it, site)| it != name || site.id == here.id);
+        let is_main =
+            |site: &Site| site.repository == here.repository && site.layout == Layout::Main;
+        let own_seat = self.registry.seats.get(&here.id);
+        StackNames {
+            is_known: false,
+            recorded: own_seat.into_iter().flat_map(|it| it.stacks.keys().cloned()).collect(),
+            stocked: stocked.collect::<BTreeSet<_>>().into_iter().filter(is_own).cloned().collect(),
+            mains: users.iter().filter(|(_, it)| is_main(it)).map(|it| it.0.clone()).collect(),
         }
     }
 

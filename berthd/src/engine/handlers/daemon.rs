@@ -108,7 +108,7 @@ impl Handle for SessionStart {
                 let seat = need.map(|need| it.draft.seat(&it.caller, need)).transpose()?.flatten();
                 it.draft.start_session(&it.caller.in_hook(id, &call.lineage));
                 let world = it.draft.world();
-                let busy = !world.ports_here(&it.caller).is_empty();
+                let busy = !world.ports_here(&it.caller).is_empty() || world.has_runs(&it.caller);
                 Ok(Started { exported: world.exported(seat.as_ref()), busy })
             })
         };

@@ -4,15 +4,17 @@ use std::time::{Duration, Instant};
 
 use berth_proto::Result;
 use berth_proto::ops::{
-    Adopt, Claim, Claimed, Free, FreeCommands, Freed, FreedCommands, Launch, Release, Released,
-    Run, RunPort, Tidied, Tidy, WorktreesPrune,
+    Adopt, Claim, Claimed, Commands, Free, FreeCommands, Freed, FreedCommands, Launch, Release,
+    Released, Run, RunPort, Tidied, Tidy, WhichCommands, WorktreesPrune,
 };
-use berth_proto::records::Lease;
+use berth_proto::records::{CommandRecord, Lease};
 
 use super::Handle;
 use super::projects::{add_extras, lacks_roles, worktree_records};
 use crate::domain::claims::Want;
+use crate::domain::policy::edit;
 use crate::domain::seats::Need;
+use crate::domain::world::World;
 use crate::engine::change::Change;
 use crate::engine::{Call, free};
 use crate::observe::checkouts::{Locator, Marking};
@@ -92,6 +94,19 @@ impl Handle for Run {
     }
 }
 
+impl Handle for Commands {
+    fn handle(self, call: &Call) -> Result<Vec<CommandRecord>> {
+        let list = |world: &World| Ok(world.commands(&call.caller, &self.which));
+        let records = call.read(list)?;
+        // The caller goes on to connect to the numbers that a new server asked for.
+        let is_new = matches!(self.which, WhichCommands::Id(_));
+        match is_new && records.iter().any(|it| !it.ports.is_empty()) {
+            true => call.read_routed(list),
+            false => Ok(records),
+        }
+    }
+}
+
 impl Handle for Free {
     fn handle(self, call: &Call) -> Result<Freed> {
         call.require_shared_network()?;
@@ -109,6 +124,9 @@ impl Handle for FreeCommands {
 impl Handle for Tidy {
     fn handle(self, call: &Call) -> Result<Tidied> {
         let Self { project, dry_run } = self;
+        let deleted = call.read(|world| Ok(world.deleted_projects(project.as_ref())))?;
+        let backup = (!dry_run && !deleted.is_empty()).then(|| call.engine.policy.back_up());
+        let backup = backup.transpose()?.map(|path| path.to_string_lossy().into_owned());
         call.write_once(None, |it| {
             let world = it.draft.world();
             let seats =
@@ -119,11 +137,24 @@ impl Handle for Tidy {
             let mut undecided = world.undecided(&it.caller, project.clone())?;
             undecided.retain(|record| leases.iter().all(|lease| lease.port != record.port));
             let left_behind = undecided.iter().filter(|it| it.left_behind).cloned().collect();
+            let (forgotten, their_seats): (Vec<_>, Vec<_>) = deleted.iter().cloned().unzip();
             if !dry_run {
                 it.draft.tidy_away(&leases);
-                it.draft.prune(&seats);
+                it.draft.prune(&[seats, their_seats.concat()].concat());
+                if let Some(text) = it.loaded.text().filter(|_| !forgotten.is_empty()) {
+                    it.loaded.require_sound()?;
+                    it.replace_policy(edit::without_projects(text, &forgotten)?)?;
+                }
             }
-            Ok(Tidied { dry_run, released, pruned, undecided, left_behind })
+            Ok(Tidied {
+                dry_run,
+                released,
+                pruned,
+                undecided,
+                left_behind,
+                forgotten,
+                backup: backup.clone(),
+            })
         })
     }
 }

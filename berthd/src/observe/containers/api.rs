@@ -116,7 +116,8 @@ impl Connection {
         let is_running = |it: &&mut Container| it.phase == Phase::Running;
         // Podman's list leaves out the result of a health check.
         for container in containers.iter_mut().filter(is_running) {
-            if self.cli == Cli::Podman && container.health.is_none() {
+            if self.cli == Cli::Podman && matches!(container.health, None | Some(Health::Starting))
+            {
                 container.health = self.health(&container.id).await;
             }
         }
@@ -139,7 +140,10 @@ impl Connection {
 
     async fn health(&self, id: &str) -> Option<Health> {
         let inspected: Value = self.get(&format!("containers/{id}/json")).await.ok()?;
-        health(inspected.pointer("/State/Health/Status")?.as_str()?)
+        let health = health(inspected.pointer("/State/Health/Status")?.as_str()?)?;
+        // Podman leaves its checks to systemd's timers, so without systemd they never begin.
+        let has_no_timers = cfg!(target_os = "linux") && !Path::new("/run/systemd/system").exists();
+        (health != Health::Starting || !has_no_timers).then_some(health)
     }
 
     /// A body that grows by a line whenever something happens.

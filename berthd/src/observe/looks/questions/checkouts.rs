@@ -15,7 +15,7 @@ use super::Question;
 use crate::domain::facts::Presence;
 use crate::domain::registry::{Inode, Site, Slot};
 
-const NONCE_FILE: &str = "berth-id";
+pub(super) const NONCE_FILE: &str = "berth-id";
 const SLOT_FILE: &str = "berth-slot";
 
 /// A directory, and the innermost checkout around it.

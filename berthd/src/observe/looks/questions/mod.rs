@@ -1,6 +1,7 @@
 //! What a scout can be asked. Only a scout may call [`Question::answer`].
 
 mod checkouts;
+mod deletion;
 mod heads;
 mod policy;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 pub use self::checkouts::*;
+pub use self::deletion::*;
 pub use self::heads::*;
 pub use self::policy::*;
 use crate::domain::registry::Inode;
@@ -49,6 +51,7 @@ macro_rules! questions {
 questions! {
     InodeAt, DiskAround, IsSameFile,
     Around, IsBare, RepositoryAt, SameRepository, NonceIn, Mark, SlotsNoted, NoteSlot, PresenceOf,
+    IsDeleted,
     HeadOf, WorktreesOf,
     ReadPolicy, WritePolicy, BackUp
 }
