@@ -17,7 +17,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: rustup toolchain install 1.96.0 --profile minimal
       - run: rustup default 1.96.0
       - run: packaging/build
@@ -34,7 +34,7 @@ jobs:
       - name: Keep one copy of the npm package that all platforms share
         if: matrix.os != 'ubuntu-24.04'
         run: rm target/packages/berth-cli-[0-9]*.tgz
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.os }}
           path: target/packages/berth*
@@ -43,7 +43,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: rustup toolchain install 1.96.0 --profile minimal
       - run: rustup default 1.96.0
       - run: packaging/check-crates
@@ -55,7 +55,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - run: sha256sum berth* >SHA256SUMS

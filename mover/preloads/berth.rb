@@ -1,69 +1,226 @@
 # frozen_string_literal: true
 
-# berth's preload for Ruby. In a checkout of an isolated project, it asks berthd which port a
-# bind or a loopback connect really gets. Without an answer, the program is left alone.
+# berth's preload for Ruby, which gives each checkout its own localhost. It decides nothing. It
+# looks a number up in the table that berthd publishes, and asks berthd where the table says to.
 # berth writes this file. Every `ruby` fails to start if RUBYOPT names it and it is missing.
+# It must run on Ruby 2.6, which macOS ships.
 module BerthPreload
-  SOCKET = "@STATE@/berthd.sock"
-  PATIENCE = 0.5
-  REMEMBERED = 1.0
-  LOOPBACK = /\A(?:|(?:.+\.)?localhost\.?|(?:::ffff:)?127\.0\.0\.1|0\.0\.0\.0|::1?)\z/i.freeze
-  NO_ANSWER = '"message":"berthd does not answer"'
+  STATE = "@STATE@"
+  STARTER = "@MOVERS@/start-daemon"
+  UNINSTALLED = 127
+  FORBIDDEN = 77
+  # Nothing listens here. Port 0 would not do, because macOS gives another error for it.
+  CLOSED = 1
+  LOOPBACK = /\A(?:|(?:.+\.)?localhost\.?|(?:::ffff:)?127\.[\d.]+|0\.0\.0\.0|::1?)\z/i.freeze
 
-  @remembered = {}
-  @mentioned = {}
-  @hung_until = 0.0
+  # The number that the program asked for, by the call and the real port.
+  @shown = {}
 
-  # Returns the daemon's response, which is empty if no daemon is there.
-  def self.ask(verb, port)
-    body = %({"port":#{port}})
+  def self.read(path)
+    File.binread(path)
+  rescue SystemCallError
+    ""
+  end
+
+  def self.within?(path, directory)
+    !directory.to_s.empty? && "#{path}/".b.start_with?("#{directory.to_s.chomp("/")}/".b)
+  end
+
+  def self.here
+    Dir.pwd.b
+  rescue SystemCallError
+    "/"
+  end
+
+  # Returns the root of this process's checkout, which the table may not list yet.
+  def self.own_checkout(table)
+    root = here
+    in_repository = false
+    until root == "/"
+      worktree = read("#{root}/.git").split("/")[-2] == "worktrees" || File.file?("#{root}/.jj/repo")
+      return root if worktree || table.include?("\ncheckout #{root}\n")
+
+      in_repository ||= File.exist?("#{root}/.git")
+      root = File.dirname(root)
+    end
+    origin = ENV["BERTH_ORIGIN"]
+    origin&.b if nowhere? || within?(here, origin) || (ENV["BERTH_RUN"] && !in_repository)
+  end
+
+  def self.nowhere?
+    # macOS keeps its temporary directories under /private.
+    plain = here.sub(%r{\A/private/}, "/")
+    shared = within?(plain, "/tmp") || within?(plain, "/var/tmp")
+    plain == "/" || within?(plain, ENV["TMPDIR"]) || (shared && !within?(here, ENV["HOME"]))
+  end
+
+  # Returns how far to trust the table, and its port. The last rule that matches wins.
+  def self.look_up(table, root, call, number)
+    verdict = ["ask", number]
+    before, listed, own = table.partition("\ncheckout #{root}\n")
+    return verdict if listed.empty?
+
+    [table, before.rpartition("\nproject")[2], "\n#{own}"].each do |section|
+      section.partition(/\n(?:project\n|checkout )/)[0].each_line do |line|
+        name, trust, *entries = line.split
+        next unless name == call && trust != "except"
+
+        entries.each do |entry|
+          numbers, port = entry.split(":")
+          first, last = numbers.to_s.split("-")
+          verdict = [trust.to_s, (port || number).to_i] if number.between?(first.to_i, (last || first).to_i)
+        end
+      end
+    end
+    verdict
+  end
+
+  def self.other_network?(table)
+    inode = table[/\Anetwork \d+ ([1-9]\d*)/, 1]
+    !inode.nil? && File.readlink("/proc/self/ns/net") != "net:[#{inode}]"
+  rescue SystemCallError
+    false
+  end
+
+  def self.installed?
+    File.exist?("#{STATE}/bin/berth")
+  end
+
+  # Waiting in another thread keeps the program's own `$?` as it is.
+  def self.start_daemon(moment)
+    return UNINSTALLED unless File.exist?(STARTER)
+
+    Process.detach(Process.spawn("/bin/sh", STARTER, moment)).value&.exitstatus
+  end
+
+  # Returns the response, or nothing if berthd is too slow.
+  def self.exchange(request, deadline)
     daemon = ::Socket.new(:UNIX, :STREAM)
-    daemon.connect_nonblock(::Socket.sockaddr_un(SOCKET))
-    daemon.write("POST /v1/#{verb} HTTP/1.0\r\nContent-Length: #{body.size}\r\n\r\n#{body}")
-    response = +""
-    response << daemon.readpartial(65_536) while daemon.wait_readable(PATIENCE)
-    @hung_until = now + (5 * REMEMBERED)
-    NO_ANSWER
-  rescue EOFError, SystemCallError
-    response || ""
+    daemon.connect_nonblock(::Socket.sockaddr_un("#{STATE}/berthd.sock"))
+    daemon.write(request)
+    response = "".b
+    while IO.select([daemon], nil, nil, [deadline - now, 0].max)
+      return response if daemon.eof?
+
+      response << daemon.readpartial(65_536)
+    end
   ensure
     daemon&.close
   end
 
-  # Returns the port to use instead, or the same object if that stays.
-  def self.real_port(verb, host, given)
-    port = given.to_s[/\A\d{1,5}\z/].to_i
-    return given unless port.between?(1, 65_535) && (verb == :bind || LOOPBACK.match?(host.to_s))
-
-    real, expires = @remembered.fetch(port, [port, 0.0])
-    unless verb == :connect && now < [expires, @hung_until].max
-      # Loading `json` here could activate another version of it than the one in a Gemfile.
-      response = ask(verb, port).b
-      real = (response[/\{"port":(\d+)/, 1] || port).to_i
-      @remembered[port] = [real, now + REMEMBERED]
-      mention(port, response) if verb == :bind
+  # Returns berthd's answer as JSON. It has no port if there is none to be had.
+  # Loading `json` here could activate another version of it than the one in a Gemfile.
+  def self.ask(call, number, root, settled)
+    whose = %(,"group":#{Process.getpgrp},"run":#{ENV["BERTH_RUN"].to_s[/\A\d+/] || "null"}) if call == "bind"
+    body = %({"port":#{number},"cwd":#{root.bytes}#{whose}})
+    denied = %({"port":#{settled || number}})
+    deadline = now + (settled ? 0.2 : 30)
+    while now < deadline
+      begin
+        response = exchange("POST /v1/#{call} HTTP/1.0\r\nContent-Length: #{body.size}\r\n\r\n#{body}", deadline)
+        return response.include?('"not_permitted"') ? denied : response if response&.end_with?("}", "}\n")
+      rescue Errno::EPERM, Errno::EACCES
+        return denied
+      rescue SystemCallError
+        if settled && installed?
+          # A settled server does not wait for the daemon, but browsers need one to reach it.
+          start_daemon("later") if call == "bind"
+          break
+        end
+        # macOS refuses at once when the daemon's queue is full, so success means another try.
+        code = start_daemon("now")
+        return { UNINSTALLED => %({"port":#{number}}), FORBIDDEN => denied }.fetch(code, "") unless code == 0
+      end
+      sleep 0.01
     end
-    real == port ? given : real
-  rescue StandardError
-    given
+    ""
   end
 
-  def self.real_address(verb, socket, given)
-    address = given.is_a?(::Addrinfo) ? given : ::Addrinfo.new(given)
-    return given unless address.ip? && socket.local_address.socktype == ::Socket::SOCK_STREAM
+  # Writes to a terminal or to the stderr of `berth run`, and never into a program's data.
+  def self.tell(line)
+    return unless line
 
-    real = real_port(verb, address.ip_address, address.ip_port)
-    real == address.ip_port ? given : ::Socket.sockaddr_in(real, address.ip_address)
-  rescue StandardError
-    given
-  end
-
-  def self.mention(port, response)
-    trouble, note = %w[message note].map { |key| response[/"#{key}":"((?:[^"\\]|\\.)*)"/, 1] }
-    note = "the server on #{port} is not isolated: #{trouble}" if trouble
-    @mentioned[port] ||= $stderr.write("berth: #{note}\n") if note
+    run = ENV["BERTH_RUN"].to_s
+    if STDERR.tty? || run.end_with?(":#{STDERR.stat.dev}:#{STDERR.stat.ino}")
+      STDERR.write("berth: #{line}\n")
+    elsif !run.empty?
+      File.write("/dev/tty", "berth: #{line}\n")
+    end
   rescue StandardError
     nil
+  end
+
+  def self.text(answer, key)
+    answer[/"#{key}":"((?:[^"\\]|\\.)*)"/, 1]&.gsub(/\\(.)/, '\1')
+  end
+
+  # Returns the port for a call, or nothing if the call must fail.
+  def self.route(call, number)
+    table = read("#{STATE}/moves")
+    root = own_checkout(table)
+    return number if root.nil? || ENV["BERTH_MOVER"] == "off" || other_network?(table)
+
+    trust, port = look_up(table, root, call, number)
+    return port if trust == "sure" && (port == number || installed?)
+
+    settled = port if %w[sure likely].include?(trust)
+    answer = ask(call, number, root, settled)
+    given = answer[/\{"port":(\d+)/, 1]
+    if given
+      @rival = text(answer, "rival") if call == "bind"
+      tell(text(answer, "note"))
+    elsif settled.nil?
+      why = text(answer, "message") || "berthd does not answer, and `berth doctor` looks for the cause"
+      tell("this checkout cannot use port #{number}: #{why}")
+    elsif call == "bind" && port != number && @shown[[call, port]] != number
+      tell("port #{number} of this checkout is at http://localhost:#{port}")
+    end
+    given ? given.to_i : settled
+  rescue StandardError
+    number
+  end
+
+  # Returns the port to use instead, or the same object if that stays.
+  def self.real_port(call, host, given)
+    number = given.to_s[/\A\d{1,5}\z/].to_i
+    return given unless number.between?(1, 65_535) && (call == "bind" || LOOPBACK.match?(host.to_s))
+    # No other Ractor may use this module's state.
+    return given if defined?(::Ractor) && ::Ractor.current != ::Ractor.main
+
+    port = route(call, number)
+    raise Errno::EADDRNOTAVAIL, "bind(2) for port #{number}" if port.nil? && call == "bind"
+    return CLOSED if port.nil? || port.zero?
+
+    @shown[[call, port]] = number
+    port == number ? given : port
+  end
+
+  def self.shown_port(call, _host, port)
+    @shown.fetch([call, port], port)
+  rescue StandardError
+    port
+  end
+
+  # Passes the port of a TCP socket's address through one of the two methods above. The address is
+  # packed, or is an Addrinfo.
+  def self.translate(how, call, socket, given)
+    packed = given.respond_to?(:to_sockaddr) ? given.to_sockaddr : given
+    address = ::Addrinfo.new(packed, 0, :STREAM) if packed.is_a?(String) && packed.bytesize >= 16
+    return given unless address&.ip? && socket.getsockopt(:SOCKET, :TYPE).int == ::Socket::SOCK_STREAM
+
+    port = send(how, call, address.ip_address, address.ip_port)
+    return given if port == address.ip_port
+
+    packed = ::Socket.sockaddr_in(port, address.ip_address)
+    given.is_a?(::Addrinfo) ? ::Addrinfo.new(packed, given.pfamily, given.socktype, given.protocol) : packed
+  end
+
+  # Makes a call, and names the server that has the port if that is why it fails.
+  def self.naming_rival
+    yield
+  rescue Errno::EADDRINUSE
+    tell(@rival)
+    raise
   end
 
   def self.now
@@ -73,35 +230,42 @@ module BerthPreload
   # For TCPServer, whose port is its last argument.
   module Listening
     def initialize(*args)
-      args[-1] = BerthPreload.real_port(:bind, nil, args.last) if args.size.between?(1, 2)
-      super(*args)
+      args[-1] = BerthPreload.real_port("bind", nil, args.last) if args.size.between?(1, 2)
+      BerthPreload.naming_rival { super(*args) }
     end
   end
 
-  # For TCPSocket.
+  # For TCPSocket. Ruby 2.6 would pass an empty `**options` on as one more argument.
   module Dialling
-    def initialize(*args, **options)
-      args[1] = BerthPreload.real_port(:connect, args[0], args[1]) if args.size > 1
-      super(*args, **options)
+    def initialize(*args)
+      args[1] = BerthPreload.real_port("connect", args[0], args[1]) if args.size > 1
+      super(*args)
+    end
+    ruby2_keywords(:initialize) if respond_to?(:ruby2_keywords, true)
+
+    { addr: "bind", peeraddr: "connect" }.each do |name, call|
+      define_method(name) { |*args| super(*args).tap { |parts| parts[1] = BerthPreload.shown_port(call, nil, parts[1]) } }
     end
   end
 
   # For Socket, which `Socket.tcp` and Addrinfo use.
   module Addressing
-    def bind(address)
-      super(BerthPreload.real_address(:bind, self, address))
-    end
-
-    def connect(address)
-      super(BerthPreload.real_address(:connect, self, address))
-    end
-
-    def connect_nonblock(address, **options)
-      super(BerthPreload.real_address(:connect, self, address), **options)
+    { bind: "bind", connect: "connect", connect_nonblock: "connect" }.each do |name, call|
+      define_method(name) do |address, *rest|
+        BerthPreload.naming_rival { super(BerthPreload.translate(:real_port, call, self, address), *rest) }
+      end
+      ruby2_keywords(name) if respond_to?(:ruby2_keywords, true)
     end
   end
 
-  PATCHES = { "TCPServer" => Listening, "TCPSocket" => Dialling, "Socket" => Addressing }.freeze
+  # For BasicSocket, so that a program is shown the number that it asked for.
+  module Naming
+    { getsockname: "bind", local_address: "bind", getpeername: "connect", remote_address: "connect" }.each do |name, call|
+      define_method(name) { BerthPreload.translate(:shown_port, call, self, super()) }
+    end
+  end
+
+  PATCHES = { "TCPServer" => Listening, "TCPSocket" => Dialling, "Socket" => Addressing, "BasicSocket" => Naming }.freeze
 
   # Loading `socket` would slow every start, so each of its classes is patched as it is defined.
   module PatchOnDefinition

@@ -1,12 +1,12 @@
-"""berth's preload for Python.
+"""berth's preload for Python, which gives each checkout its own localhost. berth writes this file.
 
-In a checkout of an isolated project, it asks berthd which port a `bind` or a loopback `connect`
-really gets. Without an answer, the program is left alone. berth writes this file.
+It decides nothing. It looks a number up in the table that berthd publishes, and asks berthd where
+the table says to.
 """
 
 import os
 import sys
-from time import monotonic
+from time import monotonic, sleep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,57 +14,17 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from typing import Any
 
-SOCKET = "@STATE@/berthd.sock"
-PATIENCE = 0.5
-REMEMBERED = 1.0
-LOOPBACK = ("", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::", "::ffff:127.0.0.1")
+STATE = "@STATE@"
+STARTER = "@MOVERS@/start-daemon"
+UNINSTALLED, FORBIDDEN = 127, 77
+# Nothing listens here. Port 0 would not do, because macOS gives another error for it.
+CLOSED = 1
+LOOPBACK = ("", "localhost", "localhost.", "::1", "0.0.0.0", "::")
 
-remembered: "dict[int, tuple[int, float]]" = {}
-mentioned: "set[int]" = set()
-hung_until = 0.0
-
-
-def ask(verb: str, port: int) -> "dict[str, Any]":
-    """Returns the daemon's answer, which is empty if no daemon is there."""
-    global hung_until
-    import _socket
-    import json
-
-    body = f'{{"port":{port}}}'
-    request = f"POST /v1/{verb} HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n{body}"
-    daemon = _socket.socket(_socket.AF_UNIX)
-    try:
-        daemon.settimeout(PATIENCE)
-        daemon.connect(SOCKET)
-        daemon.sendall(request.encode())
-        response = b"".join(iter(lambda: daemon.recv(65536), b""))
-        return dict(json.loads(response.partition(b"\r\n\r\n")[2] or b"{}"))
-    except (_socket.timeout, BlockingIOError):
-        hung_until = monotonic() + 5 * REMEMBERED
-        return {"error": {"message": "berthd does not answer"}}
-    except OSError:
-        return {}
-    finally:
-        daemon.close()
-
-
-def real_port(verb: str, host: object, port: object) -> "Any":
-    """Returns the port to use instead, or the same object if that stays."""
-    is_local = verb == "bind" or host in LOOPBACK or str(host).endswith(".localhost")
-    if not (isinstance(port, int) and 0 < port < 65536 and is_local):
-        return port
-    real, until = remembered.get(port, (port, 0.0))
-    if verb == "connect" and monotonic() < max(until, hung_until):
-        return real
-    answer = ask(verb, int(port))
-    remembered[port] = (answer.get("port", port), monotonic() + REMEMBERED)
-    trouble = answer.get("error", {}).get("message")
-    note = f"the server on {port} is not isolated: {trouble}" if trouble else answer.get("note")
-    if verb == "bind" and note and port not in mentioned:
-        mentioned.add(port)
-        with suppress_errors:
-            os.write(2, f"berth: {note}\n".encode())
-    return answer.get("port", port)
+# The number that the program asked for, by the call and the real port.
+shown: "dict[tuple[str, int], int]" = {}
+# The line that names the server which has a port, should a bind there fail.
+rivals: "dict[int, str | None]" = {}
 
 
 class SuppressErrors:
@@ -80,23 +40,206 @@ class SuppressErrors:
 suppress_errors = SuppressErrors()
 
 
-def patch_socket(socket: "Any") -> None:
-    def wrap(name: str, verb: str) -> None:
-        original = getattr(socket.socket, name)
+def read(path: str) -> str:
+    with suppress_errors, open(path, "rb") as file:
+        return os.fsdecode(file.read())
+    return ""
 
-        def method(self: "Any", *args: "Any", **keywords: "Any") -> "Any":
-            with suppress_errors:
-                (address,) = args
-                is_tcp = self.family in (socket.AF_INET, socket.AF_INET6)
-                if is_tcp and self.type == socket.SOCK_STREAM and isinstance(address, tuple):
-                    args = ((address[0], real_port(verb, *address[:2]), *address[2:]),)
+
+def is_within(path: str, directory: "str | None") -> bool:
+    return bool(directory) and f"{path}/".startswith(f"{str(directory).rstrip('/')}/")
+
+
+def own_checkout(table: str) -> "str | None":
+    """Returns the root of this process's checkout, which the table may not list yet."""
+    here, is_in_repository = "/", False
+    with suppress_errors:
+        here = os.getcwd()
+    root = here
+    while root != "/":
+        is_worktree = read(f"{root}/.git").split("/")[-2:-1] == ["worktrees"]
+        if f"\ncheckout {root}\n" in table or is_worktree or os.path.isfile(f"{root}/.jj/repo"):
+            return root
+        is_in_repository |= os.path.exists(f"{root}/.git")
+        root = os.path.dirname(root)
+    variable = os.environ.get
+    # macOS keeps its temporary directories under /private.
+    plain = here[len("/private") :] if is_within(here, "/private") else here
+    is_shared = is_within(plain, "/tmp") or is_within(plain, "/var/tmp")
+    inherits = (
+        here == "/"
+        or is_within(plain, variable("TMPDIR"))
+        or (is_shared and not is_within(here, variable("HOME")))
+        or is_within(here, variable("BERTH_ORIGIN"))
+        or (variable("BERTH_RUN") and not is_in_repository)
+    )
+    return variable("BERTH_ORIGIN") if inherits else None
+
+
+def look_up(table: str, root: str, call: str, number: int) -> "tuple[str, int]":
+    """Returns how far to trust the table, and its port. The last rule that matches wins."""
+    before, is_listed, own = table.partition(f"\ncheckout {root}\n")
+    sections = [table, before.rpartition("\nproject")[2], f"\n{own}"] if is_listed else []
+    verdict = ("ask", number)
+    for section in sections:
+        for line in section.partition("\nproject\n")[0].partition("\ncheckout ")[0].split("\n"):
+            words = line.split(" ")
+            for entry in words[2:] if words[0] == call and words[1] != "except" else []:
+                numbers, _, port = entry.partition(":")
+                first, _, last = numbers.partition("-")
+                if int(first) <= number <= int(last or first):
+                    verdict = (words[1], int(port or number))
+    return verdict
+
+
+def is_other_network(table: str) -> bool:
+    with suppress_errors:
+        inode = table.partition("\n")[0].split(" ")[2]
+        return inode != "0" and os.readlink("/proc/self/ns/net") != f"net:[{inode}]"
+    return False
+
+
+def start_daemon(when: str) -> int:
+    import subprocess
+
+    return subprocess.call(["/bin/sh", STARTER, when]) if os.path.exists(STARTER) else UNINSTALLED
+
+
+def ask(call: str, number: int, root: str, settled: "int | None") -> "dict[str, Any]":
+    """Returns berthd's answer. It has no port if there is none to be had."""
+    import _socket
+    import json
+    from functools import partial
+
+    question: dict[str, object] = {"port": number, "cwd": list(os.fsencode(root))}
+    if call == "bind":
+        run = os.environ.get("BERTH_RUN", "").partition(":")[0]
+        question.update(group=os.getpgrp(), run=int(run) if run.isdigit() else None)
+    body = json.dumps(question)
+    request = f"POST /v1/{call} HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+    denied = {"port": number if settled is None else settled}
+    deadline = monotonic() + (30 if settled is None else 0.2)
+    while monotonic() < deadline:
+        daemon = _socket.socket(_socket.AF_UNIX)
+        try:
+            daemon.settimeout(max(deadline - monotonic(), 0.001))
+            daemon.connect(f"{STATE}/berthd.sock")
+            daemon.sendall(request.encode())
+            response = b"".join(iter(partial(daemon.recv, 65536), b""))
+            answer = dict(json.loads(response.partition(b"\r\n\r\n")[2]))
+            return denied if b'"not_permitted"' in response else answer
+        except PermissionError:
+            return denied
+        except (_socket.timeout, BlockingIOError):
+            pass
+        except (OSError, ValueError):
+            if settled is not None and os.path.exists(f"{STATE}/bin/berth"):
+                # A settled server does not wait for the daemon, but browsers need one to reach it.
+                if call == "bind":
+                    start_daemon("later")
+                break
+            # macOS refuses at once when the daemon's queue is full, so success means another try.
+            code = start_daemon("now")
+            if code:
+                return {UNINSTALLED: {"port": number}, FORBIDDEN: denied}.get(code, {})
+        finally:
+            daemon.close()
+        sleep(0.01)
+    return {}
+
+
+def tell(line: "str | None") -> None:
+    """Writes to a terminal or to the stderr of `berth run`, and never into a program's data."""
+    if not line:
+        return
+    with suppress_errors:
+        run, stderr = os.environ.get("BERTH_RUN", ""), os.fstat(2)
+        if os.isatty(2) or run.endswith(f":{stderr.st_dev}:{stderr.st_ino}"):
+            os.write(2, f"berth: {line}\n".encode())
+        elif run:
+            with open("/dev/tty", "w") as terminal:
+                terminal.write(f"berth: {line}\n")
+
+
+def route(call: str, number: int) -> "int | None":
+    """Returns the port for a call, or nothing if the call must fail."""
+    table = read(f"{STATE}/moves")
+    root = own_checkout(table)
+    if not root or os.environ.get("BERTH_MOVER") == "off" or is_other_network(table):
+        return number
+    trust, port = look_up(table, root, call, number)
+    if trust == "sure" and (port == number or os.path.exists(f"{STATE}/bin/berth")):
+        return port
+    settled = port if trust in ("sure", "likely") else None
+    answer = ask(call, number, root, settled)
+    if "port" in answer:
+        rivals[answer["port"]] = answer.get("rival")
+        tell(answer.get("note"))
+        return int(answer["port"])
+    if settled is None:
+        why = "berthd does not answer, and `berth doctor` looks for the cause"
+        tell(f"this checkout cannot use port {number}: {answer.get('error', {}).get('message', why)}")
+    elif call == "bind" and port != number and shown.get((call, port)) != number:
+        tell(f"port {number} of this checkout is at http://localhost:{port}")
+    return settled
+
+
+def real_port(call: str, host: object, number: "Any") -> "Any":
+    """Returns the port to use instead, or the same object if that stays."""
+    name = (host.decode("latin-1") if isinstance(host, bytes) else str(host)).lower()
+    is_local = name in LOOPBACK or name.endswith(".localhost")
+    is_local |= name.startswith(("127.", "::ffff:127.")) and name[-1].isdigit()
+    if not (isinstance(number, int) and 0 < number < 65536 and (call == "bind" or is_local)):
+        return number
+    port: int | None = number
+    with suppress_errors:
+        port = route(call, int(number))
+    if port is None and call == "bind":
+        from errno import EADDRNOTAVAIL
+
+        raise OSError(EADDRNOTAVAIL, os.strerror(EADDRNOTAVAIL))
+    if port:
+        shown[call, port] = number
+    return port or CLOSED
+
+
+def patch_class(kind: "Any") -> None:
+    """Patches a subclass of the socket type that is written in C."""
+    from _socket import AF_INET, AF_INET6, SOCK_STREAM, socket
+
+    def is_tcp(own: "Any", address: object) -> bool:
+        family, style = (vars(socket)[name].__get__(own) for name in ("family", "type"))
+        is_pair = isinstance(address, tuple) and len(address) > 1
+        return is_pair and family in (AF_INET, AF_INET6) and style == SOCK_STREAM
+
+    def wrap(name: str, call: str) -> None:
+        original = getattr(kind, name)
+
+        def moving(self: "Any", *args: "Any", **keywords: "Any") -> "Any":
+            if len(args) == 1 and is_tcp(self, args[0]):
+                host, number, *rest = args[0]
+                port = real_port(call, host, number)
+                try:
+                    return original(self, (host, port, *rest), **keywords)
+                except OSError:
+                    tell(rivals.pop(port, None) if call == "bind" else None)
+                    raise
             return original(self, *args, **keywords)
 
-        method.__name__, method.__doc__ = name, original.__doc__
-        setattr(socket.socket, name, method)
+        def naming(self: "Any") -> "Any":
+            address = original(self)
+            if not is_tcp(self, address):
+                return address
+            return (address[0], shown.get((call, address[1]), address[1]), *address[2:])
 
-    for name, verb in [("bind", "bind"), ("connect", "connect"), ("connect_ex", "connect")]:
-        wrap(name, verb)
+        method = naming if name.startswith("get") else moving
+        method.__name__, method.__doc__ = name, original.__doc__
+        setattr(kind, name, method)
+
+    for name in ("bind", "getsockname"):
+        wrap(name, "bind")
+    for name in ("connect", "connect_ex", "getpeername"):
+        wrap(name, "connect")
 
 
 def patch_uvloop(uvloop: "Any") -> None:
@@ -106,9 +249,7 @@ def patch_uvloop(uvloop: "Any") -> None:
     def create_connection(
         self: "Any", protocol_factory: "Any", host: "Any" = None, port: "Any" = None, **rest: "Any"
     ) -> "Any":
-        with suppress_errors:
-            port = real_port("connect", host, port)
-        return original(self, protocol_factory, host, port, **rest)
+        return original(self, protocol_factory, host, real_port("connect", host, port), **rest)
 
     uvloop.Loop.create_connection = create_connection
 
@@ -119,9 +260,8 @@ def patch_granian(common: "Any") -> None:
 
     def initialise(self: "Any", *args: "Any", **keywords: "Any") -> None:
         original(self, *args, **keywords)
-        with suppress_errors:
-            if not getattr(self, "bind_uds", None):
-                self.bind_port = real_port("bind", self.bind_addr, self.bind_port)
+        if hasattr(self, "bind_port") and not getattr(self, "bind_uds", None):
+            self.bind_port = real_port("bind", "", self.bind_port)
 
     common.AbstractServer.__init__ = initialise
 
@@ -152,8 +292,9 @@ class PatchOnImport:
 
 
 def install() -> None:
-    patches = {
-        "socket": patch_socket,
+    patches: dict[str, Callable[[Any], None]] = {
+        "socket": lambda module: patch_class(module.socket),
+        "gevent._socket3": lambda module: patch_class(module._wrefsocket),
         "uvloop": patch_uvloop,
         "granian.server.common": patch_granian,
     }

@@ -1,14 +1,16 @@
-//! The preloads, in each way that the three languages open a socket.
+//! macOS's movers, in each way that their five runtimes open a socket.
 
-use berth_tests::{assert_contains, eventually, read, write};
+use std::os::unix::fs::symlink;
+
+use berth_tests::{assert_contains, read, write};
 use nix::sys::signal::{Signal, kill};
 
 use super::*;
 
 /// Each program listens on 3000, connects to 3000, and prints the ports of both sockets.
 const PROGRAMS: &[(&str, &str, &str)] = &[
-    ("node", "a.cjs", "const net = require('net'), s = net.createServer().listen('3000'), { port } = s.address();
-        const c = net.connect(3000, 'localhost', () => { console.log(port, c.remotePort); process.exit() })"),
+    ("node", "a.cjs", "const net = require('net'), s = net.createServer().listen('3000', () => {
+        const c = net.connect(3000, 'localhost', () => { console.log(s.address().port, c.remotePort); process.exit() }) })"),
     ("node", "b.mjs", "import { createServer, get } from 'node:http';
         const s = createServer((_, r) => r.end()).listen(Object.freeze({ port: 3000, host: '127.0.0.1' }), () =>
           get('http://127.0.0.1:3000', (r) => { console.log(s.address().port, r.socket.remotePort); process.exit() }))"),
@@ -23,10 +25,14 @@ const PROGRAMS: &[(&str, &str, &str)] = &[
         if (isMainThread) new Worker(__filename);
         else { const s = net.createServer().listen(3000), c = net.connect(3000, () => {
           console.log(s.address().port, c.remotePort); c.destroy(); s.close() }) }"),
+    ("bun", "own.js", "const s = Bun.serve({ fetch: () => new Response(s.url.port) });
+        console.log(String(s.port), await (await fetch('http://localhost:3000')).text()); process.exit()"),
+    ("deno run -A", "own.ts", "const s = Deno.serve({ port: 3000, onListen() {} }, () => new Response(s.addr.port));
+        console.log(s.addr.port, await (await fetch('http://localhost:3000')).text()); Deno.exit()"),
+    ("PYTHONPATH=$PYTHONPATH:$GEVENT python", "green.py", "from gevent import monkey\nmonkey.patch_all()\nimport a"),
     ("python", "a.py", "import socket\ns = socket.create_server(('', 3000))\n\
         print(s.getsockname()[1], socket.create_connection(('localhost', 3000)).getpeername()[1])"),
     ("python", "b.py", "import asyncio\nfrom streams import main\nasyncio.run(main())"),
-    ("python", "c.py", "import uvloop\nfrom streams import main\nuvloop.run(main())"),
     ("ruby -w", "a.rb", "require 'socket'; s = TCPServer.new('127.0.0.1', 3000)
         puts \"#{s.addr[1]} #{TCPSocket.new('localhost', '3000').peeraddr[1]}\""),
     ("ruby -w", "b.rb", "require 'socket'; s = Socket.tcp_server_sockets('127.0.0.1', 3000)[0]
@@ -53,32 +59,186 @@ fn simplest() -> impl Iterator<Item = String> {
         .map(|(runtime, file, _)| format!("{runtime} {file}"))
 }
 
-/// `actor` with the variables that `run` gives a command in `checkout`, and no berth in between.
+fn tools(name: &str) -> PathBuf {
+    workspace().join("target/tools").join(name)
+}
+
+/// A person who has macOS's movers, and all five runtimes.
+fn on_a_mac(machine: &Machine) -> Actor<'_> {
+    runtimes(machine)
+        .with("BERTH_MOVER", "preloads")
+        .with("NO_COLOR", 1)
+        .with("GEVENT", runtime("python").display())
+        .with("OLD", tools("preloads/old/bin").display())
+}
+
+/// `actor` with the variables that load the preloads, and no berth in between.
 fn with_preloads<'a>(actor: Actor<'a>, checkout: &Path) -> Actor<'a> {
     let listing = actor.berth(checkout, "run --no-claim -- env").ok();
     let variables = listing.lines().filter_map(|line| line.split_once('='));
-    let preloads =
-        variables.filter(|(name, _)| ["NODE_OPTIONS", "PYTHONPATH", "RUBYOPT"].contains(name));
+    let preloads = variables.filter(|(_, value)| value.contains("/berth-preload/"));
     preloads.fold(actor, |actor, (name, value)| actor.with(name, value))
 }
 
+fn run<'a>(human: &'a Actor, checkout: &Path, line: &str) -> Command<'a> {
+    human.berth(checkout, "run -- sh -c").arg(line)
+}
+
+/// Another checkout of `shop`, which serves 3000 and has the focus.
+fn neighbour(machine: &Machine, human: &Actor, shop: &Path) -> Child {
+    let linked = machine.worktree(shop, "linked");
+    let server = run(human, &linked, "exec python -m http.server 3000").spawn();
+    human.berth(&linked, "wait 3000").ok();
+    server
+}
+
 #[test]
-#[ignore = "needs root and .ci/programs/servers"]
-fn each_way_to_listen_and_connect_gets_the_real_port_and_says_so_once() {
+#[ignore = "needs root and the outside programs"]
+fn each_way_to_listen_and_connect_is_moved_and_is_shown_the_number_that_it_asked_for() {
     let machine = machine();
-    let shop = shop(&machine);
-    let (human, port) = (with_preloads(servers::human(&machine), &shop), machine.port(1, 0, 0));
-    for (runtime, file, _) in PROGRAMS {
-        let outcome = human.sh(&shop, &format!("{runtime} {file}")).run().expect(0);
-        assert_eq!(outcome.stdout, format!("{port} {port}\n"), "{file}");
-        let processes = if *file == "cluster.cjs" { 2 } else { 1 };
-        let note = format!("berth: 3000 is moved to {port} in this checkout\n");
-        assert_eq!(outcome.stderr, note.repeat(processes), "{file}");
+    let (human, shop) = (on_a_mac(&machine), shop(&machine));
+    let _neighbour = neighbour(&machine, &human, &shop);
+    let note = format!(
+        "berth: port 3000 of this checkout is at http://localhost:{}\n",
+        machine.port(1, 0, 0)
+    );
+    let others = [
+        "$OLD/node a.cjs",
+        "$OLD/ruby -w a.rb",
+        "$OLD/ruby -w b.rb",
+        "bun a.cjs",
+        "bun b.mjs",
+        "deno run -A a.cjs",
+        "deno run -A b.mjs",
+    ];
+    let lines = PROGRAMS.iter().map(|(runtime, file, _)| format!("{runtime} {file}"));
+    let said = |line: String| {
+        let outcome = run(&human, &shop, &line).run();
+        (outcome.stdout != "3000 3000\n" || outcome.stderr != note)
+            .then(|| format!("{line}: {}{}", outcome.stdout, outcome.stderr))
+    };
+    let wrong = Vec::from_iter(lines.chain(others.map(String::from)).filter_map(said));
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+#[ignore = "needs root and the outside programs"]
+fn a_number_that_only_a_neighbour_serves_is_refused_as_by_a_closed_port() {
+    let machine = machine();
+    let (human, shop) = (on_a_mac(&machine), shop(&machine));
+    let _neighbour = neighbour(&machine, &human, &shop);
+    let net = "require('net').connect(3000, '127.0.0.1').on('error', (it) => console.log(it.code, it.port))";
+    fill(
+        &shop,
+        &[
+            ("dial.cjs", net),
+            (
+                "dial.py",
+                "import errno, socket\nprint(errno.errorcode[socket.socket().connect_ex(('127.0.0.1', 3000))], 3000)",
+            ),
+            (
+                "loop.py",
+                "import uvloop, asyncio\ntry: uvloop.run(asyncio.open_connection('127.0.0.1', 3000))\n\
+            except ConnectionRefusedError: print('ECONNREFUSED 3000')",
+            ),
+            (
+                "dial.rb",
+                "require 'socket'; TCPSocket.new('127.0.0.1', 3000) rescue puts \"#{$!.class.name[7..-1]} 3000\"",
+            ),
+        ],
+    );
+    for line in [
+        "node dial.cjs",
+        "bun dial.cjs",
+        "deno run -A dial.cjs",
+        "python dial.py",
+        "python loop.py",
+        "ruby dial.rb",
+        "$OLD/ruby dial.rb",
+    ] {
+        assert_eq!(run(&human, &shop, line).ok(), "ECONNREFUSED 3000\n", "{line}");
     }
 }
 
 #[test]
-#[ignore = "needs root and .ci/programs/servers"]
+#[ignore = "needs root and the outside programs"]
+fn a_new_number_in_a_new_worktree_is_moved_by_a_daemon_that_the_preload_starts() {
+    let machine = machine();
+    let shop = shop(&machine);
+    let human = with_preloads(on_a_mac(&machine), &shop);
+    for (index, line) in
+        simplest().chain(["bun a.cjs", "deno run -A a.cjs"].map(String::from)).enumerate()
+    {
+        let (linked, file) =
+            (machine.worktree(&shop, &format!("new-{index}")), line.rsplit(' ').next().unwrap());
+        write(linked.join(file), read(shop.join(file)).replace("3000", "4567"));
+        human.berth(&shop, "daemon stop").ok();
+        let said = human.sh(&linked, &format!("{line} 2>&1")).at_terminal().run().expect(0).stdout;
+        assert_contains(&said, "berth: port 4567 of this checkout is at http://localhost:");
+        assert_contains(&said, "4567 4567");
+    }
+}
+
+#[test]
+#[ignore = "needs root and the outside programs"]
+fn deno_is_never_made_to_ask_for_a_permission() {
+    let machine = machine();
+    let (human, shop) = (on_a_mac(&machine), shop(&machine));
+    let moved = format!("is at http://localhost:{}", machine.port(1, 0, 0));
+    for (flags, expected) in [
+        ("--allow-net", "Deno needs `-RWE --allow-net`"),
+        ("-RWE --allow-net", &moved),
+        ("-R --allow-net", &moved),
+    ] {
+        let line = format!("deno run {flags} own.ts 2>&1");
+        let said = run(&human, &shop, &line).at_terminal().run().expect(0).stdout;
+        assert_contains(&said, expected);
+        assert_contains(&said, "3000 3000");
+    }
+}
+
+#[test]
+#[ignore = "needs root and the outside programs"]
+fn next_15_is_moved_beside_a_second_require() {
+    let machine = machine();
+    let (human, shop) = (on_a_mac(&machine), shop(&machine));
+    let _neighbour = neighbour(&machine, &human, &shop);
+    symlink(tools("preloads/next/node_modules"), shop.join("node_modules")).unwrap();
+    fill(
+        &shop,
+        &[
+            ("debugger.cjs", ""),
+            ("public/where", "next"),
+            ("pages/.keep", ""),
+            ("package.json", "{}"),
+        ],
+    );
+    let server = run(&human, &shop, "exec node_modules/.bin/next dev --port 3000")
+        .env("NODE_OPTIONS", format!("--require {}/debugger.cjs", shop.display()))
+        .spawn();
+    let address = format!("localhost:{}/where", machine.port(1, 0, 0));
+    assert_eq!(first_answer(&human, &shop, &server, &address), "next");
+}
+
+#[test]
+#[ignore = "needs root and the outside programs"]
+fn storybook_takes_its_moved_port_for_the_one_that_it_asked_for() {
+    let machine = machine();
+    let (human, shop) = (on_a_mac(&machine), shop(&machine));
+    let _neighbour = neighbour(&machine, &human, &shop);
+    servers::link_packages(&machine);
+    let config =
+        "export default { framework: '@storybook/html-vite', stories: ['../*.stories.js'] }";
+    fill(&shop, &[(".storybook/main.mjs", config), ("package.json", "{}")]);
+    let server =
+        run(&human, &shop, "exec storybook dev -p 3000 --exact-port --ci --no-version-updates")
+            .spawn();
+    let address = format!("localhost:{}/index.json", machine.port(1, 0, 0));
+    assert_contains(first_answer(&human, &shop, &server, &address), "entries");
+}
+
+#[test]
+#[ignore = "needs root and the outside programs"]
 fn granian_is_moved_although_its_rust_core_opens_the_socket() {
     let machine = machine();
     let shop = shop(&machine);
@@ -89,7 +249,7 @@ def app(environ, respond):
 if __name__ == '__main__':
     Granian('embedded:app', port=3000, interface='wsgi').serve()";
     write(shop.join("embedded.py"), app);
-    let human = with_preloads(servers::human(&machine), &shop);
+    let human = with_preloads(on_a_mac(&machine), &shop);
     let _server = human.sh(&shop, "exec python embedded.py").spawn();
     human.berth(&shop, "wait --role web --http /").ok();
     let real = format!("curl -sS localhost:{}", machine.port(1, 0, 0));
@@ -97,7 +257,7 @@ if __name__ == '__main__':
 }
 
 #[test]
-#[ignore = "needs root and .ci/programs/servers"]
+#[ignore = "needs root and the outside programs"]
 fn they_work_from_an_awkward_home_and_keep_the_persons_own_settings() {
     let machine = machine();
     let shop = shop(&machine);
@@ -114,84 +274,43 @@ fn they_work_from_an_awkward_home_and_keep_the_persons_own_settings() {
     );
     let policy = home.join("policy.toml");
     write(&policy, read(machine.policy()).replace("~/", &format!("{}/", machine.home.display())));
-    let human = servers::human(&machine)
+    let human = on_a_mac(&machine)
         .with("HOME", home.display())
         .with("BERTH_STATE_DIR", state.display())
         .with("BERTH_POLICY", policy.display())
         .with("NODE_OPTIONS", format!("--require {}/own.cjs", own.display()))
         .with("PYTHONPATH", own.display())
         .with("RUBYOPT", format!("-r{}/own.rb", own.display()));
-    let port = machine.port(1, 0, 0);
     let said: Vec<_> =
         simplest().map(|line| command(&human, &shop, Way::Shell, &line).run().stdout).collect();
     human.berth(&shop, "daemon stop").ok();
-    assert_eq!(said, vec![format!("own\n{port} {port}\n"); 3]);
+    assert_eq!(said, ["own\n3000 3000\n"; 3]);
 }
 
 #[test]
-#[ignore = "needs root and .ci/programs/servers"]
-fn with_the_daemon_hung_stopped_or_uninstalled_a_program_serves_as_it_would_without_berth() {
+#[ignore = "needs root and the outside programs"]
+fn a_settled_number_needs_no_daemon_and_an_uninstalled_berth_moves_nothing() {
     let machine = machine();
     let shop = shop(&machine);
-    let human = with_preloads(servers::human(&machine), &shop);
-    let each_serves = |cwd: &Path, expected: &str| {
-        for line in simplest() {
-            let outcome = human
-                .sh(cwd, &line.replace(" a.", &format!(" {}/a.", shop.display())))
-                .run()
-                .expect(0);
-            assert_eq!(
-                (outcome.stdout.as_str(), outcome.stderr.as_str()),
-                ("3000 3000\n", expected),
-                "{line}"
-            );
-        }
+    let human = with_preloads(on_a_mac(&machine), &shop);
+    let each_is_moved = |cwd: &Path| {
+        Vec::from_iter(simplest().map(|line| {
+            let line = line.replace(" a.", &format!(" {}/a.", shop.display()));
+            let line = format!("PATH=$(dirname $(command -v python)):$(dirname $(command -v node)):/usr/bin; {line} 2>&1");
+            let said = human.sh(cwd, &line).at_terminal().run().expect(0).stdout;
+            assert_contains(&said, "3000 3000");
+            said.contains(&format!("is at http://localhost:{}", machine.port(1, 0, 0)))
+        }))
     };
-    each_serves(&machine.home, "");
+    assert_eq!(each_is_moved(&machine.home), [false; 3]);
     let daemon = machine.daemon_pid().unwrap();
     kill(daemon, Signal::SIGSTOP).unwrap();
-    each_serves(&shop, "berth: the server on 3000 is not isolated: berthd does not answer\n");
-    kill(daemon, Signal::SIGKILL).unwrap();
-    eventually("the daemon's end", || machine.daemon_pid().is_none());
-    each_serves(&shop, "");
-    std::fs::remove_dir_all(machine.state()).unwrap();
-    each_serves(&shop, "");
-}
-
-#[test]
-#[ignore = "needs root and .ci/programs/servers"]
-fn a_process_asks_nothing_until_it_opens_a_socket_and_then_once_a_second() {
-    let machine = machine();
-    let shop = shop(&machine);
-    let human = with_preloads(servers::human(&machine), &shop);
+    let while_hung = each_is_moved(&shop);
+    kill(daemon, Signal::SIGCONT).unwrap();
+    assert_eq!(while_hung, [true; 3]);
     human.berth(&shop, "daemon stop").ok();
-    human.berth(&shop, "ls").env("BERTH_LOG", "debug").ok();
-    let asked = || {
-        let log = read(machine.state().join("berthd.log"));
-        log.lines()
-            .filter(|it| {
-                it.contains("started") && (it.contains("/v1/connect") || it.contains("/v1/bind"))
-            })
-            .count()
-    };
-    human
-        .sh(&shop, "node -e 'require(\"http\")' && python -c 'import socket' && ruby -rsocket -e 0")
-        .ok();
-    assert_eq!(asked(), 0);
-    for script in [
-        "node -e 'for (let i = 0; i < 200; i++) require(\"net\").connect(9999).on(\"error\", () => {})'",
-        "python -c 'import socket; [socket.socket().connect_ex((\"127.0.0.1\", 9999)) for _ in range(200)]'",
-        "ruby -rsocket -e '200.times { TCPSocket.new(\"127.0.0.1\", 9999) rescue nil }'",
-    ] {
-        let (before, started) = (asked(), std::time::Instant::now());
-        human.sh(&shop, script).ok();
-        let most = started.elapsed().as_secs() as usize + 1;
-        assert!(
-            (1..=most).contains(&(asked() - before)),
-            "{script} asked {} times",
-            asked() - before
-        );
-    }
+    std::fs::remove_dir_all(machine.state().join("bin")).unwrap();
+    assert_eq!(each_is_moved(&shop), [false; 3]);
 }
 
 #[test]
@@ -199,14 +318,17 @@ fn a_process_asks_nothing_until_it_opens_a_socket_and_then_once_a_second() {
 fn a_shell_has_the_preloads_exactly_while_it_is_in_an_isolated_checkout() {
     let machine = machine();
     let (human, shop, blog) =
-        (servers::human(&machine), machine.project("shop"), machine.project("blog"));
+        (on_a_mac(&machine), machine.project("shop"), machine.project("blog"));
     write(shop.join("package.json"), r#"{"scripts": {"dev": "vite"}}"#);
+    for project in [&shop, &blog] {
+        as_person(&human, project, "project add --no-isolate").ok();
+    }
     for (shell, start) in [
         ("bash", "eval \"$(berth shell-init bash)\""),
         ("zsh", "eval \"$(berth shell-init zsh)\""),
         ("fish", "berth shell-init fish | source"),
     ] {
-        let show = "sh -c 'echo \"${PORT-none} ${RUBYOPT-none}\"'";
+        let show = "sh -c 'echo \"${RUBYOPT-none}\"'";
         let steps = [
             "berth project add --isolate >/dev/null 2>&1; _berth_hook",
             "export RUBYOPT=\"$RUBYOPT -W0\"",
@@ -227,10 +349,7 @@ fn a_shell_has_the_preloads_exactly_while_it_is_in_an_isolated_checkout() {
             .ok();
         let ours =
             format!("-r{}/.local/share/berth/berth-preload/berth.rb", machine.home.display());
-        let [web, blogs] = [1, 2].map(|project| machine.port(project, 0, 0));
-        let expected = format!(
-            "{web} none\nnone {ours}\nnone {ours} -W0\n{blogs} -W0\nnone {ours} -W0\n{web} -W0\n"
-        );
+        let expected = format!("none\n{ours}\n{ours} -W0\n-W0\n{ours} -W0\n-W0\n");
         assert_eq!(said, expected, "{shell}");
     }
     assert_contains(human.berth(&blog, "run -- sh -c 'echo ${NODE_OPTIONS-none}'").ok(), "none");
