@@ -21,6 +21,8 @@ pub fn program(word: &str) -> &str {
     let name = [".js", ".mjs", ".cjs"].iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name);
     match name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
         unversioned @ ("python" | "ruby" | "php") => unversioned,
+        // That is the program of a framework build, as Apple, Homebrew and python.org make them.
+        "Python" => "python",
         _ => name,
     }
 }

@@ -87,6 +87,7 @@ mod tests {
             ("MainThread", &["node", "/app/node_modules/tsx/dist/cli.mjs", "watch", "a.ts"]),
             ("ruby", &["foreman: main"]),
             ("honcho", &["/venv/bin/python3", "/venv/bin/honcho", "start"]),
+            ("Python", &["/Library/Python.app/Contents/MacOS/Python", "/venv/bin/uvicorn", "a:a"]),
             ("go", &["go", "run", "."]),
             ("air", &["air"]),
             ("make", &["make", "dev"]),

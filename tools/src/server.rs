@@ -33,6 +33,7 @@ pub struct Server {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Argument {
     /// The flag's spellings, of which berth writes the first. There are none for an operand.
+    /// One that ends in `=` makes one word with its value.
     pub flags: Names,
     /// Its value, with `{port}` and perhaps `{host}`.
     pub form: &'static str,
@@ -81,12 +82,11 @@ pub struct Given<'a> {
 impl Argument {
     /// Returns the words that name `port` on `host`.
     pub fn words(&self, host: &str, port: &str) -> Vec<String> {
-        self.flags
-            .first()
-            .map(Into::into)
-            .into_iter()
-            .chain([fill(self.form, host, port)])
-            .collect()
+        let value = fill(self.form, host, port);
+        match self.flags.first() {
+            Some(flag) if flag.ends_with('=') => vec![format!("{flag}{value}")],
+            flag => flag.map(Into::into).into_iter().chain([value]).collect(),
+        }
     }
 }
 

@@ -98,5 +98,7 @@ fn the_remedy_is_the_flag_or_the_edit() {
     assert!(
         remedy("node src/server.js").starts_with("make server.js listen on `process.env.PORT`")
     );
+    assert_eq!(remedy("celery flower"), "start it with `--port=7`");
+    assert_eq!(remedy("./mvnw spring-boot:run"), "start it with `SERVER_PORT=7`");
     assert_eq!(remedy("./mystery"), "");
 }

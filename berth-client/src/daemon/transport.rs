@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use berth_proto::error::{Cannot, ErrorBody};
 use berth_proto::paths::{Paths, SOCKET_ADDRESS_BYTES, SocketAddress};
@@ -66,7 +66,30 @@ impl Transport {
         shorten().map_err(|error: Error| Failure::Interrupted(error.message))
     }
 
+    /// macOS refuses a connection at once while the daemon's queue is full, where Linux makes it
+    /// wait. So a refusal counts only if no daemon holds the lock.
     pub async fn post(
+        &self,
+        operation: &str,
+        body: &[u8],
+        skew: Skew,
+        patience: Duration,
+    ) -> Result<Answer, Failure> {
+        const PAUSE: Duration = Duration::from_millis(5);
+        let started = Instant::now();
+        let is_busy =
+            || self.paths.socket().exists() && lifecycle::living_daemon(&self.paths).is_some();
+        loop {
+            match self.post_once(operation, body, skew, patience).await {
+                Err(Failure::NotRunning) if started.elapsed() < patience && is_busy() => {
+                    tokio::time::sleep(PAUSE).await;
+                }
+                sent => return sent,
+            }
+        }
+    }
+
+    async fn post_once(
         &self,
         operation: &str,
         body: &[u8],
@@ -166,5 +189,33 @@ impl Failure {
             )
             .hint("Try again. If it persists, `berth doctor` looks for the cause."),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_waited_out_only_while_a_daemon_holds_the_lock() -> io::Result<()> {
+        let state = tempfile::tempdir_in("/tmp")?;
+        let paths = Paths { home: None, policy: PathBuf::new(), state: state.path().into() };
+        drop(UnixListener::bind(paths.socket())?);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let transport = Transport::new(&paths).map_err(|it| io::Error::other(it.message))?;
+        let waited = |patience| {
+            let started = Instant::now();
+            let sent = runtime.block_on(transport.post("hello", b"{}", Skew::Tolerate, patience));
+            assert!(sent.is_err());
+            started.elapsed() >= patience
+        };
+        assert!(!waited(Duration::from_secs(60)));
+        let lock = File::create(paths.daemon_lock())?;
+        lock.lock()?;
+        assert!(waited(Duration::from_millis(50)));
+        Ok(())
     }
 }

@@ -99,7 +99,8 @@ impl Flag {
             Place::Before(word) => drop(command.splice(word..word, added)),
             Place::Replacing { word, kept } => {
                 let typed = command[word].to_string_lossy();
-                let value = named.last().map_or(number.as_str(), String::as_str);
+                let form = self.server.argument.map_or("{port}", |it| it.form);
+                let value = fill(form, &self.host, &number);
                 command[word] = format!("{}{value}", &typed[..kept]).into();
             }
             Place::Nowhere => return self.by_variable(Some(port)),

@@ -53,7 +53,8 @@ pub const ROWS: &[Tool] = &[
         .configured(&[config("nuxt.config.*", "devServer.port")]).read(),
     front_end("astro", 4321).only(&["dev", "preview"])
         .configured(&[config("astro.config.*", "server.port")]).run(),
-    front_end("ng", 4200).only(&["serve", "s", "dev"])
+    // From Angular 22 `PORT` beats even the flag, so `run` gives both the same port.
+    front_end("ng", 4200).only(&["serve", "s", "dev"]).reads_port()
         .configured(&[config("angular.json", "projects.*.architect.serve.options.port")]).read(),
     front_end("quasar", 9000).only(&["dev"])
         .configured(&[config("quasar.config.*", "devServer.port")]).read(),
@@ -108,5 +109,6 @@ pub const ROWS: &[Tool] = &[
 
     // Database consoles.
     front_end("drizzle-kit", 4983).only(&["studio"]).read(),
-    front_end("prisma", 5555).only(&["studio"]),
+    // Before Prisma 7 it was 5555, which is moved like any other number.
+    front_end("prisma", 51212).only(&["studio"]),
 ];

@@ -68,7 +68,7 @@ pub const ROWS: &[Tool] = &[
     page("mlflow", 5000).only(&["ui", "server"]).flag("--port -p").last_flag_wins()
         .variable("MLFLOW_PORT").read(),
     page("celery", 5555).called("flower").only(&["flower"]).valued("-A --app -b --broker")
-        .flag("--port"),
+        .flag("--port= --port").last_flag_wins().read(),
     page("tensorboard", 6006).flag("--port").last_flag_wins().read(),
 
     // Documentation.

@@ -14,7 +14,7 @@ const fn back_end(programs: &'static str, default_port: u16) -> Tool {
 }
 
 const fn spring(programs: &'static str) -> Tool {
-    back_end(programs, 8080).called("spring-boot").variable("SERVER_PORT").configured(SPRING)
+    back_end(programs, 8080).called("spring-boot").variable("SERVER_PORT").configured(SPRING).read()
 }
 
 const fn quarkus(programs: &'static str) -> Tool {
@@ -55,7 +55,7 @@ pub const ROWS: &[Tool] = &[
     quarkus("mvn mvnw").only(&["quarkus:dev"]),
     quarkus("gradle gradlew quarkus").only(&["quarkusDev", "dev"]),
     back_end("dotnet", 5000).only(&["run", "watch"]).valued("--project")
-        .address("--urls", "http://{host}:{port}").host("localhost"),
-    back_end("mix", 4000).called("phoenix").only(&["phx.server"]).reads_port(),
+        .address("--urls", "http://{host}:{port}").host("localhost").read(),
+    back_end("mix", 4000).called("phoenix").only(&["phx.server"]).reads_port().read(),
     server("flutter", Native, "web", 0).only(&["run"]).flag("--web-port"),
 ];

@@ -109,6 +109,26 @@ pub fn whole_name(name: String, executable: impl FnOnce() -> Option<PathBuf>) ->
     whole.filter(|whole| whole.starts_with(&name)).map_or(name, Into::into)
 }
 
+/// The name that Linux would give a process.
+///
+/// macOS names it after the file that was run. So a title, which Node puts in its first argument,
+/// does not show, and nor does a Python program's script or the link by which OrbStack was started.
+pub fn known_name(name: String, arguments: impl FnOnce() -> Vec<String>) -> String {
+    let is_python = berth_tools::program(&name) == "python";
+    if !is_python && !["node", "docker-tools"].contains(&name.as_str()) {
+        return name;
+    }
+    let arguments = arguments();
+    let file = |word: &String| word.rsplit('/').next().map(String::from);
+    let known = match &arguments[..] {
+        [_, script, ..] if is_python && script.contains("/bin/") => file(script),
+        _ if is_python => Some(name.to_lowercase()),
+        [first, ..] if first.starts_with('/') || !first.contains(' ') => file(first),
+        titled => titled.first().map(|title| title.chars().take(NAME_BYTES - 1).collect()),
+    };
+    known.filter(|it| !it.is_empty()).unwrap_or(name)
+}
+
 fn until_zero(bytes: &[u8]) -> &[u8] {
     bytes.split(|byte| *byte == 0).next().unwrap_or_default()
 }
@@ -116,6 +136,23 @@ fn until_zero(bytes: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_process_is_named_by_its_title_its_script_or_its_link() {
+        let python = "/Library/Frameworks/Python.framework/Python.app/Contents/MacOS/Python";
+        for (name, arguments, expected) in [
+            ("node", &["PM2 v6.0.8: God Daemon (/Users/me/.pm2)"][..], "PM2 v6.0.8: God"),
+            ("node", &["/Users/me/My Tools/bin/node", "a.js"], "node"),
+            ("node", &[], "node"),
+            ("Python", &[python, "/opt/homebrew/bin/supervisord"], "supervisord"),
+            ("Python", &[python, "manage.py", "runserver"], "python"),
+            ("docker-tools", &["docker", "compose", "up"], "docker"),
+            ("zsh", &["-zsh"], "zsh"),
+        ] {
+            let arguments = || arguments.iter().map(ToString::to_string).collect();
+            assert_eq!(known_name(name.into(), arguments), expected);
+        }
+    }
 
     #[test]
     fn a_zombie_has_exited_and_a_fork_has_run_no_program() {

@@ -154,7 +154,8 @@ impl Platform for MacOs {
                 + Duration::from_micros(started.tv_usec.unsigned_abs().into()),
         };
         let process = entry.running(self.boot)?;
-        Some(Process { name: facts::whole_name(process.name, || self.executable(pid)), ..process })
+        let name = facts::whole_name(process.name, || self.executable(pid));
+        Some(Process { name: facts::known_name(name, || self.arguments(pid)), ..process })
     }
 
     fn children(&self, pid: u32) -> Vec<u32> {
