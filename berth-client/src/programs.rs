@@ -21,8 +21,12 @@ pub fn command(program: &OsStr, changes: &[(String, Option<String>)]) -> Command
 
 /// The program called `name` that a shell would run.
 pub fn find(name: &str) -> Option<PathBuf> {
-    let directories = var_os("PATH").unwrap_or_default();
-    split_paths(&directories).map(|it| it.join(name)).find(|it| is_executable(it))
+    find_in(&var_os("PATH").unwrap_or_default(), name.as_ref())
+}
+
+/// The same, with these `directories` for `PATH`.
+pub fn find_in(directories: &OsStr, name: &OsStr) -> Option<PathBuf> {
+    split_paths(directories).map(|it| it.join(name)).find(|it| is_executable(it))
 }
 
 pub fn is_executable(file: &Path) -> bool {

@@ -11,9 +11,12 @@ pub const RUBY: &str = "berth.rb";
 pub const HAS_LIBRARY: bool = cfg!(has_library);
 
 #[cfg(has_library)]
-const LIBRARY_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libberth.so"));
+const COMPILED: &[(&str, &[u8])] = &[
+    (crate::FILTER, include_bytes!(concat!(env!("OUT_DIR"), "/berth-filter"))),
+    (LIBRARY, include_bytes!(concat!(env!("OUT_DIR"), "/libberth.so"))),
+];
 #[cfg(not(has_library))]
-const LIBRARY_BYTES: &[u8] = &[];
+const COMPILED: &[(&str, &[u8])] = &[];
 
 const PRELOADS: [(&str, &str); 3] = [
     (NODE, include_str!("../preloads/berth.cjs")),
@@ -42,16 +45,20 @@ impl Places<'_> {
         PRELOADS.into_iter().map(|(name, source)| (name, placed(source).into())).collect()
     }
 
-    /// The library. There is none for some systems, or if a path is too long for it.
-    pub fn library(&self) -> Option<Vec<u8>> {
-        let mut library = LIBRARY_BYTES.to_vec();
-        for (mark, path) in self.marks() {
-            let is_room = |it: &[u8]| it[0] == b'@' && it.starts_with(mark.as_bytes());
-            let start = library.windows(PATH_ROOM).position(is_room)?;
-            let room = &mut library[start..start + PATH_ROOM - 1];
-            room.fill(0);
-            room.get_mut(..path.len())?.copy_from_slice(path.as_bytes());
-        }
-        Some(library)
+    /// The name and contents of the filter and of the library. There are none for some systems, or
+    /// if a path is too long for them.
+    pub fn compiled(&self) -> Option<Vec<(&'static str, Vec<u8>)>> {
+        let placed = |(name, bytes): &(_, &[u8])| {
+            let mut bytes = bytes.to_vec();
+            for (mark, path) in self.marks() {
+                let is_room = |it: &[u8]| it[0] == b'@' && it.starts_with(mark.as_bytes());
+                let start = bytes.windows(PATH_ROOM).position(is_room)?;
+                let room = &mut bytes[start..start + PATH_ROOM - 1];
+                room.fill(0);
+                room.get_mut(..path.len())?.copy_from_slice(path.as_bytes());
+            }
+            Some((*name, bytes))
+        };
+        COMPILED.iter().map(placed).collect::<Option<Vec<_>>>().filter(|_| HAS_LIBRARY)
     }
 }

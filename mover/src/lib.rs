@@ -3,17 +3,21 @@
 //! A mover decides nothing. It looks the number up in the [`table`] that the daemon publishes, and
 //! asks the daemon where the table says to.
 //!
-//! The build script compiles this crate a second time, with `as_library` set, into the library
-//! for Linux. That code may run after a `fork`, on any thread and in a signal handler. So it
+//! The build script compiles this crate twice more, with `as_library` set, into the library and
+//! the filter for Linux. That code may run after a `fork`, on any thread and in a signal handler. So it
 //! allocates nothing, takes no lock, and makes its own system calls, which leaves `errno` alone.
 
 #![cfg_attr(as_library, no_std)]
+#![cfg_attr(as_filter, no_main)]
+#![cfg_attr(as_filter, allow(dead_code, reason = "the daemon and the client use the rest"))]
 
+pub mod elf;
 #[cfg(not(as_library))]
 pub mod files;
 #[cfg(as_library)]
 mod linux;
 pub mod table;
+pub mod treatment;
 
 /// Names the root of the checkout in which `berth run` or a hook prepared this environment.
 pub const ORIGIN: &str = "BERTH_ORIGIN";
@@ -21,6 +25,14 @@ pub const ORIGIN: &str = "BERTH_ORIGIN";
 pub const RUN: &str = "BERTH_RUN";
 /// Set to `off` to leave a command alone, or to `preloads` for the movers that macOS has.
 pub const CHOICE: &str = "BERTH_MOVER";
+
+/// The program, beside the library, that puts the filter on another. Its supervisors have this
+/// name too.
+pub const FILTER: &str = "berth-filter";
+/// Its option that comes before a program's path and all of that program's arguments.
+pub const FILTER_FOR: &core::ffi::CStr = c"--for";
+/// Its option that makes it exit with 0 if the system allows the filter, and start nothing.
+pub const FILTER_TRY: &core::ffi::CStr = c"--try";
 
 /// The script, beside the movers, that starts the daemon.
 pub const STARTER: &str = "start-daemon";

@@ -152,7 +152,7 @@ fn port_by(entry: &[u8], wanted: u16) -> Option<u16> {
 
 /// Whether a list with commas has a name, in any case. An entry that ends in `*` is only the start
 /// of one.
-fn is_listed(name: &[u8], list: &[u8]) -> bool {
+pub(crate) fn is_listed(name: &[u8], list: &[u8]) -> bool {
     list.split(|byte| *byte == b',').any(|entry| match entry.strip_suffix(b"*") {
         Some(start) => name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
         None => name.eq_ignore_ascii_case(entry),

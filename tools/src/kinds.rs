@@ -44,6 +44,10 @@ pub const TUNNELS: Processes = Processes(
 const MACHINE_WIDE: Processes =
     Processes("adb, berth, berthd, emulator, epmd, ollama, qemu-system*, sccache");
 
+/// `go`, and the Go or static programs that start it with no shell in between.
+pub const GO_STARTERS: Processes =
+    Processes("asdf, go, gotestsum, gow, mage, mise, modd, reflex, richgo, task, wgo");
+
 /// The programs that are in no checkout wherever they start, and so are never moved.
 pub const UNMOVED: [Processes; 3] = [CONTAINER_FORWARDERS, TUNNELS, MACHINE_WIDE];
 

@@ -3,6 +3,7 @@
 pub mod detach;
 mod flag;
 pub mod log;
+mod reach;
 mod script;
 mod start;
 
@@ -14,7 +15,6 @@ use berth_mover::RUN;
 use berth_proto::Result;
 use berth_proto::git::same_repository;
 use berth_proto::ops::{Launch, Run, RunPort, Start};
-use berth_tools::{Call, Kind, Runtime};
 use nix::sys::stat::fstat;
 use sha2::{Digest, Sha256};
 
@@ -25,7 +25,7 @@ use crate::compose;
 use crate::context::Context;
 use crate::launch::exposure;
 use crate::launch::inherited::{self, Undo};
-use crate::launch::movers::{self, Mover};
+use crate::launch::movers;
 use crate::pattern::regex;
 use crate::term::shell;
 
@@ -48,7 +48,7 @@ impl Plan {
         let script = Script::named_by(&words, here);
         let innermost = script.as_ref().map_or(&words, |script| &script.last_command);
         let call = berth_tools::resolve(innermost);
-        let is_unreached = call.as_ref().zip(Mover::chosen()).is_some_and(is_beyond);
+        let is_unreached = call.as_ref().is_some_and(|it| reach::is_beyond(it, here));
         let flag = call.and_then(|call| Flag::of(&call, innermost, script.as_ref(), is_unreached));
         let mut texts = words.iter().chain(script.as_ref().map(|script| &script.text));
         let request = Run {
@@ -133,19 +133,6 @@ impl Plan {
         };
         let stderr = stderr.map_or("0:0".into(), |it| format!("{}:{}", it.st_dev, it.st_ino));
         format!("{}:{}:{stderr}", self.request.id, std::process::id())
-    }
-}
-
-/// Whether a command is known to be a program that the mover cannot reach.
-fn is_beyond((call, mover): (&Call<String>, Mover)) -> bool {
-    let runs_code = |kind| matches!(kind, Kind::Server(_) | Kind::Interpreter(_));
-    let Some(tool) = call.tool.or(call.interpreter).filter(|it| runs_code(it.kind)) else {
-        return false;
-    };
-    match mover {
-        // Go makes its own system calls.
-        Mover::Library => ["caddy", "go", "hugo", "mailpit", "minio"].contains(&tool.name),
-        Mover::Preloads => ![Runtime::Node, Runtime::Python, Runtime::Ruby].contains(&tool.runtime),
     }
 }
 

@@ -7,11 +7,13 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::ExitCode;
 
+use berth_mover::{FILTER_FOR, RUN};
 use berth_proto::Error;
 use berth_proto::text::excerpt;
 
 use crate::context::Context;
 use crate::launch::inherited::Undo;
+use crate::launch::movers::filter;
 use crate::programs;
 
 /// The exit codes of a shell that cannot run a command.
@@ -26,7 +28,8 @@ pub fn become_command(
     environment: &Undo,
 ) -> ExitCode {
     let program = words.first().map_or(OsStr::new(""), OsString::as_os_str);
-    let mut command = programs::command(program, environment);
+    let words = through_filter(cx, words, here, environment).unwrap_or_else(|| words.into());
+    let mut command = programs::command(words.first().map_or(program, |it| it), environment);
     command.args(words.iter().skip(1));
     if !env::current_dir().is_ok_and(|current| current == here) {
         command.current_dir(here).env("PWD", here);
@@ -34,6 +37,28 @@ pub fn become_command(
     let cause = command.exec();
     cx.out.error(&cannot_start(program, &cause, here));
     ExitCode::from(if cause.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
+}
+
+/// The words that start a command through the filter's program, if the library would miss it.
+fn through_filter(
+    cx: &Context,
+    words: &[OsString],
+    here: &Path,
+    environment: &Undo,
+) -> Option<Vec<OsString>> {
+    let changed = |name| environment.iter().rfind(|(it, _)| it == name)?.1.clone();
+    let program = words.first().filter(|_| changed(RUN).is_some())?;
+    let path = match program.as_encoded_bytes().contains(&b'/') {
+        true => program.into(),
+        false => {
+            let directories = changed("PATH").map(Into::into).or_else(|| env::var_os("PATH"))?;
+            programs::find_in(&directories, program)?
+        }
+    };
+    let file = here.join(&path);
+    let is_missed = programs::is_executable(&file) && filter::bypasses_libc(&file);
+    let filter = is_missed.then(|| filter::program(&cx.paths))??;
+    Some([&[filter.into(), FILTER_FOR.to_str().ok()?.into(), path.into()], words].concat())
 }
 
 fn cannot_start(program: &OsStr, cause: &io::Error, here: &Path) -> Error {

@@ -98,7 +98,12 @@ pub(super) fn admit<'a, R: Handle>(
 
 /// Terminals and the override bear only on what may be refused, which spares the usual request.
 fn read_peer(host: &Host, pid: Option<u32>, tier: Tier) -> Peer {
-    let lineage = pid.map(|pid| lineage::read(host, pid)).unwrap_or_default();
+    let mut lineage = pid.map(|pid| lineage::read(host, pid)).unwrap_or_default();
+    // The filter's supervisor asks for the program above it. Its last process stands in for a
+    // program that has ended and left filtered children.
+    let supervisors = lineage.0.iter().take_while(|it| it.name == berth_mover::FILTER).count();
+    let is_orphan = lineage.0.get(supervisors).is_none_or(|it| it.is_reaper());
+    lineage.0.drain(..supervisors.saturating_sub(is_orphan.into()));
     let is_readable = lineage.0.first().is_some_and(|peer| peer.markers.is_some());
     let may_be_refused = tier != Tier::Open || lineage.markers().any(|it| it.chat_mark().is_some());
     let pid = pid.filter(|_| may_be_refused);

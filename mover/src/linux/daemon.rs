@@ -1,6 +1,6 @@
 //! Putting one question to the daemon.
 
-use super::process::{self, beside_library, in_state};
+use super::process::{self, Process, beside_library, in_state};
 use super::sys::{self, EACCES, EAGAIN, EINTR, EPERM, Fd, POLLIN};
 use super::text::{Text, after};
 use crate::table::{Call, number};
@@ -16,7 +16,8 @@ pub struct Lines {
     pub rival: Line,
 }
 
-pub struct Question<'a> {
+pub struct Question<'a, P> {
+    pub process: &'a P,
     pub call: Call,
     pub number: u16,
     pub directory: &'a [u8],
@@ -44,7 +45,7 @@ pub fn is_installed() -> bool {
     sys::exists(in_state("bin/berth").path())
 }
 
-impl Question<'_> {
+impl<P: Process> Question<'_, P> {
     pub fn ask(&self, patience: Patience, lines: &mut Lines) -> Answer {
         let deadline = sys::now() + if patience == Patience::Full { 30_000 } else { 200 };
         let mut has_started = false;
@@ -84,7 +85,7 @@ impl Question<'_> {
         if !sys::exists(starter.path()) {
             return Some(Answer::Uninstalled);
         }
-        match sys::run_unseen(starter.path(), how, process::environment()) {
+        match sys::run_unseen(starter.path(), how, process::environment().start()) {
             Some(UNINSTALLED) => Some(Answer::Uninstalled),
             Some(FORBIDDEN) => Some(Answer::Denied),
             _ => None,
@@ -119,8 +120,8 @@ impl Question<'_> {
         body.push_number(self.number.into());
         if self.call == Call::Bind {
             body.push(b",\"group\":");
-            body.push_number(sys::process_group() as u64);
-            if let Some(run) = process::run() {
+            body.push_number(sys::process_group(self.process.pid()) as u64);
+            if let Some(run) = self.process.run() {
                 body.push(b",\"run\":");
                 body.push_number(run.id);
             }

@@ -1,16 +1,17 @@
-//! What the library knows of the process that it runs in, and of its own installation.
+//! What a mover knows of the process whose call it moves, and of its own installation.
 
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use super::sys::{self, O_RDONLY};
-use super::text::Text;
+use super::sys;
+use super::text::{Text, after};
+use super::words::Words;
 use crate::table::{number, split};
-use crate::{MOVERS_MARK, PATH_ROOM, RUN, STATE_MARK};
+use crate::{CHOICE, MOVERS_MARK, PATH_ROOM, RUN, STATE_MARK};
 
 unsafe extern "C" {
-    /// glibc and musl both have it.
+    /// glibc and musl both have it, and the filter has its own.
     static environ: *const *const c_char;
 }
 
@@ -40,34 +41,50 @@ fn join(room: &[u8; PATH_ROOM], name: &str) -> InstalledPath {
     Text::of(&[split(&directory, 0).0, b"/", name.as_bytes()])
 }
 
-pub fn environment() -> *const *const c_char {
-    // SAFETY: libc sets it before any program runs.
-    unsafe { environ }
+pub fn environment() -> Words {
+    // SAFETY: it is set before any program runs, to a list such as `exec` takes.
+    unsafe { Words::new(environ) }
 }
 
-pub fn variable(name: &str) -> Option<&'static [u8]> {
-    let list = Some(environment()).filter(|list| !list.is_null())?;
-    // SAFETY: it is a list of C strings that ends with a null, and this reads it as `getenv` does.
-    let entries = (0..).map(|index| unsafe { *list.add(index) }).take_while(|it| !it.is_null());
-    let mut entries = entries.map(|entry| unsafe { CStr::from_ptr(entry) }.to_bytes());
-    entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
-}
+/// The process whose call is being moved.
+pub trait Process {
+    fn variable(&self, name: &str) -> Option<&[u8]>;
 
-/// The kernel's name for the process, as it was at the first call. Zeros fill the rest.
-pub fn name() -> [u8; 16] {
-    static KNOWN: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(0)];
-    if KNOWN[0].load(Acquire) == 0 {
-        let mut name = [0; 16];
-        let _ = sys::open(c"/proc/self/comm", O_RDONLY).and_then(|file| file.0.read(&mut name));
-        let name = u128::from_le_bytes(name.map(|byte| if byte == b'\n' { 0 } else { byte }));
-        KNOWN[1].store((name >> 64) as u64, Release);
-        KNOWN[0].store(name as u64, Release);
+    /// The kernel's name for it. Zeros fill the rest.
+    fn name(&self) -> [u8; 16];
+
+    /// Its pid, or 0 for the process that this code runs in.
+    fn pid(&self) -> usize;
+
+    fn in_proc(&self, name: &str) -> Text<48> {
+        let mut path = Text::of(&[b"/proc/"]);
+        match self.pid() {
+            0 => path.push(b"thread-self"),
+            pid => path.push_number(pid as u64),
+        }
+        path.push(b"/");
+        path.push(name.as_bytes());
+        path
     }
-    let [low, high] = KNOWN.each_ref().map(|half| u128::from(half.load(Acquire)));
-    (high << 64 | low).to_le_bytes()
+
+    fn is_off(&self) -> bool {
+        self.variable(CHOICE) == Some(b"off")
+    }
+
+    fn run(&self) -> Option<Run> {
+        let mut numbers = self.variable(RUN)?.split(|byte| *byte == b':').map(number);
+        let mut next = || numbers.next().flatten();
+        Some(Run { id: next()?, pid: next()? as usize, stderr: (next()?, next()?) })
+    }
+
+    /// The number after `label` in the kernel's summary of it.
+    fn status(&self, label: &[u8]) -> Option<u64> {
+        let mut buffer = [0; 256];
+        after(sys::read_start(self.in_proc("status").path(), &mut buffer), label).and_then(number)
+    }
 }
 
-/// The `berth run` that this process is under.
+/// The `berth run` that a process is under.
 pub struct Run {
     pub id: u64,
     pub pid: usize,
@@ -75,8 +92,38 @@ pub struct Run {
     pub stderr: (u64, u64),
 }
 
-pub fn run() -> Option<Run> {
-    let mut numbers = variable(RUN)?.split(|byte| *byte == b':').map(number);
-    let mut next = || numbers.next().flatten();
-    Some(Run { id: next()?, pid: next()? as usize, stderr: (next()?, next()?) })
+pub fn read_name(file: &CStr) -> [u8; 16] {
+    let mut name = [0; 16];
+    sys::read_start(file, &mut name);
+    name.map(|byte| if byte == b'\n' { 0 } else { byte })
+}
+
+/// The value in an entry of an environment, if it is that of `name`.
+pub fn value_of<'a>(name: &str, entry: &'a [u8]) -> Option<&'a [u8]> {
+    entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")
+}
+
+/// The process that this code runs in.
+pub struct Own;
+
+impl Process for Own {
+    fn variable(&self, name: &str) -> Option<&[u8]> {
+        environment().find_map(|entry| value_of(name, entry.to_bytes()))
+    }
+
+    /// It stays as it was at the first call.
+    fn name(&self) -> [u8; 16] {
+        static KNOWN: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(0)];
+        if KNOWN[0].load(Acquire) == 0 {
+            let name = u128::from_le_bytes(read_name(c"/proc/self/comm"));
+            KNOWN[1].store((name >> 64) as u64, Release);
+            KNOWN[0].store(name as u64, Release);
+        }
+        let [low, high] = KNOWN.each_ref().map(|half| u128::from(half.load(Acquire)));
+        (high << 64 | low).to_le_bytes()
+    }
+
+    fn pid(&self) -> usize {
+        0
+    }
 }

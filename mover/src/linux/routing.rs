@@ -4,29 +4,29 @@ use core::sync::atomic::AtomicU16;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::daemon::{Answer, Line, Lines, Patience, Question, is_installed};
-use super::process::variable;
+use super::process::Process;
 use super::sys::{self, EADDRINUSE, EADDRNOTAVAIL, Fd};
 use super::telling::tell;
 use super::whereabouts::{self, Whereabouts};
-use crate::CHOICE;
 use crate::table::{Call, Verdict};
 
 /// Makes a call that asks for `number`. `attempt` makes it for real, with the port to use.
 pub fn route(
+    process: &impl Process,
     call: Call,
     number: u16,
     socket: Fd,
     attempt: impl Fn(u16) -> sys::Result<()>,
 ) -> sys::Result<()> {
-    let is_on = variable(CHOICE) != Some(b"off");
-    let whereabouts = is_on.then(|| whereabouts::find(call, number, socket)).flatten();
+    let tell = |line: &[u8]| tell(process, line);
+    let whereabouts = whereabouts::find(process, call, number, Some(socket));
     let Some(Whereabouts { directory, verdict }) = &whereabouts else { return attempt(number) };
     let (settled, mut patience) = match *verdict {
         Verdict::Sure(port) if port == number || is_installed() => return attempt(port),
         Verdict::Sure(port) | Verdict::Likely(port) => (Some(port), Patience::Brief),
         Verdict::Ask => (None, Patience::Full),
     };
-    let question = Question { call, number, directory: directory.bytes() };
+    let question = Question { process, call, number, directory: directory.bytes() };
     loop {
         let mut lines = Lines { note: Line::of(&[]), rival: Line::of(&[]) };
         let port = match (question.ask(patience, &mut lines), settled) {
@@ -52,7 +52,7 @@ pub fn route(
                 patience = Patience::Full;
             }
             Ok(()) if call == Call::Bind && port != number => {
-                announce(number, port);
+                announce(process, number, port);
                 return Ok(());
             }
             result => return result,
@@ -61,7 +61,7 @@ pub fn route(
 }
 
 /// Says what the daemon would have said.
-fn announce(number: u16, port: u16) {
+fn announce(process: &impl Process, number: u16, port: u16) {
     // A server often binds one number several times: to probe it, and for IPv4 and IPv6.
     static LAST: AtomicU16 = AtomicU16::new(0);
     if LAST.swap(number, Relaxed) != number {
@@ -69,7 +69,7 @@ fn announce(number: u16, port: u16) {
         line.push_number(number.into());
         line.push(b" of this checkout is at http://localhost:");
         line.push_number(port.into());
-        tell(line.bytes());
+        tell(process, line.bytes());
     }
 }
 

@@ -1,17 +1,17 @@
 //! Saying one line to a person, and never into a program's data.
 
-use super::process::{self, Run};
+use super::process::{Process, Run};
 use super::sys::{self, Fd, O_APPEND, O_WRONLY, Owned, POLLOUT};
 use super::text::Text;
 
 const STDERR: Fd = Fd(2);
 
 #[inline(never)]
-pub fn tell(line: &[u8]) {
+pub fn tell(process: &impl Process, line: &[u8]) {
     if line.is_empty() {
         return;
     }
-    let run = process::run();
+    let run = process.run();
     let is_runs = run.as_ref().is_some_and(|run| STDERR.identity() == Ok(run.stderr));
     if is_runs || STDERR.is_terminal() {
         write(STDERR, line);
@@ -39,5 +39,5 @@ fn stderr_of(run: Run) -> Option<Owned> {
 
 fn own_terminal() -> Option<Owned> {
     let terminal = sys::open(c"/dev/tty", O_WRONLY).ok()?;
-    (terminal.0.foreground() == Ok(sys::process_group())).then_some(terminal)
+    (terminal.0.foreground() == Ok(sys::process_group(0))).then_some(terminal)
 }

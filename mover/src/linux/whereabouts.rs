@@ -1,6 +1,8 @@
 //! Which checkout the process is in, and what the table says there.
 
-use super::process::{self, variable};
+use core::ffi::CStr;
+
+use super::process::{self, Process};
 use super::sys::{self, Fd, O_RDONLY};
 use super::text::{Text, after};
 use crate::ORIGIN;
@@ -24,10 +26,19 @@ enum Unlisted {
 }
 
 /// Gives nothing if the call is none of berth's business.
-pub fn find(call: Call, number: u16, socket: Fd) -> Option<Whereabouts> {
-    let (here, is_deleted) = current_directory();
-    let found = search(call, number, here.bytes());
-    if found.is_exempt || is_other_network(found.network, socket) {
+pub fn find(
+    process: &impl Process,
+    call: Call,
+    number: u16,
+    socket: Option<Fd>,
+) -> Option<Whereabouts> {
+    if process.is_off() {
+        return None;
+    }
+    let ((here, is_deleted), name) = (current_directory(process), process.name());
+    let search = |directory| search(call, number, directory, split(&name, 0).0);
+    let found = search(here.bytes());
+    if found.is_exempt || is_other_network(process, found.network, socket) {
         return None;
     }
     let listed_length = found.checkout.map_or(0, |(length, _)| length);
@@ -45,23 +56,35 @@ pub fn find(call: Call, number: u16, socket: Fd) -> Option<Whereabouts> {
         }
         _ => {}
     }
-    let origin = variable(ORIGIN)?;
+    let origin = process.variable(ORIGIN)?;
     let inherits = is_deleted
-        || is_nowhere(here.bytes())
+        || is_nowhere(process, here.bytes())
         || is_within(here.bytes(), origin)
-        || (process::run().is_some() && unlisted.is_none());
-    let checkout = inherits.then(|| search(call, number, origin).checkout)?;
+        || (process.run().is_some() && unlisted.is_none());
+    let checkout = inherits.then(|| search(origin).checkout)?;
     let listed = checkout.filter(|(length, _)| *length == origin.len());
     let verdict = listed.map_or(Verdict::Ask, |(_, verdict)| verdict);
     Some(Whereabouts { directory: Text::of(&[origin]), verdict })
 }
 
+/// The length of the root of the checkout that a file is in, unless berth never moves a program of
+/// this `name`.
+pub fn root_around(file: &[u8], name: &[u8]) -> Option<usize> {
+    let found = Some(search(Call::Bind, 0, file, name)).filter(|it| !it.is_exempt)?;
+    let listed = found.checkout.map(|(length, _)| length);
+    match unlisted_below(file, listed.unwrap_or(0)) {
+        Some((Unlisted::Worktree, length)) => Some(length),
+        _ => listed,
+    }
+}
+
 /// The path, which may be cut short, and whether the directory was deleted.
-fn current_directory() -> (Directory, bool) {
+fn current_directory(process: &impl Process) -> (Directory, bool) {
     let (mut path, mut is_deleted) = (Directory::of(&[]), false);
     path.fill(|room| {
-        sys::current_directory(room).unwrap_or_else(|_| {
-            let length = sys::read_link(c"/proc/self/cwd", room).unwrap_or(0);
+        let own = (process.pid() == 0).then(|| sys::current_directory(room).ok());
+        own.flatten().unwrap_or_else(|| {
+            let length = sys::read_link(process.in_proc("cwd").path(), room).unwrap_or(0);
             let former = room.get(..length).and_then(|it| it.strip_suffix(b" (deleted)"));
             is_deleted = former.is_some();
             former.map_or(length, <[u8]>::len)
@@ -71,31 +94,29 @@ fn current_directory() -> (Directory, bool) {
 }
 
 /// Whether programs go to this directory to be nowhere in particular.
-fn is_nowhere(directory: &[u8]) -> bool {
+fn is_nowhere(process: &impl Process, directory: &[u8]) -> bool {
     let is_under = |root: &[u8]| {
         let root = root.strip_suffix(b"/").unwrap_or(root);
         !root.is_empty() && is_within(directory, root)
     };
     let is_shared_temporary = is_under(b"/tmp") || is_under(b"/var/tmp");
     directory == b"/"
-        || variable("TMPDIR").is_some_and(is_under)
-        || (is_shared_temporary && !variable("HOME").is_some_and(is_under))
+        || process.variable("TMPDIR").is_some_and(is_under)
+        || (is_shared_temporary && !process.variable("HOME").is_some_and(is_under))
 }
 
 #[inline(never)]
-fn search(call: Call, number: u16, directory: &[u8]) -> Found {
-    let name = process::name();
-    let mut search = Search::new(call, number, directory, split(&name, 0).0);
-    if let Ok(file) = sys::open(process::in_state(table::FILE).path(), O_RDONLY) {
-        for_each_line(file.0, |line| search.read(line));
-    }
+fn search(call: Call, number: u16, directory: &[u8], program: &[u8]) -> Found {
+    let mut search = Search::new(call, number, directory, program);
+    for_each_line(process::in_state(table::FILE).path(), |line| search.read(line));
     search.found
 }
 
-fn for_each_line(file: Fd, mut each: impl FnMut(&[u8])) -> Option<()> {
+pub fn for_each_line(path: &CStr, mut each: impl FnMut(&[u8])) -> Option<()> {
+    let file = sys::open(path, O_RDONLY).ok()?;
     let (mut buffer, mut kept) = ([0; 3 << 10], 0);
     loop {
-        let filled = kept + file.read(buffer.get_mut(kept..)?).ok()?;
+        let filled = kept + file.0.read(buffer.get_mut(kept..)?).ok()?;
         let mut lines = buffer.get(..filled)?.split(|byte| *byte == b'\n');
         let unfinished = lines.next_back()?.len();
         lines.for_each(&mut each);
@@ -108,14 +129,18 @@ fn for_each_line(file: Fd, mut each: impl FnMut(&[u8])) -> Option<()> {
     }
 }
 
-fn is_other_network((cookie, inode): (u64, u64), socket: Fd) -> bool {
+fn is_other_network(
+    process: &impl Process,
+    (cookie, inode): (u64, u64),
+    socket: Option<Fd>,
+) -> bool {
     const SO_NETNS_COOKIE: (usize, usize) = (1, 71);
-    if let Ok(own) = socket.option::<u64>(SO_NETNS_COOKIE) {
+    if let Some(Ok(own)) = socket.map(|it| it.option::<u64>(SO_NETNS_COOKIE)) {
         return cookie != 0 && own != cookie;
     }
     // Before Linux 5.14 only the process tells.
     let mut link = Text::<32>::of(&[]);
-    link.fill(|room| sys::read_link(c"/proc/thread-self/ns/net", room).unwrap_or(0));
+    link.fill(|room| sys::read_link(process.in_proc("ns/net").path(), room).unwrap_or(0));
     inode != 0 && after(link.bytes(), b"[").and_then(number).is_some_and(|own| own != inode)
 }
 

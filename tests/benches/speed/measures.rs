@@ -238,6 +238,9 @@ pub fn run() {
     if wanted("library") {
         library::run(&bench);
     }
+    if wanted("filter") {
+        crate::filter::run(&bench);
+    }
     if wanted("isolation") {
         isolation::run(&bench);
     }

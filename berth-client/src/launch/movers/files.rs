@@ -9,15 +9,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
-use berth_mover::STARTER;
-use berth_mover::files::{LIBRARY, Places};
+use berth_mover::files::Places;
+use berth_mover::{FILTER, STARTER, treatment};
 use berth_proto::error::Cannot;
 use berth_proto::paths::{Paths, SOCKET_ADDRESS_BYTES};
 use berth_proto::text::shell_word;
 use berth_proto::{Error, Result, files};
 use sha2::{Digest, Sha256};
 
-use super::Mover;
+use super::{Mover, filter};
 use crate::private::is_private_directory;
 
 /// Every path to a mover has a directory of this name, by which berth knows its own entries in a
@@ -48,7 +48,8 @@ pub fn install(paths: &Paths, wanted: Mover) -> Result<Installed> {
     let write = |name: &str, contents: &[u8]| {
         let path = real.join(name);
         let is_current = fs::read(&path).is_ok_and(|now| now == contents);
-        if is_current { Ok(()) } else { files::replace(&path, contents, 0o644) }
+        let mode = if name == FILTER { 0o755 } else { 0o644 };
+        if is_current { Ok(()) } else { files::replace(&path, contents, mode) }
     };
     let install = || {
         write(STARTER, starter(paths).as_bytes())?;
@@ -56,8 +57,11 @@ pub fn install(paths: &Paths, wanted: Mover) -> Result<Installed> {
         let directory = format!("{}/{MARK}", plain(real.parent().unwrap_or(&real), 200)?);
         let places = Places { state: &state, movers: &directory };
         let can_load = wanted == Mover::Library && allows_code(&real);
-        let (mover, files) = match can_load.then(|| places.library()).flatten() {
-            Some(library) => (Mover::Library, vec![(LIBRARY, library)]),
+        let (mover, files) = match can_load.then(|| places.compiled()).flatten() {
+            Some(compiled) => {
+                write(treatment::FILE, filter::known_programs().as_bytes())?;
+                (Mover::Library, compiled)
+            }
             None => (Mover::Preloads, places.preloads()),
         };
         files.iter().try_for_each(|(name, contents)| write(name, contents))?;

@@ -1,6 +1,7 @@
 //! Installing the movers, and getting them loaded into the programs of an isolated checkout.
 
 mod files;
+pub mod filter;
 mod variables;
 
 use berth_mover::CHOICE;
@@ -10,16 +11,16 @@ use berth_proto::paths::Paths;
 use berth_proto::records::Variables;
 
 pub use self::files::{Installed, directory};
-pub use self::variables::{changes, loaded, script};
+pub use self::variables::{PLUGIN, changes, loaded, script};
 use crate::daemon::sandbox;
 use crate::term::output;
 
 /// How servers are moved.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mover {
-    /// The library for Linux, which reaches every program that uses libc.
+    /// The library for Linux, which reaches every program that uses libc, and the filter.
     Library,
-    /// The preloads for Node, Python and Ruby, which are all that macOS allows.
+    /// The preloads for Node, Bun, Deno, Python and Ruby, which are all that macOS allows.
     Preloads,
 }
 

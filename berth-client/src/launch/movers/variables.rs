@@ -17,24 +17,25 @@ pub type Change = (&'static str, Option<String>);
 struct Variable {
     name: &'static str,
     mover: Mover,
-    separator: char,
+    /// There is none if the variable holds only one entry. The user's own then stays.
+    separator: Option<char>,
     /// Matches an entry of berth's, for any home and state directory, with the separator after it.
     ours: fn() -> &'static Regex,
     entry: fn(&str) -> String,
 }
 
-const TABLE: [Variable; 4] = [
+const TABLE: [Variable; 5] = [
     Variable {
         name: "LD_PRELOAD",
         mover: Mover::Library,
-        separator: ':',
+        separator: Some(':'),
         ours: || regex!(r"[^: ]*/berth-preload/libberth\.so([: ]+|$)"),
         entry: |directory| format!("{directory}/{LIBRARY}"),
     },
     Variable {
         name: "NODE_OPTIONS",
         mover: Mover::Preloads,
-        separator: ' ',
+        separator: Some(' '),
         // Next.js writes the variable anew for its children, with `=` and its own quotes.
         ours: || {
             regex!(
@@ -46,16 +47,24 @@ const TABLE: [Variable; 4] = [
     Variable {
         name: "PYTHONPATH",
         mover: Mover::Preloads,
-        separator: ':',
+        separator: Some(':'),
         ours: || regex!(r"[^:]*/berth-preload/python(:|$)"),
         entry: |directory| format!("{directory}/{PYTHON_DIRECTORY}"),
     },
     Variable {
         name: "RUBYOPT",
         mover: Mover::Preloads,
-        separator: ' ',
+        separator: Some(' '),
         ours: || regex!(r"-r\S*/berth-preload/berth\.rb( +|$)"),
         entry: |directory| format!("-r{directory}/{RUBY}"),
+    },
+    // Bun ignores NODE_OPTIONS, and with BUN_OPTIONS `bunx` starts itself without end.
+    Variable {
+        name: "BUN_INSPECT_PRELOAD",
+        mover: Mover::Preloads,
+        separator: None,
+        ours: || regex!(r".*/berth-preload/berth\.cjs$"),
+        entry: |directory| format!("{directory}/{NODE}"),
     },
 ];
 
@@ -77,16 +86,17 @@ impl Variable {
             Some(value) if value.contains(MARK) => {
                 let rest = (self.ours)().replace_all(value, "");
                 // An empty entry in PYTHONPATH would stand for the current directory.
-                let was_last = !value.ends_with(self.separator);
-                let rest = rest.strip_suffix(self.separator).filter(|_| was_last).unwrap_or(&rest);
+                let dangling = self.separator.filter(|it| !value.ends_with(*it));
+                let rest = dangling.and_then(|it| rest.strip_suffix(it)).unwrap_or(&rest);
                 Some(rest.to_owned()).filter(|rest| !rest.is_empty())
             }
             other => other.map(Into::into),
         };
         let Some(entry) = installed.and_then(|it| self.entry_for(it)) else { return theirs };
-        Some(match theirs.filter(|theirs| !theirs.is_empty()) {
-            Some(theirs) => self.ordered(&entry, &theirs).join(&self.separator.to_string()),
-            None => entry,
+        Some(match (theirs.filter(|theirs| !theirs.is_empty()), self.separator) {
+            (Some(theirs), Some(it)) => self.ordered(&entry, &theirs).join(&it.to_string()),
+            (Some(theirs), None) => theirs,
+            (None, _) => entry,
         })
     }
 }
@@ -116,12 +126,18 @@ pub fn loaded() -> Vec<&'static str> {
 pub fn script(installed: &Installed) -> String {
     let line = |variable @ Variable { name, separator, .. }: &Variable| {
         let entry = shell_word(&variable.entry_for(installed)?).into_owned();
+        let Some(separator) = separator else {
+            return Some(format!("[ -n \"${{{name}-}}\" ] || export {name}={entry}\n"));
+        };
         let theirs = variable.ordered(&separator.to_string(), &format!("${name}")).concat();
         let value = variable.ordered(&entry, &format!("\"${{{name}:+{theirs}}}\"")).concat();
         Some(format!("case \"${{{name}-}}\" in *{entry}*) ;; *) export {name}={value} ;; esac\n"))
     };
-    TABLE.iter().filter_map(line).collect()
+    TABLE.iter().filter_map(line).chain([PLUGIN.into()]).collect()
 }
+
+/// Shell code that makes the shell itself use the library that `LD_PRELOAD` names.
+pub const PLUGIN: &str = include_str!("plugin.sh");
 
 #[cfg(test)]
 mod tests {

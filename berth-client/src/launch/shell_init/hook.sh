@@ -22,6 +22,7 @@ _berth_transition() {
   [[ -n $_berth_root ]] || _berth_flag=--first-transition
   eval "$(command "$_berth_program" shell-init @SHELL@ $_berth_flag 2>/dev/null </dev/null ||
     echo _berth_leave)"
+  @PLUGIN@
 }
 
 # Sets the variables anew if the checkout has changed, or its isolation, or if direnv or mise has

@@ -7,6 +7,7 @@ use berth_proto::records::Variables;
 use berth_proto::text::shell_word;
 
 use self::transition::Step;
+use super::movers;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Shell {
@@ -23,7 +24,8 @@ impl Shell {
             Self::Zsh => ("zsh", concat!(include_str!("hook.sh"), include_str!("hook.zsh"))),
             Self::Fish => ("fish", include_str!("hook.fish")),
         };
-        code.replace("@SHELL@", name)
+        code.replace("@PLUGIN@", movers::PLUGIN)
+            .replace("@SHELL@", name)
             .replace("@BERTH@", &self.word(berth))
             .replace("@STAMP@", &self.word(stamp))
     }

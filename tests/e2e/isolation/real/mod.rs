@@ -3,6 +3,8 @@
 
 mod browsers;
 mod cases;
+#[cfg(target_os = "linux")]
+mod filter;
 mod harm;
 mod languages;
 mod passing;

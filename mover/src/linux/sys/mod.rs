@@ -1,8 +1,11 @@
 //! System calls, made without libc.
 
+mod processes;
+
 use core::arch::asm;
-use core::ffi::{CStr, c_char};
-use core::ptr::null;
+use core::ffi::CStr;
+
+pub use self::processes::*;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Errno(pub i32);
@@ -13,6 +16,8 @@ pub const EPERM: Errno = Errno(1);
 pub const EINTR: Errno = Errno(4);
 pub const EAGAIN: Errno = Errno(11);
 pub const EACCES: Errno = Errno(13);
+pub const EINVAL: Errno = Errno(22);
+pub const ENOSYS: Errno = Errno(38);
 pub const EADDRINUSE: Errno = Errno(98);
 pub const EADDRNOTAVAIL: Errno = Errno(99);
 pub const EINPROGRESS: Errno = Errno(115);
@@ -29,32 +34,42 @@ const AT_FDCWD: usize = -100_isize as usize;
 
 /// A system call's number on x86-64 and on AArch64.
 #[derive(Clone, Copy)]
-pub struct Number(usize, usize);
+pub struct Number(pub usize, pub usize);
+
+impl Number {
+    pub const fn here(self) -> usize {
+        if cfg!(target_arch = "x86_64") { self.0 } else { self.1 }
+    }
+}
 
 pub const BIND: Number = Number(49, 200);
 pub const CONNECT: Number = Number(42, 203);
 pub const GETPEERNAME: Number = Number(52, 205);
 pub const GETSOCKNAME: Number = Number(51, 204);
 const CLOCK_GETTIME: Number = Number(228, 113);
-const CLONE: Number = Number(56, 220);
+pub const CLONE: Number = Number(56, 220);
 const CLOSE: Number = Number(3, 57);
 const CLOSE_RANGE: Number = Number(436, 436);
 const EXECVE: Number = Number(59, 221);
 const EXIT_GROUP: Number = Number(231, 94);
 const FACCESSAT: Number = Number(269, 48);
+const FGETXATTR: Number = Number(193, 10);
 const GETCWD: Number = Number(79, 17);
 const GETPGID: Number = Number(121, 155);
 const GETSOCKOPT: Number = Number(55, 209);
-const IOCTL: Number = Number(16, 29);
+pub const IOCTL: Number = Number(16, 29);
+const MMAP: Number = Number(9, 222);
+const MUNMAP: Number = Number(11, 215);
 const OPENAT: Number = Number(257, 56);
 const PIDFD_GETFD: Number = Number(438, 438);
 const PIDFD_OPEN: Number = Number(434, 434);
 const PPOLL: Number = Number(271, 73);
+const PREAD: Number = Number(17, 67);
 const READ: Number = Number(0, 63);
 const READLINKAT: Number = Number(267, 78);
 const SENDTO: Number = Number(44, 206);
 const SETSOCKOPT: Number = Number(54, 208);
-const SIGACTION: Number = Number(13, 134);
+pub const SIGACTION: Number = Number(13, 134);
 const SIGPROCMASK: Number = Number(14, 135);
 const SOCKET: Number = Number(41, 198);
 const STATX: Number = Number(332, 291);
@@ -66,7 +81,7 @@ const WRITE: Number = Number(1, 64);
 /// Each argument that the call takes for a pointer must be valid for what the call does with it.
 pub unsafe fn call<const N: usize>(number: Number, arguments: [usize; N]) -> Result<usize> {
     let [a, b, c, d, e, f] = core::array::from_fn(|it| arguments.get(it).copied().unwrap_or(0));
-    let number = if cfg!(target_arch = "x86_64") { number.0 } else { number.1 };
+    let number = number.here();
     let result: isize;
     // SAFETY: these are the kernel's calling conventions.
     unsafe {
@@ -81,7 +96,19 @@ pub unsafe fn call<const N: usize>(number: Number, arguments: [usize; N]) -> Res
     usize::try_from(result).map_err(|_| Errno(-result as i32))
 }
 
-fn address_of<T: ?Sized>(value: *const T) -> usize {
+/// The filter lets a call pass that has this for a sixth argument.
+pub const UNFILTERED: u32 = 0xbe47_4be4;
+
+/// Makes one of the four calls that the filter stops, and that a mover has dealt with already.
+///
+/// # Safety
+///
+/// As for [`call`].
+pub unsafe fn unfiltered(number: Number, [a, b, c]: [usize; 3]) -> Result<()> {
+    unsafe { call(number, [a, b, c, 0, 0, UNFILTERED as usize]) }.map(drop)
+}
+
+pub fn address_of<T: ?Sized>(value: *const T) -> usize {
     value.expose_provenance()
 }
 
@@ -99,7 +126,7 @@ impl Drop for Owned {
     }
 }
 
-fn owned(fd: usize) -> Owned {
+pub fn owned(fd: usize) -> Owned {
     Owned(Fd(fd))
 }
 
@@ -109,6 +136,11 @@ fn owned(fd: usize) -> Owned {
 impl Fd {
     pub fn read(self, buffer: &mut [u8]) -> Result<usize> {
         unsafe { call(READ, [self.0, address_of(buffer.as_mut_ptr()), buffer.len()]) }
+    }
+
+    pub fn read_at(self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        let start = address_of(buffer.as_mut_ptr());
+        unsafe { call(PREAD, [self.0, start, buffer.len(), offset as usize]) }
     }
 
     pub fn write(self, bytes: &[u8]) -> Result<usize> {
@@ -141,13 +173,25 @@ impl Fd {
         unsafe { call(SETSOCKOPT, [self.0, level, name, address_of(&value), size_of::<u32>()]) }
     }
 
-    /// The device and the inode of its file.
-    pub fn identity(self) -> Result<(u64, u64)> {
+    fn facts(self) -> Result<[u64; 32]> {
         const AT_EMPTY_PATH: usize = 0x1000;
-        const STATX_INO: usize = 0x100;
+        const MODE_AND_INODE: usize = 0x102;
         let mut facts = [0_u64; 32];
         let to_facts = address_of(&raw mut facts);
-        unsafe { call(STATX, [self.0, address_of(c""), AT_EMPTY_PATH, STATX_INO, to_facts]) }?;
+        unsafe { call(STATX, [self.0, address_of(c""), AT_EMPTY_PATH, MODE_AND_INODE, to_facts]) }?;
+        Ok(facts)
+    }
+
+    /// Whether starting its file gives rights: those of its owner or group, or capabilities.
+    pub fn gives_rights(self) -> bool {
+        let name = address_of(c"security.capability");
+        !self.facts().is_ok_and(|facts| facts[3] >> 32 & 0o6000 == 0)
+            || unsafe { call(FGETXATTR, [self.0, name]) }.is_ok()
+    }
+
+    /// The device and the inode of its file.
+    pub fn identity(self) -> Result<(u64, u64)> {
+        let facts = self.facts()?;
         let (major, minor) = (facts[17] & 0xffff_ffff, facts[17] >> 32);
         // This is how `stat` joins the two numbers.
         let device = (major & !0xfff) << 32 | (major & 0xfff) << 8;
@@ -170,11 +214,22 @@ impl Fd {
 
 pub fn open(path: &CStr, flags: usize) -> Result<Owned> {
     let flags = flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    unsafe { call(OPENAT, [AT_FDCWD, address_of(path), flags]) }.map(owned)
+    unsafe { call(OPENAT, [AT_FDCWD, address_of(path), flags, 0o600]) }.map(owned)
 }
 
 pub fn exists(path: &CStr) -> bool {
     unsafe { call(FACCESSAT, [AT_FDCWD, address_of(path), 0]) }.is_ok()
+}
+
+pub fn is_executable(path: &CStr) -> bool {
+    const X_OK: usize = 1;
+    unsafe { call(FACCESSAT, [AT_FDCWD, address_of(path), X_OK]) }.is_ok()
+}
+
+/// As much of a file as one read puts in `buffer`, which is nothing if the file cannot be read.
+pub fn read_start<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
+    let length = open(path, O_RDONLY).and_then(|file| file.0.read(buffer));
+    buffer.get(..length.unwrap_or(0)).unwrap_or_default()
 }
 
 pub fn read_link(path: &CStr, buffer: &mut [u8]) -> Result<usize> {
@@ -198,7 +253,7 @@ pub fn dial(path: &[u8]) -> Result<Owned> {
         UnixAddress(AF_UNIX, core::array::from_fn(|it| path.get(it).copied().unwrap_or(0)));
     let kind = SOCK_STREAM | O_NONBLOCK | O_CLOEXEC;
     let socket = unsafe { call(SOCKET, [AF_UNIX.into(), kind]) }.map(owned)?;
-    unsafe { call(CONNECT, [socket.0.0, address_of(&address), size_of::<UnixAddress>()]) }?;
+    unsafe { unfiltered(CONNECT, [socket.0.0, address_of(&address), size_of::<UnixAddress>()]) }?;
     Ok(socket)
 }
 
@@ -208,8 +263,9 @@ pub fn descriptor_of(pid: usize, fd: Fd) -> Result<Owned> {
     unsafe { call(PIDFD_GETFD, [process.0.0, fd.0, 0]) }.map(owned)
 }
 
-pub fn process_group() -> usize {
-    unsafe { call(GETPGID, [0]) }.unwrap_or(0)
+/// A `pid` of 0 stands for this process.
+pub fn process_group(pid: usize) -> usize {
+    unsafe { call(GETPGID, [pid]) }.unwrap_or(0)
 }
 
 /// Milliseconds since some fixed moment.
@@ -223,57 +279,4 @@ pub fn now() -> u64 {
 pub fn sleep(millis: u64) {
     // The kernel skips a negative descriptor.
     let _ = Fd(usize::MAX).poll(0, millis);
-}
-
-pub fn exit(code: usize) -> ! {
-    loop {
-        let _ = unsafe { call(EXIT_GROUP, [code]) };
-    }
-}
-
-/// Runs a shell script with no descriptor of this process's, and returns its exit code.
-///
-/// The program must see no child that it did not start. A child that sends no signal is hidden
-/// from its `wait`, but `exec` would undo that, so the hidden child starts the script in turn.
-pub fn run_unseen(script: &CStr, argument: &CStr, environment: *const *const c_char) -> Option<u8> {
-    const SIG_SETMASK: usize = 2;
-    const SIGCHLD: usize = 17;
-    let set_mask = |mask: u64| {
-        let mut before = 0_u64;
-        let to_before = address_of(&raw mut before);
-        let _ = unsafe { call(SIGPROCMASK, [SIG_SETMASK, address_of(&mask), to_before, 8]) };
-        before
-    };
-    // None of the program's handlers may run in a copy of it.
-    let mask = set_mask(u64::MAX);
-    let child = unsafe { call(CLONE, [0]) };
-    if child == Ok(0) {
-        let _ = unsafe { call(SIGACTION, [SIGCHLD, address_of(&[0_usize; 4]), 0, 8]) };
-        if unsafe { call(CLOSE_RANGE, [0, u32::MAX as usize]) }.is_err() {
-            (0..1024).map(owned).for_each(drop);
-        }
-        let grandchild = unsafe { call(CLONE, [SIGCHLD]) };
-        if grandchild == Ok(0) {
-            let words = [c"/bin/sh".as_ptr(), script.as_ptr(), argument.as_ptr(), null()];
-            let arguments = [address_of(words[0]), address_of(&words), address_of(environment)];
-            set_mask(0);
-            let _ = unsafe { call(EXECVE, arguments) };
-        }
-        exit(grandchild.ok().filter(|pid| *pid != 0).and_then(wait).unwrap_or(1).into());
-    }
-    set_mask(mask);
-    wait(child.ok()?)
-}
-
-fn wait(child: usize) -> Option<u8> {
-    const WALL: usize = 0x4000_0000;
-    let mut status = 0_u32;
-    loop {
-        match unsafe { call(WAIT4, [child, address_of(&raw mut status), WALL]) } {
-            Err(EINTR) => {}
-            waited => {
-                return waited.ok().filter(|_| status & 0x7f == 0).map(|_| (status >> 8) as u8);
-            }
-        }
-    }
 }
