@@ -6,6 +6,7 @@ mod api;
 mod diagnose;
 mod domain;
 mod engine;
+mod keeper;
 mod lifecycle;
 mod locks;
 mod observe;
@@ -41,6 +42,10 @@ struct Args {
     /// Be the switchboard, which the daemon starts for isolated projects
     #[arg(long, hide = true)]
     switchboard: bool,
+
+    /// Be the keeper of this copy of a database, which the daemon starts for its first client
+    #[arg(long, hide = true, value_name = "COPY")]
+    keeper: Option<String>,
 
     /// Be a scout, which the daemon starts to look at users' paths
     #[arg(long, hide = true)]
@@ -82,6 +87,9 @@ fn run(args: &Args) -> Result<()> {
     }
     if args.switchboard {
         return switchboard::run(&paths);
+    }
+    if let Some(name) = &args.keeper {
+        return keeper::run(&paths, name);
     }
     if args.diagnose {
         let diagnosis = diagnose::run(&paths)?;

@@ -69,6 +69,7 @@ function lookUp(table, root, call, number) {
   for (const section of own === undefined ? [] : [table, before.slice(before.lastIndexOf('\nproject') + 1), `\n${own}`]) {
     for (const line of section.split(/\n(?:project\n|checkout )/, 1)[0].split('\n')) {
       const [name, trust, ...entries] = line.split(' ');
+      if (line === `copies ${number}` && call === 'connect' && variable('BERTH_DATA') === 'shared') return { trust: 'sure', port: number };
       for (const entry of name === call && trust !== 'except' ? entries : []) {
         const [numbers, port = number] = entry.split(':');
         const [first, last = first] = numbers.split('-').map(Number);

@@ -25,7 +25,6 @@ pub const ORIGIN: &str = "BERTH_ORIGIN";
 pub const RUN: &str = "BERTH_RUN";
 /// Set to `off` to leave a command alone, or to `preloads` for the movers that macOS has.
 pub const CHOICE: &str = "BERTH_MOVER";
-
 /// The program, beside the library, that puts the filter on another. Its supervisors have this
 /// name too.
 pub const FILTER: &str = "berth-filter";
@@ -33,6 +32,9 @@ pub const FILTER: &str = "berth-filter";
 pub const FILTER_FOR: &core::ffi::CStr = c"--for";
 /// Its option that makes it exit with 0 if the system allows the filter, and start nothing.
 pub const FILTER_TRY: &core::ffi::CStr = c"--try";
+
+/// Set to `shared` to leave a command on the machine's own databases.
+pub const DATA: &str = "BERTH_DATA";
 
 /// The script, beside the movers, that starts the daemon.
 pub const STARTER: &str = "start-daemon";

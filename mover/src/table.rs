@@ -19,6 +19,10 @@
 //! The rules before the first `project` hold everywhere, those after it hold in that project, and
 //! those after a `checkout` hold in that checkout. The last rule that matches wins.
 //!
+//! `socket 5432 /run/postgresql/.s.PGSQL.5432` gives a number to a database's Unix socket. The rules
+//! for `connect-socket` move that number to a port, which stands for the socket `data/PORT.sock` in
+//! the state directory. `copies 5432` says that a checkout's number leads to its copy of a database.
+//!
 //! A running program keeps the mover that it started with through an upgrade, so the format only
 //! ever gains new kinds of line, which a mover ignores.
 
@@ -31,11 +35,18 @@ pub const FILE: &str = "moves";
 pub const LONGEST_ROOT: usize = 1000;
 /// The port that stands for a refusal.
 pub const CLOSED: u16 = 0;
+/// The directory, in the state directory, that has each copy's Unix socket under its port.
+pub const DOORS: &str = "data";
+pub const DOOR_SUFFIX: &str = ".sock";
+/// The file that has the `socket` lines of the databases with copies, for when the table is missing.
+pub const SOCKETS_FILE: &str = "sockets";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     Bind,
     Connect,
+    /// A connection to the Unix socket of one of the machine's databases.
+    ConnectSocket,
 }
 
 impl Call {
@@ -44,6 +55,7 @@ impl Call {
         match self {
             Self::Bind => "bind",
             Self::Connect => "connect",
+            Self::ConnectSocket => "connect-socket",
         }
     }
 }
@@ -78,6 +90,8 @@ pub struct Found {
     pub checkout: Option<(usize, Verdict)>,
     /// The program is one whose call is never moved.
     pub is_exempt: bool,
+    /// In that checkout, the number leads to a copy of one of the machine's databases.
+    pub is_copy: bool,
     /// The daemon's network namespace, by its cookie and by its inode. 0 stands for unknown.
     pub network: (u64, u64),
 }
@@ -106,6 +120,10 @@ impl<'a> Search<'a> {
                 let (cookie, inode) = split(names, b' ');
                 self.found.network = (number(cookie).unwrap_or(0), number(inode).unwrap_or(0));
             }
+            (b"copies", numbers) if self.call == Call::Connect => {
+                let mut numbers = numbers.split(|byte| *byte == b' ');
+                self.found.is_copy |= numbers.any(|it| port_by(it, self.number).is_some());
+            }
             (call, rule) if call == self.call.name().as_bytes() => self.apply(rule),
             _ => {}
         }
@@ -116,6 +134,7 @@ impl<'a> Search<'a> {
         self.scope = Scope::OtherCheckout;
         if is_inner && is_within(self.directory, root) {
             self.scope = Scope::OwnCheckout;
+            self.found.is_copy = false;
             self.found.checkout = Some((root.len(), self.in_project));
         }
     }
@@ -139,6 +158,12 @@ impl<'a> Search<'a> {
             _ => self.in_project = verdict,
         }
     }
+}
+
+/// The number that a line gives to the Unix socket at `path`, if it is about that socket.
+pub fn socket_number(line: &[u8], path: &[u8]) -> Option<u16> {
+    let (digits, listed) = split(line.strip_prefix(b"socket ")?, b' ');
+    number(digits).filter(|_| listed == path)?.try_into().ok()
 }
 
 /// The port that an entry gives a number, if the entry is about it.

@@ -75,6 +75,14 @@ pub fn named_host(project: &str, checkout: &str) -> String {
     format!("{checkout}.{project}.localhost")
 }
 
+/// `82 MB`, or `1.2 GB`.
+pub fn size(bytes: u64) -> String {
+    match bytes.div_ceil(1 << 20) {
+        megabytes @ ..1000 => format!("{megabytes} MB"),
+        megabytes => format!("{}.{} GB", megabytes / 1024, megabytes % 1024 * 10 / 1024),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

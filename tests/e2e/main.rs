@@ -8,6 +8,8 @@ mod compose;
 mod containers;
 mod daemon;
 mod dashboard;
+#[cfg(target_os = "linux")]
+mod data;
 mod doctor;
 mod editors;
 mod events;

@@ -9,6 +9,8 @@ pub mod agents;
 mod binaries;
 pub mod browser;
 mod command;
+#[cfg(target_os = "linux")]
+pub mod databases;
 pub mod engine;
 pub mod http;
 mod machine;

@@ -10,6 +10,7 @@ mod completions;
 mod compose;
 mod context;
 mod daemon;
+mod data;
 mod doctor;
 mod env;
 mod focus;
@@ -120,6 +121,7 @@ commands! {
     Wait wait,
     Logs logs,
     Compose compose,
+    Data data,
     Url url,
     Open open,
     Focus focus,

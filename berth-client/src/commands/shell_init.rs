@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::daemon::links;
 use crate::launch::shell_init::transition::Changes;
 use crate::launch::shell_init::{Shell, stamp};
-use crate::launch::{environment, exposure};
+use crate::launch::{data, environment, exposure};
 use crate::term::output;
 use berth_proto::text::printable;
 
@@ -97,6 +97,8 @@ async fn ask(cx: &Context) -> Result<(Variables, Vec<String>)> {
     let daemon = cx.daemon.clone().quiet();
     let mut exported = daemon.call(&Exports {}).await?;
     exposure::withhold_port(&mut exported);
+    // The hook runs only when the checkout changes, so only the files at its root count.
+    data::export(&daemon, Path::new("/"), &mut exported.variables).await;
     let projects = daemon.call(&ProjectList {}).await?.into_iter().filter(|it| it.exists);
     let is_in_git = |path: &str| {
         cx.warily(|| berth_proto::files::metadata(&Path::new(path).join(".git")).is_ok())

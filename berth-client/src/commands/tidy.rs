@@ -50,6 +50,10 @@ impl OneRequest for Args {
                 paint(PLAIN, paths.abbreviate(backup))
             );
         }
+        let delete = if tidied.dry_run { "Would delete" } else { "Deleted" };
+        for copy in &tidied.copies {
+            text += &format!("{delete} {}.\n", crate::term::render::data::title(copy, paths));
+        }
         if text.is_empty() {
             text += "Nothing to tidy.\n";
         }

@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod browser;
+pub mod data;
 pub mod environment;
 pub mod exposure;
 pub mod inherited;

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::containers::{Container, Inventory};
+use super::data::{Footprint, Original, PrivateCopy};
 pub use super::lineage::{Ancestor, FormerHost, Lineage};
 use super::registry::{CheckoutId, ProcessId, Site, Slot, Uptime};
 
@@ -42,6 +43,29 @@ pub trait Probe {
 
     fn slot_notes(&self, _: &Site) -> SlotNotes {
         SlotNotes::default()
+    }
+
+    /// The database servers that are processes of this machine.
+    fn database_servers(&self) -> &[Original] {
+        &[]
+    }
+
+    /// The processes in linked worktrees that are connected to a database server.
+    fn clients_of(&self, _: &Original) -> Vec<Ancestor> {
+        Vec::new()
+    }
+
+    fn copies(&self) -> &[Arc<PrivateCopy>] {
+        &[]
+    }
+
+    fn footprint(&self, _: &PrivateCopy) -> Footprint {
+        Footprint::default()
+    }
+
+    /// The directory that holds the Unix socket of a copy's door.
+    fn door_directory(&self, _: &PrivateCopy) -> PathBuf {
+        PathBuf::new()
     }
 
     /// The unrelated listeners on a port, for TCP.

@@ -116,6 +116,15 @@ impl World<'_> {
     /// Refuses a listener that no `--force` lets berth signal.
     fn require_signallable(&self, listener: &Listener, containers_unknown: bool) -> Result<()> {
         let port = listener.port;
+        if let Some(copy) = self.copy_at(port) {
+            let why = format!(
+                "{port} is a worktree's private {}, which berth stops when it is idle",
+                copy.engine
+            );
+            return Err(
+                Error::conflict(why).hint("`berth data reset` in that worktree discards it.")
+            );
+        }
         let (why, hint) = match &listener.source {
             Source::Switchboard { .. } => {
                 return Err(self.switchboard_refusal(port, "berth never signals that"));

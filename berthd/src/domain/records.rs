@@ -99,7 +99,7 @@ impl World<'_> {
             && live.is_none_or(|live| live.protocol == Protocol::Tcp);
         let kind = it.assignment.kind();
         let mut holders = it.listeners.iter().map(|listener| self.holder(listener));
-        PortRecord {
+        let record = PortRecord {
             port: it.port,
             state,
             attention,
@@ -134,7 +134,8 @@ impl World<'_> {
             left_behind: false,
             started: None,
             command: None,
-        }
+        };
+        self.with_data(caller, record)
     }
 
     /// A `listening` event for each listener that the port has now. The daemon does not watch UDP

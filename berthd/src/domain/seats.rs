@@ -261,6 +261,7 @@ impl Draft<'_> {
                 .filter(|seat| seat.slot == slot)
                 .map_or(Some(BTreeSet::new()), |seat| seat.given.clone()),
             moved: known.map_or_else(BTreeSet::new, |seat| seat.moved.clone()),
+            gets_copies: known.is_none_or(|seat| seat.gets_copies),
             missing_since: None,
             focus: known.and_then(|seat| seat.focus),
             stacks: known.map_or_else(BTreeMap::new, |seat| seat.stacks.clone()),

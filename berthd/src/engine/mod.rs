@@ -3,6 +3,7 @@
 mod call;
 mod change;
 mod checkout;
+mod data;
 mod feed;
 mod free;
 mod handlers;
@@ -49,6 +50,7 @@ pub struct Engine {
     /// Ends the watcher's rest when the first subscriber comes.
     subscribed: Condvar,
     router: Router,
+    data: data::Data,
     /// What the user should hear about the store.
     notice: Option<String>,
     started: Timestamp,
@@ -70,6 +72,7 @@ impl Engine {
             watcher: Mutex::default(),
             subscribed: Condvar::new(),
             router: Router::new()?,
+            data: data::Data::new()?,
             started: berth_proto::now(),
             stopping: watch::Sender::new(false),
             paths,
@@ -115,5 +118,6 @@ impl Engine {
             self.containers.facts().inventory,
             self.router.switchboard_pid(),
         )
+        .with_copies(self.data.copies())
     }
 }

@@ -79,6 +79,7 @@ fn is_same(event: &Event, holder: &Holder) -> bool {
 
 impl Engine {
     pub fn tick(&self) {
+        self.follow_keepers();
         self.look();
         lock(&self.store).sync().unwrap_or_else(|error| tracing::debug!("{error}"));
         let mut watcher = lock(&self.watcher);

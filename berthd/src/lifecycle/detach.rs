@@ -16,10 +16,11 @@ use berth_proto::{Code, Error, Result};
 use crate::observe::{Host, lineage};
 
 const READY: &str = "ready";
-const KEPT_VARIABLES: [&str; 8] = [
+const KEPT_VARIABLES: [&str; 9] = [
     "HOME",
     "PATH",
     "BERTH_LOG",
+    crate::keeper::IDLE_VARIABLE,
     "DOCKER_HOST",
     "DOCKER_CONTEXT",
     "DOCKER_CONFIG",

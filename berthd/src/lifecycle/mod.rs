@@ -75,6 +75,7 @@ async fn serve(
     let mut interrupt = signal(SignalKind::interrupt()).cannot("handle SIGINT")?;
     let engine = Arc::new(Engine::open(paths.clone(), activated.is_some())?);
     engine.containers.start(Settings::from_env(paths.home.as_deref())).await;
+    tokio::task::block_in_place(|| engine.open_copies());
     tokio::task::block_in_place(|| engine.start_router())?;
     let mut socket =
         activated.map_or_else(|| Socket::bind(&paths), |it| Socket::adopt(it, &paths))?;

@@ -5,6 +5,8 @@ pub mod callers;
 pub mod checkouts;
 pub mod clients;
 pub mod containers;
+pub mod copies;
+pub mod databases;
 pub mod lineage;
 #[cfg(target_os = "linux")]
 mod linux;

@@ -47,6 +47,8 @@ pub struct Process {
 pub struct Environment {
     pub markers: Markers,
     pub overridden: bool,
+    /// It is on the machine's own databases on purpose.
+    pub shares_data: bool,
     pub hosts: Vec<HostMark>,
     /// The id of the `berth run` that it is under.
     pub run: Option<u64>,
@@ -137,6 +139,21 @@ pub trait Platform: Default + Send + Sync + 'static {
         (0, 0)
     }
 
+    /// Whether a process is in the daemon's network, as far as can be told.
+    fn shares_network(&self, _pid: u32) -> bool {
+        true
+    }
+
+    /// The Unix sockets that are bound to a path and not connected.
+    fn unix_listeners(&self) -> Vec<(SocketId, PathBuf)> {
+        Vec::new()
+    }
+
+    /// The sockets that are connected to this port of this machine, or to one of these paths.
+    fn sockets_connected_to(&self, _: Port, _paths: &[PathBuf]) -> Vec<SocketId> {
+        Vec::new()
+    }
+
     fn network_of(&self, _connection: BorrowedFd, _peer: Option<u32>) -> Network {
         Network::Shared
     }
@@ -216,6 +233,9 @@ impl Environment {
         Some(Self {
             run: run.and_then(|(_, mark)| mark.to_str()?.split(':').next()?.parse().ok()),
             has_home: variables.clone().any(|(name, _)| name == "HOME"),
+            shares_data: variables
+                .clone()
+                .any(|(name, it)| name == berth_mover::DATA && it == "shared"),
             overridden: allow.is_some_and(|(_, value)| value == "1"),
             hosts: variables
                 .clone()

@@ -30,6 +30,7 @@ const MONITORS: [&str; 2] = ["containerd-shim", "conmon"];
 #[derive(Default)]
 pub struct Scanner {
     pub host: Host,
+    pub(super) databases: super::databases::Known,
     /// None for a socket whose holder cannot be read: it is not searched for again.
     known: Mutex<HashMap<SocketId, Option<Arc<Sighting>>>>,
     ended: Mutex<HashSet<ProcessId>>,

@@ -14,6 +14,8 @@ use jiff::Timestamp;
 use nix::unistd::geteuid;
 
 use super::checkouts::{self, Locator, Marking};
+use super::copies::Home;
+use super::databases;
 use super::lineage;
 use super::listeners::{self, Surroundings};
 use super::looks::Looks;
@@ -22,6 +24,7 @@ use super::platform::{Directory, Network, Platform, Socket};
 use super::scanner::{Held, Holding, Scanner};
 use super::sockets::Sockets;
 use crate::domain::containers::{Container, Inventory};
+use crate::domain::data::{Footprint, Original, PrivateCopy};
 use crate::domain::facts::{Ancestor, Lineage, Listener, Place, Presence, Probe, SlotNotes};
 use crate::domain::policy::Policy;
 use crate::domain::policy::range::Range;
@@ -38,6 +41,8 @@ pub struct Snapshot<'a> {
     policy: Arc<Policy>,
     registry: Registry,
     inventory: Inventory,
+    copies: Vec<Arc<PrivateCopy>>,
+    database_servers: OnceCell<Vec<Original>>,
     switchboard: Option<u32>,
     now: Timestamp,
     sockets: OnceCell<Vec<Socket>>,
@@ -102,6 +107,8 @@ impl<'a> Snapshot<'a> {
             registry,
             inventory,
             switchboard,
+            copies: Vec::new(),
+            database_servers: OnceCell::new(),
             now: berth_proto::now(),
             sockets: OnceCell::new(),
             bound: OnceCell::new(),
@@ -128,6 +135,10 @@ impl<'a> Snapshot<'a> {
     pub fn seen_from(mut self, network: Network) -> Self {
         self.table.network = network;
         self
+    }
+
+    pub fn with_copies(self, copies: Vec<Arc<PrivateCopy>>) -> Self {
+        Self { copies, ..self }
     }
 
     pub fn with_inventory(self, inventory: Inventory) -> Self {
@@ -295,6 +306,33 @@ impl Probe for Snapshot<'_> {
     fn is_other_person(&self, uid: u32) -> bool {
         let people = if cfg!(target_os = "macos") { 501..60_000 } else { 1000..60_000 };
         people.contains(&uid) && uid != geteuid().as_raw()
+    }
+
+    fn database_servers(&self) -> &[Original] {
+        // They matter only to linked worktrees, and no other request should pay for the search.
+        let is_wanted = || self.registry.seats.iter().any(|seat| seat.is_linked());
+        self.database_servers.get_or_init(|| match is_wanted() {
+            true => databases::servers(self.scanner, self.all_sockets()),
+            false => Vec::new(),
+        })
+    }
+
+    fn clients_of(&self, server: &Original) -> Vec<Ancestor> {
+        let linked = || self.registry.seats.iter().filter(|seat| seat.is_linked());
+        let is_wanted = |directory: &Path| linked().any(|it| directory.starts_with(&*it.site.root));
+        databases::clients(&self.scanner.host, server, is_wanted)
+    }
+
+    fn copies(&self) -> &[Arc<PrivateCopy>] {
+        &self.copies
+    }
+
+    fn footprint(&self, copy: &PrivateCopy) -> Footprint {
+        Home::of(self.paths, copy).footprint()
+    }
+
+    fn door_directory(&self, copy: &PrivateCopy) -> PathBuf {
+        Home::of(self.paths, copy).directory()
     }
 
     fn slot_notes(&self, site: &Site) -> SlotNotes {

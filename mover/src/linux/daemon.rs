@@ -77,8 +77,8 @@ impl<P: Process> Question<'_, P> {
     fn start_daemon(&self, patience: Patience) -> Option<Answer> {
         // A settled server does not wait for the daemon, but browsers need one to reach it.
         let how = match (patience, is_installed(), self.call) {
-            (Patience::Brief, true, Call::Connect) => return Some(Answer::Missing),
             (Patience::Brief, true, Call::Bind) => c"later",
+            (Patience::Brief, true, _) => return Some(Answer::Missing),
             _ => c"now",
         };
         let starter = beside_library(STARTER);
@@ -134,7 +134,7 @@ impl<P: Process> Question<'_, P> {
         }
         body.push(b"]}");
         let operation = self.call.name().as_bytes();
-        let mut head = Text::<64>::of(&[b"POST /v1/", operation, b" HTTP/1.0\r\nContent-Length: "]);
+        let mut head = Text::<80>::of(&[b"POST /v1/", operation, b" HTTP/1.0\r\nContent-Length: "]);
         head.push_number(body.bytes().len() as u64);
         head.push(b"\r\n\r\n");
         daemon.send(head.bytes()).and_then(|_| daemon.send(body.bytes()))

@@ -6,6 +6,7 @@
 #![allow(unsafe_code, reason = "it stands in for libc's functions, and no crate can be linked")]
 
 mod daemon;
+mod databases;
 #[cfg(as_filter)]
 mod filter;
 #[cfg(not(as_filter))]

@@ -8,6 +8,7 @@ use super::process::Process;
 use super::sys::{self, EADDRINUSE, EADDRNOTAVAIL, Fd};
 use super::telling::tell;
 use super::whereabouts::{self, Whereabouts};
+use crate::DATA;
 use crate::table::{Call, Verdict};
 
 /// Makes a call that asks for `number`. `attempt` makes it for real, with the port to use.
@@ -20,9 +21,17 @@ pub fn route(
 ) -> sys::Result<()> {
     let tell = |line: &[u8]| tell(process, line);
     let whereabouts = whereabouts::find(process, call, number, Some(socket));
-    let Some(Whereabouts { directory, verdict }) = &whereabouts else { return attempt(number) };
+    let Some(Whereabouts { directory, verdict, is_copy }) = &whereabouts else {
+        return attempt(number);
+    };
+    let is_copy = *is_copy || call == Call::ConnectSocket;
+    if is_copy && process.variable(DATA) == Some(b"shared") {
+        return attempt(number);
+    }
     let (settled, mut patience) = match *verdict {
         Verdict::Sure(port) if port == number || is_installed() => return attempt(port),
+        // A copy that is stopped is started by the daemon, which may itself need starting.
+        Verdict::Likely(port) if is_copy => (Some(port), Patience::Full),
         Verdict::Sure(port) | Verdict::Likely(port) => (Some(port), Patience::Brief),
         Verdict::Ask => (None, Patience::Full),
     };
@@ -76,7 +85,7 @@ fn announce(process: &impl Process, number: u16, port: u16) {
 fn refusal(call: Call, number: u16, why: &Line) -> Line {
     let mut line = match call {
         Call::Bind => Line::of(&[b"this checkout cannot have port "]),
-        Call::Connect => Line::of(&[b"cannot tell which checkout's server is meant by port "]),
+        _ => Line::of(&[b"cannot tell which checkout's server is meant by port "]),
     };
     line.push_number(number.into());
     line.push(b": ");

@@ -14,6 +14,8 @@ pub type Directory = Text<{ LONGEST_ROOT + 24 }>;
 pub struct Whereabouts {
     pub directory: Directory,
     pub verdict: Verdict,
+    /// The number leads to a copy of one of the machine's databases.
+    pub is_copy: bool,
 }
 
 /// What lies at the root of a checkout that the table does not list.
@@ -38,7 +40,10 @@ pub fn find(
     let ((here, is_deleted), name) = (current_directory(process), process.name());
     let search = |directory| search(call, number, directory, split(&name, 0).0);
     let found = search(here.bytes());
-    if found.is_exempt || is_other_network(process, found.network, socket) {
+    // A network of its own does not keep a process from the machine's Unix sockets.
+    let is_apart =
+        || call != Call::ConnectSocket && is_other_network(process, found.network, socket);
+    if found.is_exempt || is_apart() {
         return None;
     }
     let listed_length = found.checkout.map_or(0, |(length, _)| length);
@@ -46,12 +51,13 @@ pub fn find(
     match (&unlisted, found.checkout) {
         (Some((Unlisted::Worktree, length)), _) => {
             let directory = Text::of(&[here.bytes().get(..*length)?]);
-            return Some(Whereabouts { directory, verdict: Verdict::Ask });
+            return Some(Whereabouts { directory, verdict: Verdict::Ask, is_copy: false });
         }
         (_, Some((length, verdict))) => {
             return Some(Whereabouts {
                 directory: Text::of(&[here.bytes().get(..length)?]),
                 verdict,
+                is_copy: found.is_copy,
             });
         }
         _ => {}
@@ -61,10 +67,10 @@ pub fn find(
         || is_nowhere(process, here.bytes())
         || is_within(here.bytes(), origin)
         || (process.run().is_some() && unlisted.is_none());
-    let checkout = inherits.then(|| search(origin).checkout)?;
+    let Found { checkout, is_copy, .. } = inherits.then(|| search(origin))?;
     let listed = checkout.filter(|(length, _)| *length == origin.len());
     let verdict = listed.map_or(Verdict::Ask, |(_, verdict)| verdict);
-    Some(Whereabouts { directory: Text::of(&[origin]), verdict })
+    Some(Whereabouts { directory: Text::of(&[origin]), verdict, is_copy })
 }
 
 /// The length of the root of the checkout that a file is in, unless berth never moves a program of

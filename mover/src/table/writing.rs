@@ -65,6 +65,18 @@ impl Writer {
         }
     }
 
+    /// Gives a number to the Unix socket of one of the machine's databases.
+    pub fn socket(&mut self, number: u16, path: &[u8]) {
+        if path.len() <= LONGEST_ROOT && !path.contains(&b'\n') {
+            self.0.extend([format!("socket {number} ").as_bytes(), path, b"\n"].concat());
+        }
+    }
+
+    /// Says which numbers lead to the checkout's copies of databases.
+    pub fn copies(&mut self, numbers: impl IntoIterator<Item = u16>) {
+        numbers.into_iter().for_each(|number| self.0.extend(format!("copies {number}\n").bytes()));
+    }
+
     /// Starts a project, whose own rules must come before its checkouts.
     pub fn project(&mut self) {
         self.0.extend(b"project\n");

@@ -139,6 +139,9 @@ replies! {
         pub dry_run: bool,
         pub released: Vec<Lease>,
         pub pruned: Vec<Worktree>,
+        /// The private database servers of removed worktrees.
+        #[serde(default)]
+        pub copies: Vec<super::DataCopy>,
         /// Ports that need a person's decision.
         pub undecided: Vec<PortRecord>,
         /// Those of `undecided` whose server was left behind.

@@ -2,6 +2,7 @@
 
 mod commands;
 mod daemon;
+mod data;
 mod isolation;
 mod leases;
 mod overview;
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::commands::*;
 pub use self::daemon::*;
+pub use self::data::*;
 pub use self::isolation::*;
 pub use self::leases::*;
 pub use self::overview::*;
@@ -91,6 +93,11 @@ macro_rules! operations {
             "locate" Locate => Located, |_| Tier::Open;
             "routes" Routes => Vec<Routing>, |_| Tier::Open;
             "focus" Focus => Routing, |_| Tier::HumanOnly;
+
+            "data" Data => Vec<DataCopy>, |_| Tier::Open;
+            "data-here" DataHere => CheckoutData, |_| Tier::Open;
+            "data-reset" DataReset => Vec<DataCopy>, |_| Tier::HumanOnly;
+            "connect-socket" ConnectSocket => Redirect, |_| Tier::Open;
         }
     };
 }

@@ -17,7 +17,7 @@ const SLOW_ROUNDS: usize = 5;
 
 pub struct Bench {
     pub machine: Machine,
-    shop: PathBuf,
+    pub shop: PathBuf,
 }
 
 /// Milliseconds, from starting a process to reaping it.
@@ -252,6 +252,11 @@ pub fn run() {
         let [heavy_who, heavy_check] = bench.who_and_check(&Load::start(10));
         heavy_who.at_most("`who` at ten times the load", ("its usual time", who), 2.0);
         heavy_check.at_most("`check` at ten times the load", ("its usual time", check), 10.0);
+    }
+    // It needs root and real servers, so it runs only when it is named.
+    if parts.iter().any(|it| it == "data") {
+        std::env::set_current_dir("/").unwrap();
+        crate::data::run();
     }
     if wanted("dashboard") {
         std::env::set_current_dir("/").unwrap();

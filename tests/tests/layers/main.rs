@@ -28,7 +28,7 @@ const DAEMON: Layers = &[
     &["lifecycle", "diagnose"],
     &["api"],
     &["engine"],
-    &["store", "switchboard"],
+    &["keeper", "store", "switchboard"],
     &["observe"],
     &["domain"],
     &["locks"],

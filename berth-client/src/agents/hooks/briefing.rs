@@ -1,6 +1,6 @@
 //! What a model is told about its checkout.
 
-use berth_proto::ops::{Exported, Routing};
+use berth_proto::ops::{CheckoutData, Exported, Routing};
 use berth_proto::records::{CheckoutPorts, CommandRecord, Holder, PortRecord, State};
 use berth_proto::text::{excerpt, list, printable, shorten};
 
@@ -21,6 +21,7 @@ pub const UNREGISTERED: &str = "berth: start servers here with `berth run --deta
 
 /// What there is to say about a checkout, beside its ports.
 pub struct News {
+    pub data: CheckoutData,
     pub held: Vec<PortRecord>,
     pub commands: Vec<CommandRecord>,
     pub prepared: Prepared,
@@ -40,7 +41,7 @@ pub fn session(
     checkout: &CheckoutPorts,
     shell: Shell,
     routing: Option<&Routing>,
-    News { mut held, commands, prepared }: News,
+    News { data, mut held, commands, prepared }: News,
 ) -> String {
     let roles = checkout.ports.iter().map(|it| format!("{} {}", it.role, it.port));
     let tests = match shell {
@@ -59,6 +60,13 @@ pub fn session(
     );
     if !exported.registered {
         text += " `berth project add` makes these ports permanent.";
+    }
+    if !data.own.is_empty() {
+        let engines = list(data.own.iter().map(|it| it.engine));
+        text += &format!("\nThis worktree has its own {engines}, at the usual address.");
+    }
+    if let Some(line) = data.shared.first() {
+        text += &format!("\nCareful: it {}", shorten(&printable(line), LINE_CHARS));
     }
     held.sort_by_key(|it| (it.state != State::Conflict, !it.attention, it.live.is_none(), it.port));
     let workers = commands.iter().filter(|it| it.pid.is_some() && it.ports.is_empty());

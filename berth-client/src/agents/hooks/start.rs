@@ -3,7 +3,7 @@
 use berth_proto::agents::profile::{Moment, Variables};
 use berth_proto::git::GitCheckout;
 use berth_proto::ops::{
-    Commands, Exported, Ls, Routes, SessionStart, SessionUpdate, Started, WhichCommands,
+    Commands, DataHere, Exported, Ls, Routes, SessionStart, SessionUpdate, Started, WhichCommands,
 };
 
 use super::briefing::{self, News, Shell};
@@ -67,6 +67,10 @@ async fn brief(call: &Call<'_>, started: Started, warnings: &[String]) -> Option
         false => None,
     };
     let routing = routes.into_iter().flatten().find(|project| project.here);
+    let data = match movers::are_wanted(&exported.variables) && checkout.slot != Some(0) {
+        true => call.in_time(call.daemon.call(&DataHere::default())).await,
+        false => None,
+    };
     let shell = match call.event.sender.variables {
         Variables::Unreachable => Shell::Bare,
         Variables::Script(_) | Variables::Hook => Shell::Prepared,
@@ -74,6 +78,7 @@ async fn brief(call: &Call<'_>, started: Started, warnings: &[String]) -> Option
     // This comes last, so that a slow one costs the briefing nothing.
     let prepared = call.in_time(preparing::prepare(checkout.worktree.as_ref())).await;
     let news = News {
+        data: data.unwrap_or_default(),
         held: held.unwrap_or_default(),
         commands: commands.unwrap_or_default(),
         prepared: prepared.unwrap_or_default(),

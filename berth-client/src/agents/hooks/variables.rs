@@ -22,7 +22,7 @@ use super::preparing;
 use crate::compose::shims;
 use crate::context::Context;
 use crate::daemon::Daemon;
-use crate::launch::{environment, exposure, movers};
+use crate::launch::{data, environment, exposure, movers};
 use crate::term::shell;
 
 /// How long each of an agent's commands may be held up by a daemon that does not answer.
@@ -74,7 +74,7 @@ pub async fn follow(
     directory: &Path,
     origin: &Path,
 ) -> BTreeMap<String, Option<String>> {
-    let variables = match within(PATIENCE, daemon.call(&Exports {})).await {
+    let mut variables = match within(PATIENCE, daemon.call(&Exports {})).await {
         Some(mut exported) if exported.checkout.is_some() => {
             within(PREPARING_PATIENCE, preparing::prepare(directory)).await;
             exposure::withhold_port(&mut exported);
@@ -86,6 +86,8 @@ pub async fn follow(
         }
         _ => return BTreeMap::new(),
     };
+    // These may hold a password, so they are given to each command and never written to a script.
+    let _ = tokio::time::timeout(PATIENCE, data::export(daemon, directory, &mut variables)).await;
     environment::changes(cx, &variables)
 }
 

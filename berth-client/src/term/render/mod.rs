@@ -1,6 +1,7 @@
 //! Replies as text for people. Nothing here prints, or asks the daemon.
 
 pub mod commands;
+pub mod data;
 pub mod left_behind;
 pub mod parts;
 pub mod ports;

@@ -43,9 +43,4 @@ pub fn age(started: Timestamp) -> String {
     }
 }
 
-pub fn memory(bytes: u64) -> String {
-    match bytes.div_ceil(1 << 20) {
-        megabytes @ ..1000 => format!("{megabytes} MB"),
-        megabytes => format!("{}.{} GB", megabytes / 1024, megabytes % 1024 * 10 / 1024),
-    }
-}
+pub use berth_proto::text::size as memory;

@@ -3,6 +3,7 @@
 use berth_mover::table::CLOSED;
 use berth_proto::Port;
 
+use crate::domain::data::Route;
 use crate::domain::policy::Project;
 use crate::domain::registry::Seat;
 use crate::domain::world::World;
@@ -14,6 +15,8 @@ pub enum Reach {
     /// Nothing listens on the checkout's own port yet, so dialling that tells the truth.
     Silent(Port),
     Refused,
+    /// The worktree has its own copy of the machine's database on this number.
+    Copy(Route),
     /// It goes where it would go without berth.
     Unchanged,
 }
@@ -23,6 +26,7 @@ impl Reach {
     pub fn port(self, number: Port) -> u16 {
         match self {
             Self::Server(port) | Self::Silent(port) => port.get(),
+            Self::Copy(route) => route.port(),
             Self::Refused => CLOSED,
             Self::Unchanged => number.get(),
         }
@@ -42,6 +46,9 @@ impl World<'_> {
         if home.is_some_and(|home| home.id == seat.site.id) {
             return Reach::Server(number);
         }
+        if let Some(route) = self.data_route(seat, number) {
+            return Reach::Copy(route);
+        }
         let is_closed = self.is_closed(project, number);
         match moved.filter(|_| is_closed || occupant.is_none()) {
             Some(port) if !self.has_stranger(seat, port) => Reach::Silent(port),
@@ -49,6 +56,11 @@ impl World<'_> {
             None if is_closed => Reach::Refused,
             None => Reach::Unchanged,
         }
+    }
+
+    pub fn reaches_copy(&self, seat: &Seat, number: Port) -> bool {
+        self.data_route(seat, number).is_some()
+            && matches!(self.reach(seat, number), Reach::Copy(_))
     }
 
     /// Whether a checkout of the project that does not serve this number must find it closed.

@@ -38,6 +38,7 @@ impl<'a> World<'a> {
 
         let mut table = Writer::new(network);
         self.write_machine(&mut table, &held);
+        self.write_sockets(&mut table);
         for project in &self.policy.projects {
             table.project();
             self.write_project(&mut table, project, &held);
@@ -101,12 +102,14 @@ impl<'a> World<'a> {
             let verdict = match self.reach(seat, *number) {
                 Reach::Server(port) => Verdict::Sure(port.get()),
                 reach @ (Reach::Silent(_) | Reach::Refused) => Verdict::Likely(reach.port(*number)),
+                Reach::Copy(route) => route.verdict(),
                 // An outsider has the number, but this checkout's own server may start at any time.
                 Reach::Unchanged => Verdict::Ask,
             };
             Rule::one(number.get(), verdict)
         };
         table.rules(Call::Connect, BTreeSet::from_iter(numbers).into_iter().map(dial));
+        self.write_copies(table, seat, |it| matches!(self.reach(seat, it), Reach::Server(_)));
     }
 
     /// A removed checkout stays listed for its processes' sake, until another takes its path.

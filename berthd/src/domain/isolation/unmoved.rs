@@ -19,6 +19,8 @@ impl<'a> World<'a> {
             || self.served(Some(it.port)).iter().any(|it| !self.is_suspended(it.project));
         match self.unmoved_in(it, listener) {
             Some(_) => Some(Finding::Unmoved),
+            // No browser wants the machine's database, and it is not in any checkout's way.
+            None if self.original(it.port).is_some() => None,
             None => is_routed().then_some(Finding::Shadowing),
         }
     }

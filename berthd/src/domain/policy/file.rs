@@ -66,8 +66,18 @@ pub struct Project {
     pub apps: BTreeMap<String, Name>,
     pub env: Variables,
     pub isolate: Option<bool>,
+    pub data: Data,
     pub copy: Option<Vec<String>>,
     /// TOML's keys are text, so these are made ports later, where a bad one can be given its line.
     pub usual: Option<BTreeMap<String, Name>>,
     pub note: Option<String>,
+}
+
+/// Whose data a project's linked worktrees work on.
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Data {
+    #[default]
+    Private,
+    Shared,
 }

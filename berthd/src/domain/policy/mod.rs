@@ -81,6 +81,8 @@ pub struct Project {
     pub apps: BTreeMap<String, Name>,
     pub env: Variables,
     pub isolate: bool,
+    /// Its worktrees work on the machine's own databases, and get no copies.
+    pub shares_data: bool,
     /// The role of each number that the repository serves without berth.
     pub usual: BTreeMap<Port, Name>,
     /// The table has the key `usual`, even if it is empty, so the repository has been scanned.

@@ -159,8 +159,19 @@ fn in_plain_words(message: &str, line: &str) -> String {
 }
 
 fn project(name: Name, table: file::Project, source: &Source) -> Result<Project, Problem> {
-    let file::Project { number, path, declared, extras, apps, env, isolate, copy, usual, note } =
-        table;
+    let file::Project {
+        number,
+        path,
+        declared,
+        extras,
+        apps,
+        env,
+        isolate,
+        data,
+        copy,
+        usual,
+        note,
+    } = table;
     let apps = apps.into_iter().map(|(directory, role)| (tidy_directory(&directory), role));
     let has_usual = usual.is_some();
     let usual = usual.into_iter().flatten().map(|(key, role)| {
@@ -188,6 +199,7 @@ fn project(name: Name, table: file::Project, source: &Source) -> Result<Project,
         apps,
         env,
         isolate: isolate.unwrap_or(true),
+        shares_data: data == file::Data::Shared,
         usual,
         has_usual,
         copy,

@@ -195,6 +195,10 @@ pub struct Seat {
     /// from.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub stacks: BTreeMap<String, BTreeSet<Port>>,
+    /// It gets copies of the machine's databases. One that had ports before berth made any has been
+    /// working on the originals, and goes on doing so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gets_copies: bool,
 }
 
 /// A project's focus, as it is recorded on one of its checkouts.

@@ -20,7 +20,7 @@ impl Handle for ProjectIsolate {
 }
 
 /// The isolated checkout that a mover asks about. A new one is given its ports first.
-fn isolated_seat(call: &Call) -> Result<Option<Seat>> {
+pub(super) fn isolated_seat(call: &Call) -> Result<Option<Seat>> {
     // A sandbox with a network of its own is private already.
     if call.require_shared_network().is_err() {
         return Ok(None);
@@ -80,6 +80,11 @@ impl Handle for Bind {
 impl Handle for Connect {
     fn handle(self, call: &Call) -> Result<Redirect> {
         let (number, seat) = (self.port, isolated_seat(call)?);
+        if let Some(seat) = &seat
+            && let Some(redirect) = super::data::redirect_unless_served(call, seat, number)?
+        {
+            return Ok(redirect);
+        }
         let (port, is_open) = call.engine.view(|world| {
             let port =
                 seat.as_ref().map_or(number.get(), |it| world.reach(it, number).port(number));

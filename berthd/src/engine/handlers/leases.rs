@@ -90,6 +90,7 @@ impl Handle for Run {
             _ => call.write(Some(Need::Ports), decide),
         };
         call.engine.publish_checkouts();
+        super::data::prepare_run(call);
         launch
     }
 }
@@ -124,6 +125,7 @@ impl Handle for FreeCommands {
 impl Handle for Tidy {
     fn handle(self, call: &Call) -> Result<Tidied> {
         let Self { project, dry_run } = self;
+        let copies = super::data::tidy(call, project.as_ref(), dry_run)?;
         let deleted = call.read(|world| Ok(world.deleted_projects(project.as_ref())))?;
         let backup = (!dry_run && !deleted.is_empty()).then(|| call.engine.policy.back_up());
         let backup = backup.transpose()?.map(|path| path.to_string_lossy().into_owned());
@@ -150,6 +152,7 @@ impl Handle for Tidy {
                 dry_run,
                 released,
                 pruned,
+                copies: copies.clone(),
                 undecided,
                 left_behind,
                 forgotten,

@@ -1,6 +1,7 @@
 //! What each operation does. None checks who may: the gate has done so.
 
 mod daemon;
+mod data;
 mod isolation;
 mod leases;
 mod overview;

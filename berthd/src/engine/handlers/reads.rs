@@ -32,6 +32,7 @@ pub(super) fn with_report<T>(
     answer: impl FnOnce(&World, Report) -> T,
 ) -> Result<T> {
     let (engine, policy) = (call.engine, &call.loaded.policy);
+    engine.follow_keepers();
     let mut warnings = Vec::new();
     let (inventory, status) = if check.no_docker {
         (Inventory::default(), Containers::Skipped)
@@ -44,6 +45,7 @@ pub(super) fn with_report<T>(
     let snapshot = call.snapshot(policy, &call.registry).with_inventory(inventory);
     let world = World::new(policy, &call.registry, &snapshot);
     warnings.extend(world.stack_warnings(caller));
+    warnings.extend(world.data_warnings());
     let project = caller.site.as_ref().and_then(|site| world.project_of(site));
     warnings.extend(project.and_then(|project| world.declaration_warning(project)));
     let mut report = world.report(caller, warnings, status);

@@ -1,6 +1,7 @@
 //! Linux: `/proc`, netlink and pidfds.
 
 mod networks;
+mod peers;
 mod sockets;
 
 use std::ffi::{CStr, OsStr};
@@ -126,6 +127,19 @@ impl Platform for Linux {
 
     fn network_names(&self) -> (u64, u64) {
         self.network.names()
+    }
+
+    fn shares_network(&self, pid: u32) -> bool {
+        let own = fs::read_link("/proc/self/ns/net").ok();
+        fs::read_link(format!("/proc/{pid}/ns/net")).ok().is_none_or(|it| Some(it) == own)
+    }
+
+    fn unix_listeners(&self) -> Vec<(SocketId, PathBuf)> {
+        peers::unix_listeners()
+    }
+
+    fn sockets_connected_to(&self, port: berth_proto::Port, paths: &[PathBuf]) -> Vec<SocketId> {
+        peers::connected_to(port, paths)
     }
 
     fn network_of(&self, connection: BorrowedFd, peer: Option<u32>) -> Network {

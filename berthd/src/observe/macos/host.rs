@@ -129,6 +129,17 @@ impl Platform for MacOs {
         }
     }
 
+    fn sockets_connected_to(
+        &self,
+        port: berth_proto::Port,
+        _: &[PathBuf],
+    ) -> Vec<crate::observe::platform::SocketId> {
+        let is_client = |it: &Described| {
+            it.foreign_port == port.get() && it.socket.address.ip().to_canonical().is_loopback()
+        };
+        walk(Range::ALL, is_client).unwrap_or_default().iter().map(|socket| socket.id).collect()
+    }
+
     fn newest_tasks(&self) -> Vec<u32> {
         self.pids().into_iter().take(NEWEST_TASKS as usize).collect()
     }

@@ -7,6 +7,7 @@ use core::cell::Cell;
 
 use super::kernel::{self, Listener, Stopped};
 use super::remote::Remote;
+use crate::linux::databases;
 use crate::linux::sockets::{Address, asked_number, is_tcp, moved};
 use crate::linux::sys::{self, BIND, CONNECT, EINVAL, Fd, GETPEERNAME, GETSOCKNAME, POLLIN};
 use crate::linux::sys::{Owned, Result, address_of};
@@ -78,13 +79,24 @@ impl Request {
     }
 
     fn moving(&self, call: Call) {
-        let Some(asked) = self.address().filter(|it| it.may_move(call)) else {
-            return self.answer(None);
-        };
-        // A question or a connection may take long, and the other calls must not wait for it.
+        let mut room = [0; 128];
+        let bytes = self.address(&mut room).unwrap_or_default();
+        // SAFETY: the bytes go with their own length.
+        let asked = unsafe { Address::read(bytes.as_ptr(), bytes.len() as u32) };
+        if let Some(asked) = asked.filter(|it| it.may_move(call)) {
+            self.answer_aside(|| self.make(call, &asked));
+        } else if let Some(number) = databases::number_at(bytes).filter(|_| call == Call::Connect) {
+            self.answer_aside(|| self.connect_to_copy(number));
+        } else {
+            self.answer(None);
+        }
+    }
+
+    /// A question or a connection may take long, and the other calls must not wait for it.
+    fn answer_aside(&self, make: impl FnOnce() -> Option<Result<()>>) {
         let child = kernel::fork();
         if !matches!(child, Ok(1..)) {
-            self.answer(self.make(call, &asked).map(|result| result.map(|()| 0)));
+            self.answer(make().map(|result| result.map(|()| 0)));
             let _ = kernel::copy_descriptor(Fd(0), STDERR);
         }
         if child == Ok(0) {
@@ -92,11 +104,23 @@ impl Request {
         }
     }
 
-    fn address(&self) -> Option<Address> {
-        let ([_, start, length, ..], mut bytes) = (self.stopped.arguments, [0; 128]);
-        kernel::read_memory(self.thread(), start, bytes.get_mut(..length as u32 as usize)?)?;
-        // SAFETY: that many bytes were just filled.
-        unsafe { Address::read(bytes.as_ptr(), length as u32) }
+    fn address<'a>(&self, room: &'a mut [u8]) -> Option<&'a [u8]> {
+        let [_, start, length, ..] = self.stopped.arguments;
+        let bytes = room.get_mut(..length as u32 as usize)?;
+        kernel::read_memory(self.thread(), start, bytes).map(|()| &*bytes)
+    }
+
+    /// Like [`Request::make`], for the Unix socket of one of the machine's databases.
+    fn connect_to_copy(&self, number: u16) -> Option<Result<()>> {
+        let process = Remote::of(self.thread())?;
+        let socket = process.descriptor(self.stopped.arguments[0])?;
+        let real = |address: &[u8]| {
+            let arguments = [socket.0.0, address.as_ptr().expose_provenance(), address.len()];
+            // SAFETY: the address goes with its own length.
+            unsafe { sys::unfiltered(CONNECT, arguments) }
+        };
+        self.listener.is_waiting(&self.stopped).then_some(())?;
+        process.with_environment(|it| databases::to_copy(it, number, socket.0, real))?
     }
 
     /// Makes the call on the process's socket. It gives nothing if the address stays as it is.

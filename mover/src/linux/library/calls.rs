@@ -4,6 +4,7 @@ use core::arch::global_asm;
 use core::ffi::c_int;
 
 use super::{__errno_location, finish};
+use crate::linux::databases;
 use crate::linux::process::Own;
 use crate::linux::sockets::{Address, asked_number, is_tcp, moved};
 use crate::linux::sys::{self, BIND, CONNECT, Errno, Fd, GETPEERNAME, GETSOCKNAME};
@@ -36,10 +37,10 @@ unsafe fn real(call: Call, fd: c_int, address: *const u8, length: u32) -> sys::R
     // SAFETY: the caller vouches for the address.
     unsafe {
         match (call, LIBC_CONNECT) {
-            (Call::Connect, Some(connect)) if connect(fd, address, length) == 0 => Ok(()),
-            (Call::Connect, Some(_)) => Err(Errno(*__errno_location())),
-            (Call::Connect, None) => sys::unfiltered(CONNECT, arguments),
             (Call::Bind, _) => sys::unfiltered(BIND, arguments),
+            (_, Some(connect)) if connect(fd, address, length) == 0 => Ok(()),
+            (_, Some(_)) => Err(Errno(*__errno_location())),
+            (_, None) => sys::unfiltered(CONNECT, arguments),
         }
     }
 }
@@ -49,6 +50,15 @@ unsafe fn real(call: Call, fd: c_int, address: *const u8, length: u32) -> sys::R
 /// The arguments must be as libc's function wants them.
 unsafe fn moving(call: Call, fd: c_int, start: *const u8, length: u32) -> c_int {
     let socket = Fd(fd as usize);
+    if call == Call::Connect && !start.is_null() && length <= 128 {
+        // SAFETY: the caller vouches for the address, and each one that is dialled is a whole slice.
+        let asked = unsafe { core::slice::from_raw_parts(start, length as usize) };
+        let dial = |it: &[u8]| unsafe { real(call, fd, it.as_ptr(), it.len() as u32) };
+        let to_copy = |number| databases::to_copy(&Own, number, socket, dial);
+        if let Some(result) = databases::number_at(asked).and_then(to_copy) {
+            return finish(result);
+        }
+    }
     // SAFETY: the caller vouches for the address.
     let address = unsafe { Address::read(start, length) }.filter(|it| it.may_move(call));
     let Some(address) = address.filter(|_| is_tcp(socket)) else {

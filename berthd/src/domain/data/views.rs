@@ -1,0 +1,233 @@
+//! What berth says about copies, and about worktrees that share the machine's data.
+
+use berth_proto::Port;
+use berth_proto::ops::{CheckoutData, DataAddress, DataCopy, DataEngine};
+use berth_proto::records::{Advisory, PortRecord, State};
+use berth_proto::text::{count, list, size};
+
+use super::{Original, PrivateCopy, Route, Stage, is_copied};
+use crate::domain::facts::{Ancestor, Presence};
+use crate::domain::identity::Caller;
+use crate::domain::records::text;
+use crate::domain::registry::{Seat, Site};
+use crate::domain::world::World;
+
+const PREDATES: &str = "it had ports before berth made copies";
+
+impl<'a> World<'a> {
+    /// Whether a checkout's data is its own or shared, and how large its copies are.
+    pub fn data_of(&self, seat: &Seat) -> CheckoutData {
+        let address = |(number, route): (Port, Route)| {
+            let copy = self.copies_of(seat).find(|copy| copy.number == number);
+            let engine =
+                copy.map(|it| it.engine).or_else(|| Some(self.original(number)?.engine))?;
+            is_copied(engine).then(|| DataAddress {
+                engine,
+                original: number,
+                port: Port::new(route.port()),
+                directory: copy.map(|copy| text(&self.probe.door_directory(copy))),
+            })
+        };
+        CheckoutData {
+            own: self.data_routes(seat).into_iter().filter_map(address).collect(),
+            shared: self.sharing(seat),
+            bytes: self.copies_of(seat).map(|copy| self.probe.footprint(copy).bytes).sum(),
+        }
+    }
+
+    /// Why a checkout that should have its own data does not. Each line follows "this worktree".
+    pub fn sharing(&self, seat: &Seat) -> Vec<String> {
+        let mut lines = self.failed_copies(seat);
+        if self.wants_own_data(seat) && !seat.gets_copies {
+            let shared = self.originals().filter(|it| is_copied(it.engine));
+            let shared = shared.filter(|it| self.data_route(seat, it.number).is_none());
+            let engines = list(shared.map(|it| format!("{} on {}", it.engine, it.number)));
+            lines.extend((!engines.is_empty()).then(|| {
+                format!(
+                    "shares the machine's {engines} with main, because {PREDATES}; a person's \
+                     `berth data reset` there gives it its own"
+                )
+            }));
+        }
+        lines
+    }
+
+    /// The part of [`World::sharing`] that a command should hear of.
+    pub fn failed_copies(&self, seat: &Seat) -> Vec<String> {
+        let copies = self.copies_of(seat).filter(|_| self.wants_own_data(seat));
+        copies.filter_map(PrivateCopy::sharing).collect()
+    }
+
+    /// Gives nothing for a copy that holds no data.
+    pub fn copy_record(&self, copy: &PrivateCopy) -> Option<DataCopy> {
+        let Stage::Made { at } = copy.stage else { return None };
+        let footprint = self.probe.footprint(copy);
+        Some(DataCopy {
+            checkout: text(&self.site_of_copy(copy).root),
+            engine: copy.engine,
+            port: copy.port,
+            original: copy.number,
+            databases: copy.copied.iter().cloned().collect(),
+            bytes: footprint.bytes,
+            copied: at,
+            running: footprint.is_running,
+            removed: self.is_removed(copy),
+        })
+    }
+
+    /// The copy's worktree, where it was last seen.
+    pub fn site_of_copy<'s>(&'s self, copy: &'s PrivateCopy) -> &'s Site {
+        self.registry.seats.get(&copy.site.id).map_or(&copy.site, |seat| &seat.site)
+    }
+
+    /// Whether its worktree cannot come back. A directory that is only missing may be on a disk that
+    /// is not mounted, so git must have dropped it, or berth its whole repository.
+    pub fn is_removed(&self, copy: &PrivateCopy) -> bool {
+        match self.probe.presence(self.site_of_copy(copy)) {
+            Presence::Dropped => true,
+            Presence::Displaced => self.project_of(self.site_of_copy(copy)).is_none(),
+            Presence::At(_) | Presence::Unknown | Presence::Missing => false,
+        }
+    }
+
+    /// The report's lines about data.
+    pub fn data_warnings(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for seat in self.registry.seats.iter() {
+            let shared = self.sharing(seat);
+            if !shared.is_empty() && !self.probe.presence(&seat.site).is_gone() {
+                let root = self.probe.show(&seat.site.root);
+                lines.extend(shared.iter().map(|line| format!("{root} {line}")));
+            }
+        }
+        let made = self.copies().filter(|copy| copy.is_made());
+        let gone = made.filter(|copy| self.probe.presence(self.site_of_copy(copy)).is_gone());
+        let gone = Vec::from_iter(gone);
+        if !gone.is_empty() {
+            let bytes = gone.iter().map(|copy| self.probe.footprint(copy).bytes).sum();
+            let is_ready = gone.iter().all(|copy| self.is_removed(copy));
+            lines.push(format!(
+                "removed worktrees left {} with {} on disk, which a person's `berth tidy` deletes{}",
+                count(gone.len(), "private database server"),
+                size(bytes),
+                if is_ready { "" } else { " after `git worktree prune`" },
+            ));
+        }
+        // A server with a port has a record of its own, which says this.
+        let portless = self.originals().filter(|it| !self.probe.bound().contains(&it.number));
+        if self.registry.seats.iter().any(|seat| self.wants_own_data(seat)) {
+            lines.extend(portless.flat_map(|original| self.trespasses(original.number)));
+        }
+        lines
+    }
+
+    /// The processes of worktrees that are connected to the original on a number, although their
+    /// data is meant to be their own.
+    fn trespassers(&self, number: Port) -> Vec<(&'a Original, &'a Seat, Ancestor)> {
+        let is_wanted = || self.registry.seats.iter().any(|seat| self.wants_own_data(seat));
+        let Some(original) = self.original(number).filter(|_| is_wanted()) else {
+            return Vec::new();
+        };
+        let trespasser = |client: &Ancestor| {
+            let seat = self.registry.seats.get(&self.probe.place(client.id).site?.id)?;
+            self.wants_own_data(seat).then(|| (original, seat, client.clone()))
+        };
+        self.probe.clients_of(original).iter().filter_map(trespasser).collect()
+    }
+
+    /// Adds to a port's record what it is as a door, or as an original that a worktree is using.
+    pub fn with_data(&self, caller: &Caller, mut record: PortRecord) -> PortRecord {
+        let number = record.port;
+        if let Some(copy) = self.copy_at(number).filter(|_| record.others.is_empty()) {
+            return self.as_door(copy, record);
+        }
+        let lines = if record.live.is_some() { self.trespasses(number) } else { Vec::new() };
+        if !lines.is_empty() {
+            record.evidence.extend(lines);
+            record.advisory = Some(self.about_trespass(caller, number));
+            record.state = if record.attention { record.state } else { State::Drift };
+            record.attention = true;
+        }
+        record
+    }
+
+    /// The daemon or a keeper listens there, which is nothing that a person needs to know.
+    fn as_door(&self, copy: &PrivateCopy, mut record: PortRecord) -> PortRecord {
+        let site = self.site_of_copy(copy);
+        let root = self.probe.show(&site.root);
+        let purpose = match copy.sharing() {
+            Some(line) => format!("{root} {line}"),
+            None => format!(
+                "it is the private {} of {root}, which reaches it as {}",
+                copy.engine, copy.number
+            ),
+        };
+        if let Some(holder) = &mut record.live {
+            holder.holder = Some(format!("private {}", copy.engine));
+            (holder.cwd, holder.session_id, holder.tool) = (None, None, None);
+        }
+        let role = if copy.engine == DataEngine::Redis { "cache" } else { "db" };
+        PortRecord {
+            state: State::Ok,
+            attention: false,
+            mine: false,
+            project: Some(self.project_name(site).unwrap_or(&copy.project).clone()),
+            worktree: self.registry.seats.get(&site.id).and_then(|seat| self.slot(seat)),
+            checkout: Some(text(&site.root)),
+            role: role.parse().ok(),
+            kind: Some(berth_proto::records::Kind::Overflow),
+            url: None,
+            evidence: vec![purpose, "berth starts and stops it, and `berth data` lists it".into()],
+            advisory: None,
+            ..record
+        }
+    }
+
+    fn trespasses(&self, number: Port) -> Vec<String> {
+        let line = |(original, seat, client): (&Original, &Seat, Ancestor)| {
+            format!(
+                "{} (pid {}) in {} is connected to the machine's {}, which holds main's data",
+                client.name,
+                client.id.pid,
+                self.probe.show(&seat.site.root),
+                original.engine
+            )
+        };
+        self.trespassers(number).into_iter().map(line).collect()
+    }
+
+    fn about_trespass(&self, caller: &Caller, number: Port) -> Advisory {
+        let first = self.trespassers(number).into_iter().next();
+        let advice = |text: String| Advisory { text, command: None };
+        let Some((original, seat, _)) = first else { return advice(String::new()) };
+        let on_purpose = "To share it on purpose, put data = \"shared\" in the project's table.";
+        if !is_copied(original.engine) {
+            let engine = original.engine;
+            return advice(format!("berth cannot give a worktree its own {engine}. {on_purpose}"));
+        }
+        if self.data_route(seat, number).is_some() {
+            return advice(format!(
+                "Start it again with `berth run -- COMMAND`, or point it at the port that `berth \
+                 data` gives. {on_purpose}"
+            ));
+        }
+        let copy = self.copies_of(seat).find(|copy| copy.number == number);
+        let cause = match copy.map(|copy| &copy.stage) {
+            Some(Stage::Shared { cause }) => cause,
+            _ => PREDATES,
+        };
+        let root = self.probe.show(&seat.site.root);
+        let reset =
+            format!("berth data reset {}", berth_proto::text::shell_word(&text(&seat.site.root)));
+        let text = format!("{root} has no copy: {cause}. {on_purpose}");
+        match caller.is_human() {
+            true => Advisory {
+                text: format!(
+                    "{text} This discards its copies, and its next connection makes one:"
+                ),
+                command: Some(reset),
+            },
+            false => advice(format!("{text} Ask a person about `{reset}`.")),
+        }
+    }
+}
