@@ -44,7 +44,7 @@ const FORBIDDEN: [u16; 9] = [10090, 10091, 10076, 11101, 12002, 10093, 10078, 12
 #[derive(Default)]
 pub(super) struct Machine {
     hours: i64,
-    bound: BTreeSet<Port>,
+    pub(super) bound: BTreeSet<Port>,
     udp_bound: BTreeSet<Port>,
     inventory: Inventory,
     pub(super) dead: BTreeSet<u32>,
@@ -181,20 +181,22 @@ fn step() -> impl Strategy<Value = Step> {
 
 /// One of five owners, in one of four checkouts of one of four repositories.
 fn caller() -> impl Strategy<Value = Caller> {
-    (0u32..5, 0..4, 0..4).prop_map(|(pid, repository, worktree)| {
-        let process = Some(ProcessId::departed(pid));
-        let agent = Agent { tool: "agent".into(), session: Some(pid.to_string()), process };
-        let root = PathBuf::from(format!("/repo{repository}/{worktree}"));
-        let site = Site {
-            id: CheckoutId(root.display().to_string()),
-            root: RawPath(root.clone()),
-            repository: RawPath(format!("/repo{repository}").into()),
-            layout: if worktree == 0 { Layout::Main } else { Layout::Linked },
-            git: None,
-        };
-        let owner = if pid == 0 { Owner::Human } else { Owner::Agent(agent) };
-        Caller { owner, process, directory: Some(root), site: Some(site) }
-    })
+    (0u32..5, 0u32..4, 0u32..4).prop_map(caller_in)
+}
+
+pub(super) fn caller_in((pid, repository, worktree): (u32, u32, u32)) -> Caller {
+    let process = Some(ProcessId::departed(pid));
+    let agent = Agent { tool: "agent".into(), session: Some(pid.to_string()), process };
+    let root = PathBuf::from(format!("/repo{repository}/{worktree}"));
+    let site = Site {
+        id: CheckoutId(root.display().to_string()),
+        root: RawPath(root.clone()),
+        repository: RawPath(format!("/repo{repository}").into()),
+        layout: if worktree == 0 { Layout::Main } else { Layout::Linked },
+        git: None,
+    };
+    let owner = if pid == 0 { Owner::Human } else { Owner::Agent(agent) };
+    Caller { owner, process, directory: Some(root), site: Some(site) }
 }
 
 pub(super) fn policy() -> Arc<Policy> {

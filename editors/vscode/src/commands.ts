@@ -29,7 +29,7 @@ export function registerCommands(terminals: Terminals, here: () => Here): vscode
     advice: (entry: Entry) => terminals.type(entry.record.advisory?.command ?? "", directoryOf(entry)),
     stop: (server: Server) => terminals.type(`berth free ${server.record.port} --tree`, directoryOf(server)),
     focus: (row?: Checkout) => terminals.type("berth focus", row?.root ?? here().path),
-    register: (row?: { root: string }) => terminals.type("berth project add --isolate", row?.root ?? here().path),
+    register: (row?: { root: string }) => terminals.type("berth project add", row?.root ?? here().path),
     doctor: () => terminals.type("berth doctor", here().path),
     start: startDaemon,
   };

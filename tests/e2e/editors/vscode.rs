@@ -99,7 +99,7 @@ fn a_new_user_is_told_each_step_and_terminals_get_only_their_own_checkouts_ports
         .with("BERTH_EXPORTS", "API_PORT DB_PORT")
         .with("DB_PORT", 1)
         .with("API_PORT", 2)
-        .with("PYTHONPATH", "mine");
+        .with("LD_PRELOAD", "libm.so.6");
     let editor = CodeServer::start(&machine, &user);
     let window = editor.open(&shop);
     window.click(STATUS, "not installed");
@@ -115,13 +115,13 @@ fn a_new_user_is_told_each_step_and_terminals_get_only_their_own_checkouts_ports
     window.see(STATUS, "not registered");
     window.picture("unregistered");
     window.click(ROW, "Register shop");
-    window.see(TERMINAL, "berth project add --isolate");
+    window.see(TERMINAL, "berth project add");
     window.enter("; exit");
     window.wait_for_no_terminal();
     window.see(STATUS, "no servers");
 
-    // Registering is two edits of the policy, and a claim adds a variable. The status bar shows
-    // this server only once the terminals have followed all three.
+    // Registering edits the policy, and a claim adds a variable. The status bar shows this server
+    // only once the terminals have followed both.
     let api = human.berth(&shop, "claim --role api").port();
     let _api = human.serve(&shop, api);
     window.see(STATUS, format!("api:{api}"));
@@ -130,8 +130,8 @@ fn a_new_user_is_told_each_step_and_terminals_get_only_their_own_checkouts_ports
     assert_eq!(own["PORT"], machine.port(1, 0, 0).to_string());
     assert_eq!(own["API_PORT"], api.to_string());
     assert_eq!(own["DB_PORT"], "");
-    assert!(own["PYTHONPATH"].ends_with("/berth-preload/python:mine"), "{own:?}");
-    assert_contains(&own["NODE_OPTIONS"], "/berth-preload/berth.cjs");
+    assert!(own["LD_PRELOAD"].starts_with("libm.so.6:"), "{own:?}");
+    assert_contains(&own["LD_PRELOAD"], "/berth-preload/libberth.so");
     assert!(!own.contains_key(OVERRIDE));
 
     // Events that change no variable start no process.
@@ -150,5 +150,5 @@ fn a_new_user_is_told_each_step_and_terminals_get_only_their_own_checkouts_ports
     let inner = window.terminal_variables();
     assert_eq!(inner["PORT"], inside);
     assert_eq!([inner.get("API_PORT"), inner.get("DB_PORT")], [None, None]);
-    assert_contains(&inner["NODE_OPTIONS"], "/berth-preload/berth.cjs");
+    assert_contains(&inner["LD_PRELOAD"], "/berth-preload/libberth.so");
 }

@@ -99,6 +99,20 @@ fn a_shell_whose_library_was_deleted_goes_on_and_the_next_run_restores_it() {
     assert_eq!(hooked.sh(&shop.main, "git status --short").run().expect(0).stderr, "");
 }
 
+/// Go builds such programs, and direnv from conda-forge is one.
+#[test]
+fn a_program_that_has_a_loader_but_no_libc_starts() {
+    let shop = Shop::new();
+    let hooked = shop.machine.human().hooked(&shop.main);
+    let exit = match std::env::consts::ARCH {
+        "x86_64" => "mov $231, %eax; mov $7, %edi; syscall",
+        _ => "mov x8, 94; mov x0, 7; svc 0",
+    };
+    let source = format!(".globl _start\n_start: {exit}\n");
+    hooked.sh(&shop.machine.home, "cc -nostdlib -pie -o bare -x assembler -").stdin(source).ok();
+    assert_eq!(hooked.command(&shop.main, shop.machine.home.join("bare")).fails(7), "");
+}
+
 #[test]
 fn the_users_own_library_is_kept() {
     let shop = Shop::new();

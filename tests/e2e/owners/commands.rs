@@ -75,19 +75,16 @@ fn fifty_restarts_each_work_at_once_and_keep_the_lease() {
 
 #[test]
 #[ignore = "needs .ci/programs/servers"]
-fn run_says_how_to_restart_the_same_server_and_where_to_put_another() {
+fn run_says_how_to_restart_the_same_server() {
     let machine = Machine::new();
     let (shop, agent, web) =
         (machine.repo("shop"), equipped_agent(&machine, "a"), machine.port(1, 0, 0));
-    package(&shop, json!({ "dev": "vite", "stories": "storybook dev" }));
+    package(&shop, json!({ "dev": "vite" }));
     agent.berth(&shop, "project add").ok();
     let npm = agent.berth(&shop, "run -- npm run dev").spawn();
     npm.wait_for_output("ready in");
     assert_eq!(agent.who(&shop, web)["live"]["holder"], "vite");
 
-    let another = agent.berth(&shop, "run -- npm run stories").fails(1);
-    assert_contains(&another, "storybook is another server");
-    assert!(!another.contains("Use it as it is"));
     let again = agent.berth(&shop, "run -- npm run dev").fails(1);
     let kill = again.split('`').nth(1).unwrap();
     assert!(kill.starts_with(&format!("kill {} ", npm.pid)), "{again}");

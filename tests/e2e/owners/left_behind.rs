@@ -27,7 +27,7 @@ fn eight_agents_end_and_free_stops_their_commands_whole_and_nothing_else() {
         (agent, checkout, shell, record)
     }));
     let (gone, staying) = started.split_at(8);
-    let persons = person.serve(&gone[0].1, machine.spare_port(0));
+    let persons = person.serve(&gone[0].1, machine.port(1, 0, 50));
     gone.iter().for_each(|(agent, ..)| agent.die());
     let of_gone: Vec<Value> = gone.iter().flat_map(|(.., record)| pids(record)).collect();
     assert!(of_gone.len() >= 8 * 3, "pnpm, tsx and node each: {of_gone:?}");

@@ -228,3 +228,42 @@ fn may_hold(world: &World, number: Port) -> bool {
             .iter()
             .all(|it| it.container().is_none() && !addresses(it).any(is_in_the_way))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::draft::Draft;
+    use crate::domain::facts::Lineage;
+    use crate::domain::isolation::Binder;
+    use crate::domain::properties::{Machine, caller_in, policy};
+    use crate::domain::registry::Registry;
+    use crate::domain::seats::Need;
+
+    #[test]
+    fn a_pool_port_goes_back_a_minute_after_it_was_last_bound() {
+        let (caller, number) = (caller_in((0, 0, 0)), Port::new(8080).unwrap());
+        let (idle, mut busy) = (Machine::default(), Machine::default());
+        let mut draft = Draft::new(policy(), Registry::default(), &idle);
+        let seat = draft.seat(&caller, Need::Ports).unwrap().unwrap();
+        let binder = Binder { caller: &caller, lineage: &Lineage::default(), run: None };
+        let port = draft.bind(&binder, &seat, number).unwrap();
+        assert!(draft.policy.dynamic.contains(port));
+        busy.bound.insert(port);
+
+        let mut board = Board::default();
+        let mut expired_at = |seconds, machine: &Machine| {
+            let world = World::new(&draft.policy, &draft.registry, machine);
+            board.look(&world, &world.served(None), Duration::from_secs(seconds));
+            board.expire(&world, Duration::from_secs(seconds))
+        };
+        // It serves for an hour, stops, and is restarted within the minute.
+        let life = [(0, &busy), (3600, &busy), (3601, &idle), (3660, &busy), (3700, &idle)];
+        for (seconds, machine) in life.into_iter().chain([(3759, &idle)]) {
+            assert_eq!(expired_at(seconds, machine), [], "after {seconds} s");
+        }
+        assert_eq!(expired_at(3760, &idle), [port]);
+        draft.end_moves(&[port]);
+        assert_eq!(draft.world().moved_to(&seat, number), None);
+        assert!(draft.registry.leases.get(&port).is_none());
+    }
+}

@@ -9,9 +9,17 @@ mod objects;
 mod originals;
 mod starting;
 
+use core::arch::global_asm;
 use core::ffi::{c_char, c_int};
 
 use super::sys::{self, Errno};
+
+// Go builds programs that have a loader but no libc. One of those would not start if the library
+// required a symbol, so each is optional. Only libc's callers reach the code that uses them.
+global_asm!(
+    ".weak __errno_location, environ, getauxval",
+    ".weak bcmp, memcmp, memcpy, memmove, memset, strlen",
+);
 
 unsafe extern "C" {
     /// glibc and musl both have it.

@@ -2,6 +2,7 @@
 //!
 //! `dlsym` would do this, but before glibc 2.34 most programs do not have it.
 
+use core::arch::global_asm;
 use core::ffi::{CStr, c_int};
 use core::ptr::with_exposed_provenance;
 use core::sync::atomic::AtomicUsize;
@@ -56,7 +57,19 @@ unsafe extern "C" {
     ) -> c_int;
     /// The linker gives this name to the library's own first byte.
     static __ehdr_start: u8;
+    /// The address of `dl_iterate_phdr`, which is 0 in a program that has no libc.
+    safe static LIBC_ITERATE: usize;
 }
+
+global_asm!(
+    ".weak dl_iterate_phdr",
+    ".pushsection .data.rel.ro,\"aw\"",
+    ".balign 8",
+    ".globl LIBC_ITERATE",
+    ".hidden LIBC_ITERATE",
+    "LIBC_ITERATE: .quad dl_iterate_phdr",
+    ".popsection",
+);
 
 extern "C" fn start() {
     extern "C" fn seek(object: &Object, _: usize, _: &mut bool) -> c_int {
@@ -68,7 +81,7 @@ extern "C" fn start() {
         1
     }
     // If libc does not come after the library, the library was loaded as a plugin.
-    if !find_all() && dl_iterate_phdr(seek, &mut false) != 0 {
+    if LIBC_ITERATE != 0 && !find_all() && dl_iterate_phdr(seek, &mut false) != 0 {
         dl_iterate_phdr(adopt_first, &mut false);
     }
 }
