@@ -155,8 +155,9 @@ function ask(call, number, root, settled) {
   const whose = call === 'bind' && { group: process.pid, run: parseInt(variable('BERTH_RUN')) };
   const body = JSON.stringify({ port: number, cwd: [...Buffer.from(root)], ...whose });
   const request = `POST /v1/${call} HTTP/1.0\r\nContent-Length: ${body.length}\r\n\r\n${body}`;
-  const denied = { port: settled === undefined ? number : settled };
-  if (!may('write') || !may('net')) return denied;
+  // Where berthd may not be asked, the table holds and a new number stays.
+  const denied = settled === undefined ? { port: number } : {};
+  if (!may('write')) return denied;
   for (const deadline = now() + (settled === undefined ? 30000 : 200); now() < deadline; sleep(10)) {
     const response = (Deno ? exchangeInWorker : exchange)(request, deadline);
     if (response === undefined) break;
@@ -193,7 +194,8 @@ function tell(line) {
 /** @param {Call} call @param {number} number @returns {number | undefined} Nothing if the call must fail. */
 function route(call, number) {
   if (variable('BERTH_MOVER') === 'off') return number;
-  if (!may('read')) {
+  // A permission for only some addresses would not cover the real port.
+  if (!may('read') || !may('net')) {
     if (call === 'bind') tell(`port ${number} is not moved, because Deno needs \`-RWE --allow-net\` for that`);
     return number;
   }
@@ -207,7 +209,7 @@ function route(call, number) {
   if (answer.port !== undefined) {
     rivals.set(answer.port, answer.rival);
     // A cluster's primary binds the port that its worker was given, and has been told of.
-    if (answer.note && (answer.port !== number || !Object.keys(require('cluster').workers || {}).length)) tell(answer.note);
+    if (answer.note && (answer.port !== number || !Object.keys(/** @type {any} */ (require('cluster')).workers || {}).length)) tell(answer.note);
     return answer.port;
   }
   if (settled === undefined) {
@@ -345,6 +347,34 @@ function disguise(server, number) {
   }
 }
 
+/** The URL with its real port, if that is another. @param {unknown} address @returns {URL | undefined} */
+function movedUrl(address) {
+  const url = attempt(() => new URL(String(address)));
+  const port = url && realPort('connect', url.hostname.replace(/^\[|\]$/g, ''), url.port);
+  return url && port !== url.port ? Object.assign(url, { port }) : undefined;
+}
+
+/** The `fetch` and `WebSocket` of Bun and Deno use none of the functions that are moved above. */
+function patchWeb() {
+  const { preconnect } = /** @type {any} */ (fetch);
+  wrap(globalThis, 'fetch', (original, [input, options, ...rest]) => {
+    const asked = input instanceof Request ? input.url : input;
+    const url = options && (options.unix || options.proxy || options.client) ? undefined : movedUrl(asked);
+    if (!url) return original(input, options, ...rest);
+    const request = new Request(url, input instanceof Request ? input : undefined);
+    const headers = new Headers((options && options.headers) || request.headers);
+    // Deno ignores this, so there the server is shown the real port.
+    if (!headers.has('host')) headers.set('host', new URL(asked).host);
+    return original(request, { ...options, headers }).then((/** @type {Response} */ response) =>
+      Object.defineProperty(response, 'url', { value: response.url.replace(url.host, new URL(asked).host) }),
+    );
+  });
+  if (preconnect) Object.assign(fetch, { preconnect });
+  globalThis.WebSocket = new Proxy(WebSocket, {
+    construct: (target, [url, ...rest], kind) => Reflect.construct(target, [movedUrl(url) || url, ...rest], kind),
+  });
+}
+
 /**
  * Next 15 and 16 join the paths of two `--require`s into one, which Node then cannot find. So this
  * one is hidden from Next, and given back to each process that Next starts.
@@ -378,6 +408,7 @@ if (Bun) {
 
 if (Bun || Deno) {
   patchNet();
+  patchWeb();
 } else {
   // Loading `net` would slow every start, so it is patched when the first socket or server is made.
   // Each of them is an EventEmitter, whose constructor calls `init`.

@@ -94,17 +94,18 @@ module BerthPreload
     Process.detach(Process.spawn("/bin/sh", STARTER, moment)).value&.exitstatus
   end
 
-  # Returns the response, or nothing if berthd is too slow.
+  # Returns the response, which is empty if berthd is too slow.
   def self.exchange(request, deadline)
     daemon = ::Socket.new(:UNIX, :STREAM)
     daemon.connect_nonblock(::Socket.sockaddr_un("#{STATE}/berthd.sock"))
     daemon.write(request)
     response = "".b
-    while IO.select([daemon], nil, nil, [deadline - now, 0].max)
+    while daemon.wait_readable([deadline - now, 0].max)
       return response if daemon.eof?
 
       response << daemon.readpartial(65_536)
     end
+    ""
   ensure
     daemon&.close
   end
@@ -114,12 +115,13 @@ module BerthPreload
   def self.ask(call, number, root, settled)
     whose = %(,"group":#{Process.getpgrp},"run":#{ENV["BERTH_RUN"].to_s[/\A\d+/] || "null"}) if call == "bind"
     body = %({"port":#{number},"cwd":#{root.bytes}#{whose}})
-    denied = %({"port":#{settled || number}})
+    # Where berthd may not be asked, the table holds and a new number stays.
+    denied = settled ? "" : %({"port":#{number}})
     deadline = now + (settled ? 0.2 : 30)
     while now < deadline
       begin
         response = exchange("POST /v1/#{call} HTTP/1.0\r\nContent-Length: #{body.size}\r\n\r\n#{body}", deadline)
-        return response.include?('"not_permitted"') ? denied : response if response&.end_with?("}", "}\n")
+        return response.include?('"not_permitted"') ? denied : response if response.end_with?("}", "}\n")
       rescue Errno::EPERM, Errno::EACCES
         return denied
       rescue SystemCallError
@@ -189,8 +191,8 @@ module BerthPreload
     return given if defined?(::Ractor) && ::Ractor.current != ::Ractor.main
 
     port = route(call, number)
-    raise Errno::EADDRNOTAVAIL, "bind(2) for port #{number}" if port.nil? && call == "bind"
-    return CLOSED if port.nil? || port.zero?
+    raise Errno::EADDRNOTAVAIL if port.nil? && call == "bind"
+    return CLOSED if port.to_i.zero?
 
     @shown[[call, port]] = number
     port == number ? given : port
@@ -205,15 +207,14 @@ module BerthPreload
   # Passes the port of a TCP socket's address through one of the two methods above. The address is
   # packed, or is an Addrinfo.
   def self.translate(how, call, socket, given)
-    packed = given.respond_to?(:to_sockaddr) ? given.to_sockaddr : given
-    address = ::Addrinfo.new(packed, 0, :STREAM) if packed.is_a?(String) && packed.bytesize >= 16
-    return given unless address&.ip? && socket.getsockopt(:SOCKET, :TYPE).int == ::Socket::SOCK_STREAM
+    address = given.is_a?(String) && given.bytesize >= 16 ? ::Addrinfo.new(given) : given
+    return given unless address.is_a?(::Addrinfo) && address.ip?
+    return given unless socket.getsockopt(:SOCKET, :TYPE).int == ::Socket::SOCK_STREAM
 
     port = send(how, call, address.ip_address, address.ip_port)
     return given if port == address.ip_port
 
-    packed = ::Socket.sockaddr_in(port, address.ip_address)
-    given.is_a?(::Addrinfo) ? ::Addrinfo.new(packed, given.pfamily, given.socktype, given.protocol) : packed
+    given.is_a?(String) ? ::Socket.sockaddr_in(port, address.ip_address) : ::Addrinfo.tcp(address.ip_address, port)
   end
 
   # Makes a call, and names the server that has the port if that is why it fails.

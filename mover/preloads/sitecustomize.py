@@ -119,7 +119,8 @@ def ask(call: str, number: int, root: str, settled: "int | None") -> "dict[str, 
         question.update(group=os.getpgrp(), run=int(run) if run.isdigit() else None)
     body = json.dumps(question)
     request = f"POST /v1/{call} HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n{body}"
-    denied = {"port": number if settled is None else settled}
+    # Where berthd may not be asked, the table holds and a new number stays.
+    denied = {"port": number} if settled is None else {}
     deadline = monotonic() + (30 if settled is None else 0.2)
     while monotonic() < deadline:
         daemon = _socket.socket(_socket.AF_UNIX)

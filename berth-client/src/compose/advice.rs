@@ -87,7 +87,10 @@ impl Clients<'_> {
 
     /// Warns about URLs in a container's environment that name a moved port on the host.
     pub fn in_containers(&self, project: &Project) -> Vec<Problem> {
-        let settings = project.services.values().flat_map(|service| &service.environment);
+        let settings = project.services.values().flat_map(|service| {
+            let mended = self.plan.on_host.environment(service);
+            service.environment.iter().filter(move |(name, _)| !mended.contains_key(*name))
+        });
         let problems = settings.filter_map(|(name, Setting { value, place, .. })| {
             // Only URLs count, because a bare number here is a port on the containers' own network.
             let (stale, template) = self.stale(value, &[]).filter(|_| value.contains("://"))?;
@@ -113,7 +116,10 @@ impl Clients<'_> {
         });
         let following: HashSet<&str> = following.collect();
         let moved: HashSet<String> = self.plan.roles.values().map(Name::port_variable).collect();
-        let settings = project.services.values().flat_map(|service| &service.environment);
+        let settings = project.services.values().flat_map(|service| {
+            let mended = self.plan.on_host.environment(service);
+            service.environment.iter().filter(move |(name, _)| !mended.contains_key(*name))
+        });
         let problems = settings.filter_map(|(name, Setting { value, place, .. })| {
             let variable =
                 sole_variable(value).filter(|it| moved.contains(*it) && !following.contains(it))?;

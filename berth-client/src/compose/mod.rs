@@ -16,6 +16,7 @@ mod separation;
 pub mod shims;
 mod stack;
 mod store;
+mod to_host;
 
 use berth_proto::paths::Paths;
 use berth_proto::records::Variables;

@@ -15,6 +15,7 @@ use super::plan::Plan;
 use super::separation::Separator;
 use super::stack::{Checkout, Stack};
 use super::store::{self, OverrideRecord, Store, VARIABLES};
+use super::to_host::RealPorts;
 use crate::compose::model::discovery::{self, Named};
 use crate::compose::model::project::Project;
 use crate::compose::model::survey::Survey;
@@ -70,9 +71,10 @@ impl Override {
         let project = &stack.project;
 
         let roles = roles::assign(&survey.services_with(project));
-        let plan = Plan::new(project, roles, &shared_ports(cx, &ports).await?);
+        let mut plan = Plan::new(project, roles, &shared_ports(cx, &ports).await?);
         let roles = plan.roles.values().cloned().collect();
         let moved = cx.daemon.call(&MoveRoles { roles, others: plan.others.clone() }).await?;
+        plan.on_host = RealPorts::find(cx, project).await?;
         let recording = RecordStack {
             project: stack.name.clone(),
             moved: Some(plan.old_ports()),

@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
 use super::separation::{Separation, Settings};
+use super::to_host::RealPorts;
 use crate::compose::model::mapping::{Host, Mapping, write_range};
 use crate::compose::model::project::Project;
 use crate::compose::model::roles::{Published, movable};
@@ -17,6 +18,7 @@ pub struct Plan {
     pub roles: IndexMap<Published, Name>,
     /// The roles of the ports that only the checkout's other projects publish.
     pub others: Vec<Name>,
+    pub on_host: RealPorts,
 }
 
 impl Plan {
@@ -30,7 +32,7 @@ impl Plan {
         let others = others.map(|(_, role)| role.clone()).collect();
         moving.retain(|host| !staying.iter().any(|port| *host == Published::Port(port.get())));
         roles.retain(|host, _| moving.contains(host));
-        Self { roles, others }
+        Self { roles, others, on_host: RealPorts::default() }
     }
 
     /// The numbers that the repository publishes, and that move.
@@ -58,6 +60,10 @@ impl Plan {
                 lines += "    ports: !override\n";
                 let ports = service.ports.iter().flat_map(|it| self.rewrite(it, service, checkout));
                 lines.extend(ports.collect::<IndexSet<String>>());
+            }
+            let environment = self.on_host.environment(service);
+            if !environment.is_empty() {
+                lines += &format!("    environment: {}\n", Value::from(environment));
             }
             if !lines.is_empty() {
                 services += &format!("  {}:\n{lines}", Value::from(&*service.name));

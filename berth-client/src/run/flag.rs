@@ -1,11 +1,13 @@
 //! Telling a known server its port by its flag or its variable, where no mover does it.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use berth_proto::Port;
 use berth_proto::ops::KnownServer;
 use berth_tools::{Call, Evidence, Server, Variable, fill, host_in, port_in};
 
+use super::configured;
 use super::script::Script;
 use crate::launch::inherited::Undo;
 
@@ -38,6 +40,7 @@ impl Flag {
         words: &[String],
         script: Option<&Script>,
         is_unreached: bool,
+        here: &Path,
     ) -> Option<Self> {
         let tool = call.tool.filter(|tool| tool.evidence != Evidence::Unchecked)?;
         let (server, given) = (tool.server()?, tool.given_port(call.arguments));
@@ -58,7 +61,12 @@ impl Flag {
             (None, Some(_)) if server.options_first => Place::Nowhere,
             _ => at_end,
         };
-        let number = given.and_then(|it| port_in(it.value)).or(server.default_port);
+        let number = given
+            .and_then(|it| port_in(it.value))
+            .or_else(|| configured::number(call, script.map_or(here, |it| &it.directory)));
+        if number.is_none() && configured::must_be_found(call) {
+            return None;
+        }
         let can_be_told =
             !matches!(place, Place::Nowhere) || server.variable.is_some() || server.reads_port;
         can_be_told.then(|| Self {

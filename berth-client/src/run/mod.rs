@@ -1,5 +1,6 @@
 //! `berth run`: ask the daemon, prepare the environment, and become the command.
 
+mod configured;
 pub mod detach;
 mod flag;
 pub mod log;
@@ -49,7 +50,8 @@ impl Plan {
         let innermost = script.as_ref().map_or(&words, |script| &script.last_command);
         let call = berth_tools::resolve(innermost);
         let is_unreached = call.as_ref().is_some_and(|it| reach::is_beyond(it, here));
-        let flag = call.and_then(|call| Flag::of(&call, innermost, script.as_ref(), is_unreached));
+        let flag =
+            call.and_then(|call| Flag::of(&call, innermost, script.as_ref(), is_unreached, here));
         let mut texts = words.iter().chain(script.as_ref().map(|script| &script.text));
         let request = Run {
             // JavaScript reads this number too, and holds 53 bits.

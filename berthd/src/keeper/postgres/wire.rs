@@ -190,9 +190,10 @@ pub fn log_in(
             }
             (Message::AuthenticationSaslFinal(body), Some(scram)) => scram.finish(body.data())?,
             _ => {
-                return Err(
-                    Trouble::Lasting("it asks for a kind of login that berth lacks".into()).into()
-                );
+                return Err(Trouble::Lasting(
+                    "it asks for a kind of login that berth lacks".into(),
+                )
+                .into());
             }
         }
     }

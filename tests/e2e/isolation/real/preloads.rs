@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use berth_tests::{assert_contains, read, write};
+use berth_tests::{assert_contains, eventually, read, write};
 use nix::sys::signal::{Signal, kill};
 
 use super::*;
@@ -27,6 +27,8 @@ const PROGRAMS: &[(&str, &str, &str)] = &[
           console.log(s.address().port, c.remotePort); c.destroy(); s.close() }) }"),
     ("bun", "own.js", "const s = Bun.serve({ fetch: () => new Response(s.url.port) });
         console.log(String(s.port), await (await fetch('http://localhost:3000')).text()); process.exit()"),
+    ("bun", "web.mjs", WEB),
+    ("deno run -A", "web.mjs", WEB),
     ("deno run -A", "own.ts", "const s = Deno.serve({ port: 3000, onListen() {} }, () => new Response(s.addr.port));
         console.log(s.addr.port, await (await fetch('http://localhost:3000')).text()); Deno.exit()"),
     ("PYTHONPATH=$PYTHONPATH:$GEVENT python", "green.py", "from gevent import monkey\nmonkey.patch_all()\nimport a"),
@@ -38,6 +40,11 @@ const PROGRAMS: &[(&str, &str, &str)] = &[
     ("ruby -w", "b.rb", "require 'socket'; s = Socket.tcp_server_sockets('127.0.0.1', 3000)[0]
         puts \"#{s.local_address.ip_port} #{Socket.tcp('127.0.0.1', 3000, connect_timeout: 5).remote_address.ip_port}\""),
 ];
+const WEB: &str = "import { createServer } from 'node:http';
+    const s = createServer((q, r) => q.pipe(r)).listen(3000, '127.0.0.1', async () => {
+      const r = await fetch(new Request('http://127.0.0.1:3000', { method: 'POST', body: '3000' }));
+      s.on('upgrade', async () => { console.log(new URL(r.url).port, await r.text()); process.exit() });
+      new WebSocket('ws://127.0.0.1:3000') })";
 const STREAMS: &str = "import asyncio
 async def main():
     server = await asyncio.start_server(lambda reader, writer: None, '127.0.0.1', 3000)
@@ -187,6 +194,7 @@ fn deno_is_never_made_to_ask_for_a_permission() {
     let moved = format!("is at http://localhost:{}", machine.port(1, 0, 0));
     for (flags, expected) in [
         ("--allow-net", "Deno needs `-RWE --allow-net`"),
+        ("-R --allow-net=0.0.0.0:3000,localhost:3000", "is not moved"),
         ("-RWE --allow-net", &moved),
         ("-R --allow-net", &moved),
     ] {
@@ -281,10 +289,21 @@ fn they_work_from_an_awkward_home_and_keep_the_persons_own_settings() {
         .with("NODE_OPTIONS", format!("--require {}/own.cjs", own.display()))
         .with("PYTHONPATH", own.display())
         .with("RUBYOPT", format!("-r{}/own.rb", own.display()));
-    let said: Vec<_> =
-        simplest().map(|line| command(&human, &shop, Way::Shell, &line).run().stdout).collect();
+    let said: Vec<_> = simplest()
+        .map(|line| {
+            command(&human, &shop, Way::Shell, &format!("{line} 2>&1")).at_terminal().run().stdout
+        })
+        .collect();
     human.berth(&shop, "daemon stop").ok();
-    assert_eq!(said, ["own\n3000 3000\n"; 3]);
+    let note = format!(
+        "berth: port 3000 of this checkout is at http://localhost:{}",
+        machine.port(1, 0, 0)
+    );
+    for said in said {
+        for line in ["own", &note, "3000 3000"] {
+            assert_contains(&said, line);
+        }
+    }
 }
 
 #[test]
@@ -308,7 +327,9 @@ fn a_settled_number_needs_no_daemon_and_an_uninstalled_berth_moves_nothing() {
     let while_hung = each_is_moved(&shop);
     kill(daemon, Signal::SIGCONT).unwrap();
     assert_eq!(while_hung, [true; 3]);
+    as_person(&human, &shop, "focus --none").ok();
     human.berth(&shop, "daemon stop").ok();
+    eventually("the switchboard to let go", || std::net::TcpListener::bind("0.0.0.0:3000").is_ok());
     std::fs::remove_dir_all(machine.state().join("bin")).unwrap();
     assert_eq!(each_is_moved(&shop), [false; 3]);
 }
@@ -353,4 +374,69 @@ fn a_shell_has_the_preloads_exactly_while_it_is_in_an_isolated_checkout() {
         assert_eq!(said, expected, "{shell}");
     }
     assert_contains(human.berth(&blog, "run -- sh -c 'echo ${NODE_OPTIONS-none}'").ok(), "none");
+}
+
+#[test]
+#[ignore = "needs root and the outside programs"]
+fn a_server_that_no_preload_reaches_is_moved_by_its_flag_or_variable_and_its_number_is_routed() {
+    let machine = machine();
+    let human = on_a_mac(&machine);
+    let checkouts = repository::<2>(
+        &machine,
+        &[
+            ("config.toml", "staticDir = 'files'"),
+            ("files/.keep", ""),
+            ("src/main/resources/application.properties", "server.port=8090"),
+        ],
+    );
+    // Spring Boot and Phoenix cannot be installed here, so these read what their manuals say.
+    machine.install("mvn", "exec php -S 127.0.0.1:${SERVER_PORT:-8090} -t files");
+    machine.install("mix", "exec php -S 127.0.0.1:${PORT:-4000} -t files");
+    for (line, number) in [
+        ("php -S localhost:8001 -t files", 8001),
+        ("hugo server", 1313),
+        ("mvn spring-boot:run", 8090),
+        ("mix phx.server", 4000),
+    ] {
+        let started = checkouts.each_ref().map(|checkout| {
+            write(checkout.join("files/where.txt"), mark(checkout));
+            command(&human, checkout, Way::Run, line).spawn()
+        });
+        for (checkout, server) in checkouts.iter().zip(&started) {
+            let address = format!("localhost:{number}/where.txt");
+            assert_eq!(first_answer(&human, checkout, server, &address), mark(checkout), "{line}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root, Go and the outside programs"]
+fn a_go_server_is_named_by_check_and_the_remedy_moves_it() {
+    let machine = machine();
+    let human = on_a_mac(&machine).with("GOCACHE", installed("go-cache").display());
+    let [shop] = case(&machine, "go-and-vite");
+    let server = command(&human, &shop, Way::Run, "go run .").spawn();
+    first_answer(&human, &shop, &server, "localhost:3100/api");
+    let said = human.berth(&shop, "check").run().stdout;
+    let port = said.split("make it listen on ").nth(1).and_then(|it| it.get(..5)).expect(&said);
+    server.stop();
+    write(shop.join("main.go"), read(shop.join("main.go")).replace(":3100", &format!(":{port}")));
+    let server = command(&human, &shop, Way::Run, "go run .").spawn();
+    first_answer(&human, &shop, &server, &format!("localhost:{port}/api"));
+    assert_eq!(first_answer(&human, &shop, &server, "localhost:3100/api"), mark(&shop));
+}
+
+#[test]
+#[ignore = "needs root and the outside programs"]
+fn a_container_is_given_its_own_checkouts_port_on_the_host() {
+    let machine = machine();
+    let (human, shop) = (on_a_mac(&machine), shop(&machine));
+    let linked = machine.worktree(&shop, "linked");
+    let compose = "services:\n  proxy:\n    image: nginx\n    environment:\n      \
+        - APP=${APP:-http://host.docker.internal:3000/a}\n      - OTHER=host.docker.internal:30001\n";
+    write(linked.join("compose.yaml"), compose);
+    let files = human.berth(&linked, "env --compose-override").json();
+    let text = read(files["COMPOSE_FILE"].as_str().unwrap().rsplit(':').next().unwrap());
+    let app = format!("${{APP:-http://host.docker.internal:{}/a}}", machine.port(1, 1, 0));
+    assert_contains(text, format!("    environment: {}\n", json!({ "APP": app })));
 }
