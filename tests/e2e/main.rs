@@ -19,6 +19,7 @@ mod isolation;
 mod keeping;
 mod launch_json;
 mod leases;
+mod lifecycle;
 mod manual;
 mod mcp;
 mod names;

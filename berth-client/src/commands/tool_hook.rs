@@ -62,14 +62,10 @@ async fn give_variables(call: &Call<'_>) -> Result<()> {
 }
 
 async fn whereabouts(call: &Call<'_>) -> Option<String> {
-    let mut checkout = None;
-    call.briefly(async {
-        checkout = call.daemon.call(&Exports {}).await?.checkout;
-        let Some(checkout) = &checkout else { return Ok(()) };
-        preparing::prepare(checkout.worktree.as_ref()).await.map(drop)
-    })
-    .await;
-    checkout.as_ref().map(briefing::moved)
+    let checkout = call.briefly(call.daemon.call(&Exports {})).await?.checkout?;
+    // There is no time to wait here. The agent's next command does.
+    let _ = preparing::start(checkout.worktree.as_ref());
+    Some(briefing::moved(&checkout))
 }
 
 async fn after_command(call: &Call<'_>, moment: Moment) -> Option<String> {

@@ -106,6 +106,10 @@ impl Lineage {
         let Some((host, pane)) = self.host() else { return self.unless_nested(agent, registry) };
         let own = self.without_inherited();
         match own.innermost_agent(registry) {
+            // No agent can lie between a host and the command that it started itself.
+            Some(agent) if own.0.len() == 1 && self.0.len() > 1 => {
+                own.unless_nested(agent, registry)
+            }
             Some(agent) => self.unless_nested(agent, registry),
             None => Provenance::Doubtful { doubt: Doubt::Host(host), pane: pane.id },
         }

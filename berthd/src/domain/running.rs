@@ -297,7 +297,7 @@ impl<'a> World<'a> {
             let lineage = self.probe.lineage(id);
             let parent = |it: &Lineage| it.0.get(1).map(|parent| parent.id);
             let reads_caller = parent(&lineage) == parent(callers)
-                && caller.process.is_some_and(|it| id.pid > it.pid);
+                && caller.process.is_some_and(|it| (id.started, id.pid) > (it.started, it.pid));
             let may_serve = |it: &Ancestor| it.name != "berth" && self.is_stoppable(it);
             let is_accounted_for = || self.run_of(&lineage).is_some_and(|it| it.id != run.id);
             lineage.0.first().is_some_and(may_serve) && !reads_caller && !is_accounted_for()

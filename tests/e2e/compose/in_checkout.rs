@@ -1,4 +1,4 @@
-//! `berth compose --write`, and the warnings that stand until it is used.
+//! The override that is written into a checkout, and the warning that stands until it is.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -24,20 +24,22 @@ fn warnings(actor: &Actor, directory: &Path, line: &str) -> String {
 }
 
 #[test]
-fn a_shared_project_name_is_a_warning_until_the_worktree_has_its_own() {
+fn check_warns_of_a_shared_project_name_until_berth_has_met_the_worktree() {
     let machine = Machine::new();
+    machine.install("docker", "true");
     let (agent, [main, linked]) = (machine.agent("a"), checkouts(&machine, &[]));
-    let lines = ["project add", "run --no-claim -- true", "check"];
-    let all = || lines.map(|line| warnings(&agent, &linked, line) + &warnings(&agent, &main, line));
-    for said in all() {
-        assert_eq!(said.matches(SHARES).count(), 2, "{said}");
-        assert_contains(said, "would remove ~/shop's containers and the data in store_data");
-    }
+    let said = warnings(&agent, &main, "check");
+    assert_contains(&said, SHARES);
+    assert_contains(said, "would remove ~/shop's containers and the data in store_data");
+    assert_eq!(warnings(&agent, &main, "run -- true"), "");
     let before = agent.berth(&linked, "scan").json();
 
-    let project = agent.berth(&linked, "compose --write").json()["projects"][0].take();
+    assert_contains(warnings(&agent, &linked, "run -- true"), "Compose here means store-linked-");
+    let project = agent.berth(&linked, "compose").json()["projects"][0].take();
     assert_eq!(project["plainProject"], project["project"]);
-    assert_eq!(all(), [""; 3]);
+    for line in ["run -- true", "check"] {
+        assert_eq!(warnings(&agent, &linked, line) + &warnings(&agent, &main, line), "");
+    }
     assert_eq!(machine.git(&linked, "status --porcelain"), "");
     assert_eq!(agent.berth(&linked, "scan").json(), before);
     assert_eq!(agent.berth(&linked, "compose --write").json()["projects"][0], project);
@@ -48,6 +50,7 @@ fn a_shared_project_name_is_a_warning_until_the_worktree_has_its_own() {
     assert_contains(warnings(&agent, &copy, "check"), "~/linked shares the Compose project store-");
 
     agent.berth(&linked, "compose --remove").ok();
+    agent.berth(&linked, "run -- true").ok();
     assert_eq!(machine.git(&linked, "status --porcelain --ignored"), "");
     assert_contains(warnings(&agent, &linked, "check"), SHARES);
 }
@@ -56,6 +59,7 @@ fn a_shared_project_name_is_a_warning_until_the_worktree_has_its_own() {
 fn two_directories_of_one_name_share_a_project_and_others_do_not() {
     let machine = Machine::new();
     let (human, main) = (machine.human(), shop(&machine, &[("compose.yaml", DATABASE)]));
+    machine.install("docker", "true");
     machine.worktree(&main, "linked");
     assert_eq!(warnings(&human, &main, "check"), "");
     machine.git(&main, "worktree add -q -b twin ../twin/shop");
@@ -71,7 +75,7 @@ fn a_written_override_that_is_out_of_date_is_named_or_written_again() {
     write(linked.join("compose.yaml"), "services: {redis: {ports: ['6379:6379']}}");
     assert_contains(warnings(&human, &linked, "check"), "have changed since");
 
-    assert_eq!(warnings(&human, &linked, "run -- docker compose ps"), "");
+    assert_eq!(warnings(&human, &linked, "run -- true"), "");
     let text = read(linked.join("docker-compose.override.yaml"));
     assert!(text.contains("redis") && !text.contains("postgres"), "{text}");
 }

@@ -177,6 +177,7 @@ fn what_still_names_a_moved_port_is_a_warning_until_its_template_is_added() {
     let vite = "export default { server: { proxy: { '/api': 'http://127.0.0.1:8080' } } }";
     let repo =
         shop(&machine, &[("compose.yaml", &compose), (".env", dotenv), ("vite.config.js", vite)]);
+    machine.configure("projects.shop", "isolate = false");
 
     let warnings = overriding(&human, &repo).run().expect(0).stderr;
     assert_contains(&warnings, "compose.yaml:5: postgres is on the host's network");

@@ -76,5 +76,5 @@ networks:
         ":16: the network `lent` has a fixed name that another Compose project refers to",
     ];
     expected.iter().for_each(|it| assert_contains(&warnings, format!("compose.yaml{it}")));
-    assert_eq!(warnings.lines().count(), expected.len(), "{warnings}");
+    assert_eq!(warnings.matches("warning:").count(), expected.len(), "{warnings}");
 }

@@ -83,11 +83,11 @@ fn an_agent_that_changes_checkout_within_a_command_takes_no_stack_along() {
 fn an_edit_counts_at_the_next_command_and_only_a_start_warns() {
     let machine = Machine::new();
     let (human, [main, _]) = (machine.human(), checkouts(&machine));
-    write(main.join(".env"), "DATABASE_URL=postgres://localhost:5432/shop");
+    write(main.join("compose.override.yaml"), "networks: {proxy: {external: true}}");
     let lines = "docker compose ps; echo \"  redis: {ports: ['6379:6379']}\" >>compose.yaml
         docker compose up";
     let outcome = in_shell(&human, &main, lines).run().expect(0);
-    assert_eq!(outcome.stderr.matches("DATABASE_URL still names 5432").count(), 1);
+    assert_eq!(outcome.stderr.matches("`proxy` is external").count(), 1);
     let file = outcome.stdout.split([' ', ':']).rfind(|it| it.ends_with(".berth.yaml")).unwrap();
     assert_contains(read(file), format!("{}:6379", machine.port(1, 0, 3)));
 }
@@ -108,7 +108,8 @@ fn what_is_not_a_checkouts_own_stack_passes_through_untouched() {
         "docker -H tcp://example.invalid:2376 compose up",
         "BERTH_COMPOSE=off docker compose up",
     ] {
-        let outcome = in_shell(&human, &linked, command).run().expect(0);
+        let outcome =
+            in_shell(&human, &linked, &format!("unset DB_PORT; {command}")).run().expect(0);
         let arguments = command.split_once("docker ").unwrap().1;
         assert_eq!(outcome.stdout + &outcome.stderr, format!("none none none {arguments}\n"));
     }
@@ -131,10 +132,13 @@ fn when_berth_cannot_do_its_part_compose_still_runs_and_keeps_off_the_main_stack
     write(linked.join("billing/compose.yaml"), "services:\n  a: 1\n b: 2\n");
     let nested = machine.worktree(&main, "shop/nested");
     std::fs::remove_file(nested.join("compose.yaml")).unwrap();
-    for (directory, name) in [(linked.join("billing"), "billing-linked"), (nested, "shop-nested")] {
+    for (directory, name, how) in [
+        (linked.join("billing"), "billing-linked", "with the override that it had last time"),
+        (nested, "shop-nested", "as the project shop-nested"),
+    ] {
         let outcome = in_shell(&human, &directory, "docker compose down").run().expect(0);
         assert_eq!(projects(&outcome.stdout), [name]);
-        assert_contains(outcome.stderr, format!("Compose runs as the project {name}"));
+        assert_contains(outcome.stderr, format!("Compose runs {how}"));
     }
 }
 
@@ -148,7 +152,7 @@ fn a_shim_that_was_linked_elsewhere_does_not_start_itself() {
 }
 
 #[test]
-fn compose_that_no_variable_reaches_gets_flags_or_a_warning() {
+fn compose_that_no_variable_reaches_gets_flags() {
     let machine = Machine::new();
     let (human, [_, linked]) = (machine.human(), checkouts(&machine));
     // Like the real one, it has a PATH of its own. A shim that ran with no HOME would reach the
@@ -157,12 +161,6 @@ fn compose_that_no_variable_reaches_gets_flags_or_a_warning() {
     let typed = human.berth(&linked, "run -- sudo docker compose down").ok();
     assert_contains(&typed, "none none none compose -p store-linked-");
     assert_contains(typed, format!(" -f {}/compose.yaml -f ", linked.display()));
-
-    let by_path = format!("{}/docker compose up", machine.bin().display());
-    for script in ["sudo docker compose up", &by_path] {
-        let outcome = human.berth(&linked, "run -- sh -c").arg(script).run().expect(0);
-        assert_contains(outcome.stderr, "where berth cannot reach it");
-    }
 }
 
 #[test]
@@ -170,8 +168,8 @@ fn a_script_that_only_runs_compose_leases_nothing_and_is_not_refused() {
     let machine = Machine::new();
     let (human, [main, _]) = (machine.human(), checkouts(&machine));
     let _web = human.serve(&main, machine.port(1, 0, 0));
-    let said = human.berth(&main, "run -- sh -c 'docker compose down; echo $DB_PORT'").ok();
-    assert_eq!(said.lines().last().unwrap(), machine.port(1, 0, 2).to_string());
+    let said = human.berth(&main, "run -- sh -c 'docker compose down'").ok();
+    assert_contains(said, format!("store {} ", machine.port(1, 0, 2)));
     assert!(human.leased(&main).is_empty());
 }
 
@@ -181,9 +179,10 @@ fn the_overrides_of_a_deleted_worktree_are_cleared_away() {
     let (human, [main, linked]) = (machine.human(), checkouts(&machine));
     let kept = || files_under(&machine.state().join("compose"));
     human.berth(&main, "run -- docker compose ps").ok();
-    let mains = kept();
     human.berth(&linked, "run -- docker compose ps").ok();
-    assert_eq!(kept().len(), 4);
+    let (mains, worktrees): (Vec<_>, Vec<_>) =
+        kept().into_iter().partition(|it| !it.to_string_lossy().contains("-linked-"));
+    assert_eq!((mains.len(), worktrees.len()), (2, 4));
     machine.git(&main, "worktree remove ../linked");
     human.berth(&main, "compact").ok();
     assert_eq!(kept(), mains);

@@ -3,7 +3,7 @@
 use berth_tests::assert_contains;
 use berth_tests::engine::{Podman, private_machine};
 
-use super::readiness::{drop_health_check, race};
+use super::readiness::race;
 use super::shop::{advised, attention, inventory, page, shop};
 
 #[test]
@@ -12,9 +12,6 @@ fn stacks_stay_apart_and_each_start_and_stop_shows_at_once() {
     let machine = private_machine();
     let _podman = Podman::on(&machine);
     let main = shop(&machine, 1, |compose| compose);
-    // Podman leaves health checks to systemd's timers.
-    drop_health_check(&main);
-    machine.commit(&main);
     let (human, agent, linked) =
         (machine.human(), machine.agent("a"), machine.worktree(&main, "linked"));
     race(&human, &main, machine.port(1, 0, 2), 2);
@@ -31,7 +28,6 @@ fn stacks_stay_apart_and_each_start_and_stop_shows_at_once() {
     let stop = refusal.split_once("Stop the container: ").unwrap().1.trim();
     human.sh(&linked, stop).ok();
     assert_eq!(human.who(&linked, web)["state"], "free");
-    human.berth(&linked, "compose --write").ok();
     human.sh(&linked, "podman-compose down -v").ok();
     assert_eq!(inventory(&human, "podman"), before);
 
@@ -44,10 +40,11 @@ fn stacks_stay_apart_and_each_start_and_stop_shows_at_once() {
     assert_eq!(human.sh(&main, "podman pod ls -q").ok(), "");
 
     let web = machine.port(1, 0, 0);
-    let checked = format!("podman run -d --name checked --health-cmd true -p {web}:80 bb httpd -f");
-    human.sh(&main, &checked).ok();
-    let refusal = human.berth(&main, "wait --role web --timeout 0").fails(1);
-    assert_contains(refusal, "has not passed its health check");
-    human.sh(&main, "podman healthcheck run checked").ok();
+    // With no systemd, Podman never runs this check by itself.
+    let check = "--health-cmd 'cat /missing' --health-retries 1";
+    human.sh(&main, &format!("podman run -d --name checked {check} -p {web}:80 bb httpd -f")).ok();
     human.berth(&main, "wait --role web").ok();
+    human.sh(&main, "podman healthcheck run checked").fails(1);
+    let refusal = human.berth(&main, "wait --role web --timeout 0").fails(1);
+    assert_contains(refusal, "is failing its health check");
 }

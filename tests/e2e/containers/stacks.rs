@@ -43,9 +43,6 @@ fn leaves_the_main_stack_alone(has_name: bool, worktree: &str) {
     let before = state();
 
     for way in WAYS {
-        if way.starts_with("docker") {
-            human.berth(&linked, "compose --write").ok();
-        }
         let actor = if way.contains("CLAUDE") { &agent } else { &human };
         let run = |arguments| actor.sh(&linked, &way.replace("ARGS", arguments)).ok();
         run("up -d");
