@@ -185,9 +185,9 @@ fn what_still_names_a_moved_port_is_a_warning_until_its_template_is_added() {
     let templates: Vec<_> =
         warnings.lines().filter_map(|it| Some(it.split_once(" env: ")?.1)).collect();
     let expected = [
+        r#"SELF = "http://localhost:{api}""#,
         r#"DATABASE_URL = "postgres://localhost:{db}/shop""#,
         r#"PGPORT = "{db}""#,
-        r#"SELF = "http://localhost:{api}""#,
         r#"API_URL = "http://127.0.0.1:{api}""#,
     ];
     assert_eq!(templates, expected);

@@ -111,6 +111,7 @@ fn a_full_or_read_only_disk_refuses_writes_and_loses_nothing() {
         .args("--mount --map-root-user sh -c")
         .arg(script)
         .run();
+    assert!(!outcome.stderr.contains("Os {"), "{}", outcome.stderr);
     for line in [
         "full: 0 lost",
         "still refused",

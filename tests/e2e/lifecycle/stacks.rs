@@ -73,8 +73,8 @@ fn on_podman_no_way_of_running_down_reaches_the_main_checkout() {
     let machine = private_machine();
     let _podman = Podman::on(&machine);
     let sudo = "sudo PATH=$PATH $(command -v podman-compose) ARGS";
-    // podman-compose looks for no file above its directory.
-    let ways = [WAYS[0], "cd src; COMPOSE -f ../compose.yaml ARGS", sudo, WAYS[3], WAYS[4]];
+    // podman-compose looks for no file above its directory, so Docker's Compose stands in there.
+    let ways = [WAYS[0], "cd src; docker compose ARGS", sudo, WAYS[3], WAYS[4]];
     spares_main(&machine, "podman", "podman-compose", &ways);
 }
 
