@@ -81,7 +81,11 @@ async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
         tokio::time::timeout(PATIENCE, preparing).await.ok().flatten().unwrap_or_default();
     let warning = answer.is_err().then(|| shell.warning(NO_ANSWER));
     let (wanted, plain) = answer.ok().and_then(Result::ok).unzip();
-    let wanted = wanted.unwrap_or_default();
+    let (mut wanted, daemon) = (wanted.unwrap_or_default(), cx.daemon.clone().quiet());
+    // A new worktree has only just got its env files. The hook runs once for the whole checkout,
+    // so only those at its root count.
+    let exporting = data::export_to_shell(&daemon, Path::new("/"), &mut wanted);
+    let _ = tokio::time::timeout(PATIENCE, exporting).await;
     let steps = environment::steps(cx, warning.is_none().then_some(&wanted), changes);
     let said = prepared.lines().map(|line| shell.warning(&printable(&line)));
     let lines = steps.iter().map(|step| shell.line(step)).chain([shell.functions(&wanted)]);
@@ -97,8 +101,6 @@ async fn ask(cx: &Context) -> Result<(Variables, Vec<String>)> {
     let daemon = cx.daemon.clone().quiet();
     let mut exported = daemon.call(&Exports {}).await?;
     exposure::withhold_port(&mut exported);
-    // The hook runs only when the checkout changes, so only the files at its root count.
-    data::export(&daemon, Path::new("/"), &mut exported.variables).await;
     let projects = daemon.call(&ProjectList {}).await?.into_iter().filter(|it| it.exists);
     let is_in_git = |path: &str| {
         cx.warily(|| berth_proto::files::metadata(&Path::new(path).join(".git")).is_ok())

@@ -3,6 +3,7 @@
 //! The preloads do not reach libpq. So the local settings in the checkout's env files are exported
 //! with the copy's port, since a variable that is set already wins over such a file.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use berth_mover::ORIGIN;
@@ -22,33 +23,55 @@ use crate::term::{output, shell};
 const FILES: [&str; 4] = [".env.development.local", ".env.local", ".env.development", ".env"];
 const LOCAL_HOSTS: [&str; 4] = ["", "localhost", "127.0.0.1", "::1"];
 
-/// Adds those settings to a checkout's exports, for a command in `directory`.
+/// Adds those settings to a checkout's exports, for one command in `directory`. A value that the
+/// user gave the command wins over the files, and is sent to the copy too.
 pub async fn export(daemon: &Daemon, directory: &Path, exports: &mut Variables) {
-    let root = exports.get(ORIGIN).filter(|_| Mover::chosen() == Some(Mover::Preloads)).cloned();
-    let Some(root) = root else { return };
-    let own = match daemon.call(&DataHere { open: true }).await {
-        Ok(data) if data.own.is_empty() => return,
-        Ok(data) => data.own,
-        Err(error) => {
-            return output::warn(&format!("native drivers may reach main's data: {error}"));
-        }
-    };
+    let Some((mut settings, copies)) = gather(daemon, directory, exports).await else { return };
+    let from_files = redirected(&settings, &copies);
     let inherited = shell::inherited_exports();
-    let is_users =
-        |name: &str| std::env::var_os(name).is_some() && !inherited.iter().any(|it| it == name);
+    let is_same_checkout = std::env::var(ORIGIN).ok().as_ref() == exports.get(ORIGIN);
+    let is_users = |(name, value): &(String, String)| match inherited.contains(name) {
+        true => is_same_checkout && from_files.get(name).is_some_and(|ours| ours != value),
+        false => !exports.contains_key(name),
+    };
+    let text =
+        |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+    let users: Variables = std::env::vars_os().filter_map(text).filter(is_users).collect();
+    settings.extend(users.clone());
+    // `run` would otherwise remove these, as it does all that berth exported earlier.
+    exports.extend(users.into_iter().filter(|(name, _)| inherited.contains(name)));
+    exports.extend(redirected(&settings, &copies));
+}
+
+/// Like [`export`], for a shell, whose user's own variables stay as they are.
+pub async fn export_to_shell(daemon: &Daemon, directory: &Path, exports: &mut Variables) {
+    let Some((settings, copies)) = gather(daemon, directory, exports).await else { return };
+    let inherited = shell::inherited_exports();
+    let mut changed = redirected(&settings, &copies);
+    changed.retain(|name, _| {
+        exports.contains_key(name) || inherited.contains(name) || std::env::var_os(name).is_none()
+    });
+    exports.extend(changed);
+}
+
+/// The checkout's settings and the addresses of its copies, if it needs any redirected.
+async fn gather(
+    daemon: &Daemon,
+    directory: &Path,
+    exports: &Variables,
+) -> Option<(Variables, Vec<DataAddress>)> {
+    let root = Path::new(exports.get(ORIGIN).filter(|_| Mover::chosen() == Some(Mover::Preloads))?);
+    let warn = |error: &_| output::warn(&format!("native drivers may reach main's data: {error}"));
+    let data = daemon.call(&DataHere { open: true }).await.inspect_err(warn).ok();
+    let copies = data.filter(|data| !data.own.is_empty())?.own;
     let mut settings = exports.clone();
-    for folder in directory.ancestors().filter(|it| it.starts_with(&root)).chain([Path::new(&root)])
-    {
+    for folder in directory.ancestors().filter(|it| it.starts_with(root)).chain([root]) {
         for text in FILES.iter().filter_map(|name| files::read_limited(&folder.join(name)).ok()) {
             let assignments = dotenv::parse(split_mark(&String::from_utf8_lossy(&text)).1);
             dotenv::apply(&assignments.unwrap_or_default(), &mut settings);
         }
     }
-    let mut changed = redirected(&settings, &own);
-    changed.retain(|name, _| {
-        is_variable_name(name) && (exports.contains_key(name) || !is_users(name))
-    });
-    exports.extend(changed);
+    Some((settings, copies))
 }
 
 /// The settings that must change to reach the copies, with their new values.
@@ -79,7 +102,7 @@ fn redirected(settings: &Variables, copies: &[DataAddress]) -> Variables {
     };
     let changed =
         settings.iter().filter_map(|(name, it)| Some((name.clone(), redirect(name, it)?)));
-    let mut changed: Variables = changed.collect();
+    let mut changed: Variables = changed.filter(|(name, _)| is_variable_name(name)).collect();
 
     let number = settings.get("PGPORT").map_or("5432", String::as_str);
     let is_meant =

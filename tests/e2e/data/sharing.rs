@@ -185,3 +185,27 @@ fn a_redis_that_a_worktree_runs_itself_comes_first_and_the_machines_is_not_in_it
     eventually("its end", || nix::sys::signal::kill(server, None).is_err());
     assert_eq!(human.berth(linked, "run -- redis-cli GET key").ok(), "private\n");
 }
+
+#[test]
+#[ignore = "needs root and .ci/programs/data"]
+fn with_the_preloads_a_hooked_shell_sends_native_drivers_to_the_copy() {
+    let shop = Shop::new();
+    let human = shop.machine.human().with("BERTH_MOVER", "preloads").with("PGPASSWORD", PASSWORD);
+    // The worktree gets this file only when the shell first enters it.
+    write(shop.main.join(".git/info/exclude"), ".env\n");
+    write(shop.main.join(".env"), "DATABASE_URL=postgres://shop@localhost/shop\n");
+    human.berth(&shop.main, "project add").ok();
+    let script = r#"eval "$(berth shell-init bash)"
+        psql -Xq "$DATABASE_URL" -c 'DELETE FROM items'
+        psql -XAt shop -c 'SELECT count(*) FROM items'
+        DATABASE_URL=postgres://localhost/other berth run -- printenv DATABASE_URL
+        DATABASE_URL=postgres://db.example/shop berth run -- printenv DATABASE_URL
+        echo "[$PGPORT]""#;
+    let said = human.command(&shop.linked, "bash").arg("-c").arg(script).ok();
+    let port = &shop.copies()[0]["port"];
+    assert_eq!(
+        said,
+        format!("0\npostgres://localhost:{port}/other\npostgres://db.example/shop\n[]\n")
+    );
+    assert_eq!(shop.original(NAMES), "main");
+}

@@ -62,7 +62,7 @@ pub fn session(
         text += " `berth project add` makes these ports permanent.";
     }
     if !data.own.is_empty() {
-        let engines = list(data.own.iter().map(|it| it.engine));
+        let engines = Vec::from_iter(data.own.iter().map(|it| it.engine.to_string())).join(" and ");
         text += &format!("\nThis worktree has its own {engines}, at the usual address.");
     }
     if let Some(line) = data.shared.first() {

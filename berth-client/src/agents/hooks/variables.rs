@@ -87,7 +87,9 @@ pub async fn follow(
         _ => return BTreeMap::new(),
     };
     // These may hold a password, so they are given to each command and never written to a script.
-    let _ = tokio::time::timeout(PATIENCE, data::export(daemon, directory, &mut variables)).await;
+    let _ =
+        tokio::time::timeout(PATIENCE, data::export_to_shell(daemon, directory, &mut variables))
+            .await;
     environment::changes(cx, &variables)
 }
 
