@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::containers::{Container, Inventory};
-use super::data::{Footprint, Original, PrivateCopy};
+use super::copies::{Footprint, Original, PrivateCopy};
 pub use super::lineage::{Ancestor, FormerHost, Lineage};
 use super::registry::{CheckoutId, ProcessId, Site, Slot, Uptime};
 

@@ -10,6 +10,7 @@ mod checkout_name;
 pub mod claims;
 pub mod commands;
 pub mod containers;
+mod copies;
 pub mod data;
 mod declared;
 pub mod draft;

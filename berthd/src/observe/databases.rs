@@ -2,10 +2,9 @@
 //!
 //! Only the server's own process counts. A tunnel or a pooler on the same port may lead anywhere.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use berth_proto::Port;
@@ -27,14 +26,10 @@ const POOLERS: [&str; 4] = ["pgbouncer", "pgpool", "pgcat", "odyssey"];
 /// A server opens its sockets and takes its title one after the other.
 const SETTLING: Duration = Duration::from_secs(2);
 
-/// What was found behind each listening socket, and when that socket was first seen.
-#[derive(Default)]
-pub struct Known(Mutex<HashMap<SocketId, (Instant, Option<Original>)>>);
-
 /// The servers behind these listening sockets, and any Postgres that has only a Unix socket.
 pub fn servers(scanner: &Scanner, sockets: &[Socket]) -> Vec<Original> {
     let host = &scanner.host;
-    let mut before = lock(&scanner.databases.0).clone();
+    let mut before = lock(&scanner.databases).clone();
     let is_settled = |id| before.get(id).is_some_and(|(seen, _)| seen.elapsed() > SETTLING);
     let unsettled = Vec::from_iter(sockets.iter().filter(|it| !is_settled(&it.id)).cloned());
     for held in scanner.resolve(&unsettled) {
@@ -49,7 +44,7 @@ pub fn servers(scanner: &Scanner, sockets: &[Socket]) -> Vec<Original> {
         same.all(|it| found(it).is_some_and(|it| it.process == server.process))
     };
     let mut servers = Vec::from_iter(sockets.iter().filter_map(found).filter(is_alone).cloned());
-    *lock(&scanner.databases.0) = before;
+    *lock(&scanner.databases) = before;
 
     let is_portless = |number: &Port| sockets.iter().all(|it| it.port() != Some(*number));
     let numbers = POSTGRES_PORTS.filter_map(Port::new).filter(is_portless);

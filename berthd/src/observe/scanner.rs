@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use berth_proto::Port;
 use berth_proto::records::Protocol;
@@ -15,6 +16,7 @@ use nix::unistd::{Pid, geteuid};
 
 use super::platform::{Descriptor, Platform, Process, Socket, SocketId};
 use super::{Host, lineage};
+use crate::domain::data::Original;
 use crate::domain::facts::Lineage;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::ProcessId;
@@ -30,7 +32,8 @@ const MONITORS: [&str; 2] = ["containerd-shim", "conmon"];
 #[derive(Default)]
 pub struct Scanner {
     pub host: Host,
-    pub(super) databases: super::databases::Known,
+    /// When each listening socket was first seen, and the database server behind it.
+    pub(super) databases: Mutex<HashMap<SocketId, (Instant, Option<Original>)>>,
     /// None for a socket whose holder cannot be read: it is not searched for again.
     known: Mutex<HashMap<SocketId, Option<Arc<Sighting>>>>,
     ended: Mutex<HashSet<ProcessId>>,

@@ -1,9 +1,7 @@
 //! Listing and discarding worktrees' copies, and sending connections to them.
 
 use berth_proto::error::Cannot;
-use berth_proto::ops::{
-    CheckoutData, ConnectSocket, Data, DataCopy, DataHere, DataReset, Redirect,
-};
+use berth_proto::ops::{CheckoutData, Data, DataCopy, DataHere, DataReset, Redirect};
 use berth_proto::{Error, Name, Port, Result};
 
 use super::Handle;
@@ -97,18 +95,6 @@ impl Handle for DataHere {
     }
 }
 
-impl Handle for ConnectSocket {
-    fn handle(self, call: &Call) -> Result<Redirect> {
-        // A sandbox with a network of its own still reaches the machine's Unix sockets.
-        let known = call.caller.site.as_ref().and_then(|site| call.registry.seats.get(&site.id));
-        let seat = known
-            .cloned()
-            .map_or_else(|| super::isolation::isolated_seat(call), |it| Ok(Some(it)))?;
-        let redirect = seat.map(|seat| redirect(call, &seat, self.port)).transpose()?.flatten();
-        Ok(redirect.unwrap_or(Redirect { port: self.port.get(), note: None, rival: None }))
-    }
-}
-
 /// Whether the caller has `BERTH_DATA=shared`.
 fn shares_on_purpose(call: &Call) -> bool {
     let environment =
@@ -127,7 +113,7 @@ pub(super) fn redirect_unless_served(
 }
 
 /// The answer for a mover whose connection to `number` is a matter of copies, if it is one.
-fn redirect(call: &Call, seat: &Seat, number: Port) -> Result<Option<Redirect>> {
+pub(super) fn redirect(call: &Call, seat: &Seat, number: Port) -> Result<Option<Redirect>> {
     if call.engine.view(|world| world.data_route(seat, number))?.is_none() {
         return Ok(None);
     }

@@ -2,7 +2,8 @@
 
 use berth_proto::Result;
 use berth_proto::ops::{
-    Bind, Connect, Focus, Locate, Located, ProjectIsolate, Redirect, Registered, Routes, Routing,
+    Bind, Connect, ConnectSocket, Focus, Locate, Located, ProjectIsolate, Redirect, Registered,
+    Routes, Routing,
 };
 
 use super::Handle;
@@ -20,7 +21,7 @@ impl Handle for ProjectIsolate {
 }
 
 /// The isolated checkout that a mover asks about. A new one is given its ports first.
-pub(super) fn isolated_seat(call: &Call) -> Result<Option<Seat>> {
+fn isolated_seat(call: &Call) -> Result<Option<Seat>> {
     // A sandbox with a network of its own is private already.
     if call.require_shared_network().is_err() {
         return Ok(None);
@@ -99,6 +100,17 @@ impl Handle for Connect {
             call.engine.router.wake();
         }
         Ok(Redirect { port, note: None, rival: None })
+    }
+}
+
+impl Handle for ConnectSocket {
+    fn handle(self, call: &Call) -> Result<Redirect> {
+        // A sandbox with a network of its own still reaches the machine's Unix sockets.
+        let known = call.caller.site.as_ref().and_then(|site| call.registry.seats.get(&site.id));
+        let seat = known.cloned().map_or_else(|| isolated_seat(call), |it| Ok(Some(it)))?;
+        let redirect =
+            seat.map(|seat| super::data::redirect(call, &seat, self.port)).transpose()?.flatten();
+        Ok(redirect.unwrap_or(Redirect { port: self.port.get(), note: None, rival: None }))
     }
 }
 
