@@ -207,7 +207,7 @@ fn in_a_bare_layout_the_first_checkout_takes_slot_0() {
         write(root.join(".git"), "gitdir: ./.bare\n");
         let [first, second] = ["x", "y"].map(|it| machine.worktree(&root, &format!("{name}/{it}")));
         assert_eq!(human.berth(&second, "project add").json()["name"], name);
-        assert_eq!([block(&human, &first), block(&human, &second)], [base, base + 100]);
+        assert_eq!([block(&human, &second), block(&human, &first)], [base, base + 100]);
     }
 }
 

@@ -97,7 +97,8 @@ fn a_policy_caught_half_saved_costs_no_slot_or_lease() {
         write(machine.policy(), &whole[..length]);
         for command in ["env", "compact"] {
             let outcome = agent.berth(&fix, command).run();
-            assert!(outcome.code == 0 || outcome.stderr.contains("line "), "{outcome:?}");
+            let cause = if length == 0 { "it is empty" } else { "line " };
+            assert!(outcome.code == 0 || outcome.stderr.contains(cause), "{outcome:?}");
         }
     }
     write(machine.policy(), whole);

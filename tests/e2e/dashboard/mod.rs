@@ -143,11 +143,11 @@ fn it_does_not_restart_a_stopped_daemon() {
 fn open_hands_the_url_over_and_survives_a_failure() {
     let machine = Machine::new();
     for opener in ["open", "xdg-open"] {
-        machine.install(opener, r#"printf %s "$1" > ~/opened; exit 3"#);
+        machine.install(opener, r#"cat "${1#file://}" > ~/opened; exit 3"#);
     }
     let dashboard = Dashboard::start(&machine, &machine.human(), "--open");
     dashboard.process.wait_for_output("cannot open a browser");
-    assert_eq!(berth_tests::read(machine.home.join("opened")), dashboard.url);
+    assert!(berth_tests::read(machine.home.join("opened")).contains(&dashboard.url));
     assert_eq!(dashboard.get("").status, 200);
 }
 

@@ -1,5 +1,7 @@
 //! Which port a bind gets, and where a connection goes, under the real library.
 
+use std::net::TcpStream;
+
 use berth_tests::{assert_contains, read};
 use nix::sys::signal::Signal;
 
@@ -209,12 +211,15 @@ fn two_apps_that_ask_for_one_number_each_play_their_own_role_in_either_order() {
             server.wait_for_output("listening");
             server
         });
-        for app in order {
+        let ports = order.map(|app| {
             let record = human.berth(&shop, &format!("wait --role {app}")).json();
             assert_eq!(record["live"]["cwd"], json!(shop.join(app)), "{order:?}");
-        }
+            record["port"].as_u64().unwrap() as u16
+        });
         servers.into_iter().for_each(Child::stop);
-        eventually("their end", || !human.berth(&shop, "ls").ok().contains("berth-puppet"));
+        eventually("their end", || {
+            ports.iter().all(|port| TcpStream::connect(("127.0.0.1", *port)).is_err())
+        });
     }
 }
 

@@ -17,7 +17,8 @@ use berth_proto::text::shell_word;
 use berth_proto::{Error, Result, files};
 use sha2::{Digest, Sha256};
 
-use super::{Mover, filter};
+use super::Mover;
+use super::known::known_programs;
 use crate::private::is_private_directory;
 
 /// Every path to a mover has a directory of this name, by which berth knows its own entries in a
@@ -59,7 +60,7 @@ pub fn install(paths: &Paths, wanted: Mover) -> Result<Installed> {
         let can_load = wanted == Mover::Library && allows_code(&real);
         let (mover, files) = match can_load.then(|| places.compiled()).flatten() {
             Some(compiled) => {
-                write(treatment::FILE, filter::known_programs().as_bytes())?;
+                write(treatment::FILE, known_programs().as_bytes())?;
                 (Mover::Library, compiled)
             }
             None => (Mover::Preloads, places.preloads()),

@@ -2,6 +2,7 @@
 
 mod files;
 pub mod filter;
+mod known;
 mod variables;
 
 use berth_mover::CHOICE;

@@ -160,9 +160,10 @@ impl<'a> World<'a> {
             let by_custom = customary_role(&arguments, number);
             let database = by_custom.clone().filter(|role| !speaks_http(role));
             let role = database.or_else(|| self.app_of(binder, seat)).or(by_custom)?;
+            let mut others = self.leases_of(seat).iter().filter(|it| it.moved_from != Some(number));
             let is_played = self.has_number(project, seat, &role)
                 || self.is_bound(self.port_of(seat, &role)?)
-                || self.leases_of(seat).iter().any(|it| it.role.as_ref() == Some(&role));
+                || others.any(|it| it.role.as_ref() == Some(&role));
             (!is_played && !is_debugger_port(&arguments, number.get())).then_some(role)
         };
         project.usual.get(&number).cloned().or_else(guess)
@@ -234,7 +235,6 @@ impl Draft<'_> {
         let owner = run.filter(|_| !is_proven).map_or(&caller.owner, |run| &run.owner);
         let command = run.map(|run| run.process).filter(|it| self.probe.is_running(*it));
         let command = command.or(caller.process);
-        let earlier = self.registry.leases.get(&port);
         // A claim stays, and so does the lease of a server that has the port or is being restarted.
         let stays = |lease: &&Lease| {
             let is_restart = caller.is_human() || self.registry.same_owner(&lease.owner, owner);
@@ -255,12 +255,10 @@ impl Draft<'_> {
             None if is_taken => {}
             None => {
                 let fresh = world.new_lease(caller, Some(seat), port);
-                let kept =
-                    earlier.filter(|it| it.moved_from == moved_from).and_then(|it| it.role.clone());
                 let lease = Lease {
                     owner: owner.clone(),
                     process: command,
-                    role: fresh.role.clone().or(role).or(kept),
+                    role: fresh.role.clone().or(role),
                     since: run.map_or(fresh.since, |run| run.process.started),
                     expires: None,
                     moved_from,
