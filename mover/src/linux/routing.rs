@@ -73,7 +73,9 @@ pub fn route(
 fn announce(process: &impl Process, number: u16, port: u16) {
     // A server often binds one number several times: to probe it, and for IPv4 and IPv6.
     static LAST: AtomicU16 = AtomicU16::new(0);
-    if LAST.swap(number, Relaxed) != number {
+    // On Arm a swap would call into the compiler's support code, which the filter may not link.
+    if LAST.load(Relaxed) != number {
+        LAST.store(number, Relaxed);
         let mut line = Line::of(&[b"port "]);
         line.push_number(number.into());
         line.push(b" of this checkout is at http://localhost:");

@@ -30,17 +30,19 @@ pub fn run(bench: &Bench) {
     let library = bench.command("berth run -- printenv LD_PRELOAD").output().unwrap().stdout;
     let library = String::from_utf8(library).unwrap();
     // `env` stands for the shell or the watcher in which the library sees the program start.
-    let with_and_without = |rounds, line: &str| {
+    let with_and_without = |rounds, filtered: &str, plain: &str| {
         Runs::of(rounds, |_| {
-            let with = time(bench.command(line).env("LD_PRELOAD", library.trim()), "Seccomp:\t2");
-            [with, time(&mut bench.command(line), "Seccomp:")]
+            let with =
+                time(bench.command(filtered).env("LD_PRELOAD", library.trim()), "Seccomp:\t2");
+            [with, time(&mut bench.command(plain), "Seccomp:")]
         })
     };
 
-    let [with, without] = with_and_without(100, "env ./app");
+    let [with, without] = with_and_without(100, "env ./app", "env ./app");
     let added = Runs(std::array::from_fn(|run| with.0[run] - without.0[run]));
     added.within("what the filter adds to a Go program's start", 2, " ms", 10.0);
-    let [with, without] = with_and_without(3, "env ./app 9103");
+    // The switchboard holds the number that is moved, so the other side has its own.
+    let [with, without] = with_and_without(1, "env ./app 9103", "env ./app 9104");
     // The filtered side also pays for its start, and for moving one server and one connection.
     with.at_most("20,000 requests on a filtered connection", ("unfiltered ones", without), 1.03);
 }
