@@ -58,8 +58,9 @@ pub fn copy(
         keeper.record(|copy| copy.unfinished = Some(database.into()))?;
         let progress = |sent| tell(&format!("still copying {database}: {} so far", size(sent)));
         let restored = restore(keeper, source.dump_database(&programs), &programs, progress);
-        // The restore did not wait for the disk, and this does.
-        let flushed = restored.and_then(|()| admin(keeper)?.query("CHECKPOINT"));
+        // The restore did not wait for the disk. One ordinary commit flushes all the log before it.
+        let commit = "SELECT pg_logical_emit_message(true, 'berth', '')";
+        let flushed = restored.and_then(|()| admin(keeper)?.query(commit));
         flushed.inspect_err(|_| drop(drop_unfinished(keeper)))?;
     }
     keeper.record(|copy| {
