@@ -30,6 +30,7 @@ fn samples(argument: &str) -> Vec<Value> {
         "force" | "dryRun" => vec![json!(false), json!(true)],
         "needsPort" | "isUnreached" | "mayRegister" => vec![json!(false)],
         "id" => vec![json!(1)],
+        "which" => vec![json!("here")],
         "extra" | "project" | "command" | "name" => vec![json!("NAME")],
         "owner" => vec![json!("session"), json!("human")],
         "tier" => ["open", "console", "own-repository", "human-only"].map(Value::from).into(),

@@ -96,8 +96,7 @@ impl<'a> World<'a> {
         seat: &Seat,
         number: Port,
     ) -> Option<Port> {
-        let named = project.usual.get(&number);
-        let named = named.filter(|role| project.apps.values().any(|app| app == *role))?;
+        let named = project.usual.get(&number).filter(|_| may_be_contested(project, number))?;
         let app = self.app_of(binder, seat);
         let app = app.filter(|app| app == named || project.usual_port(app).is_none())?;
         let is_served = self.moved_to(seat, number).is_some_and(|port| self.is_bound(port));
@@ -188,6 +187,13 @@ impl<'a> World<'a> {
         };
         Redirect { port: port.get(), note, rival }
     }
+}
+
+/// Whether the number is one app's usual port, while another app has none and so may ask for it too.
+pub(super) fn may_be_contested(project: &Project, number: Port) -> bool {
+    let apps = || project.apps.values();
+    project.usual.get(&number).is_some_and(|role| apps().any(|app| app == role))
+        && apps().any(|app| project.usual_port(app).is_none())
 }
 
 /// The role that a number, or else the program that binds it, usually has.

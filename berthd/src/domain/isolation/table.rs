@@ -11,6 +11,7 @@ use berth_mover::table::{CLOSED, Call, Verdict};
 use berth_proto::Port;
 use berth_tools::kinds::{BROWSERS, UNMOVED};
 
+use super::binds::may_be_contested;
 use super::dials::Reach;
 use crate::domain::policy::range::Range;
 use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
@@ -95,7 +96,12 @@ impl<'a> World<'a> {
         let own: BTreeSet<Port> = leased.chain(seat.overflow.values().copied()).collect();
         table.rules(Call::Bind, block.into_iter().chain(own.iter().map(|it| rule(*it, *it))));
         let moved = moves.iter().filter(|(number, _)| !self.is_own_port(seat, **number));
-        table.rules(Call::Bind, moved.map(|(number, port)| rule(*number, *port)));
+        // Only the daemon knows which app is asking.
+        let bind = |(number, port): (&Port, &Port)| match may_be_contested(project, *number) {
+            true => Rule::one(number.get(), Verdict::Ask),
+            false => rule(*number, *port),
+        };
+        table.rules(Call::Bind, moved.map(bind));
 
         let numbers = moves.keys().chain(occupied.get(&seat.site.id).into_iter().flatten());
         let dial = |number: &Port| {
