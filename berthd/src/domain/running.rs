@@ -62,7 +62,7 @@ impl<'a> World<'a> {
         // An orphan is always given to one of its ancestors.
         let adopted = Vec::from_iter(run.above.iter().map(|pid| self.probe.marked_children(*pid)));
         let orphans = adopted.iter().flat_map(|it| it.iter()).filter(is_runs).cloned();
-        let erased = own.is_none().then(|| self.unmarked_servers(run)).unwrap_or_default();
+        let erased = if own.is_none() { self.unmarked_servers(run) } else { Vec::new() };
         let tops = own.flatten().into_iter().chain(orphans).chain(erased);
         let tops = tops.filter(|it| self.is_stoppable(it));
         let processes = Vec::from_iter(tops.flat_map(|top| self.family(&top).0));
