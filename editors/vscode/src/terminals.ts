@@ -121,10 +121,10 @@ function shown(options: vscode.TerminalOptions): vscode.Terminal {
   return terminal;
 }
 
-/** Our environment, with the PYTHONPATH and LD_PRELOAD of the terminal's settings, which must not be replaced. */
+/** Our environment, with the PYTHONPATH of the terminal's settings, which must not be replaced. */
 function environment(folder: vscode.WorkspaceFolder): NodeJS.ProcessEnv {
   const system = process.platform === "darwin" ? "osx" : "linux";
   const settings = vscode.workspace.getConfiguration("terminal.integrated.env", folder);
-  const own = (name: string) => settings.get<Changes>(system)?.[name] ?? process.env[name];
-  return { ...process.env, PYTHONPATH: own("PYTHONPATH"), LD_PRELOAD: own("LD_PRELOAD") };
+  const PYTHONPATH = settings.get<Changes>(system)?.PYTHONPATH ?? process.env.PYTHONPATH;
+  return { ...process.env, PYTHONPATH };
 }

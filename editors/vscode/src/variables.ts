@@ -4,7 +4,7 @@
 export type Changes = Record<string, string | null>;
 
 export interface Mutation {
-  how: "replace" | "prepend";
+  how: "replace" | "prepend" | "append";
   name: string;
   value: string;
 }
@@ -33,6 +33,8 @@ export function mutations(changes: Changes, environment: NodeJS.ProcessEnv): Mut
 
 /** A terminal's list may hold more than ours, so berth's entry is put in front where it can be. */
 function mutation(name: string, value: string, current: string | undefined): Mutation {
+  // The editor hides this variable from extensions, so a terminal may have one that we cannot see.
+  if (name === "LD_PRELOAD" && value) return { how: "append", name, value: `:${value.split(":").pop()}` };
   const separator = LISTS[name];
   if (separator && current && value.endsWith(separator + current)) {
     return { how: "prepend", name, value: value.slice(0, -current.length) };

@@ -22,3 +22,9 @@ test("a preload goes before the terminal's own value, and adds no empty entry to
     "replace PYTHONPATH=/p",
   ]);
 });
+
+test("the library goes after whatever the terminal preloads", () => {
+  const expected = [{ how: "append", name: "LD_PRELOAD", value: ":/ours.so" }];
+  assert.deepEqual(mutations({ LD_PRELOAD: "/ours.so" }, {}), expected);
+  assert.deepEqual(mutations({ LD_PRELOAD: "mine.so:/ours.so" }, { LD_PRELOAD: "mine.so" }), expected);
+});
