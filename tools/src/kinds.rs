@@ -23,7 +23,7 @@ impl Processes {
 /// Browsers and their networking helpers.
 pub const BROWSERS: Processes = Processes(
     "arc, brave, brave browser*, browser helper*, chrome, chrome-headless*, chromium*, \
-     com.apple.webkit*, firefox*, google chrome*, headless_shell, librewolf, microsoft edge*, \
+     com.apple.webki*, firefox*, google chrome*, headless_shell, librewolf, microsoft edge*, \
      minibrowser, msedge, opera, opera helper*, safari, socket process, vivaldi*, webkitnetwork*, \
      wpenetwork*, zen",
 );
@@ -39,6 +39,24 @@ pub const TUNNELS: Processes = Processes(
     "alloydb-auth-pr*, autossh, cloud-sql-proxy, cloud_sql_proxy, code-tunnel, flyctl, kubectl, \
      oc, session-manager*, ssh, sshd, sshd-session, tailscale*, tsh",
 );
+
+/// Multiplexers, process managers and terminals.
+const HOSTS: Processes = Processes(
+    "abduco, alacritty, dtach, emacs, foot, ghostty, gnome-terminal*, iterm2, itermserver*, kitty, \
+     konsole, nvim, pm2 v*, ptyxis*, screen, sshd, sshd-session, supervisord, terminal, tmux, \
+     tmux:*, vim, wezterm*, xfce4-terminal, xterm, zellij",
+);
+
+/// Editors that have terminals, and that forward ports too.
+pub const GRAPHICAL_EDITORS: Processes = Processes(
+    "code, code helper*, code-insiders, code-server, codium, cursor, cursor helper*, windsurf, \
+     windsurf helper*, zed, zed-*",
+);
+
+/// Whether it is a long-lived program that starts commands for whoever asks.
+pub fn is_shared_host(name: &str) -> bool {
+    HOSTS.contains(name) || GRAPHICAL_EDITORS.contains(name)
+}
 
 /// Programs of which one serves the whole machine, wherever it happened to be started.
 const MACHINE_WIDE: Processes =

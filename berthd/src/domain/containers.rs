@@ -65,6 +65,8 @@ pub struct Container {
     /// Empty while it is stopped.
     pub published: Vec<Publication>,
     pub networks: Vec<String>,
+    /// Its addresses on those networks.
+    pub addresses: Vec<IpAddr>,
     /// The names of the volumes that it mounts.
     pub volumes: Vec<String>,
     /// Each command that may have started it. Empty if the daemon saw none.

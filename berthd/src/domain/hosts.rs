@@ -4,26 +4,14 @@
 //! anything about the commands that run under it.
 
 use berth_proto::agents::Markers;
-use berth_tools::kinds::Processes;
+use berth_tools::kinds::{GRAPHICAL_EDITORS, is_shared_host};
 use berth_tools::{Part, part};
 
 use super::facts::{Ancestor, Lineage};
 
-/// Multiplexers, process managers and terminals.
-const HOSTS: Processes = Processes(
-    "abduco, alacritty, dtach, emacs, foot, ghostty, gnome-terminal*, iterm2, \
-    itermserver*, kitty, konsole, nvim, pm2 v*, ptyxis*, screen, sshd, sshd-session, supervisord, \
-    terminal, tmux, tmux:*, vim, wezterm*, xfce4-terminal, xterm, zellij",
-);
-/// Editors that have terminals, and that forward ports too.
-const GRAPHICAL_EDITORS: Processes = Processes(
-    "code, code helper*, code-insiders, code-server, codium, cursor, \
-    cursor helper*, windsurf, windsurf helper*, zed, zed-*",
-);
-
 impl Ancestor {
     pub fn is_shared_host(&self) -> bool {
-        HOSTS.contains(&self.name) || self.is_graphical_editor()
+        is_shared_host(&self.name)
     }
 
     pub fn is_graphical_editor(&self) -> bool {

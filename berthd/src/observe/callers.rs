@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use berth_proto::RawPath;
-use berth_tools::kinds::{BROWSERS, TUNNELS};
+use berth_tools::kinds::{BROWSERS, TUNNELS, is_shared_host};
 use nix::unistd::geteuid;
 
 use super::looks::Looks;
@@ -80,8 +80,7 @@ impl Glimpse {
             // Without its ancestors, nothing proves that it is elsewhere.
             let gone = ancestry.next().is_none().then_some(Directory::Unreadable);
             // A host's directory is that of whoever happened to start it.
-            let below_host =
-                ancestry.take_while(|it| !lineage::describe(host, it.clone()).is_shared_host());
+            let below_host = ancestry.take_while(|it| !is_shared_host(&it.name));
             let directories =
                 below_host.filter_map(|ancestor| match host.directory(ancestor.id.pid) {
                     // It is another user's, as `sudo` and `login` are.

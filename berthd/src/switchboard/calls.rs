@@ -21,9 +21,9 @@ use crate::domain::isolation::connections::{Headers, Reason, address_to_dial};
 use crate::domain::isolation::plan::{Checkout, Plan};
 use crate::domain::registry::CheckoutId;
 use crate::observe::Host;
-use crate::observe::platform::Platform;
+use crate::observe::platform::{Platform, Socket};
 
-/// How long the addresses of a port's listeners are believed.
+/// How long a port's listeners are believed.
 const BELIEVED_FOR: Duration = Duration::from_millis(100);
 
 /// A connection whose caller is known.
@@ -103,11 +103,21 @@ impl Call {
     /// Connects to the checkout's server. The share must be kept while the connection is open.
     pub async fn dial(&self, checkout: &Checkout) -> Option<(TcpStream, Share)> {
         let port = *checkout.moves.get(&self.number)?;
+        let servers = &self.exchange.servers;
+        let mut sockets = servers.on(port);
+        if !sockets.iter().all(|it| self.exchange.plan().sockets.contains(&it.id)) {
+            // Only the daemon can tell whether a new listener is the checkout's own.
+            self.exchange.refresh().await;
+            let plan = self.exchange.plan();
+            plan.checkout(&checkout.id)?.moves.get(&self.number).filter(|now| **now == port)?;
+            sockets = servers.on(port);
+        }
+        let bound = Vec::from_iter(sockets.iter().map(|socket| socket.address));
+        let address = address_to_dial(&bound, self.dialled)?;
         let crowded =
             |open| self.exchange.tell(Report::Crowded { checkout: checkout.shown.clone(), open });
         let share = self.exchange.shares.take(&checkout.id).map_err(crowded).ok()?;
         let turn = share.0.acquire().await.ok()?;
-        let address = address_to_dial(&self.exchange.servers.addresses(port), self.dialled)?;
         let server = TcpStream::connect(address).await.ok()?;
         drop(turn);
         Some((server, share))
@@ -152,7 +162,7 @@ impl Call {
 /// Where servers listen now. The kernel is asked, because the plan may be older than a server.
 pub struct Servers {
     host: Arc<Host>,
-    known: RefCell<HashMap<Port, (Instant, Vec<SocketAddr>)>>,
+    known: RefCell<HashMap<Port, (Instant, Vec<Socket>)>>,
 }
 
 impl Servers {
@@ -162,18 +172,16 @@ impl Servers {
 
     /// There are none if another user has a listener on the port. Root's may be a container's
     /// forwarder, and the plan leaves out the ports where it is not.
-    pub fn addresses(&self, port: Port) -> Vec<SocketAddr> {
+    pub fn on(&self, port: Port) -> Vec<Socket> {
         let mut known = self.known.borrow_mut();
-        known.retain(|_, (since, addresses)| {
-            since.elapsed() < BELIEVED_FOR && !addresses.is_empty()
-        });
+        known.retain(|_, (since, sockets)| since.elapsed() < BELIEVED_FOR && !sockets.is_empty());
         let look = || {
             let sockets = self.host.sockets(port.into()).unwrap_or_default();
             let is_own = sockets
                 .iter()
                 .filter_map(|it| it.uid)
                 .all(|uid| uid == 0 || uid == geteuid().as_raw());
-            (Instant::now(), sockets.iter().filter(|_| is_own).map(|it| it.address).collect())
+            (Instant::now(), if is_own { sockets } else { Vec::new() })
         };
         known.entry(port).or_insert_with(look).1.clone()
     }

@@ -46,8 +46,10 @@ struct Exchange {
     shares: Shares,
     /// The way to the daemon, while one is connected.
     daemon: RefCell<Option<mpsc::UnboundedSender<Report>>>,
-    /// The number of the last doubt, and that of the last one which the daemon has settled.
+    /// The numbers of the last doubt, of the last that the daemon was late for, and of the last
+    /// that it has settled.
     doubted: Cell<u64>,
+    unanswered: Cell<u64>,
     settled: watch::Sender<u64>,
 }
 
@@ -70,6 +72,7 @@ pub fn run(paths: &Paths) -> Result<()> {
         shares: Shares::of_this_process(),
         daemon: RefCell::default(),
         doubted: Cell::new(0),
+        unanswered: Cell::new(0),
         settled: watch::Sender::new(0),
     });
     tokio::task::LocalSet::new().block_on(&runtime, async {
@@ -91,10 +94,15 @@ impl Exchange {
 
     /// Waits until the daemon has looked at the machine again. Says whether it did so in time.
     async fn refresh(&self) -> bool {
+        // A daemon that has let one doubt go unanswered is not waited for again until it answers.
+        if self.unanswered.get() > *self.settled.borrow() {
+            return false;
+        }
         let doubt = self.doubted.get() + 1;
         self.doubted.set(doubt);
         self.tell(Report::Doubt(doubt));
         let mut settled = self.settled.subscribe();
-        tokio::time::timeout(DOUBT_PATIENCE, settled.wait_for(|it| *it >= doubt)).await.is_ok()
+        let wait = tokio::time::timeout(DOUBT_PATIENCE, settled.wait_for(|it| *it >= doubt)).await;
+        wait.inspect_err(|_| self.unanswered.set(doubt)).is_ok()
     }
 }

@@ -34,7 +34,7 @@ pub fn no_server(call: &Call, plan: &Plan, route: Option<Route>) -> Response<Ful
     let link = |checkout: &Checkout| {
         let port = checkout.moves.get(&number)?;
         let (url, name) = (port.url(), escaped(&checkout.shown));
-        let is_up = !call.exchange.servers.addresses(*port).is_empty();
+        let is_up = !call.exchange.servers.on(*port).is_empty();
         is_up.then(|| format!("<li><a href=\"{url}\">{url}</a> is {name}</li>"))
     };
     let links: String = plan.checkouts.iter().filter_map(link).take(MOST_LISTED).collect();

@@ -32,7 +32,7 @@ pub enum Order {
 pub enum Report {
     /// It listens on the numbers of the plan with this serial, except for the refusals.
     Following { serial: u64, refusals: Vec<(Port, String)> },
-    /// A caller may be one that the plan does not know yet.
+    /// A caller or a listener may be one that the plan does not know yet.
     Doubt(u64),
     /// It is resetting this checkout's connections, because it is running out of descriptors.
     Crowded { checkout: String, open: usize },

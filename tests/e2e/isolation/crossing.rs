@@ -88,6 +88,7 @@ fn a_half_written_policy_changes_no_route() {
     let shop = Shop::new();
     let (machine, human) = (&shop.machine, shop.machine.human());
     let [_main, linked] = [&shop.main, &shop.linked].map(|it| shop.serve(&human, it, shop.web));
+    human.berth(&shop.main, "focus --show").ok();
     let (whole, table) = (read(machine.policy()), read(machine.state().join("moves")));
 
     write(machine.policy(), "");

@@ -92,6 +92,7 @@ fn another_project_that_uses_the_number_reaches_only_its_own_checkout() {
     let blog = machine.project("blog");
     assert_eq!(shop.dial(&human, &blog, shop.web), pid(&server));
     machine.configure("projects.blog", &format!("declared = [{}]", shop.web));
+    human.berth(&blog, "focus --show").ok();
     assert_eq!(shop.dial(&human, &blog, shop.web), "reset");
 }
 

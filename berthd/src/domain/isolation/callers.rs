@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use berth_proto::Name;
 use berth_proto::agents::AGENTS;
-use berth_tools::kinds::{BROWSERS, is_never_moved};
+use berth_tools::kinds::{BROWSERS, GRAPHICAL_EDITORS, is_never_moved};
 
 use super::plan::{Checkout, Plan};
 use crate::domain::facts::Lineage;
@@ -21,9 +21,6 @@ const AUTOMATION_FLAGS: [&str; 7] = [
     " -juggler-pipe",
     " --inspector-pipe",
 ];
-const GRAPHICAL_EDITORS: berth_tools::kinds::Processes = berth_tools::kinds::Processes(
-    "code, code helper*, code-insiders, code-server, codium, cursor, cursor helper*, windsurf, windsurf helper*, zed, zed-*",
-);
 /// An editor's remote server is a plain `node`, and only its directory gives it away.
 const EDITOR_SERVERS: [&str; 5] = [
     "/.vscode-server",

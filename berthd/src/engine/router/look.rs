@@ -1,6 +1,7 @@
 //! One look at the servers: record what follows from them, then write the movers' table and give
 //! the switchboard its plan.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -14,6 +15,7 @@ use crate::domain::isolation::plan::Plan;
 use crate::domain::isolation::{Lesson, News};
 use crate::domain::policy::Policy;
 use crate::domain::policy::edit::Addition;
+use crate::domain::policy::range::Range;
 use crate::domain::registry::Registry;
 use crate::domain::world::World;
 use crate::engine::Engine;
@@ -52,7 +54,7 @@ impl Lookout {
 }
 
 impl Basis {
-    fn has_policy(&self, policy: &Arc<Policy>) -> bool {
+    pub fn has_policy(&self, policy: &Arc<Policy>) -> bool {
         self.policy.as_ref().is_some_and(|own| Arc::ptr_eq(own, policy))
     }
 
@@ -106,6 +108,8 @@ impl Engine {
     fn see(&self) -> Result<Sight> {
         let (policy, registry) = (self.policy.current().policy, self.registry());
         let (looks, engines) = (Looks::default(), self.containers.facts());
+        // They are read first, so that the look has seen every one of them.
+        let sockets = self.scanner.host.sockets(Range::ALL).unwrap_or_default();
         let snapshot = self.snapshot(&policy, &registry, &looks);
         let world = World::new(&policy, &registry, &snapshot);
         let is_routing = world.isolated_projects().next().is_some();
@@ -119,8 +123,11 @@ impl Engine {
         let (news, lines) = (board.look(&world, &served, time), board.lines(&world, &served, time));
         drop(board);
         let table = is_routing.then(|| world.mover_table(self.scanner.host.network_names()));
-        let (plan, lost_focus) =
-            (world.plan(lines, engines.status != Containers::Absent), count_lost_focus(&world));
+        let mut plan = world.plan(lines, engines.status != Containers::Absent);
+        let moved = BTreeSet::from_iter(plan.checkouts.iter().flat_map(|it| it.moves.values()));
+        let on_moved = sockets.iter().filter(|it| it.port().is_some_and(|it| moved.contains(&it)));
+        plan.sockets = on_moved.map(|socket| socket.id).collect();
+        let lost_focus = count_lost_focus(&world);
         let basis =
             Basis { policy: Some(policy.clone()), registry: registry.clone(), time, lost_focus };
         snapshot.verify().map(|()| Sight { news, table: table.unwrap_or_default(), plan, basis })

@@ -23,7 +23,7 @@ use crate::observe::looks::Looks;
 
 /// The first and the longest pause between checks for a server that has asked for its port.
 const WHILE_EXPECTING: [Duration; 2] = [Duration::from_millis(25), Duration::from_millis(400)];
-/// How often the router checks for what no socket shows: that a checkout in focus was removed.
+/// How often the router checks for changes that no socket and no request shows.
 const WHILE_HOLDING: Duration = Duration::from_secs(5);
 /// The least time between two looks, so that a burst of changes shares one.
 const REST: Duration = Duration::from_millis(20);
@@ -142,16 +142,17 @@ impl Engine {
                 // This wakes the router if a socket has changed.
                 self.look();
                 pause = longest.min(pause * 2);
-            } else if !lock(&self.router.troubles).is_empty() || self.has_lost_focus() {
+            } else if !lock(&self.router.troubles).is_empty() || self.has_changed_unseen() {
                 return;
             }
         }
     }
 
-    /// Whether more of the checkouts in focus are gone than at the last look.
-    fn has_lost_focus(&self) -> bool {
-        let before = lock(&self.router.basis).lost_focus;
-        self.view(look::count_lost_focus).is_ok_and(|now| now != before)
+    /// Whether the policy was edited, or a checkout in focus removed, since the last look.
+    fn has_changed_unseen(&self) -> bool {
+        let lost_focus = self.view(look::count_lost_focus);
+        let (policy, basis) = (self.policy.latest().policy, lock(&self.router.basis));
+        !basis.has_policy(&policy) || lost_focus.is_ok_and(|now| now != basis.lost_focus)
     }
 
     /// Returns once a look that began after this call has ended. Many callers share one look.

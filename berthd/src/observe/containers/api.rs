@@ -10,7 +10,7 @@ use berth_proto::records::{Health, Protocol};
 use berth_proto::{Code, Error, Port, Result};
 use reqwest::Response;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::domain::containers::{Cli, Container, Phase, Publication, Volume};
@@ -74,7 +74,22 @@ struct Named {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 struct NetworkSettings {
-    networks: Option<std::collections::BTreeMap<String, IgnoredAny>>,
+    networks: Option<std::collections::BTreeMap<String, Option<Endpoint>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Endpoint {
+    #[serde(rename = "IPAddress")]
+    ipv4: Option<String>,
+    #[serde(rename = "GlobalIPv6Address")]
+    ipv6: Option<String>,
+}
+
+impl Endpoint {
+    fn addresses(&self) -> impl Iterator<Item = std::net::IpAddr> {
+        [&self.ipv4, &self.ipv6].into_iter().flatten().flat_map(|it| it.parse())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -183,6 +198,7 @@ impl Connection {
             project: labels.compose("project"),
             service: labels.compose("service").filter(|_| !is_one_off),
             working_dir: labels.compose("project.working_dir").map(Into::into).or_else(first_file),
+            addresses: networks.values().flatten().flat_map(Endpoint::addresses).collect(),
             networks: networks.into_keys().collect(),
             launchers: Vec::new(),
             id,

@@ -7,6 +7,8 @@ mod cases;
 mod filter;
 mod harm;
 mod languages;
+#[cfg(target_os = "linux")]
+mod network;
 mod passing;
 mod preloads;
 

@@ -12,7 +12,10 @@ const LAN: &str = "192.0.2.1";
 /// Another machine: a network namespace that ends with the process which this returns.
 fn phone(machine: &Machine) -> Child {
     let human = machine.human();
-    let phone = human.command(&machine.home, "unshare").args("--net sh -c 'echo up; exec sleep 600'").spawn();
+    let phone = human
+        .command(&machine.home, "unshare")
+        .args("--net sh -c 'echo up; exec sleep 600'")
+        .spawn();
     phone.wait_for_output("up");
     let pid = phone.pid;
     let wire = format!(
@@ -30,7 +33,10 @@ fn another_machine_reaches_only_what_is_exposed_and_never_looks_local() {
     let (human, phone) = (servers::human(&machine), phone(&machine));
     let [main, linked] = repository(&machine, &[]);
     let from_phone = |line: &str| {
-        let asked = human.command(&machine.home, "nsenter").args(&format!("-t {} -n {line}", phone.pid)).run();
+        let asked = human
+            .command(&machine.home, "nsenter")
+            .args(&format!("-t {} -n {line}", phone.pid))
+            .run();
         asked.stdout + &asked.stderr
     };
     let start = |checkout: &Path, line: &str, number: u16| {
@@ -62,9 +68,11 @@ fn a_checkouts_containers_reach_that_checkout() {
     let _docker = Docker::on(&machine);
     let compose = "services:\n  probe:\n    image: bb\n    command: wget -qO- http://host.docker.internal:3000/\n    \
         extra_hosts: ['host.docker.internal:host-gateway']\n";
-    let (human, checkouts) = (machine.human(), repository::<2>(&machine, &[("compose.yaml", compose)]));
+    let (human, checkouts) =
+        (machine.human(), repository::<2>(&machine, &[("compose.yaml", compose)]));
     let _servers = checkouts.each_ref().map(|checkout| {
-        let server = human.berth(checkout, "run -- berth-puppet web serve 3000 --address 0.0.0.0").spawn();
+        let server =
+            human.berth(checkout, "run -- berth-puppet web serve 3000 --address 0.0.0.0").spawn();
         human.berth(checkout, "wait 3000").ok();
         server
     });
@@ -90,7 +98,11 @@ fn two_users_both_work_and_neither_is_routed_to_the_others_server() {
         let home = machine.home.join(uid.to_string());
         let line = format!("--reuid {uid} --regid {uid} --clear-groups sh -c");
         let path = format!("{}/bin:/usr/bin:/bin", machine.home.display());
-        root.command(&home, "setpriv").args(&line).arg(script).env("HOME", home.display()).env("PATH", path)
+        root.command(&home, "setpriv")
+            .args(&line)
+            .arg(script)
+            .env("HOME", home.display())
+            .env("PATH", path)
     };
     let users = [1001, 1002];
     for uid in users {
@@ -100,7 +112,11 @@ fn two_users_both_work_and_neither_is_routed_to_the_others_server() {
         as_user(uid, create).ok();
     }
     let serve = |uid, checkout: &str| {
-        let server = as_user(uid, &format!("cd {checkout} && exec berth run -- berth-puppet web serve 3000")).spawn();
+        let server = as_user(
+            uid,
+            &format!("cd {checkout} && exec berth run -- berth-puppet web serve 3000"),
+        )
+        .spawn();
         server.wait_for_output("listening");
         as_user(uid, &format!("cd {checkout} && berth wait 3000")).ok();
         server
