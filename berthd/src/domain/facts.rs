@@ -69,12 +69,12 @@ pub trait Probe {
     }
 
     /// The unrelated listeners on a port, for TCP.
-    fn listeners(&self, port: Port) -> Rc<[Listener]>;
+    fn listeners(&self, port: Port) -> Arc<[Listener]>;
     /// Like [`Probe::bound`], for UDP. Browsers and resolvers hold many such ports for a moment,
     /// so they are kept apart from servers.
     fn udp_bound(&self) -> &BTreeSet<Port>;
     /// Like [`Probe::listeners`], for UDP.
-    fn udp_listeners(&self, port: Port) -> Rc<[Listener]>;
+    fn udp_listeners(&self, port: Port) -> Arc<[Listener]>;
     fn inventory(&self) -> &Inventory;
     /// Where a container was started.
     fn place_of_container(&self, container: &Container) -> Place;

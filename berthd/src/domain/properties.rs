@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use berth_proto::ops::{Release, RunPort, WorktreesPrune};
@@ -64,7 +63,7 @@ impl Probe for Machine {
         &self.bound
     }
 
-    fn listeners(&self, port: Port) -> Rc<[Listener]> {
+    fn listeners(&self, port: Port) -> Arc<[Listener]> {
         let source = Source::Foreign { uid: None, process: None };
         let listener = Listener {
             port,
@@ -80,8 +79,8 @@ impl Probe for Machine {
         &self.udp_bound
     }
 
-    fn udp_listeners(&self, _: Port) -> Rc<[Listener]> {
-        Rc::new([])
+    fn udp_listeners(&self, _: Port) -> Arc<[Listener]> {
+        Arc::new([])
     }
 
     fn inventory(&self) -> &Inventory {

@@ -1,6 +1,6 @@
 //! The state of a port. The first rule that matches wins.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use berth_proto::records::{Kind, Protocol, State};
 use berth_proto::{Name, Port};
@@ -15,7 +15,7 @@ pub struct Situation<'a> {
     pub port: Port,
     pub assignment: Assignment<'a>,
     pub lease: Option<&'a Lease>,
-    pub listeners: Rc<[Listener]>,
+    pub listeners: Arc<[Listener]>,
 }
 
 /// A state, with its reason.

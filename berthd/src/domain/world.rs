@@ -2,7 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use berth_proto::{Name, Port};
 use jiff::{SignedDuration, Timestamp};
@@ -135,7 +135,7 @@ impl<'a> World<'a> {
 
     /// What listens on a port or, if nothing does, what has it for UDP. Two programs that have one
     /// number for different protocols are not in each other's way.
-    pub fn users_of(&self, port: Port) -> Rc<[Listener]> {
+    pub fn users_of(&self, port: Port) -> Arc<[Listener]> {
         let listeners = self.probe.listeners(port);
         if listeners.is_empty() { self.probe.udp_listeners(port) } else { listeners }
     }

@@ -18,7 +18,7 @@ use crate::domain::facts::{Listener, Probe};
 use crate::domain::housekeeping::Swept;
 use crate::domain::identity::Caller;
 use crate::domain::policy::range::Range;
-use crate::domain::registry::Seat;
+use crate::domain::registry::{Lease, Seat};
 use crate::domain::table::Table;
 use crate::domain::world::World;
 use crate::locks::lock;
@@ -32,7 +32,7 @@ const TICK: Duration = Duration::from_millis(650);
 /// would notice a longer wait.
 const QUIET_TICK: Duration = Duration::from_millis(2900);
 /// For how long after an event more are likely, as a server follows its claim.
-const LIVELY_FOR: Duration = Duration::from_secs(10);
+const LIVELY_FOR: Duration = Duration::from_secs(2);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(60);
 /// How often subscribers hear of what no socket shows, such as an agent's death.
 const REVIEW_EVERY: Duration = Duration::from_secs(2);
@@ -100,8 +100,7 @@ impl Engine {
         let (mut watcher, published) = (lock(&self.watcher), self.feed.published());
         watcher.last_event.take_if(|(count, _)| *count != published);
         let since = watcher.last_event.get_or_insert_with(|| (published, Instant::now())).1;
-        let is_routing = self.policy.latest().policy.projects.iter().any(|project| project.isolate);
-        let is_lively = is_routing || self.feed.has_subscribers() || since.elapsed() < LIVELY_FOR;
+        let is_lively = self.feed.has_subscribers() || since.elapsed() < LIVELY_FOR;
         drop(self.subscribed.wait_timeout(watcher, if is_lively { TICK } else { QUIET_TICK }));
     }
 
@@ -125,6 +124,10 @@ impl Engine {
         let mut sockets: Vec<_> = sockets.iter().map(|it| (it.address.port(), it.id)).collect();
         sockets.sort_unstable();
         let containers = self.containers.facts().inventory.containers;
+        let registry = self.registry();
+        let is_unbound = |lease: &&Lease| sockets.binary_search_by_key(&lease.port.get(), |it| it.0).is_err();
+        // A lease whose server still listens has not finished, so its process needs no look.
+        let unbound = Vec::from_iter(registry.leases.iter().filter(|it| it.adopted || is_unbound(it)));
         if watcher.sockets.as_ref() != Some(&sockets)
             || watcher.containers != containers
             || !watcher.awaited.is_empty()
@@ -141,7 +144,7 @@ impl Engine {
         }
         drop(watcher);
         let has_ended = |process| !self.scanner.host.is_running(process);
-        if self.registry().leases.iter().filter_map(|lease| lease.process).any(has_ended)
+        if unbound.iter().filter_map(|lease| lease.process).any(has_ended)
             && let Err(error) = self.maintain(|draft| draft.drop_finished())
         {
             tracing::debug!("{error}");

@@ -20,7 +20,7 @@ use super::lineage;
 use super::listeners::{self, Surroundings};
 use super::looks::Looks;
 use super::looks::questions::{Around, IsDeleted, PresenceOf};
-use super::platform::{Directory, Network, Platform, Socket};
+use super::platform::{Directory, Network, Platform, Socket, SocketId};
 use super::scanner::{Held, Holding, Scanner};
 use super::sockets::Sockets;
 use crate::domain::containers::{Container, Inventory};
@@ -49,17 +49,22 @@ pub struct Snapshot<'a> {
     bound: OnceCell<BTreeSet<Port>>,
     udp_sockets: OnceCell<Vec<Socket>>,
     udp_bound: OnceCell<BTreeSet<Port>>,
-    udp_listeners: Memo<Port, Rc<[Listener]>>,
+    udp_listeners: Memo<Port, Arc<[Listener]>>,
     container_places: Memo<String, Place>,
     surveyed: Cell<bool>,
     /// The repositories whose checkouts have all been asked about.
     expected: RefCell<BTreeSet<RawPath>>,
-    listeners: Memo<Port, Rc<[Listener]>>,
+    listeners: Memo<Port, Arc<[Listener]>>,
     running: Memo<ProcessId, bool>,
     marked_children: Memo<u32, Rc<[Ancestor]>>,
     sites: Memo<PathBuf, Located>,
     presences: Memo<(CheckoutId, PathBuf), Presence>,
 }
+
+/// The listeners that an earlier look found, by port, each with its sockets. Where a server was
+/// when it was first seen is what counts for routing, so only new sockets need a look.
+#[derive(Default)]
+pub struct Recalled(HashMap<Port, (Vec<SocketId>, Arc<[Listener]>)>);
 
 /// The checkout around a directory.
 #[derive(Clone)]
@@ -145,6 +150,49 @@ impl<'a> Snapshot<'a> {
         Self { inventory, ..self }
     }
 
+    /// Takes the listeners from `recalled` wherever the sockets are the same, looks at the other
+    /// ports outside the ephemeral range, and leaves all of that in `recalled`.
+    pub fn recall(&self, recalled: &mut Recalled) {
+        let mut now: HashMap<Port, Vec<SocketId>> = HashMap::new();
+        for socket in self.all_sockets() {
+            let port = socket.port().filter(|port| !self.policy.ephemeral.contains(*port));
+            port.into_iter().for_each(|port| now.entry(port).or_default().push(socket.id));
+        }
+        recalled.0.retain(|port, (sockets, _)| now.get(port) == Some(sockets));
+        now.retain(|port, _| !recalled.0.contains_key(port));
+        let known = recalled.0.iter().map(|(port, (_, listeners))| (*port, listeners.clone()));
+        self.listeners.0.borrow_mut().extend(known);
+        let new = self.all_sockets().iter().filter(|it| it.port().is_some_and(|it| now.contains_key(&it)));
+        self.identify(&Vec::from_iter(new.cloned()));
+        // A checkout's id changes when it is first seated.
+        let is_lasting = |listener: &Listener| match &listener.place.site {
+            Some(site) => self.registry.seats.get(&site.id).is_some() || self.policy.project_at(&site.repository).is_none(),
+            None => listener.place.cwd.is_some() || listener.lineage().is_none(),
+        };
+        for (port, sockets) in now {
+            let listeners = self.listeners(port);
+            if listeners.iter().all(is_lasting) {
+                recalled.0.insert(port, (sockets, listeners));
+            }
+        }
+    }
+
+    /// Finds the listeners behind these sockets, which must be all that their ports have.
+    fn identify(&self, sockets: &[Socket]) {
+        let mut by_port: HashMap<Port, Vec<Held>> = HashMap::new();
+        for held in self.table.resolve(sockets) {
+            // The directories then go to a scout in one errand.
+            let directory = held.by.as_ref().and_then(|it| lock(&it.sighting.last_checkout).clone().flatten());
+            directory.into_iter().for_each(|it| self.looks.expect(&Around(RawPath(it))));
+            if let Some(port) = held.socket.port() {
+                by_port.entry(port).or_default().push(held);
+            }
+        }
+        for (port, held) in by_port {
+            self.listeners.get(port, || self.assemble(port, held));
+        }
+    }
+
     fn locate(&self, directory: &Path) -> Located {
         self.sites.get(directory.into(), || {
             let locator =
@@ -174,7 +222,7 @@ impl<'a> Snapshot<'a> {
         sockets.iter().filter_map(Socket::port).chain(self.inventory.published(protocol)).collect()
     }
 
-    fn assemble(&self, port: Port, held: Vec<Held>) -> Rc<[Listener]> {
+    fn assemble(&self, port: Port, held: Vec<Held>) -> Arc<[Listener]> {
         let containers = &self.inventory.containers;
         let mut listeners = listeners::assemble((port, Protocol::Tcp), held, containers, self);
         for listener in &mut listeners {
@@ -339,7 +387,7 @@ impl Probe for Snapshot<'_> {
         checkouts::slot_notes(self.looks, site)
     }
 
-    fn listeners(&self, port: Port) -> Rc<[Listener]> {
+    fn listeners(&self, port: Port) -> Arc<[Listener]> {
         self.listeners.get(port, || {
             // A survey has found every port that has a socket.
             let sockets =
@@ -356,7 +404,7 @@ impl Probe for Snapshot<'_> {
         self.udp_bound.get_or_init(|| self.with_published(Protocol::Udp, self.udp_sockets()))
     }
 
-    fn udp_listeners(&self, port: Port) -> Rc<[Listener]> {
+    fn udp_listeners(&self, port: Port) -> Arc<[Listener]> {
         self.udp_listeners.get(port, || {
             let here = self.udp_sockets().iter().filter(|socket| socket.port() == Some(port));
             let held = self.table.resolve(&here.cloned().collect::<Vec<_>>());
@@ -375,17 +423,8 @@ impl Probe for Snapshot<'_> {
 
     /// One search for all unknown sockets costs no more than one for a single socket.
     fn survey(&self) {
-        if self.surveyed.replace(true) {
-            return;
-        }
-        let mut by_port: HashMap<u16, Vec<Held>> = HashMap::new();
-        for held in self.table.resolve(self.all_sockets()) {
-            by_port.entry(held.socket.address.port()).or_default().push(held);
-        }
-        for (port, held) in
-            by_port.into_iter().filter_map(|(port, it)| Some((Port::new(port)?, it)))
-        {
-            self.listeners.get(port, || self.assemble(port, held));
+        if !self.surveyed.replace(true) {
+            self.identify(self.all_sockets());
         }
     }
 

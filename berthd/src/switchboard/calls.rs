@@ -1,30 +1,20 @@
-//! One connection, from its arrival until it is put through or reset.
+//! Putting a connection through to its checkout's server.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use berth_proto::Port;
-use nix::unistd::geteuid;
-use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use super::protocol::Report;
-use super::shares::{Room, Share};
-use super::{Exchange, http, relay};
-use crate::domain::isolation::callers::{Client, Place};
+use super::shares::Share;
+use super::{Exchange, relay};
+use crate::domain::isolation::callers::Client;
 use crate::domain::isolation::connections::{Headers, Reason, address_to_dial};
 use crate::domain::isolation::plan::{Checkout, Plan};
 use crate::domain::registry::CheckoutId;
-use crate::observe::Host;
-use crate::observe::platform::{Platform, Socket};
-
-/// How long a port's listeners are believed.
-const BELIEVED_FOR: Duration = Duration::from_millis(100);
 
 /// A connection whose caller is known.
 pub struct Call {
@@ -33,59 +23,6 @@ pub struct Call {
     pub number: Port,
     /// The address that the caller dialled.
     pub dialled: SocketAddr,
-}
-
-pub fn answer(
-    exchange: Rc<Exchange>,
-    number: Port,
-    socket: TcpStream,
-    from: SocketAddr,
-    room: Room,
-) {
-    let Ok(dialled) = socket.local_addr() else { return };
-    let plans = exchange.plan.subscribe();
-    let identified = exchange.reception.identify(from, dialled, exchange.plan());
-    tokio::task::spawn_local(async move {
-        let client = match identified.await {
-            Ok(Some(client)) => client,
-            Ok(None) => stranger(&exchange, &socket, from, dialled).await,
-            Err(_) => Client::Program(Place::Unknown),
-        };
-        drop(room);
-        let call = Call { exchange, client, number, dialled };
-        if matches!(call.client, Client::Browser(_)) && http::is_spoken_on(&socket).await {
-            http::serve(call, socket, plans).await;
-        } else if call.pass_bytes(&socket, plans).await.is_none() {
-            relay::reset(&socket);
-        }
-    });
-}
-
-/// Who a connection is from when this machine shows no socket for its other end.
-async fn stranger(
-    exchange: &Exchange,
-    socket: &TcpStream,
-    from: SocketAddr,
-    to: SocketAddr,
-) -> Client {
-    let ip = from.ip().to_canonical();
-    if ip.is_loopback() || ip == to.ip().to_canonical() {
-        // macOS may hide other users' sockets. A caller of this user's own would have been found,
-        // unless it has closed its end.
-        let has_closed = async {
-            let ready = socket.ready(Interest::READABLE | Interest::WRITABLE).await;
-            ready.map_or(true, |ready| ready.is_read_closed())
-        };
-        let is_hidden =
-            cfg!(target_os = "macos") && exchange.servers.host.hides_sockets() && !has_closed.await;
-        return if is_hidden { Client::Foreign } else { Client::Program(Place::Unknown) };
-    }
-    // A container may have started, or taken another's address, since the plan was made.
-    let is_known = |plan: &Plan| plan.checkouts.iter().any(|it| it.containers.contains(&ip));
-    match !exchange.plan().has_engine || exchange.refresh().await || is_known(&exchange.plan()) {
-        true => Client::Remote(ip),
-        false => Client::Program(Place::Unknown),
-    }
 }
 
 impl Call {
@@ -124,7 +61,7 @@ impl Call {
     }
 
     /// Gives nothing if the connection must be reset.
-    async fn pass_bytes(
+    pub async fn pass_bytes(
         &self,
         socket: &TcpStream,
         mut plans: watch::Receiver<Arc<Plan>>,
@@ -156,33 +93,5 @@ impl Call {
             |plan: &Arc<Plan>| follows().is_some_and(|id| plan.focus(self.number) != Some(&id));
         // The sender lives as long as the exchange does.
         let _ = plans.wait_for(has_left).await;
-    }
-}
-
-/// Where servers listen now. The kernel is asked, because the plan may be older than a server.
-pub struct Servers {
-    host: Arc<Host>,
-    known: RefCell<HashMap<Port, (Instant, Vec<Socket>)>>,
-}
-
-impl Servers {
-    pub fn new(host: Arc<Host>) -> Self {
-        Self { host, known: RefCell::default() }
-    }
-
-    /// There are none if another user has a listener on the port. Root's may be a container's
-    /// forwarder, and the plan leaves out the ports where it is not.
-    pub fn on(&self, port: Port) -> Vec<Socket> {
-        let mut known = self.known.borrow_mut();
-        known.retain(|_, (since, sockets)| since.elapsed() < BELIEVED_FOR && !sockets.is_empty());
-        let look = || {
-            let sockets = self.host.sockets(port.into()).unwrap_or_default();
-            let is_own = sockets
-                .iter()
-                .filter_map(|it| it.uid)
-                .all(|uid| uid == 0 || uid == geteuid().as_raw());
-            (Instant::now(), if is_own { sockets } else { Vec::new() })
-        };
-        known.entry(port).or_insert_with(look).1.clone()
     }
 }

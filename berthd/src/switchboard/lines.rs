@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_local};
 
-use super::{Exchange, calls};
+use super::{Exchange, arrival};
 use crate::domain::isolation::plan::{self, Line};
 
 /// The kernel lowers this to its own limit. A burst waits there for its turn.
@@ -117,7 +117,7 @@ async fn accept(
             // Connections that are already waiting are taken before the socket closes.
             biased;
             (room, accepted) = next => match accepted {
-                Ok((client, from)) => calls::answer(exchange.clone(), number, client, from, room),
+                Ok((client, from)) => arrival::answer(exchange.clone(), number, client, from, room),
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             },
             _ = &mut stopped => return,

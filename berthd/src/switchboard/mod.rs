@@ -4,6 +4,7 @@
 //! The daemon gives it a plan, and it routes each connection by that plan without asking. So it
 //! goes on working while the daemon is slow, suspended or dead.
 
+mod arrival;
 mod calls;
 mod control;
 mod http;
@@ -12,6 +13,7 @@ mod page;
 pub mod protocol;
 mod reception;
 mod relay;
+mod servers;
 mod shares;
 
 use std::cell::{Cell, RefCell};
@@ -27,9 +29,9 @@ use nix::sys::socket::{Backlog, listen};
 use tokio::net::UnixListener;
 use tokio::sync::{mpsc, watch};
 
-use self::calls::Servers;
 use self::protocol::Report;
 use self::reception::Reception;
+use self::servers::Servers;
 use self::shares::Shares;
 use crate::domain::isolation::plan::Plan;
 use crate::observe::Host;

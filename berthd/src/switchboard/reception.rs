@@ -102,7 +102,7 @@ impl Reception {
 }
 
 impl Arrival {
-    fn is_from(self, client: Option<Client>) {
+    fn comes_from(self, client: Option<Client>) {
         // The connection may have ended meanwhile.
         let _ = self.answer.send(client);
     }
@@ -112,16 +112,16 @@ impl Desks {
     fn receive(&self) {
         let Some(arrival) = self.arrivals.take(Vec::pop) else { return };
         let Some(socket) = self.host.connected_socket(arrival.from, arrival.to) else {
-            return arrival.is_from(None);
+            return arrival.comes_from(None);
         };
         if socket.uid.is_some_and(|uid| uid != geteuid().as_raw()) {
-            return arrival.is_from(Some(Client::Foreign));
+            return arrival.comes_from(Some(Client::Foreign));
         }
         let holder = lock(&self.holders).likely(&self.host, &socket);
         match holder {
             Some(pid) => {
                 let client = self.client(pid, &arrival.plan);
-                arrival.is_from(Some(client));
+                arrival.comes_from(Some(client));
             }
             None => self.unfound.push((arrival, socket)),
         }
@@ -143,7 +143,7 @@ impl Desks {
                 None if is_open(&arrival) => callers::hidden_holder(&self.host, &arrival.plan),
                 None => Client::Program(Place::Unknown),
             };
-            arrival.is_from(Some(client));
+            arrival.comes_from(Some(client));
         }
     }
 

@@ -3,6 +3,8 @@
 //! `cargo bench` runs every part; `cargo bench -- commands` runs one.
 
 #[cfg(target_os = "linux")]
+mod crowd;
+#[cfg(target_os = "linux")]
 mod daemon;
 #[cfg(target_os = "linux")]
 mod dashboard;

@@ -258,6 +258,12 @@ pub fn run() {
         std::env::set_current_dir("/").unwrap();
         crate::data::run();
     }
+    if wanted("starts") {
+        crate::crowd::starts(&Bench::new());
+    }
+    if wanted("growth") {
+        crate::crowd::growth(&Bench::new());
+    }
     if wanted("dashboard") {
         std::env::set_current_dir("/").unwrap();
         dashboard::run();

@@ -1,7 +1,7 @@
 //! The moves that are in force, and the servers behind them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use berth_proto::Port;
 use berth_proto::roles::speaks_http;
@@ -18,7 +18,7 @@ pub struct Served<'a> {
     pub seat: &'a Seat,
     pub number: Port,
     pub port: Port,
-    listeners: Rc<[Listener]>,
+    listeners: Arc<[Listener]>,
 }
 
 impl Served<'_> {

@@ -11,6 +11,7 @@ use berth_proto::records::Containers;
 use berth_proto::{Result, files};
 
 use super::link::{self, Link};
+use crate::domain::containers::Inventory;
 use crate::domain::isolation::plan::Plan;
 use crate::domain::isolation::{Lesson, News};
 use crate::domain::policy::Policy;
@@ -22,6 +23,7 @@ use crate::engine::Engine;
 use crate::locks::lock;
 use crate::observe::looks::Looks;
 use crate::observe::platform::Platform;
+use crate::observe::snapshot::Recalled;
 
 /// What one look leaves for the next.
 #[derive(Default)]
@@ -29,6 +31,9 @@ pub struct Lookout {
     link: Option<Link>,
     /// The table as it was last written.
     table: Option<Vec<u8>>,
+    listeners: Recalled,
+    /// The containers and the switchboard that `listeners` were found beside.
+    surroundings: (Inventory, Option<u32>),
 }
 
 /// What a look went by.
@@ -88,8 +93,8 @@ impl Engine {
         if let Some(runtime) = self.router.runtime.get().filter(|_| doubt.is_some()) {
             runtime.block_on(self.containers.refresh());
         }
-        let sight = self.see();
-        let sight = sight.and_then(|it| if self.record(&it.news) { self.see() } else { Ok(it) });
+        let sight = self.see(lookout);
+        let sight = sight.and_then(|it| if self.record(&it.news) { self.see(lookout) } else { Ok(it) });
         let troubles = match sight {
             Ok(Sight { table, plan, basis, .. }) => {
                 let troubles =
@@ -105,16 +110,20 @@ impl Engine {
         *lock(&self.router.troubles) = troubles;
     }
 
-    fn see(&self) -> Result<Sight> {
+    fn see(&self, lookout: &mut Lookout) -> Result<Sight> {
         let (policy, registry) = (self.policy.current().policy, self.registry());
         let (looks, engines) = (Looks::default(), self.containers.facts());
+        let surroundings = (engines.inventory, self.router.switchboard_pid());
+        if lookout.surroundings != surroundings || !lock(&self.router.basis).has_policy(&policy) {
+            (lookout.listeners, lookout.surroundings) = (Recalled::default(), surroundings);
+        }
         // They are read first, so that the look has seen every one of them.
         let sockets = self.scanner.host.sockets(Range::ALL).unwrap_or_default();
         let snapshot = self.snapshot(&policy, &registry, &looks);
         let world = World::new(&policy, &registry, &snapshot);
         let is_routing = world.isolated_projects().next().is_some();
         if is_routing {
-            world.probe.survey();
+            snapshot.recall(&mut lookout.listeners);
         }
         let (served, time) = (world.served(None), self.router.epoch.elapsed());
         // Sockets that could not be read would look like servers that have stopped.
