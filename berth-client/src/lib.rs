@@ -11,6 +11,7 @@ mod dashboard;
 mod doctor;
 mod launch;
 mod manual;
+mod mover;
 mod pattern;
 mod private;
 mod programs;

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use super::model::project::Project;
 use super::model::service::Service;
 use crate::context::Context;
-use crate::launch::movers::Mover;
+use crate::mover::Mover;
 use crate::pattern::regex;
 
 const HOST: &str = "host.docker.internal";

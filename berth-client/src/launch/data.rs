@@ -13,8 +13,8 @@ use berth_proto::paths::SOCKET_ADDRESS_BYTES;
 use berth_proto::records::Variables;
 use berth_proto::text::{is_variable_name, split_mark};
 
-use super::movers::Mover;
 use crate::daemon::Daemon;
+use crate::mover::Mover;
 use crate::pattern::regex;
 use crate::repo::syntax::dotenv;
 use crate::term::{output, shell};

@@ -11,6 +11,7 @@ mod start;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use berth_mover::RUN;
 use berth_proto::Result;
@@ -29,6 +30,9 @@ use crate::launch::inherited::{self, Undo};
 use crate::launch::movers;
 use crate::pattern::regex;
 use crate::term::shell;
+
+/// A command that starts unmoved may reach a neighbour, so it outwaits a crowd of other starts.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Without this, Python holds back what it prints to a pipe, and a log would lag far behind.
 const UNBUFFERED: &str = "PYTHONUNBUFFERED";
@@ -78,7 +82,7 @@ impl Plan {
     /// The one request. It gives nothing if the repository must be registered first.
     pub async fn ask(&self, cx: &Context, may_register: bool) -> Result<Option<Start>> {
         let request = Run { may_register, ..self.request.clone() };
-        Ok(match cx.daemon.clone().about(&self.home).call(&request).await? {
+        Ok(match cx.daemon.clone().about(&self.home).within(PATIENCE).call(&request).await? {
             Launch::Unregistered => None,
             Launch::Ready(start) => Some(*start),
         })

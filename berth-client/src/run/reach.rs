@@ -7,7 +7,8 @@ use std::path::Path;
 use berth_proto::paths::Paths;
 use berth_tools::{Call, Kind, Runtime};
 
-use crate::launch::movers::{Mover, filter};
+use crate::launch::movers::filter;
+use crate::mover::Mover;
 use crate::programs;
 
 /// Whether it is known to be beyond them all, so that only `PORT` or its flag can move it.

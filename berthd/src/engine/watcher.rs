@@ -125,9 +125,11 @@ impl Engine {
         sockets.sort_unstable();
         let containers = self.containers.facts().inventory.containers;
         let registry = self.registry();
-        let is_unbound = |lease: &&Lease| sockets.binary_search_by_key(&lease.port.get(), |it| it.0).is_err();
+        let is_unbound =
+            |lease: &&Lease| sockets.binary_search_by_key(&lease.port.get(), |it| it.0).is_err();
         // A lease whose server still listens has not finished, so its process needs no look.
-        let unbound = Vec::from_iter(registry.leases.iter().filter(|it| it.adopted || is_unbound(it)));
+        let unbound =
+            Vec::from_iter(registry.leases.iter().filter(|it| it.adopted || is_unbound(it)));
         if watcher.sockets.as_ref() != Some(&sockets)
             || watcher.containers != containers
             || !watcher.awaited.is_empty()

@@ -162,11 +162,17 @@ impl<'a> Snapshot<'a> {
         now.retain(|port, _| !recalled.0.contains_key(port));
         let known = recalled.0.iter().map(|(port, (_, listeners))| (*port, listeners.clone()));
         self.listeners.0.borrow_mut().extend(known);
-        let new = self.all_sockets().iter().filter(|it| it.port().is_some_and(|it| now.contains_key(&it)));
+        let new = self
+            .all_sockets()
+            .iter()
+            .filter(|it| it.port().is_some_and(|it| now.contains_key(&it)));
         self.identify(&Vec::from_iter(new.cloned()));
         // A checkout's id changes when it is first seated.
         let is_lasting = |listener: &Listener| match &listener.place.site {
-            Some(site) => self.registry.seats.get(&site.id).is_some() || self.policy.project_at(&site.repository).is_none(),
+            Some(site) => {
+                self.registry.seats.get(&site.id).is_some()
+                    || self.policy.project_at(&site.repository).is_none()
+            }
             None => listener.place.cwd.is_some() || listener.lineage().is_none(),
         };
         for (port, sockets) in now {
@@ -182,7 +188,8 @@ impl<'a> Snapshot<'a> {
         let mut by_port: HashMap<Port, Vec<Held>> = HashMap::new();
         for held in self.table.resolve(sockets) {
             // The directories then go to a scout in one errand.
-            let directory = held.by.as_ref().and_then(|it| lock(&it.sighting.last_checkout).clone().flatten());
+            let directory =
+                held.by.as_ref().and_then(|it| lock(&it.sighting.last_checkout).clone().flatten());
             directory.into_iter().for_each(|it| self.looks.expect(&Around(RawPath(it))));
             if let Some(port) = held.socket.port() {
                 by_port.entry(port).or_default().push(held);

@@ -12,7 +12,8 @@ use crate::measures::{Bench, at_most, medians, row, time};
 const FEW: usize = 20;
 const MANY: usize = 200;
 const NUMBERS: [u16; 4] = [9100, 9101, 9102, 9103];
-const NODE_SERVER: &str = "require('http').createServer().listen(+process.argv[2], () => console.log('listening'))";
+const NODE_SERVER: &str =
+    "require('http').createServer().listen(+process.argv[2], () => console.log('listening'))";
 /// The daemon finishes its work on a start within this time.
 const SETTLING: Duration = Duration::from_millis(400);
 
@@ -22,7 +23,14 @@ struct Group(Child);
 impl Group {
     fn start(mut command: Command, directory: &Path) -> Self {
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        Self(command.current_dir(directory).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap())
+        Self(
+            command
+                .current_dir(directory)
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     fn wait_for_lines(&mut self, count: usize) {
@@ -53,18 +61,23 @@ impl<'a> Crowd<'a> {
         machine.commit(&main);
         machine.human().berth(&main, "project add").ok();
         let [web, api, docs, mail] = NUMBERS;
-        let usual = format!("usual = {{ {web} = 'web', {api} = 'api', {docs} = 'docs', {mail} = 'mail-ui' }}");
+        let usual = format!(
+            "usual = {{ {web} = 'web', {api} = 'api', {docs} = 'docs', {mail} = 'mail-ui' }}"
+        );
         let policy = berth_tests::read(machine.policy());
         let (others, _) = policy.rsplit_once("usual = ").unwrap();
         write(machine.policy(), format!("{others}{usual}\n"));
-        let worktrees = (0..MANY).map(|it| machine.worktree(&main, &format!("{name}-{it}"))).collect();
+        let worktrees =
+            (0..MANY).map(|it| machine.worktree(&main, &format!("{name}-{it}"))).collect();
         Self { bench, main, worktrees }
     }
 
     /// Milliseconds until a server listens in every worktree.
     fn start_together(&self, line: impl Fn(usize) -> String) -> f64 {
         let started = Instant::now();
-        let start = |(index, directory): (usize, &PathBuf)| Group::start(self.bench.command(&line(index)), directory);
+        let start = |(index, directory): (usize, &PathBuf)| {
+            Group::start(self.bench.command(&line(index)), directory)
+        };
         let mut servers = Vec::from_iter(self.worktrees.iter().enumerate().map(start));
         servers.iter_mut().for_each(|server| server.wait_for_lines(1));
         let elapsed = started.elapsed().as_secs_f64() * 1e3;
@@ -74,7 +87,8 @@ impl<'a> Crowd<'a> {
     }
 
     fn serve_four(&self, directory: &Path) -> Group {
-        let script = NUMBERS.map(|number| format!("berth-puppet web serve {number} & ")).concat() + "wait";
+        let script =
+            NUMBERS.map(|number| format!("berth-puppet web serve {number} & ")).concat() + "wait";
         let mut command = self.bench.command("berth run -- sh -c");
         command.arg(script);
         let mut servers = Group::start(command, directory);
@@ -92,7 +106,9 @@ impl<'a> Crowd<'a> {
     /// and the time of `check`.
     fn grow(&self, servers: &mut Vec<Group>, count: usize) -> [f64; 2] {
         const TIMED: usize = 7;
-        servers.extend(self.worktrees[servers.len()..count - TIMED].iter().map(|it| self.serve_four(it)));
+        servers.extend(
+            self.worktrees[servers.len()..count - TIMED].iter().map(|it| self.serve_four(it)),
+        );
         std::thread::sleep(Duration::from_secs(4));
         let [start] = medians(TIMED, |_| {
             let before = self.busy();
@@ -100,13 +116,21 @@ impl<'a> Crowd<'a> {
             std::thread::sleep(SETTLING);
             [self.busy() - before]
         });
-        let [check] = medians(15, |_| [time(&mut self.bench.command("berth check --json"), "\"ok\"")]);
+        let [check] =
+            medians(15, |_| [time(&mut self.bench.command("berth check --json"), "\"ok\"")]);
         [start, check]
     }
 
     fn neighbour(&self) {
         let _own = self.serve_four(&self.main);
-        let curl = || time(self.bench.command(&format!("curl -s 127.0.0.1:{}", NUMBERS[0])).current_dir(&self.main), "GET");
+        let curl = || {
+            time(
+                self.bench
+                    .command(&format!("curl -s 127.0.0.1:{}", NUMBERS[0]))
+                    .current_dir(&self.main),
+                "GET",
+            )
+        };
         let [usual] = medians(100, |_| [curl()]);
         let mut meanwhile = Vec::new();
         for _ in 0..10 {
@@ -119,7 +143,12 @@ impl<'a> Crowd<'a> {
             assert_eq!(said, format!("opened\n2000 {}\n", self.worktrees[0].display()));
         }
         let [meanwhile] = medians(meanwhile.len(), |index| [meanwhile[index]]);
-        at_most("`curl` beside a neighbour's 2,000 connections at once", meanwhile, ("its usual time", usual), 3.0);
+        at_most(
+            "`curl` beside a neighbour's 2,000 connections at once",
+            meanwhile,
+            ("its usual time", usual),
+            3.0,
+        );
     }
 }
 
@@ -138,12 +167,22 @@ pub fn growth(bench: &Bench) {
     let [few_start, few_check] = crowd.grow(&mut servers, FEW);
     crowd.neighbour();
     let [many_start, many_check] = crowd.grow(&mut servers, MANY);
-    at_most("the daemon's time for a start, beside 200 worktrees", many_start, ("that beside 20", few_start), 2.0);
+    at_most(
+        "the daemon's time for a start, beside 200 worktrees",
+        many_start,
+        ("that beside 20", few_start),
+        2.0,
+    );
     at_most("`check`, with 200 worktrees", many_check, ("that with 20", few_check), 10.0);
 
     std::thread::sleep(Duration::from_secs(5));
     let (before, watched) = (crowd.busy(), Duration::from_secs(65));
     std::thread::sleep(watched);
     let percent = (crowd.busy() - before) / 10.0 / watched.as_secs_f64();
-    row("the idle daemon, with 200 worktrees", format!("{percent:.2}% of a core"), "at most 0.5%".into(), percent <= 0.5);
+    row(
+        "the idle daemon, with 200 worktrees",
+        format!("{percent:.2}% of a core"),
+        "at most 0.5%".into(),
+        percent <= 0.5,
+    );
 }

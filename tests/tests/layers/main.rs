@@ -21,7 +21,7 @@ const CLIENT: Layers = &[
     &["daemon"],
     &["repo"],
     &["term"],
-    &["pattern", "private", "programs"],
+    &["mover", "pattern", "private", "programs"],
 ];
 
 const DAEMON: Layers = &[

@@ -17,8 +17,8 @@ use berth_proto::text::shell_word;
 use berth_proto::{Error, Result, files};
 use sha2::{Digest, Sha256};
 
-use super::Mover;
 use super::known::known_programs;
+use crate::mover::Mover;
 use crate::private::is_private_directory;
 
 /// Every path to a mover has a directory of this name, by which berth knows its own entries in a

@@ -8,7 +8,8 @@ use std::process::Command;
 use berth_mover::{FILTER, FILTER_TRY, elf};
 use berth_proto::paths::Paths;
 
-use super::{Mover, files};
+use super::files;
+use crate::mover::Mover;
 
 /// Whether a program is static, or is written in Go.
 pub fn bypasses_libc(program: &Path) -> bool {

@@ -5,8 +5,6 @@ pub mod filter;
 mod known;
 mod variables;
 
-use berth_mover::CHOICE;
-use berth_mover::files::HAS_LIBRARY;
 use berth_proto::ops::ISOLATED;
 use berth_proto::paths::Paths;
 use berth_proto::records::Variables;
@@ -14,27 +12,8 @@ use berth_proto::records::Variables;
 pub use self::files::{Installed, directory};
 pub use self::variables::{PLUGIN, changes, loaded, script};
 use crate::daemon::sandbox;
+use crate::mover::Mover;
 use crate::term::output;
-
-/// How servers are moved.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mover {
-    /// The library for Linux, which reaches every program that uses libc, and the filter.
-    Library,
-    /// The preloads for Node, Bun, Deno, Python and Ruby, which are all that macOS allows.
-    Preloads,
-}
-
-impl Mover {
-    /// The one for this system, unless the environment asks for another or for none.
-    pub fn chosen() -> Option<Self> {
-        match std::env::var(CHOICE).as_deref() {
-            Ok("off") => None,
-            Ok("preloads") => Some(Self::Preloads),
-            _ => Some(if HAS_LIBRARY { Self::Library } else { Self::Preloads }),
-        }
-    }
-}
 
 /// Whether these exports are those of an isolated checkout.
 pub fn are_wanted(exports: &Variables) -> bool {

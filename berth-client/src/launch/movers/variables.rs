@@ -7,8 +7,8 @@ use berth_mover::files::{LIBRARY, NODE, PYTHON_DIRECTORY, RUBY};
 use berth_proto::text::shell_word;
 use regex_lite::Regex;
 
-use super::Mover;
 use super::files::{Installed, MARK};
+use crate::mover::Mover;
 use crate::pattern::regex;
 
 /// A variable, with its new value or none to remove it.

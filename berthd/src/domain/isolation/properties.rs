@@ -40,6 +40,7 @@ fn plan(listed: &[bool; 3], focus: usize) -> Plan {
         containers: vec![[172, 18, index as u8, 2].into()],
     };
     Plan {
+        sockets: [].into(),
         lines: [(port(3001), Line { focus: Some(id(focus)), ..Line::default() })].into(),
         checkouts: (0..3).filter(|it| listed[*it] || *it == focus).map(checkout).collect(),
         projects: vec![Project {

@@ -94,7 +94,8 @@ impl Engine {
             runtime.block_on(self.containers.refresh());
         }
         let sight = self.see(lookout);
-        let sight = sight.and_then(|it| if self.record(&it.news) { self.see(lookout) } else { Ok(it) });
+        let sight =
+            sight.and_then(|it| if self.record(&it.news) { self.see(lookout) } else { Ok(it) });
         let troubles = match sight {
             Ok(Sight { table, plan, basis, .. }) => {
                 let troubles =
