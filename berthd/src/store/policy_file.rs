@@ -275,7 +275,7 @@ impl PolicyFile {
             let why =
                 format!("{} is not UTF-8, so the policy cannot name it", repository.display());
             return Err(Error::invalid(why).hint(
-                "Rename the directory, or leave it unregistered: `berth run` works there too.",
+                "Rename the directory. Until then its checkouts share one localhost.",
             ));
         }
         Ok(self.paths.abbreviate(repository))
