@@ -274,9 +274,8 @@ impl PolicyFile {
         if repository.to_str().is_none() {
             let why =
                 format!("{} is not UTF-8, so the policy cannot name it", repository.display());
-            return Err(Error::invalid(why).hint(
-                "Rename the directory. Until then its checkouts share one localhost.",
-            ));
+            return Err(Error::invalid(why)
+                .hint("Rename the directory. Until then its checkouts share one localhost."));
         }
         Ok(self.paths.abbreviate(repository))
     }

@@ -89,12 +89,15 @@ fn a_half_written_policy_changes_no_route() {
     let (machine, human) = (&shop.machine, shop.machine.human());
     let [_main, linked] = [&shop.main, &shop.linked].map(|it| shop.serve(&human, it, shop.web));
     human.berth(&shop.main, "focus --show").ok();
-    let (whole, table) = (read(machine.policy()), read(machine.state().join("moves")));
+    // The lines before the first project follow every listener on the machine.
+    let routes =
+        || read(machine.state().join("moves")).split_once("\nproject\n").unwrap().1.to_owned();
+    let (whole, table) = (read(machine.policy()), routes());
 
     write(machine.policy(), "");
     assert_contains(human.berth(&shop.main, "check").run().stderr, "it is empty");
     assert_eq!(shop.dial(&human, &shop.linked, shop.web), pid(&linked));
-    assert_eq!(read(machine.state().join("moves")), table);
+    assert_eq!(routes(), table);
 
     write(machine.policy(), &whole);
     human.berth(&shop.main, "ls").ok();
@@ -172,5 +175,5 @@ fn playwrights_webkit_helper_is_placed_only_while_one_playwright_runs() {
     let _first = playwright(&shop.linked, 5);
     assert_contains(browse(), format!("\n{}\n", shop.linked.display()));
     let _second = playwright(&shop.main, 6);
-    assert_contains(browse(), "it leads to no checkout");
+    assert_eq!(browse().trim(), "reset");
 }
