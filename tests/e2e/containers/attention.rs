@@ -13,7 +13,8 @@ fn a_stack_that_a_worktree_recreated_or_that_is_back_on_its_old_ports() {
     let (human, [main, linked]) = (machine.human(), checkouts(&machine));
     // The first round comes before the main checkout has ever started Compose through berth.
     for (checkout, state) in [(&linked, "conflict"), (&main, "drift"), (&linked, "conflict")] {
-        human.sh(checkout, "docker compose up -d").ok();
+        // Only these flags get past a worktree's override.
+        human.sh(checkout, "docker compose -p store -f compose.yaml up -d").ok();
         let found = attention(&human, &main);
         let states: Vec<_> =
             found.iter().map(|it| format!("{} {}", it["port"], it["state"])).collect();

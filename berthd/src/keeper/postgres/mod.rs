@@ -21,7 +21,7 @@ use self::source::Source;
 use self::wire::{Failure, Login, Session};
 use super::client::Client;
 use super::telling::RunsStderr;
-use super::{Engine, Keeper, Trouble};
+use super::{Engine, Keeper, Trouble, server};
 use crate::locks::lock;
 
 /// berth's own role in a private cluster.
@@ -64,16 +64,19 @@ impl Engine for Postgres {
             stderr: OnceCell::new(),
             is_welcomed: Cell::new(false),
         };
-        match guest.connect(&opening.packet) {
-            Ok(server) => client.relay(server),
-            Err(Failure::Server { code, message }) => wire::refuse(&client.socket, &code, &message),
-            Err(Failure::Other(trouble)) => {
-                let (database, cause) = (&login.database, trouble.cause());
-                let line =
-                    format!("berth: this worktree's copy of {database} is not available: {cause}");
-                wire::refuse(&client.socket, REJECTED, &printable(&line))
+        let trouble = match guest.connect(&opening.packet) {
+            Ok(server) => return client.relay(server),
+            Err(Failure::Server { code, message }) => {
+                return wire::refuse(&client.socket, &code, &message);
             }
-        }
+            Err(Failure::Other(trouble)) => trouble,
+        };
+        // A full disk shows in many ways, such as a server that has crashed and is recovering.
+        let is_full = server::is_full(&keeper.home.directory());
+        let cause = if is_full { "the disk is full" } else { trouble.cause() };
+        let line =
+            format!("berth: this worktree's copy of {} is not available: {cause}", login.database);
+        wire::refuse(&client.socket, REJECTED, &printable(&line))
     }
 }
 

@@ -18,7 +18,7 @@ fn works_in_its_own_worktree(program: Program) {
     let context = session.context();
     assert_contains(&context, format!("(shop, worktree 1) has its own ports: web {web},"));
     let has_variables = matches!(program, Program::ClaudeCode | Program::OpenCode);
-    assert_eq!(context.contains("always start servers and tests with `berth run"), !has_variables);
+    assert_eq!(context.contains("always start tests with `berth run"), !has_variables);
     session.start_server(if has_variables { "npm run dev" } else { "berth run -- npm run dev" });
     await_server(&person, web);
     assert_contains(session.shell("berth wait 3000 && curl -s localhost:3000"), "served by slot 1");
