@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use berth_proto::error::Cannot;
 use berth_proto::paths::Paths;
@@ -10,6 +11,7 @@ use berth_proto::{Error, Result};
 use crate::daemon::{Daemon, reach};
 use crate::term::output::Output;
 
+#[derive(Clone)]
 pub struct Context {
     pub paths: Paths,
     /// The handle that sends requests about [`Context::directory`].
@@ -40,6 +42,11 @@ impl Context {
             Daemon::new(&Paths::from_env()?, None)?.reach(&named).await?;
         }
         Self::new(cwd, target, out)
+    }
+
+    /// The same, but waiting this long for each of the daemon's answers.
+    pub fn within(&self, patience: Duration) -> Self {
+        Self { daemon: self.daemon.clone().within(patience), ..self.clone() }
     }
 
     /// Fails if the command's directory is on a mount that does not answer.

@@ -259,6 +259,8 @@ impl Drop for Machine {
         for group in self.groups.get_mut().into_iter().flat_map(|groups| groups.drain(..)) {
             let _ = kill(Pid::from_raw(-group), Signal::SIGKILL);
         }
+        // Through these links the switchboard would start another daemon.
+        let _ = std::fs::remove_dir_all(self.state().join("bin"));
         if let Some(daemon) = self.daemon_pid() {
             let _ = kill(daemon, Signal::SIGKILL);
         }

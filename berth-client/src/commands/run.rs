@@ -60,6 +60,7 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let cx = &cx.within(run::PATIENCE);
         let here = cx.directory()?;
         let port = match self.role {
             Some(role) => RunPort::Role(role),

@@ -32,7 +32,7 @@ use crate::pattern::regex;
 use crate::term::shell;
 
 /// A command that starts unmoved may reach a neighbour, so it outwaits a crowd of other starts.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Without this, Python holds back what it prints to a pipe, and a log would lag far behind.
 const UNBUFFERED: &str = "PYTHONUNBUFFERED";
@@ -82,7 +82,7 @@ impl Plan {
     /// The one request. It gives nothing if the repository must be registered first.
     pub async fn ask(&self, cx: &Context, may_register: bool) -> Result<Option<Start>> {
         let request = Run { may_register, ..self.request.clone() };
-        Ok(match cx.daemon.clone().about(&self.home).within(PATIENCE).call(&request).await? {
+        Ok(match cx.daemon.clone().about(&self.home).call(&request).await? {
             Launch::Unregistered => None,
             Launch::Ready(start) => Some(*start),
         })

@@ -31,7 +31,8 @@ use crate::domain::policy::range::Range;
 use crate::domain::registry::{CheckoutId, ProcessId, Registry, Site, Uptime};
 use crate::locks::lock;
 
-const FEW_CHECKOUTS: usize = 4;
+/// More than a project has slots, since a new worktree asks about those and no others.
+const FEW_CHECKOUTS: usize = 12;
 
 pub struct Snapshot<'a> {
     scanner: &'a Scanner,

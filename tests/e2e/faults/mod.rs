@@ -11,7 +11,7 @@ mod stalls;
 mod store;
 mod text;
 
-fn length(quick: usize, long: usize) -> usize {
+pub fn length(quick: usize, long: usize) -> usize {
     if std::env::var_os("BERTH_FAULTS").is_some_and(|it| it == "long") { long } else { quick }
 }
 

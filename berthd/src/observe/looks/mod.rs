@@ -60,6 +60,10 @@ impl Looks {
 
     /// Says that a question is about to be asked, so that it can share a message with others.
     pub fn expect(&self, question: &impl Question) {
+        // Under a lock, a question that is never asked must not make the decision start again.
+        if self.is_locked.get() {
+            return;
+        }
         let asked = Asked::of(question);
         if !self.answers.borrow().contains_key(&asked) {
             self.wanted.borrow_mut().insert(asked);

@@ -139,11 +139,11 @@ fn two_users_both_work_and_neither_is_routed_to_the_others_server() {
 
 #[test]
 #[ignore = "needs root, for a network with berth's default pools"]
-fn two_hundred_servers_that_start_together_are_all_moved() {
+fn a_new_repositorys_servers_that_start_together_are_all_moved() {
     private_network();
     let machine = Machine::without_policy();
     let main = machine.repo("shop");
     write(main.join("server.js"), "server.listen(3000)");
     machine.commit(&main);
-    start_together(&machine, &main, 200, [3000, 8123]);
+    start_together(&machine, &main, crate::faults::length(30, 200), [3000, 8123]);
 }
