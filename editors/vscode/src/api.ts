@@ -4,7 +4,26 @@ export type Variables = Record<string, string>;
 
 export interface Report {
   ports: PortRecord[];
+  commands?: CommandRecord[];
   warnings: string[];
+}
+
+/** A command that `berth run` started. */
+export interface CommandRecord {
+  name: string;
+  checkout: string | null;
+  owner: { session_id: string | null; tool: string };
+  leftBehind: boolean;
+  ports: number[];
+  /** The file that has its output, if it was detached. */
+  log: string | null;
+}
+
+export interface CheckoutData {
+  own: { engine: string; original: number }[];
+  /** Why it shares what it should not. Each line follows "this worktree". */
+  shared: string[];
+  bytes: number;
 }
 
 export interface PortRecord {
@@ -23,7 +42,6 @@ export interface PortRecord {
   routes?: { checkout: string; port: number; focus: boolean }[];
   switchboard?: boolean;
   movedFrom?: number | null;
-  leftBehind?: boolean;
   container?: { health: string | null; paused: boolean } | null;
 }
 
@@ -36,6 +54,7 @@ export interface Holder {
   sessionId: string | null;
   tool: string | null;
   container: string | null;
+  leftBehind?: boolean;
 }
 
 export interface Worktree {

@@ -2,7 +2,8 @@
 
 import { existsSync } from "node:fs";
 import * as vscode from "vscode";
-import { type Checkout, type Entry, type Server, addressOf } from "./model";
+import { openLog } from "./logs";
+import { type Checkout, type Entry, type Server, type Worker, addressOf } from "./model";
 import { startDaemon } from "./program";
 import type { Terminals } from "./terminals";
 import { title } from "./words";
@@ -23,6 +24,7 @@ export function registerCommands(terminals: Terminals, here: () => Here): vscode
       const server = row ?? (await pick(here(), () => true));
       if (server) await vscode.env.clipboard.writeText(addressOf(server));
     },
+    log: ({ log }: Server | Worker) => log && openLog(log),
     terminal: ({ root }: Checkout) => terminals.open(root),
     window: ({ root }: Checkout) =>
       vscode.commands.executeCommand("vscode.openFolder", vscode.Uri.file(root), { forceNewWindow: true }),

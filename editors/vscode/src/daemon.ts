@@ -5,7 +5,7 @@ import { Agent, type IncomingMessage, type RequestOptions, request } from "node:
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import type { Exported, Report, Worktree } from "./api";
+import type { CheckoutData, Exported, Report, Worktree } from "./api";
 
 const SOCKET = "berthd.sock";
 /** What fits in a socket address on every system that berth supports. */
@@ -58,6 +58,10 @@ export class Daemon {
 
   exports(cwd: string): Promise<Exported> {
     return this.call("exports", { cwd });
+  }
+
+  data(cwd: string): Promise<CheckoutData> {
+    return this.call("data-here", { cwd });
   }
 
   /** Calls `changed` after each event, until the stream ends or `signal` is aborted. */

@@ -3,6 +3,7 @@
 import * as vscode from "vscode";
 import { type Here, registerCommands } from "./commands";
 import { Daemon } from "./daemon";
+import { provideLogs } from "./logs";
 import { type Checkout, arrange } from "./model";
 import { type Status, UNKNOWN, statusOf } from "./status";
 import { Terminals } from "./terminals";
@@ -54,6 +55,7 @@ export function activate(context: vscode.ExtensionContext): void {
     watcher,
     daemon,
     bar,
+    provideLogs(),
     vscode.window.registerTreeDataProvider("berth.checkouts", tree),
     vscode.window.onDidChangeActiveTextEditor(drawBar),
     vscode.window.onDidOpenTerminal((terminal) => terminals.check(terminal).catch(console.error)),

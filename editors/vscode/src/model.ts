@@ -1,7 +1,7 @@
 // Sorts the report under the checkouts in which its servers really run.
 
 import { basename } from "node:path";
-import type { Holder, PortRecord, Worktree } from "./api";
+import type { CheckoutData, CommandRecord, Holder, PortRecord, Worktree } from "./api";
 import type { Live } from "./watcher";
 
 /** A listener, under the checkout that it runs in. */
@@ -9,6 +9,17 @@ export interface Server {
   kind: "server";
   record: PortRecord;
   holder: Holder;
+  /** The file that has the output of its command, if that was detached. */
+  log?: string;
+}
+
+/** A command that listens on no port. */
+export interface Worker extends CommandRecord {
+  kind: "worker";
+}
+
+export interface Data extends CheckoutData {
+  kind: "data";
 }
 
 /** A port of this checkout that needs attention, and on which no server of this checkout runs. */
@@ -30,7 +41,12 @@ export interface Checkout {
   isHere: boolean;
   /** Null if none of its servers was moved. */
   hasFocus: boolean | null;
+  /** The usual numbers on which browsers reach it. */
+  numbers: number[];
   entries: Entry[];
+  workers: Worker[];
+  /** Known only for this window's checkouts, since it is slow to measure. */
+  data: Data | undefined;
 }
 
 export interface Arranged {
@@ -41,7 +57,9 @@ export interface Arranged {
 }
 
 export function arrange({ report, worktrees, folders }: Live): Arranged {
-  const entries = entriesByRoot(report.ports);
+  const commands = report.commands ?? [];
+  const entries = entriesByRoot(report.ports, commands);
+  const held = report.ports.filter((record) => record.switchboard);
   const routes = report.ports.flatMap((record) => record.routes ?? []);
   const here = new Set(folders.map((folder) => folder.exported?.checkout?.worktree));
   // A new checkout may sit at a removed one's path, and then has the better claim to it.
@@ -50,6 +68,9 @@ export function arrange({ report, worktrees, folders }: Live): Arranged {
   const roots = new Set([...known.keys(), ...entries.keys()].filter((root) => root !== null));
   const checkouts = [...roots].map((root): Checkout => {
     const worktree = known.get(root);
+    const data = folders.find((folder) => folder.exported?.checkout?.worktree === root)?.data;
+    const own = routes.filter((route) => route.checkout === root);
+    const workers = commands.filter((it) => it.checkout === root && it.ports.length === 0);
     return {
       kind: "checkout",
       root,
@@ -57,8 +78,11 @@ export function arrange({ report, worktrees, folders }: Live): Arranged {
       project: worktree?.project,
       isRemoved: worktree !== undefined && isGone(worktree),
       isHere: here.has(root),
-      hasFocus: routes.find((route) => route.checkout === root)?.focus ?? null,
+      hasFocus: own.length > 0 ? own.every((route) => route.focus) : null,
+      numbers: held.filter((it) => it.routes?.some((route) => route.focus && route.checkout === root)).map((it) => it.port),
       entries: entries.get(root) ?? [],
+      workers: workers.map((it) => ({ ...it, kind: "worker" })),
+      data: data && data.own.length + data.shared.length > 0 ? { ...data, kind: "data" } : undefined,
     };
   });
   const isMain = (it: Checkout): boolean => known.get(it.root)?.main ?? false;
@@ -71,7 +95,7 @@ export function arrange({ report, worktrees, folders }: Live): Arranged {
       a.name.localeCompare(b.name, undefined, { numeric: true }),
   );
   return {
-    checkouts: checkouts.filter((it) => !it.isRemoved || it.entries.length > 0),
+    checkouts: checkouts.filter((it) => !it.isRemoved || it.entries.length + it.workers.length > 0),
     elsewhere: entries.get(null) ?? [],
   };
 }
@@ -80,14 +104,17 @@ function isGone({ status }: Worktree): boolean {
   return status !== "active" && status !== "overflow";
 }
 
-function entriesByRoot(records: PortRecord[]): Map<string | null, Entry[]> {
+function entriesByRoot(records: PortRecord[], commands: CommandRecord[]): Map<string | null, Entry[]> {
   const entries = new Map<string | null, Entry[]>();
   const add = (root: string | null, entry: Entry): void => {
     entries.set(root, [...(entries.get(root) ?? []), entry]);
   };
   for (const record of records) {
     const servers = record.switchboard ? record.others : holders(record);
-    for (const holder of servers) add(holder.checkout, { kind: "server", record, holder });
+    for (const holder of servers) {
+      const command = commands.find((it) => it.ports.includes(record.port) && it.checkout === holder.checkout);
+      add(holder.checkout, { kind: "server", record, holder, log: command?.log ?? undefined });
+    }
     const isShown = record.checkout
       ? servers.some((holder) => holder.checkout === record.checkout)
       : servers.length > 0;

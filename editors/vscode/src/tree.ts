@@ -2,13 +2,13 @@
 
 import { basename } from "node:path";
 import * as vscode from "vscode";
-import { type Arranged, type Checkout, type Entry, type Server, needsAttention } from "./model";
+import { type Arranged, type Checkout, type Data, type Entry, type Server, type Worker, needsAttention } from "./model";
 import type { Live } from "./watcher";
-import { count, details, dotted, lines, summary, title } from "./words";
+import { count, dataSummary, details, dotted, lines, summary, title, workerSummary } from "./words";
 
 /** A line above the checkouts. The view's own message would turn `[a](command:b)` into a link. */
 type Notice = { kind: "warning"; text: string } | { kind: "unregistered"; root: string };
-export type Row = Notice | Checkout | Entry | { kind: "elsewhere"; entries: Entry[] };
+export type Row = Notice | Checkout | Entry | Worker | Data | { kind: "elsewhere"; entries: Entry[] };
 
 const { Collapsed, Expanded, None } = vscode.TreeItemCollapsibleState;
 const WARNING = new vscode.ThemeIcon("warning", new vscode.ThemeColor("list.warningForeground"));
@@ -40,6 +40,7 @@ export class Tree implements vscode.TreeDataProvider<Row> {
 
   getChildren(row?: Row): Row[] {
     if (!row) return this.rows;
+    if (row.kind === "checkout") return contents(row);
     return "entries" in row ? row.entries : [];
   }
 
@@ -64,6 +65,16 @@ export class Tree implements vscode.TreeDataProvider<Row> {
           iconPath: row.entries.some(needsAttention) ? WARNING : new vscode.ThemeIcon("vm"),
           collapsibleState: Collapsed,
         };
+      case "worker":
+        return {
+          label: row.name,
+          description: workerSummary(row),
+          tooltip: lines(row.name, workerSummary(row)),
+          iconPath: row.leftBehind ? WARNING : new vscode.ThemeIcon("gear"),
+          contextValue: row.log ? "log" : "",
+        };
+      case "data":
+        return { ...dataSummary(row), iconPath: row.shared.length > 0 ? WARNING : new vscode.ThemeIcon("database") };
       case "server":
       case "problem":
         return entryItem(row);
@@ -71,18 +82,22 @@ export class Tree implements vscode.TreeDataProvider<Row> {
   }
 }
 
+function contents({ entries, workers, data }: Checkout): Row[] {
+  return [...entries, ...workers, ...(data ? [data] : [])];
+}
+
 function checkoutItem(checkout: Checkout): vscode.TreeItem {
-  const { root, name, project, isRemoved, isHere, hasFocus, entries } = checkout;
+  const { root, name, project, isRemoved, isHere, hasFocus, numbers, entries } = checkout;
   const servers = entries.filter((entry) => entry.kind === "server").map(title);
   const description = dotted(
     project,
     isRemoved && "removed",
     isHere && "this window",
-    hasFocus && "in focus",
+    numbers.length > 0 && `has ${numbers.map((number) => `localhost:${number}`).join(" ")}`,
     servers.join(" "),
   );
   const unfolded = isHere || entries.some(needsAttention) ? Expanded : Collapsed;
-  const collapsibleState = entries.length > 0 ? unfolded : None;
+  const collapsibleState = contents(checkout).length > 0 ? unfolded : None;
   return {
     // The editor keeps an id folded as it first saw it, and a new problem must unfold the row.
     id: `${collapsibleState} ${root}`,
@@ -107,6 +122,6 @@ function entryItem(entry: Entry): vscode.TreeItem {
 }
 
 /** The words that the menus in package.json look for. `berth free` stops no container. */
-function actions({ record, holder }: Server): string {
-  return dotted("copy", record.url && "open", holder.pid !== null && !holder.container && "stop");
+function actions({ record, holder, log }: Server): string {
+  return dotted("copy", record.url && "open", log && "log", holder.pid !== null && !holder.container && "stop");
 }

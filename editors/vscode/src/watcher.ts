@@ -1,7 +1,7 @@
 // Keeps what is known up to date: at each event, and now and then to see that the daemon answers.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Exported, Report, Worktree } from "./api";
+import type { CheckoutData, Exported, Report, Worktree } from "./api";
 import { type Daemon, Refusal, isAbsence } from "./daemon";
 import { findBerth } from "./program";
 
@@ -12,7 +12,7 @@ const RECONNECT_MS = 500;
 const BETWEEN_READS_MS = 100;
 
 /** One of the window's folders, with the daemon's answer about it or the reason that it has none. */
-export type Folder = { path: string } & ({ exported: Exported } | { exported?: never; refusal: string });
+export type Folder = { path: string; data?: CheckoutData } & ({ exported: Exported } | { exported?: never; refusal: string });
 
 export interface Live {
   kind: "live";
@@ -95,7 +95,9 @@ export class Watcher {
 
   private async folder(path: string): Promise<Folder> {
     try {
-      return { path, exported: await this.daemon.exports(path) };
+      const exported = await this.daemon.exports(path);
+      // The ports are worth showing even if the daemon cannot say whose the data is.
+      return { path, exported, data: await this.daemon.data(path).catch(() => undefined) };
     } catch (error) {
       if (error instanceof Refusal) return { path, refusal: error.message };
       throw error;

@@ -1,7 +1,7 @@
 // Entries as plain text. Branches, notes and process names pass through here unchanged.
 
 import type { Holder } from "./api";
-import { type Entry, type Server, addressOf, holders, roleOf } from "./model";
+import { type Data, type Entry, type Server, type Worker, addressOf, holders, roleOf } from "./model";
 
 /** Enough to tell sessions apart, even where an id starts with the time. */
 const SESSION_ID_CHARS = 13;
@@ -33,6 +33,7 @@ export function summary(entry: Entry): string {
   if (entry.kind === "server") {
     return dotted(state, condition(entry), name(entry.holder), owner(entry.holder));
   }
+  if (record.switchboard) return dotted(state, "the checkout in focus has no server");
   const takers = holders(record).map(name).join(" and ");
   return dotted(state, takers ? `taken by ${takers}` : "nothing listens");
 }
@@ -49,18 +50,30 @@ export function details(entry: Entry): string {
   );
 }
 
+export function workerSummary({ owner: { tool, session_id }, leftBehind }: Worker): string {
+  return dotted(leftBehind && "left behind", "no port", owner({ tool, sessionId: session_id }));
+}
+
+/** Such as `own data`, with `postgres:5432 · 48 MB`. */
+export function dataSummary({ own, shared, bytes }: Data): { label: string; description: string; tooltip: string } {
+  const servers = own.map((it) => `${it.engine}:${it.original}`).join(" ");
+  const description = dotted(servers, bytes > 0 && `${Math.ceil(bytes / 1e6)} MB`);
+  const label = shared.length === 0 ? "own data" : own.length > 0 ? "partly shared data" : "shared data";
+  return { label, description, tooltip: lines(description, ...shared.map((line) => `This worktree ${line}`)) };
+}
+
 function name({ holder }: Holder): string {
   return holder ?? "an unknown process";
 }
 
-function owner({ tool, sessionId }: Holder): Part {
+function owner({ tool, sessionId }: Pick<Holder, "tool" | "sessionId">): Part {
   if (tool === "human") return "a person";
   if (tool === "unknown") return "an unknown owner";
   return tool && sessionId ? `${tool} ${sessionId.slice(0, SESSION_ID_CHARS)}` : tool;
 }
 
 function condition({ record, holder }: Server): Part {
+  if (holder.leftBehind) return "left behind";
   if (holder !== record.live) return undefined;
-  if (record.leftBehind) return "left behind";
   return record.container?.paused ? "paused" : record.container?.health;
 }

@@ -1,7 +1,7 @@
 const assert = require("node:assert/strict");
 const { test } = require("node:test");
 const { addressOf, arrange } = require("../out/model");
-const { title } = require("../out/words");
+const { dataSummary, summary, title } = require("../out/words");
 
 const holder = (checkout, ...addresses) => ({ checkout, addresses });
 const record = (port, more) => ({ port, url: "u", role: "web", checkout: null, live: null, others: [], ...more });
@@ -36,4 +36,19 @@ test("an address reaches the very server that it is for", () => {
   assert.equal(address("127.0.0.2:80"), "http://127.0.0.2:80");
   assert.equal(address("[::]:80", { others: [holder("/b")] }), "http://[::1]:80");
   assert.equal(address("127.0.0.1:80", { url: null }), "localhost:80");
+});
+
+test("of two servers on a port, only the one that was left behind is said to be", () => {
+  const [live, other] = [{ ...holder("/a"), holder: "own" }, { ...holder("/a"), holder: "old", leftBehind: true }];
+  const ports = [record(80, { leftBehind: true, live, others: [other] })];
+  const [{ entries }] = arrange({ report: { ports }, worktrees: [], folders: [] }).checkouts;
+  assert.deepEqual(entries.map(summary), ["own", "left behind · old"]);
+});
+
+test("this window's checkout says whose its data is, and how large", () => {
+  const data = { own: [{ engine: "postgres", original: 5432 }], shared: [], bytes: 48e6 };
+  const folders = [{ exported: { checkout: { worktree: "/a" } }, data }];
+  const [checkout] = arrange({ report: { ports: [] }, worktrees: [worktree("/a", "fix")], folders }).checkouts;
+  const { label, description } = dataSummary(checkout.data);
+  assert.deepEqual([label, description], ["own data", "postgres:5432 · 48 MB"]);
 });

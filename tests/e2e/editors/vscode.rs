@@ -80,8 +80,36 @@ fn two_windows_each_follow_their_own_worktree() {
     second.picture("stopped");
     human.berth(&shop, "daemon restart").ok();
     second.see(STATUS, format!("api:{api}"));
-    let _restarted = human.serve(&shop, web);
+    let restarted = human.serve(&shop, web);
     first.see(STATUS, format!("web:{web}"));
+    restarted.stop();
+
+    // The same unedited script, on the same number, runs in both windows' terminals.
+    let server = "require('http').createServer().listen(3000, () => console.log('up', 'now'))";
+    for (window, checkout) in [(&first, &shop), (&second, &linked)] {
+        write(checkout.join("server.js"), server);
+        write(checkout.join("package.json"), r#"{"scripts": {"dev": "node server.js"}}"#);
+        window.step("press", json!(["Control+Shift+Backquote"]));
+        window.enter("npm run dev");
+        window.see(TERMINAL, "up now");
+    }
+    eventually("a server in each", || {
+        let routes = human.who(&shop, 3000)["routes"].take();
+        let has = |root| routes.as_array().unwrap().iter().any(|it| it["checkout"] == json!(root));
+        has(&shop) && has(&linked)
+    });
+    second.see(ROW, "has localhost:3000");
+    for window in [&first, &second] {
+        window.step("press", json!(["Control+c"]));
+    }
+
+    // A worker is listed, and its log opens as plain text.
+    let script = r#"printf "\033[32mjobs\033[0m<b>\n"; until [ -e done ]; do sleep 0.2; done"#;
+    agent.berth(&linked, &format!("run --detach -- sh -c '{script}'")).ok();
+    second.act("no port · claude-code 7f3a", "Open Log");
+    second.see(".view-line", "jobs<b>");
+    second.picture("log");
+    write(linked.join("done"), "");
 }
 
 #[test]
