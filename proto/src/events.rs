@@ -53,6 +53,11 @@ pub struct Event {
     pub project: Option<Name>,
     pub worktree: Option<u8>,
     pub role: Option<Name>,
+    /// The checkout of the listener or the lease. No other has this id, even at the same path.
+    #[serde(rename = "checkoutId")]
+    pub checkout_id: Option<String>,
+    /// The branch that the listener's checkout was on when the listener came.
+    pub branch: Option<String>,
     /// The port's state once a listener came.
     pub state: Option<State>,
     /// The listener that came, went or was signalled.
@@ -73,6 +78,8 @@ impl Event {
             project: None,
             worktree: None,
             role: None,
+            checkout_id: None,
+            branch: None,
             state: None,
             holder: None,
             owner: None,

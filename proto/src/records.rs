@@ -231,6 +231,8 @@ pub struct CommandRecord {
     pub project: Option<Name>,
     /// The root of the checkout that it was started in.
     pub checkout: Option<String>,
+    /// Tells that checkout from an earlier or a later one at the same path.
+    pub checkout_id: Option<String>,
     pub role: Option<Name>,
     /// Whoever started it, or has adopted it since.
     pub owner: Owner,
@@ -248,9 +250,10 @@ pub struct CommandRecord {
 
 impl From<CommandRecord> for Holder {
     fn from(record: CommandRecord) -> Self {
-        let CommandRecord { name, pid, cwd, project, checkout, owner, .. } = record;
+        let CommandRecord { name, pid, cwd, project, checkout, checkout_id, owner, .. } = record;
         let (holder, session_id, tool) = (Some(name), owner.session_id, Some(owner.tool));
-        Self { holder, pid, cwd, project, checkout, session_id, tool, ..Self::default() }
+        let rest = Self { left_behind: record.left_behind, ..Self::default() };
+        Self { holder, pid, cwd, project, checkout, checkout_id, session_id, tool, ..rest }
     }
 }
 
@@ -336,10 +339,18 @@ pub struct Holder {
     pub project: Option<Name>,
     /// The root of the checkout that it runs in.
     pub checkout: Option<String>,
+    /// Tells that checkout from an earlier or a later one at the same path.
+    pub checkout_id: Option<String>,
     pub session_id: Option<String>,
     pub tool: Option<String>,
     /// The container's name.
     pub container: Option<String>,
+    /// Its agent is gone, or its checkout is.
+    #[serde(default)]
+    pub left_behind: bool,
+    /// `tool` and `sessionId` are those of whoever adopted it, and not of its starter.
+    #[serde(default)]
+    pub adopted: bool,
 }
 
 impl Holder {
@@ -423,6 +434,8 @@ pub struct Session {
     pub earlier_ids: Vec<String>,
     /// The root of the checkout in which it last worked.
     pub checkout: Option<String>,
+    /// Tells that checkout from an earlier or a later one at the same path.
+    pub checkout_id: Option<String>,
 }
 
 /// Whether an agent still runs.

@@ -47,6 +47,7 @@ const steps = {
   see: (selector, text) => page.locator(selector, { hasText: text }).first().waitFor(),
   hasLogged: (text) => logged.includes(text),
   click: (selector) => page.locator(selector).first().click(),
+  doubleClickAt: (x, y) => page.mouse.dblclick(x, y),
   press: (key) => page.keyboard.press(key),
   type: (text) => page.keyboard.type(text),
   evaluate: (expression) => page.evaluate(expression),

@@ -39,6 +39,16 @@ impl Browser {
         self.step(json!(["click", selector]));
     }
 
+    /// The text of each element that matches a CSS selector.
+    #[track_caller]
+    pub fn texts(&mut self, selector: &str) -> Vec<String> {
+        let all = format!(
+            "[...document.querySelectorAll({})].map((it) => it.textContent)",
+            json!(selector)
+        );
+        serde_json::from_value(self.evaluate(&all)).unwrap()
+    }
+
     /// Waits until an expression is true on the page.
     #[track_caller]
     pub fn until(&mut self, expression: &str) {

@@ -17,11 +17,12 @@ const FILES: &[(&str, &str, &str)] = embed! {
         "checkouts.css" "drawer.css" "frame.css" "map.css" "parts.css" "theme.css" "views.css";
     "text/javascript; charset=utf-8":
         "connection.js" "dom.js" "focus.js" "input.js" "lazy.js" "main.js" "parts.js"
-        "preferences.js" "route.js" "words.js"
+        "preferences.js" "route.js" "visits.js" "words.js"
         "model/filters.js" "model/index.js" "model/search.js"
         "views/activity.js" "views/attention.js" "views/checkout.js" "views/checkouts.js"
         "views/drawer.js" "views/filters.js" "views/frame.js" "views/index.js" "views/map.js"
-        "views/policy.js" "views/port.js" "views/ports.js" "views/sessions.js";
+        "views/policy.js" "views/port.js" "views/ports.js" "views/routing.js"
+        "views/sessions.js" "views/welcome.js";
 };
 
 pub fn routes<S: Clone + Send + Sync + 'static>(prefix: &str) -> Router<S> {

@@ -25,6 +25,7 @@ impl World<'_> {
             (Finding::Strayed { server }, Some(lease), _) => {
                 self.about_stray(caller, lease, server)
             }
+            (Finding::Unanswered { serving, .. }, ..) => self.about_unanswered(caller, serving),
             (Finding::Recreated { .. } | Finding::OnOldPort, _, Some(listener)) => {
                 self.about_stack(caller, finding, listener)
             }

@@ -52,6 +52,7 @@ impl<'a> Draft<'a> {
             project: record.project,
             worktree: record.worktree,
             role: record.role,
+            checkout_id: lease.checkout.as_ref().map(ToString::to_string),
             owner: Some(record.owner),
             ..Event::new(self.probe.now(), kind, text)
         });

@@ -171,6 +171,14 @@ impl World<'_> {
             Finding::Unmoved => {
                 "it was not moved, so no other checkout can have this number".into()
             }
+            Finding::Unanswered { focus: Some(seat), .. } => format!(
+                "{} is in focus and has no server for it, so browsers reach nothing",
+                self.probe.show(&seat.site.root)
+            ),
+            Finding::Unanswered { .. } => {
+                "no checkout is in focus, so browsers reach nothing".into()
+            }
+            Finding::Unserved => "no checkout serves it, so connections are reset".into(),
             Finding::Shadowing => "browsers reach this listener, and not a checkout's".into(),
             Finding::Recreated { owner } => format!(
                 "its Compose project, {}, is that of {}, whose volumes it uses",

@@ -3,16 +3,21 @@
 use std::collections::BTreeMap;
 
 use berth_proto::Port;
-use berth_proto::ops::{Checkout, ServerAt};
+use berth_proto::ops::{Checkout, DatabaseUse, OpenedCheckout, ServerAt, WhichCommands};
+use berth_proto::records::CommandRecord;
 use berth_proto::roles::speaks_http;
 
 use super::assignment::Assignment;
+use super::data::{Original, is_copied};
 use super::facts::{Listener, Presence};
 use super::identity::Caller;
 use super::records::text;
-use super::registry::{CheckoutId, Layout, Site};
+use super::registry::{CheckoutId, Layout, Seat, Site};
 use super::states::{Situation, is_dashboard};
 use super::world::World;
+
+/// How many of its ended commands an opened checkout lists.
+const MOST_ENDED: usize = 3;
 
 type Checkouts = BTreeMap<CheckoutId, (Site, Checkout)>;
 
@@ -36,16 +41,57 @@ impl World<'_> {
             for (index, listener) in it.listeners.iter().enumerate() {
                 let Some(site) = self.served_by(&it, listener, &all) else { continue };
                 let entry = all.entry(site.id.clone());
-                let (_, checkout) =
+                let (known, checkout) =
                     entry.or_insert_with(|| self.entry(site, listener.place.deleted));
+                // A repository that was moved has taken its servers along, and they say where to.
+                let found = listener.place.site.as_ref().filter(|it| it.id == known.id);
+                if let Some(found) = found.filter(|it| {
+                    checkout.displaced && !listener.place.deleted && it.root != known.root
+                }) {
+                    (checkout.root, checkout.repository) =
+                        (text(&found.root), text(&found.repository));
+                    (checkout.removed, checkout.displaced, *known) = (false, false, found.clone());
+                }
                 checkout.servers.push(ServerAt { port, holder: index });
             }
+        }
+        let shared = |it: &Original| DatabaseUse { engine: it.engine, port: it.number, own: false };
+        let originals = Vec::from_iter(self.originals().map(shared));
+        for (site, checkout) in all.values_mut().filter(|(_, it)| !it.removed) {
+            let seat = self.registry.seats.get(&site.id);
+            checkout.databases = seat.map(|it| self.databases(it, &originals)).unwrap_or_default();
         }
         all.into_values().collect()
     }
 
+    pub fn opened(&self, site: &Site) -> OpenedCheckout {
+        let person = Caller { site: Some(site.clone()), ..Caller::OPERATOR };
+        let all = self.commands(&person, &WhichCommands::Here).into_iter();
+        // Memory changes all the time, and would make every answer a new one.
+        let all = all.map(|it| CommandRecord { command: None, ..it });
+        let (mut commands, ended): (Vec<_>, Vec<_>) = all.partition(|it| it.pid.is_some());
+        commands.extend(ended.into_iter().rev().take(MOST_ENDED));
+        let seat = self.registry.seats.get(&site.id);
+        let data_bytes = seat.map_or(0, |seat| self.data_of(seat).bytes);
+        OpenedCheckout { id: site.id.to_string(), commands, data_bytes }
+    }
+
+    fn databases(&self, seat: &Seat, originals: &[DatabaseUse]) -> Vec<DatabaseUse> {
+        let is_own = |port| self.data_route(seat, port).is_some();
+        let seen = originals
+            .iter()
+            .map(|it| DatabaseUse { own: is_own(it.port) && is_copied(it.engine), ..*it });
+        // A copy stays in use while the machine's server is down.
+        let alone = self.copies_of(seat).filter(|copy| {
+            is_own(copy.number) && originals.iter().all(|it| it.port != copy.number)
+        });
+        let alone = alone.map(|it| DatabaseUse { engine: it.engine, port: it.number, own: true });
+        seen.chain(alone).collect()
+    }
+
     fn entry(&self, site: Site, is_deleted: bool) -> (Site, Checkout) {
         let mut it = Checkout {
+            id: site.id.to_string(),
             root: text(&site.root),
             repository: text(&site.repository),
             project: self.project_name(&site).cloned(),
@@ -56,7 +102,7 @@ impl World<'_> {
         if let Some(seat) = self.registry.seats.get(&site.id) {
             let (ports, presence) = (self.ports(seat), self.probe.presence(&seat.site));
             (it.status, it.slot, it.roles) = (Some(self.status(seat)), ports.slot, ports.ports);
-            it.removed = presence.is_gone();
+            (it.removed, it.displaced) = (presence.is_gone(), presence == Presence::Displaced);
             if let Presence::At(root) = presence {
                 it.root = text(&root);
             }

@@ -149,6 +149,7 @@ impl World<'_> {
             project: record.project.clone(),
             worktree: record.worktree,
             role: record.role.clone(),
+            checkout_id: listener.place.site.as_ref().map(|site| site.id.to_string()),
             state: Some(record.state),
             holder: Some(self.holder(listener)),
             owner: record.lease.as_ref().map(|lease| lease.owner.clone()),
@@ -162,6 +163,9 @@ impl World<'_> {
         let container = listener.container().map(|container| container.name.clone());
         let owner = self.owner_of(listener).map(|owner| owner.record());
         let site = listener.place.site.as_ref();
+        let is_starters = |lease: &Lease| {
+            self.starter(listener).is_some_and(|it| self.registry.same_owner(&it, &lease.owner))
+        };
         Holder {
             holder: container.clone().or(listener.title().map(Into::into)),
             pid: process.map(|(id, _)| id.pid),
@@ -169,9 +173,12 @@ impl World<'_> {
             cwd: listener.place.cwd.as_deref().map(text),
             project: site.and_then(|site| self.project_name(site)).cloned(),
             checkout: site.map(|site| text(&site.root)),
+            checkout_id: site.map(|site| site.id.to_string()),
             session_id: owner.as_ref().and_then(|owner| owner.session_id.clone()),
             tool: owner.map(|owner| owner.tool),
             container,
+            left_behind: self.is_left_behind(listener),
+            adopted: self.adoption_of(listener).is_some_and(|lease| !is_starters(lease)),
         }
     }
 

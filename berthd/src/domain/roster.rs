@@ -110,7 +110,7 @@ impl World<'_> {
     }
 
     fn session_record(&self, mut it: Holdings) -> records::Session {
-        let seat = it.checkout.and_then(|checkout| self.registry.seats.get(&checkout));
+        let seat = it.checkout.as_ref().and_then(|checkout| self.registry.seats.get(checkout));
         it.listening.dedup();
         let liveness = self.liveness(&Owner::Agent(it.agent.clone()), it.active);
         // An agent that berth knows only from a server's markers may have ended long ago.
@@ -129,6 +129,7 @@ impl World<'_> {
             liveness,
             earlier_ids: ids.filter(|id| it.agent.session.as_ref() != Some(id)).collect(),
             checkout: seat.map(|seat| text(&seat.site.root)),
+            checkout_id: it.checkout.map(|id| id.0),
         }
     }
 }

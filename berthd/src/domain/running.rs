@@ -245,6 +245,7 @@ impl<'a> World<'a> {
             cwd: run.cwd.as_deref().map(text),
             project: seat.and_then(|seat| self.project_name(&seat.site)).cloned(),
             checkout: seat.map(|it| &it.site.root).or(run.root.as_ref()).map(|it| text(it)),
+            checkout_id: run.checkout.as_ref().map(ToString::to_string),
             role: run.role.clone(),
             mine: owner.agent().is_none_or(|it| !it.is_anonymous())
                 && self.is_callers(caller, owner, checkout),

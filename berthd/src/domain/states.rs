@@ -34,6 +34,14 @@ pub enum Finding<'a> {
     Unmoved,
     /// The listener holds a number that the switchboard should answer for.
     Shadowing,
+    /// The switchboard holds a number that other checkouts serve, and the one in focus does not.
+    Unanswered {
+        focus: Option<&'a Seat>,
+        /// One of the checkouts that do serve it.
+        serving: &'a Seat,
+    },
+    /// The switchboard holds a number that no checkout serves, to span a restart.
+    Unserved,
     /// A container runs under the Compose project name of `owner`, another checkout.
     Recreated {
         owner: &'a Seat,
@@ -62,12 +70,13 @@ impl Finding<'_> {
             Self::Overstay => State::Overstay,
             Self::Strayed { .. }
             | Self::Unmoved
+            | Self::Unanswered { .. }
             | Self::OnOldPort
             | Self::Misfit
             | Self::PartlyUp { .. } => State::Drift,
             Self::Stale => State::Stale,
             Self::Ok => State::Ok,
-            Self::Idle => State::Idle,
+            Self::Idle | Self::Unserved => State::Idle,
             Self::Unmanaged => State::Unmanaged,
             Self::Free => State::Free,
         }
@@ -83,7 +92,7 @@ impl<'a> World<'a> {
     pub fn finding(&self, it: &Situation<'a>) -> Finding<'a> {
         // It has loopback, and so the number's callers, whatever listens beside it.
         if it.listeners.iter().any(Listener::is_switchboard) {
-            return Finding::Ok;
+            return self.switchboard_finding(it.port);
         }
         if let [listener] = &it.listeners[..] {
             let is_tcp = listener.protocol == Protocol::Tcp;

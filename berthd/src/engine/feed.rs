@@ -10,6 +10,8 @@ use berth_proto::journal::Journal;
 use berth_proto::paths::Paths;
 use tokio::sync::broadcast;
 
+use super::branches::LastBranches;
+
 /// Two files of this size hold about 10,000 events.
 const ROTATE_AT_BYTES: u64 = 2 << 20;
 /// A subscriber that falls this far behind skips ahead, and is told to resync.
@@ -19,6 +21,7 @@ pub struct Feed {
     history: Journal,
     subscribers: broadcast::Sender<Arc<Event>>,
     published: AtomicU64,
+    pub(super) branches: LastBranches,
 }
 
 impl Feed {
@@ -30,6 +33,7 @@ impl Feed {
             },
             subscribers: broadcast::Sender::new(BACKLOG),
             published: AtomicU64::new(0),
+            branches: LastBranches::default(),
         }
     }
 
@@ -54,6 +58,7 @@ impl Feed {
             tracing::warn!("cannot write the history: {cause}");
         }
         for event in events {
+            self.branches.note(&event);
             self.published.fetch_add(1, Ordering::Relaxed);
             // An error only says that nobody subscribes.
             let _ = self.subscribers.send(Arc::new(event));

@@ -228,6 +228,7 @@ fn freed_event(world: &World, call: &Call, port: Port, targets: &[Process]) -> E
         project: record.project,
         worktree: record.worktree,
         role: record.role,
+        checkout_id: record.live.as_ref().and_then(|live| live.checkout_id.clone()),
         holder: record.live,
         ..Event::new(world.probe.now(), EventKind::Freed, text)
     }

@@ -1,5 +1,6 @@
 //! The sole writer. It gathers facts, lets the domain decide, commits, and only then tells.
 
+mod branches;
 mod call;
 mod change;
 mod checkout;

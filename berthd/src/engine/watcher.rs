@@ -12,7 +12,7 @@ use berth_proto::{Port, Result};
 use jiff::Timestamp;
 use tokio::sync::broadcast;
 
-use super::{Engine, logs, overrides};
+use super::{Engine, branches, logs, overrides};
 use crate::domain::containers::Container;
 use crate::domain::facts::{Listener, Probe};
 use crate::domain::housekeeping::Swept;
@@ -41,6 +41,9 @@ const FEW_PORTS: usize = 4;
 /// A container's forwarder listens before its engine reports the container, and a little after.
 /// The port's events wait this long for the two to agree.
 const ENGINE_LAG: Duration = Duration::from_secs(5);
+/// What is added to the events of the first look.
+const FOUND: &str = " (found when berthd started)";
+const MISSED: &str = " (while berthd was not running)";
 
 #[derive(Default)]
 pub struct Watcher {
@@ -155,7 +158,10 @@ impl Engine {
 
     /// Takes up where the last daemon left off, so that a restart repeats no event.
     fn recall(&self, watcher: &mut Watcher) {
-        let recalled = self.feed.replay(|event| {
+        let recalled = self.feed.replay(|mut event| {
+            self.feed.branches.note(&event);
+            // The listener's `closed` event is made from this one, and was not found at a start.
+            event.text.truncate(event.text.trim_end_matches(FOUND).len());
             let (Some(port), Some(holder)) = (event.port, &event.holder) else { return };
             if matches!(event.kind, EventKind::Listening | EventKind::Closed) {
                 let open = watcher.open.entry(port).or_default();
@@ -197,17 +203,18 @@ impl Engine {
             };
             let (stayed, went): (Vec<_>, Vec<_>) =
                 before.into_iter().partition(|it| is_in(&now, it));
-            let came: Vec<Event> = now.into_iter().filter(|it| !is_in(&stayed, it)).collect();
+            let came = now.into_iter().filter(|it| !is_in(&stayed, it));
+            let came = Vec::from_iter(came.map(|it| branches::with_branch(it, &world, &looks)));
             let remark = |it: Event, remark: &str| match is_first {
-                true => Event { text: format!("{} ({remark})", it.text), ..it },
+                true => Event { text: format!("{}{remark}", it.text), ..it },
                 false => it,
             };
             events.extend(went.into_iter().map(|it| {
                 let closed =
                     Event { time: snapshot.now(), kind: EventKind::Closed, state: None, ..it };
-                remark(closed, "while berthd was not running")
+                remark(closed, MISSED)
             }));
-            events.extend(came.iter().map(|it| remark(it.clone(), "found when berthd started")));
+            events.extend(came.iter().map(|it| remark(it.clone(), FOUND)));
             if !stayed.is_empty() || !came.is_empty() {
                 watcher.open.insert(*port, [stayed, came].concat());
             }

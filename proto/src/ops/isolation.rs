@@ -107,5 +107,16 @@ replies! {
         pub switchboard: bool,
         /// What else listens on the number itself, and so gets the connections of browsers.
         pub held_by: Option<String>,
+        /// Where the switchboard sends a caller that follows the focus. Projects may share a
+        /// number, so this may be in another project.
+        pub leads_to: Option<Destination>,
+    }
+
+    pub struct Destination {
+        pub project: Name,
+        /// The checkout's root.
+        pub checkout: String,
+        /// The port of its server. Null if it has none, and connections are then reset.
+        pub port: Option<Port>,
     }
 }

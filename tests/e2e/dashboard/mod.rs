@@ -1,6 +1,8 @@
 //! `berth ui`: its server, and its page in a real browser.
 
 mod crowd;
+mod moving;
+mod namesakes;
 mod overview;
 mod page;
 

@@ -94,3 +94,19 @@ fn an_agent_that_reads_a_persons_advice_still_may_not_follow_it() {
     assert_eq!(agent.berth(&shop, &format!("free {web} --force")).error()["code"], "human_only");
     assert!(server.is_running());
 }
+
+#[test]
+fn only_a_listeners_start_is_said_to_be_found_when_the_daemon_started() {
+    let machine = Machine::new();
+    let (human, shop, port) = (machine.human(), machine.project("shop"), machine.spare_port(0));
+    human.berth(&shop, "daemon stop").ok();
+    let server = human.serve(&shop, port);
+    let history = || human.berth(&shop, &format!("history {port}")).json();
+    assert_eq!(history()[0]["branch"], "main");
+    human.berth(&shop, "daemon restart").ok();
+    history();
+    server.stop();
+    let events = history();
+    let is_found = |index: usize| events[index]["text"].as_str().unwrap().contains("found when");
+    assert_eq!((is_found(0), is_found(1)), (true, false), "{events}");
+}

@@ -3,7 +3,8 @@
 use berth_proto::rail::OVERRIDE;
 use berth_tests::browser::Browser;
 use berth_tests::engine::FakeEngine;
-use berth_tests::{Machine, eventually, private_network};
+use berth_tests::{Machine, eventually, private_network, read, write};
+use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
 use super::Dashboard;
@@ -119,6 +120,7 @@ fn the_page_says_when_it_is_empty_or_disconnected_and_recovers() {
     machine.project("shop");
     browser.see("#link", "Live");
     browser.see(".card h2", "shop");
+    browser.see(".steps li:first-child", "berth run");
 
     dashboard.process.stop();
     browser.see(".notice", "server has stopped");
@@ -177,18 +179,54 @@ fn the_page_shows_the_focus_and_a_containers_health() {
 
 #[test]
 #[ignore = "needs root, chromium, node and tests/node's packages"]
-fn the_checkouts_beyond_the_first_fifty_are_counted_and_can_be_shown() {
-    const ROWS: &str = "document.querySelectorAll('.checkout').length";
+fn health_follows_the_policy_and_a_long_silence_stays_the_daemons() {
     let machine = quiet_machine();
-    let shop = machine.project("shop");
-    for index in 0..52 {
-        machine.worktree(&shop, &format!("w{index}"));
-    }
     let dashboard = Dashboard::start(&machine, &machine.human(), "");
+    let mut browser = Browser::open(&machine, &format!("{}#policy", dashboard.url));
+    // The page's minute never ends, and it gives a read up after 3 s in place of 20.
+    browser.evaluate(
+        "{ performance.now = () => 0;
+           const timeout = AbortSignal.timeout.bind(AbortSignal);
+           window.reads = 0;
+           AbortSignal.timeout = (ms) => timeout(ms > 10000 ? (reads++, 3000) : ms); 0 }",
+    );
+    let checkups = "performance.getEntries().filter((it) => it.name.endsWith('checkup')).length";
+    browser.until(&format!("{checkups} == 1"));
+    write(machine.policy(), read(machine.policy()) + "\n# No setting changes.\n");
+    browser.until(&format!("{checkups} > 1"));
+
+    browser.evaluate(
+        "{ const outage = document.getElementById('outage');
+           window.said = [];
+           new MutationObserver(() => said.push(outage.textContent))
+               .observe(outage, { subtree: true, childList: true, characterData: true }) }",
+    );
+    let daemon = machine.daemon_pid().unwrap();
+    kill(daemon, Signal::SIGSTOP).unwrap();
+    browser.see("#outage", "The daemon is not answering");
+    browser.evaluate("reads = 0");
+    browser.until("reads > 0");
+    kill(daemon, Signal::SIGCONT).unwrap();
+    assert_eq!(browser.evaluate("said.filter((it) => it.includes('berth ui'))"), json!([]));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs root, chromium, node, tests/node's packages and .ci/programs/data"]
+fn the_page_says_whose_data_a_checkout_has_and_how_large_it_is() {
+    berth_tests::databases::seclude();
+    let machine = Machine::new();
+    let _redis = berth_tests::databases::start_redis(&machine, "");
+    let (human, shop, blog) =
+        (machine.human(), machine.project("shop"), machine.project_without_isolation("blog"));
+    let cart = machine.worktree(&shop, "cart");
+    human.berth(&machine.worktree(&blog, "post"), "env").ok();
+    human.berth(&cart, "run -- redis-cli set item 1").ok();
+    human.berth(&cart, "run -- redis-cli save").ok();
+    let dashboard = Dashboard::start(&machine, &human, "");
     let mut browser = Browser::open(&machine, &dashboard.url);
 
-    browser.see(".more", "Show more (3 left)");
-    assert_eq!(browser.evaluate(ROWS), 50);
-    browser.click(".more");
-    browser.until(&format!("{ROWS} == 53 && !document.querySelector('.more')"));
+    browser.see(".checkout:has([data-tag='shared data']) .name", "post");
+    browser.click(".checkout:has([data-tag='own data']) .name:text-is('cart')");
+    browser.see("#drawer .facts", "Redis6379 · its own copyOn disk1 MB");
 }

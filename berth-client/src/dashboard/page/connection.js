@@ -46,11 +46,11 @@ let latest;
 
 /**
  * While nothing but the time changes, this gives the same object again, with the new time.
- * @param {number | null} port
+ * @param {string} query
  * @returns {Promise<Overview>}
  */
-async function readOverview(port) {
-  const text = await readText(port ? `overview?port=${port}` : "overview");
+async function readOverview(query) {
+  const text = await readText(`overview${query}`);
   const [, time = ""] = /"generatedAt":"([^"]*)"/.exec(text) ?? [];
   // A start is worked out from the uptime and rounded, so it may differ by a second between reads.
   const timeless = text.replaceAll(/"(generatedAt|started)":"[^"]*"/g, "");
@@ -91,10 +91,10 @@ export function reread() {
 
 /**
  * Reads the overview after each change and at intervals, for as long as the page is open.
- * @param {() => number | null} openPort
+ * @param {() => string} query Asks for more about what the drawer shows.
  * @param {(link: Link, overview?: Overview) => void} onNews
  */
-export async function follow(openPort, onNews) {
+export async function follow(query, onNews) {
   let isLive = false;
   new BroadcastChannel(location.pathname).addEventListener("message", () => document.hidden || wake());
   // A browser opens only six connections to a host, so one tab holds the stream for them all.
@@ -108,8 +108,7 @@ export async function follow(openPort, onNews) {
     // Listening starts before the read, so that a change during it is not missed.
     const woken = new Promise((resolve) => (wake = () => resolve(null)));
     // The first read must use up the answer that index.html asked for, before that grows old.
-    if (isFirst && openPort()) wake();
-    await readOnce(isFirst ? null : openPort(), (link, overview) => {
+    await readOnce(isFirst ? "" : query(), (link, overview) => {
       isLive = link.status === "live";
       onNews(link, overview);
     });
@@ -118,10 +117,10 @@ export async function follow(openPort, onNews) {
 }
 
 /**
- * @param {number | null} port
+ * @param {string} query
  * @param {(link: Link, overview?: Overview) => void} onNews
  */
-async function readOnce(port, onNews) {
+async function readOnce(query, onNews) {
   /** @type {Link} */
   let link = { status: "live" };
   let isWaiting = true;
@@ -130,8 +129,9 @@ async function readOnce(port, onNews) {
     if (isWaiting) onNews(link);
   }, OVERDUE_MS);
   /** @type {Overview | void} */
-  const overview = await readOverview(port).catch((error) => {
-    link = linkAfter(error);
+  const overview = await readOverview(query).catch(async (error) => {
+    // A read that was given up on does not say who kept it waiting.
+    link = error.name === "TimeoutError" ? await whoIsSilent() : linkAfter(error);
   });
   isWaiting = false;
   clearTimeout(watchdog);

@@ -59,7 +59,8 @@ export function neighbour(view, key) {
 
 /**
  * Notes the focused control, and returns a function that gives it the focus again. If the control
- * has gone by then, its row gets the focus, else a row beside that, else the part of the page.
+ * has gone by then, its row gets the focus, else a row beside that, else the drawer or the
+ * view's tab.
  * @returns {() => void}
  */
 export function rememberFocus() {
@@ -71,10 +72,34 @@ export function rememberFocus() {
   return () => {
     if (document.activeElement === focused) return;
     const near = rows.flatMap((it) => (it instanceof HTMLElement ? stopsIn(it) : []));
-    const candidates = [focused, ...near, part, document.querySelector("main")];
+    const candidates = [focused, ...near, part, currentTab()];
     const heir = candidates.find((it) => it?.checkVisibility({ visibilityProperty: true }));
     if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
   };
+}
+
+export function currentTab() {
+  return all(document, "#tabs [aria-current]")[0];
+}
+
+/**
+ * The control in the view that stands for what the drawer shows.
+ * @param {HTMLElement} view
+ */
+export function currentStop(view) {
+  return all(view, "[aria-current]").flatMap(stopsIn)[0];
+}
+
+/**
+ * Lengthens a list, and moves the focus from its button to the first of what is new.
+ * @param {HTMLElement} button
+ * @param {() => void} lengthen
+ */
+export function focusAdded(button, lengthen) {
+  const list = button.parentElement ?? button;
+  const known = new Set(all(list, STOP));
+  lengthen();
+  stopsIn(list).find((it) => !known.has(it))?.focus();
 }
 
 /**

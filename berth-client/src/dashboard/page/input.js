@@ -2,16 +2,17 @@
 
 /** @import { Route } from "./types.js" */
 import { all, byId } from "./dom.js";
-import { leaveCard, neighbour, wrapped } from "./focus.js";
+import { focusAdded, leaveCard, neighbour, wrapped } from "./focus.js";
 import { FILTERS } from "./model/filters.js";
 import { hasShortcuts, switchTheme } from "./preferences.js";
-import { CLOSED, VIEWS, hasDrawer, inView, parsePort } from "./route.js";
+import { CLOSED, VIEWS, hasDrawer, inView } from "./route.js";
 
 /**
  * @typedef {object} Page What input can do to the page.
  * @property {() => Route} route
  * @property {(change: Partial<Route>) => void} go
  * @property {() => void} showMore
+ * @property {() => Partial<Route> | null} searched What Enter in the search opens.
  */
 
 const TOAST_MS = 2500;
@@ -19,6 +20,8 @@ const TOAST_MS = 2500;
 const search = /** @type {HTMLInputElement} */ (byId("search"));
 const [view, drawer, keys] = [byId("view"), byId("drawer"), byId("keys")];
 let toastTimer = 0;
+/** Whether the last click opened the drawer. */
+let hasOpened = false;
 
 /** @param {Page} page */
 export function listen(page) {
@@ -49,7 +52,11 @@ async function copy(text) {
  * @param {MouseEvent} event
  * @param {Page} page
  */
-function onClick({ target }, { route, go, showMore }) {
+function onClick(event, { route, go, showMore }) {
+  const { target, detail } = event;
+  // The rest of a double click would land on whatever the drawer has moved under the pointer.
+  if (hasOpened && detail > 1) return event.preventDefault();
+  hasOpened = false;
   const control = target instanceof Element && target.closest("a, button, tr");
   if (!(control instanceof HTMLElement)) return;
   const { port, checkout, copy: text, filter, sort, action } = control.dataset;
@@ -57,14 +64,15 @@ function onClick({ target }, { route, go, showMore }) {
   if (control.matches("tr") && !getSelection()?.isCollapsed) return;
   if (port || checkout) {
     // Closing the drawer returns to what has the focus, and Safari gives a clicked button none.
-    (control.querySelector("button") ?? control).focus();
+    (control.querySelector("button") ?? control).focus({ preventScroll: true });
     go({ port: port ? Number(port) : null, checkout: checkout ?? null });
+    hasOpened = true;
   }
   if (text) void copy(text);
   if (sort) go({ sort });
   if (action === "close") go(CLOSED);
   if (action === "clear") go({ query: "", filter: null });
-  if (action === "more") showMore();
+  if (action === "more") focusAdded(control, showMore);
   if (filter !== undefined) go({ filter: FILTERS.find((it) => it === filter && it !== route().filter) ?? null });
 }
 
@@ -87,12 +95,13 @@ function meaningOf({ key, target, shiftKey }, page) {
     return route.query || route.filter ? () => go({ query: "", filter: null }) : undefined;
   }
   if (target === search) {
-    const port = parsePort(search.value);
-    if (key === "Enter" && port) return () => go({ ...CLOSED, port });
+    const meant = key === "Enter" && page.searched();
+    if (meant) return () => go(meant);
     return key === "Enter" || key === "ArrowDown" ? focusNeighbour : undefined;
   }
   const isInRow = target instanceof HTMLElement && target.matches("#view :is([data-port], [data-checkout])");
-  if (key.startsWith("Arrow")) return isInRow ? focusNeighbour : undefined;
+  const leavesTabs = key === "ArrowDown" && target instanceof HTMLElement && target.matches("#tabs a");
+  if (key.startsWith("Arrow")) return isInRow || leavesTabs ? focusNeighbour : undefined;
   return hasShortcuts() ? shortcut(key, page) : undefined;
 }
 

@@ -3,30 +3,32 @@
 /** @import { Entry, Finding, Link, Model, Overview, PortEvent, Route, Scene } from "./types.js" */
 import { follow, reread } from "./connection.js";
 import { byId, patch } from "./dom.js";
-import { rememberFocus, withOneStopPerCard } from "./focus.js";
+import { currentStop, currentTab, rememberFocus, withOneStopPerCard } from "./focus.js";
 import { listen } from "./input.js";
 import { Lazy } from "./lazy.js";
 import { index } from "./model/index.js";
-import { entriesOf, matcher, prepareSearch } from "./model/search.js";
+import { entriesOf, matcher, meantBy, prepareSearch } from "./model/search.js";
 import { applyPreferences } from "./preferences.js";
 import { fragmentOf, hasDrawer, parseRoute } from "./route.js";
 import { drawerView } from "./views/drawer.js";
 import { isLost, linkState, outage, tabs, title, warnings } from "./views/frame.js";
 import { pageOf } from "./views/index.js";
+import { holding, keepPosition, savedPosition } from "./visits.js";
 
 /** `berth doctor` runs other programs, so its findings are renewed only this often. */
 const CHECKUP_MS = 60_000;
 const REDRAW_MS = 10_000;
-/** The state of each entry in the browser's history that the page has shown. */
-const VISITED = "visited";
 
 const search = /** @type {HTMLInputElement} */ (byId("search"));
-const drawer = byId("drawer");
+const [view, drawer] = [byId("view"), byId("drawer")];
 /** Below this width the drawer fills the window. drawer.css has the same figure. */
 const narrow = matchMedia("(width < 900px)");
 
 let route = parseRoute(location.hash);
-let pages = 1;
+let { pages } = savedPosition();
+/** @type {number | null} Where to scroll to, once there is enough on the page. */
+let wantedTop = savedPosition().top;
+const savePosition = keepPosition(() => (wantedTop === null ? pages : null));
 /** @type {Link} */
 let link = { status: "connecting" };
 /** @type {Model | null} */
@@ -41,6 +43,8 @@ const checkup = new Lazy("checkup", render);
 let indexed = null;
 /** Gives the focus back to what opened the drawer. */
 let returnFocus = () => {};
+/** @type {HTMLElement | undefined} The control in the view that last opened the drawer. */
+let opener;
 
 /**
  * The history is long, so it is indexed again only when it or a checkout's name has changed.
@@ -64,7 +68,8 @@ function sceneOf(current) {
   if (link.status === "live") {
     if (route.query || route.view === "activity" || hasDrawer(route)) void events.want(current.historyMark);
     if (route.query || route.view === "policy") {
-      void checkup.want(JSON.stringify([current.settings, Math.floor(performance.now() / CHECKUP_MS)]));
+      const period = Math.floor(performance.now() / CHECKUP_MS);
+      void checkup.want(JSON.stringify([current.settings, current.report.warnings, period]));
     }
   }
   const findings = typeof checkup.value === "string" ? checkup.value : checkup.value.findings;
@@ -82,28 +87,48 @@ function render() {
   patch(byId("outage"), outage(link, model));
   if (!scene) return;
   patch(byId("warnings"), warnings(scene.model));
-  patch(byId("view"), [withOneStopPerCard(pageOf(scene))]);
+  patch(view, [withOneStopPerCard(pageOf(scene))]);
   patch(drawer, drawerView(scene));
   drawer.hidden = !hasDrawer(route);
   drawer.ariaModal = `${narrow.matches && hasDrawer(route)}`;
   restoreFocus();
+  if (wantedTop === null) return;
+  scrollTo(0, wantedTop);
+  if (route.view !== "activity" || scene.history !== "loading") wantedTop = null;
 }
 
 /** @param {Route} next */
 function show(next) {
   const before = route;
   route = next;
-  if (route.view !== before.view || route.query !== before.query) pages = 1;
   const opens = hasDrawer(route) && (route.port !== before.port || route.checkout !== before.checkout);
-  if (opens && !drawer.contains(document.activeElement)) returnFocus = rememberFocus();
-  render();
+  const closes = hasDrawer(before) && !hasDrawer(route);
+  const focused = document.activeElement;
+  if (opens && !drawer.contains(focused)) returnFocus = rememberFocus();
+  if (opens) opener = focused instanceof HTMLElement && view.contains(focused) ? focused : undefined;
+  const stop = opener?.isConnected ? opener : currentStop(view);
+  // The drawer takes its room from the view, whose rows then wrap anew.
+  const anchor = opens ? opener : closes && isOnScreen(stop) ? stop : undefined;
+  holding(wantedTop === null ? anchor : undefined, render);
   if (opens) {
     drawer.scrollTo(0, 0);
     drawer.focus();
     reread();
-  } else if (hasDrawer(before) && !hasDrawer(route)) {
-    returnFocus();
+    return;
   }
+  if (closes) {
+    (stop?.isConnected ? stop : currentTab())?.focus({ preventScroll: true });
+    returnFocus();
+    returnFocus = () => {};
+  }
+  const isAdrift = route.view !== before.view || document.activeElement === document.body;
+  if (isAdrift && document.activeElement !== search) currentTab()?.focus({ preventScroll: true });
+}
+
+/** @param {Element | undefined} element */
+function isOnScreen(element) {
+  const top = element?.getBoundingClientRect().top ?? -1;
+  return top >= 0 && top < innerHeight;
 }
 
 /**
@@ -115,17 +140,25 @@ function go(change) {
   const fragment = fragmentOf(next);
   if (fragment === fragmentOf(route)) return;
   const isTyping = route.query !== "" && Object.keys(change).join() === "query";
-  history[isTyping ? "replaceState" : "pushState"](VISITED, "", fragment);
-  if (next.view !== route.view || next.query !== route.query) scrollTo(0, 0);
+  if (!isTyping) savePosition();
+  if (next.view !== route.view || next.query !== route.query) {
+    pages = 1;
+    scrollTo(0, 0);
+  }
+  history[isTyping ? "replaceState" : "pushState"]({ pages, top: scrollY }, "", fragment);
   show(next);
 }
 
-history.replaceState(VISITED, "");
-addEventListener("popstate", ({ state }) => {
+/** What the daemon is asked for, beyond the overview. */
+function drawerQuery() {
+  if (route.port) return `?port=${route.port}`;
+  const place = model?.places.find((it) => it.key === route.checkout);
+  return place ? `?checkout=${encodeURIComponent(place.id)}` : "";
+}
+
+addEventListener("popstate", () => {
+  ({ pages, top: wantedTop } = savedPosition());
   show(parseRoute(location.hash));
-  // A link leads to the top of its view. After Back, the browser scrolls to where the reader was.
-  if (state !== VISITED) scrollTo(0, 0);
-  history.replaceState(VISITED, "");
 });
 narrow.addEventListener("change", render);
 search.addEventListener("focus", () => model && prepareSearch(model));
@@ -139,11 +172,13 @@ listen({
   showMore: () => {
     pages *= 2;
     render();
+    savePosition();
   },
+  searched: () => meantBy(route.query, model),
 });
 applyPreferences();
 render();
-await follow(() => route.port, (news, overview) => {
+await follow(drawerQuery, (news, overview) => {
   const isFirst = !model && overview;
   const isSame = overview !== undefined && overview === shown.overview;
   // Drawing the same again would hold up a key. It is done now and then, to renew the ages.
@@ -152,5 +187,7 @@ await follow(() => route.port, (news, overview) => {
   if (overview && !isSame) model = index(overview);
   if (overview) shown = { overview, at: performance.now() };
   render();
-  if (isFirst && hasDrawer(route)) drawer.focus();
+  if (!isFirst || !hasDrawer(route)) return;
+  drawer.focus();
+  reread();
 });

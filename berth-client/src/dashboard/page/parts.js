@@ -1,10 +1,10 @@
 // The pieces that views share. input.js gives `data-port`, `data-checkout` and `data-copy` their effect.
 
 /** @import { Child } from "./dom.js" */
-/** @import { Agent, Place, Scene, Server, Standing, State } from "./types.js" */
+/** @import { Agent, Command, Place, Scene, Server, Standing, State } from "./types.js" */
 import { h } from "./dom.js";
 import {
-  age, belonging, brief, dotted, marksOf, meaning, placeMarks, processName, purpose, standing, urlOf,
+  age, belonging, brief, dotted, marksOf, meaning, ownerName, placeMarks, processName, purpose, standing, urlOf,
 } from "./words.js";
 
 /**
@@ -73,6 +73,20 @@ export function serverChip(scene, server) {
   return h("span.server", { "data-key": port.port, "data-state": standing(port) },
     h("span.joined", {}, portButton(scene, port.port, dotted(role, processName(holder))), url && openLink(url)),
     marksOf(server).map(tag),
+  );
+}
+
+/**
+ * A command that has no port, and whose it is.
+ * @param {Scene} scene
+ * @param {Command} worker
+ */
+export function workerChip({ model }, { name, pid, owner, leftBehind }) {
+  return h("span.server", { "data-key": `pid ${pid}` },
+    h("span.worker.shape", { "data-state": leftBehind ? "left behind" : "ok" },
+      name, " ", h("small", {}, ownerName(owner.tool, owner.session_id, model)),
+    ),
+    leftBehind && tag("left behind"),
   );
 }
 

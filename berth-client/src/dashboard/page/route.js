@@ -12,7 +12,7 @@ export const VIEWS = ["checkouts", "map", "ports", "sessions", "activity", "poli
  * @returns {number | null}
  */
 export function parsePort(text) {
-  const port = Number(/(?:^|:)(\d{1,5})(?:\/.*)?$/.exec(text.trim())?.[1]);
+  const port = Number(/(?:^(?=\d+$)|:)(\d{1,5})(?:\/.*)?$/.exec(text.trim())?.[1]);
   return port >= 1 && port <= 65535 ? port : null;
 }
 

@@ -14,6 +14,20 @@ export interface Holder {
   sessionId: string | null;
   tool: string | null;
   container: string | null;
+  leftBehind: boolean;
+  adopted: boolean;
+}
+
+export interface Command {
+  name: string;
+  /** Null once it has ended. */
+  pid: number | null;
+  started: string;
+  checkoutId: string | null;
+  owner: Lease["owner"];
+  leftBehind: boolean;
+  ports: number[];
+  log: string | null;
 }
 
 export interface Lease {
@@ -62,7 +76,7 @@ export interface Session {
   pid: number | null;
   liveness: "running" | "ended" | "unknown";
   earlierIds: string[];
-  checkout: string | null;
+  checkoutId: string | null;
   project: string | null;
   cwd: string | null;
   leases: number[];
@@ -74,16 +88,19 @@ export interface Report {
   generatedAt: string;
   ports: PortRecord[];
   sessions: Session[];
+  commands: Command[];
   warnings: string[];
   summary: { attention: number };
 }
 
 export interface Checkout {
+  id: string;
   root: string;
   repository: string;
   project: string | null;
   main: boolean;
   removed: boolean;
+  displaced: boolean;
   branch: string | null;
   commit: string | null;
   status: "active" | "overflow" | "tombstone" | "missing" | "gone" | null;
@@ -91,13 +108,22 @@ export interface Checkout {
   roles: { role: string; port: number; env: string }[];
   ports: number[];
   servers: { port: number; holder: number }[];
+  databases: { engine: "postgres" | "redis" | "mysql" | "mongodb"; port: number; own: boolean }[];
 }
 
 export interface Routing {
   project: string;
   focus: string | null;
   suspended: boolean;
-  numbers: { number: number; routes: PortRecord["routes"]; switchboard: boolean; heldBy: string | null }[];
+  numbers: MovedNumber[];
+}
+
+export interface MovedNumber {
+  number: number;
+  role: string | null;
+  routes: PortRecord["routes"];
+  heldBy: string | null;
+  leadsTo: { project: string; checkout: string; port: number | null } | null;
 }
 
 export interface Project {
@@ -139,11 +165,13 @@ export interface Settings {
   projects: Project[];
   systemActors: string[];
   trustedRooms: string[];
+  mark: string;
 }
 
 export interface Machine {
   report: Report;
   asked: PortRecord | null;
+  opened: { id: string; commands: Command[]; dataBytes: number } | null;
   checkouts: Checkout[];
   routing: Routing[];
   settings: Settings;
@@ -153,6 +181,8 @@ export interface Machine {
 export interface Overview {
   machine: Machine;
   home: string | null;
+  /** The last lines of each log of the opened checkout, by its path. */
+  logs: Record<string, string[]>;
 }
 
 export interface PortEvent {
@@ -161,6 +191,8 @@ export interface PortEvent {
   port: number | null;
   project: string | null;
   role: string | null;
+  checkoutId: string | null;
+  branch: string | null;
   holder: Holder | null;
   text: string;
 }
@@ -221,7 +253,9 @@ export interface Place extends Omit<Checkout, "ports" | "servers">, Findable {
   name: string;
   /** The name of its project, or the path of a repository that is none. */
   group: string;
+  /** It has its project's focus, and no other project has taken one of its numbers. */
   inFocus: boolean;
+  commands: Command[];
   ports: Port[];
   servers: Server[];
   agents: Agent[];
@@ -245,9 +279,11 @@ export interface Entry extends PortEvent, Findable {
 /** An overview, with its parts linked to each other. */
 export interface Model extends Omit<Machine, "checkouts" | "asked"> {
   home: string | null;
+  logs: Overview["logs"];
   ports: Map<number, Port>;
   asked: Port | null;
   places: Place[];
+  byId: Map<string, Place>;
   byRoot: Map<string, Place>;
   agents: Agent[];
   bySession: Map<string, Agent>;

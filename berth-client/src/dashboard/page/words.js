@@ -36,6 +36,16 @@ export function meaning(it) {
 }
 
 /**
+ * What a port's state means. On a number that the switchboard holds, it is about where that leads.
+ * @param {Port} port
+ */
+export function verdict(port) {
+  if (!port.switchboard) return meaning(standing(port));
+  if (port.state === "ok") return "It leads to the checkout in focus";
+  return port.routes.length > 0 ? "It leads nowhere: the checkout in focus has no server" : "No checkout serves it";
+}
+
+/**
  * @param {number} number
  * @param {string} noun
  * @param {string} [plural]
@@ -97,6 +107,15 @@ export function whereabouts({ place, holder }, model) {
   return place ? dotted(place.group, place.name) : holder.cwd && abbreviate(holder.cwd, model);
 }
 
+/**
+ * A checkout's name, with its project unless the reader is looking at that project already.
+ * @param {Place} place
+ * @param {string | null | undefined} group
+ */
+export function nameFrom(place, group) {
+  return dotted(place.group !== group && place.group, place.name);
+}
+
 /** @param {Holder} holder */
 export function processName(holder) {
   return holder.container ?? holder.holder ?? "unknown owner";
@@ -134,17 +153,17 @@ export function urlOf({ port, holder: { addresses } }) {
 }
 
 /**
- * What else there is to know of a server at a glance. The daemon says it of a port's first.
+ * What else there is to know of a server at a glance.
  * @param {Server} server
  * @returns {string[]}
  */
 export function marksOf({ port, holder }) {
-  if (holder !== port.live) return [];
-  const { container, leftBehind, protocol } = port;
+  // The daemon says these things of a port's first listener only.
+  const { container, protocol } = holder === port.live ? port : {};
   const marks = [
     protocol === "udp" && "UDP",
     container?.paused ? "paused" : container?.health,
-    leftBehind && standing(port) !== "left behind" && port.state !== "orphan" && "left behind",
+    holder.leftBehind && standing(port) !== "left behind" && port.state !== "orphan" && "left behind",
   ];
   return marks.filter((it) => typeof it === "string");
 }
@@ -153,9 +172,34 @@ export function marksOf({ port, holder }) {
  * @param {Place} place
  * @returns {string[]}
  */
-export function placeMarks({ inFocus, commit, removed }) {
-  const marks = [inFocus && "in focus", commit && `detached at ${commit.slice(0, 7)}`, removed && "removed"];
+export function placeMarks({ inFocus, commit, removed, displaced }) {
+  const absence = displaced ? "moved or deleted" : removed && "removed";
+  const marks = [inFocus && "in focus", commit && `detached at ${commit.slice(0, 7)}`, absence];
   return marks.filter((it) => typeof it === "string");
+}
+
+/**
+ * Whose data a worktree works on. The main checkout always has the machine's.
+ * @param {Place} place
+ */
+export function dataMark({ main, databases }) {
+  if (main || databases.length === 0) return null;
+  if (databases.every((it) => it.own)) return "own data";
+  return databases.some((it) => it.own) ? "partly shared data" : "shared data";
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  return bytes < 1e9 ? `${Math.ceil(bytes / 1e6)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
+}
+
+/**
+ * The daemon's words, with each agent under the one short id that the rest of the page gives it.
+ * @param {string} text
+ * @param {Model} model
+ */
+export function retold(text, model) {
+  return brief(text.replaceAll(/(?<=session )[\w-]+/g, (id) => model.bySession.get(id)?.id ?? id));
 }
 
 /**
@@ -176,12 +220,13 @@ export function brief(text) {
 export function complaint(port, model, here = port.home) {
   const { state, servers, evidence, home } = port;
   const [server] = servers;
-  if (!server || state === "drift") return capitalised(brief(evidence.at(-1) ?? ""));
+  if (!server || state === "drift") return capitalised(retold(evidence.at(-1) ?? "", model));
   const names = servers.map((it) => processName(it.holder)).join(" and ");
   if (servers.length > 1) return `Shared by ${names}`;
   if (state === "conflict" || state === "squatter") {
-    if (home && here !== home) return `${names} is on a port of ${home.name}`;
-    const from = server.place === here ? null : (server.place?.name ?? whereabouts(server, model));
+    if (home && here !== home) return `${names} is on a port of ${nameFrom(home, here?.group)}`;
+    const { place } = server;
+    const from = place !== here && (place ? nameFrom(place, here?.group) : whereabouts(server, model));
     return from ? `Taken by ${names} from ${from}` : `Taken by ${names}`;
   }
   return `${meaning(standing(port))} (${names})`;

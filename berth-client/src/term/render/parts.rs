@@ -15,8 +15,10 @@ pub fn advice(subject: &str, Advisory { text, command }: &Advisory) -> String {
 }
 
 /// Whose the server is or, where none runs, the lease. A lessee need not own what listens.
+/// Of several servers it is the one that was left behind, since the row says so next.
 pub fn owner(record: &PortRecord) -> String {
-    let (tool, session) = match (&record.live, &record.lease) {
+    let server = record.holders().find(|it| it.left_behind).or(record.live.as_ref());
+    let (tool, session) = match (server, &record.lease) {
         (Some(live), _) => (live.tool.as_ref(), &live.session_id),
         (None, Some(lease)) => (Some(&lease.owner.tool), &lease.owner.session_id),
         (None, None) => return String::new(),

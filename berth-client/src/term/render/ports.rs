@@ -154,7 +154,8 @@ fn routing(record: &PortRecord) -> Option<String> {
         return record.moved_from.map(|number| format!("moved from {number}"));
     }
     let focus = record.routes.iter().find(|route| route.focus);
-    let focus = focus.map(|route| format!(", {} in focus", route.port)).unwrap_or_default();
+    let none = if record.routes.is_empty() { "" } else { ", none in focus" };
+    let focus = focus.map_or(none.into(), |route| format!(", {} in focus", route.port));
     Some(format!("{}{focus}", count(record.routes.len(), "checkout")))
 }
 

@@ -21,13 +21,32 @@ pub fn project(routing: &Routing, paths: &Paths) -> String {
         _ if routing.suspended => {
             format!("{name}: the switchboard answers for none of its ports until the next `berth focus`.")
         }
+        Some(root) if routing.numbers.iter().any(|it| detour(it, routing, paths).is_some()) => {
+            format!("{name}: {} is in focus.", paint(BOLD, paths.abbreviate(root)))
+        }
         Some(root) => format!("{name}: browsers reach {}.", paint(BOLD, paths.abbreviate(root))),
         None => format!("{name}: no checkout is in focus. The first to serve will be."),
     });
     for number in &routing.numbers {
         rows(number, paths, &mut table);
+        if let Some(detour) = detour(number, routing, paths) {
+            table.text(format!("    {}", paint(WARN, detour)));
+        }
     }
     table.render()
+}
+
+/// Why a number does not lead to a server of this project.
+fn detour(it: &MovedNumber, routing: &Routing, paths: &Paths) -> Option<String> {
+    let end = it.leads_to.as_ref()?;
+    let (number, root) = (it.number, paths.abbreviate(&end.checkout));
+    match end.port {
+        _ if end.project != routing.project => {
+            Some(format!("{number} leads to {root}, of {}, until `berth focus` here", end.project))
+        }
+        None => Some(format!("{number} leads to {root}, which has no server for it")),
+        Some(_) => None,
+    }
 }
 
 fn rows(it: &MovedNumber, paths: &Paths, table: &mut Table) {

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_proto::ops::{MovedNumber, Routing};
-use berth_proto::records::{PortRecord, Route};
-use berth_proto::text::list;
+use berth_proto::ops::{Destination, MovedNumber, Routing};
+use berth_proto::records::{Advisory, PortRecord, Route};
+use berth_proto::text::{list, shell_word};
 use berth_proto::{Error, Port};
 
 use super::Served;
+use crate::domain::advice::advise;
 use crate::domain::identity::Caller;
 use crate::domain::policy::Project;
 use crate::domain::records::text;
 use crate::domain::registry::Seat;
+use crate::domain::states::Finding;
 use crate::domain::world::World;
 
 /// How many of a number's checkouts its evidence names.
@@ -49,6 +51,48 @@ impl<'a> World<'a> {
         self.answering(served.first()?.number, projects.into_values(), &Vec::from_iter(served))
     }
 
+    /// Whether a number that the switchboard holds leads anywhere.
+    pub fn switchboard_finding(&self, number: Port) -> Finding<'a> {
+        let served = self.served(Some(number));
+        let focus = self.answering_among(&served);
+        if focus.is_some_and(|seat| port_in(seat, &served).is_some()) {
+            return Finding::Ok;
+        }
+        // The likeliest to be wanted is a checkout that still exists, of the project in focus.
+        let likeliest = served.iter().min_by_key(|it| {
+            let is_foreign = focus.is_some_and(|focus| focus.project != it.seat.project);
+            (self.probe.presence(&it.seat.site).is_gone(), is_foreign, it.port)
+        });
+        likeliest.map_or(Finding::Unserved, |it| Finding::Unanswered { focus, serving: it.seat })
+    }
+
+    pub fn about_unanswered(&self, caller: &Caller, serving: &Seat) -> Advisory {
+        if !caller.is_human() {
+            let text = "Only a person moves the focus, and your checkout does not depend on it. \
+                        This prints its own URL:";
+            return advise(text, "berth url");
+        }
+        if self.probe.presence(&serving.site).is_gone() {
+            return advise(
+                "Only removed checkouts serve it. This stops their servers:",
+                "berth free --left-behind",
+            );
+        }
+        advise(
+            "Start a server in the checkout in focus, or move the focus to one that has a server:",
+            format!("berth focus {}", shell_word(&text(&serving.site.root))),
+        )
+    }
+
+    fn destination(&self, served: &[Served<'a>]) -> Option<Destination> {
+        let seat = self.answering_among(served)?;
+        Some(Destination {
+            project: self.project_name(&seat.site)?.clone(),
+            checkout: text(&seat.site.root),
+            port: port_in(seat, served),
+        })
+    }
+
     /// `served` are the servers behind one number.
     fn routes(&self, served: &[Served<'a>]) -> Vec<Route> {
         let focus = self.answering_among(served);
@@ -78,6 +122,7 @@ impl<'a> World<'a> {
                 routes: self.routes(&served).into_iter().filter(is_own).collect(),
                 switchboard: self.switchboard_holds(number),
                 held_by: self.occupant(number).map(|listener| self.describe(&listener)),
+                leads_to: self.destination(&served).filter(|_| self.switchboard_holds(number)),
             }
         };
         Routing {
@@ -122,4 +167,8 @@ impl<'a> World<'a> {
         Error::conflict(format!("{number} is held by berth's switchboard, and {why}"))
             .hint(format!("{hint} `berth focus --none` makes it let go of a project's numbers."))
     }
+}
+
+fn port_in(seat: &Seat, served: &[Served]) -> Option<Port> {
+    served.iter().find(|it| it.seat.site.id == seat.site.id).map(|it| it.port)
 }

@@ -1,7 +1,7 @@
-//! The dashboard's one question. Branches are read only here, so they cost nothing while no
-//! dashboard is open.
+//! The dashboard's one question.
 
 use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use berth_proto::ops::{Check, Checkout, Machine, Overview, Settings, ShowPolicy};
@@ -13,6 +13,7 @@ use crate::domain::identity::Caller;
 use crate::domain::registry::Site;
 use crate::domain::world::World;
 use crate::engine::Call;
+use crate::engine::branches::head_question;
 use crate::observe::looks::Looks;
 use crate::observe::looks::questions::{Around, Head, HeadOf, WorktreesOf};
 
@@ -26,8 +27,13 @@ impl Handle for Overview {
         with_report(&Check::default(), call, person, |world, report| {
             let ports = report.ports.iter().map(|record| record.port);
             let checkouts = world.checkouts(unseated(world, &call.looks), ports);
+            let opened = checkouts.iter().find(|(_, it)| Some(&it.id) == self.checkout.as_ref());
+            let opened = opened.map(|(site, _)| world.opened(site));
+            let mut checkouts = with_heads(checkouts, &call.looks);
+            engine.feed.branches.exchange(&mut checkouts);
             Machine {
-                checkouts: with_heads(checkouts, &call.looks),
+                opened,
+                checkouts,
                 routing: world.isolated_projects().map(|it| world.routing(person, it)).collect(),
                 asked: self.port.map(|it| world.record(person, it)),
                 report,
@@ -40,7 +46,10 @@ impl Handle for Overview {
 
 fn settings(call: &Call) -> Result<Settings> {
     let actors = call.loaded.actors();
+    let mut mark = DefaultHasher::new();
+    call.loaded.text().hash(&mut mark);
     Ok(Settings {
+        mark: format!("{:x}", mark.finish()),
         policy: ShowPolicy {}.handle(call)?,
         projects: call.loaded.policy.project_records(),
         system_actors: actors.system,
@@ -66,10 +75,8 @@ fn unseated(world: &World, looks: &Looks) -> Vec<Site> {
 
 fn with_heads(checkouts: Vec<(Site, Checkout)>, looks: &Looks) -> Vec<Checkout> {
     // git gives a removed worktree's administrative directory to the next of that name.
-    let question = |(site, checkout): &(Site, Checkout)| match &site.git {
-        _ if checkout.removed => None,
-        Some(marks) => Some(HeadOf(marks.git_dir.clone())),
-        None => Some(HeadOf(looks.ask(&Around(site.root.clone())).ok()?.checkout?.git_dir)),
+    let question = |(site, checkout): &(Site, Checkout)| {
+        (!checkout.removed).then(|| head_question(site, looks))?
     };
     let questions: Vec<_> = checkouts.iter().map(question).collect();
     questions.iter().flatten().for_each(|it| looks.expect(it));

@@ -13,7 +13,7 @@ pub fn branch_switches_and_removals_show(it: &mut Crowd) {
     for index in [QUIET, UNUSED] {
         it.machine.git(&it.shop, &format!("worktree remove {}", it.worktrees[index].display()));
     }
-    it.page.see(".checkout:has([data-tag=removed]) .name", "0024/shop");
+    it.page.see(".checkout:has([data-tag=removed]) .name", "hotfix");
     it.page.until(&format!("!document.body.textContent.includes('{}')", branch(UNUSED)));
 }
 

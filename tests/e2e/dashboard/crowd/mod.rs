@@ -136,11 +136,7 @@ impl<'a> Crowd<'a> {
 
     /// The text of each element that matches a CSS selector.
     fn texts(&mut self, selector: &str) -> Vec<String> {
-        let all = format!(
-            "[...document.querySelectorAll({})].map((it) => it.textContent)",
-            json!(selector)
-        );
-        serde_json::from_value(self.page.evaluate(&all)).unwrap()
+        self.page.texts(selector)
     }
 }
 

@@ -2,6 +2,7 @@
 
 /** @import { Filter, Place, Port, Scene } from "../types.js" */
 import { STATES } from "../words.js";
+import { isRunning } from "./index.js";
 
 /** @type {Filter[]} */
 export const FILTERS = ["attention", "running", "agent", "left-behind", ...STATES];
@@ -25,12 +26,15 @@ export function portPasses(port, filter) {
  * @param {Place} place
  * @param {Filter | null} filter
  */
-export function placePasses({ agents, servers, ports }, filter) {
-  if (filter === null) return true;
-  if (filter === "agent") return agents.some((it) => it.liveness !== "ended");
-  // A neighbour's server on one of its ports does not make a checkout run.
-  const isOfServers = filter === "running" || filter === "left-behind";
-  return [...servers.map((it) => it.port), ...(isOfServers ? [] : ports)].some((it) => portPasses(it, filter));
+export function placePasses(place, filter) {
+  const { agents, servers, ports, commands } = place;
+  switch (filter) {
+    case null: return true;
+    case "agent": return agents.some((it) => it.liveness !== "ended");
+    case "running": return isRunning(place);
+    case "left-behind": return [...servers.map((it) => it.holder), ...commands].some((it) => it.leftBehind);
+    default: return [...servers.map((it) => it.port), ...ports].some((it) => portPasses(it, filter));
+  }
 }
 
 /** @param {Scene} scene */

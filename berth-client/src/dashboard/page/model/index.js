@@ -1,6 +1,6 @@
 // Links the parts of an overview to each other. Whose a server is comes from the daemon.
 
-/** @import { Agent, Checkout, Model, Overview, Place, Port, PortRecord } from "../types.js" */
+/** @import { Agent, Checkout, Model, MovedNumber, Overview, Place, Port, PortRecord, Routing } from "../types.js" */
 import { abbreviate } from "../words.js";
 
 export const collator = new Intl.Collator("en", { numeric: true });
@@ -9,15 +9,17 @@ export const collator = new Intl.Collator("en", { numeric: true });
  * @param {Overview} overview
  * @returns {Model}
  */
-export function index({ machine, home }) {
+export function index({ machine, home, logs }) {
   const ports = new Map(machine.report.ports.map((record) => [record.port, portOf(record)]));
-  const places = placesOf({ machine, home }, ports);
+  const places = placesOf({ machine, home, logs }, ports);
+  const byId = new Map(places.map((it) => [it.id, it]));
+  for (const it of machine.report.commands) byId.get(it.checkoutId ?? "")?.commands.push(it);
   // A new checkout may sit at a removed one's path, and then has the better claim to it.
   const byRoot = new Map(places.toSorted((a, b) => +b.removed - +a.removed).map((it) => [it.root, it]));
   /** @type {Agent[]} */
   const agents = machine.report.sessions.map((it) => {
-    const key = `${it.tool} ${it.pid ?? it.id ?? it.checkout}`;
-    return { ...it, key, place: byRoot.get(it.checkout ?? "") ?? null, servers: [], text: "" };
+    const key = `${it.tool} ${it.pid ?? it.id ?? it.checkoutId}`;
+    return { ...it, key, place: byId.get(it.checkoutId ?? "") ?? null, servers: [], text: "" };
   });
   const bySession = new Map(agents.flatMap((it) => idsOf(it).map((id) => [id, it])));
   for (const agent of agents) {
@@ -25,7 +27,7 @@ export function index({ machine, home }) {
       return holder.sessionId ? bySession.get(holder.sessionId) === agent : holder.tool === agent.tool;
     });
     for (const server of agent.servers) server.agent = agent;
-    // The daemon names an agent's checkout only if that has ports.
+    // An agent that works outside every checkout may still serve one.
     agent.place ??= agent.servers[0]?.place ?? null;
     const homes = agent.leases.map((port) => ports.get(port)?.home);
     for (const place of new Set([agent.place, ...homes, ...agent.servers.map((it) => it.place)])) {
@@ -34,7 +36,7 @@ export function index({ machine, home }) {
   }
   const asked = machine.asked && portOf(machine.asked);
   if (asked) asked.home = byRoot.get(asked.checkout ?? "") ?? null;
-  return { ...machine, home, ports, asked, places, byRoot, agents, bySession };
+  return { ...machine, home, logs, ports, asked, places, byId, byRoot, agents, bySession };
 }
 
 /** @param {Agent} agent */
@@ -58,18 +60,19 @@ function portOf(record) {
  * @param {Map<number, Port>} ports
  */
 function placesOf({ machine, home }, ports) {
-  const focused = new Set(machine.routing.map((it) => !it.suspended && it.focus));
+  const focused = new Set(machine.routing.map((it) => !it.numbers.some((number) => isLost(number, it)) && it.focus));
   const places = machine.checkouts.map((it) => {
     /** @type {Place} */
     const place = {
       ...it,
-      key: it.removed ? `${it.root} removed ${it.roles[0]?.port ?? ""}` : it.root,
+      key: it.removed ? `${it.root} removed ${it.id}` : it.root,
       name: it.branch ?? directoryName(it),
       group: it.project ?? abbreviate(it.repository, { home }),
       inFocus: !it.removed && focused.has(it.root),
       ports: it.ports.flatMap((port) => ports.get(port) ?? []),
       servers: it.servers.flatMap(({ port, holder }) => ports.get(port)?.servers[holder] ?? []),
       agents: [],
+      commands: [],
       text: "",
     };
     for (const port of place.ports) port.home = place;
@@ -79,6 +82,15 @@ function placesOf({ machine, home }, ports) {
   return places.toSorted((a, b) => {
     return +a.removed - +b.removed || +b.main - +a.main || collator.compare(a.name, b.name);
   });
+}
+
+/**
+ * Whether a number that the project serves leads to another project.
+ * @param {MovedNumber} number
+ * @param {Routing} routing
+ */
+function isLost({ routes, leadsTo }, { project }) {
+  return routes.length > 0 && leadsTo !== null && leadsTo.project !== project;
 }
 
 /**
@@ -111,4 +123,17 @@ export function byProject({ settings }, places) {
  */
 export function problemsOf({ ports, servers }) {
   return [...new Set([...ports, ...servers.map((it) => it.port)])].filter((it) => it.attention);
+}
+
+/**
+ * The commands of a checkout that listen on no port.
+ * @param {Place} place
+ */
+export function workersOf({ commands }) {
+  return commands.filter((it) => it.ports.length === 0);
+}
+
+/** @param {Place} place */
+export function isRunning({ servers, commands }) {
+  return servers.length + commands.length > 0;
 }

@@ -1,8 +1,8 @@
 // What a search looks through: for each thing, every word that the page can show about it.
 
-/** @import { Agent, Entry, Findable, Model, Place, Port, PortEvent, Server } from "../types.js" */
+/** @import { Agent, Entry, Findable, Model, Place, Port, PortEvent, Route, Server } from "../types.js" */
 import { parsePort } from "../route.js";
-import { abbreviate, dotted, marksOf, placeMarks, urlOf } from "../words.js";
+import { abbreviate, dataMark, dotted, marksOf, placeMarks, urlOf } from "../words.js";
 
 /** @param {unknown[]} parts Words, in lists to any depth. */
 export function textOf(...parts) {
@@ -47,9 +47,26 @@ const searchable = new WeakSet();
  */
 export function matcher(query) {
   const words = textOf(query).split(/\s+/).filter(Boolean).map((word) => {
-    return { word, port: word.includes(":") ? parsePort(word) : null };
+    const port = word.includes(":") || word.length >= 4 ? parsePort(word) : null;
+    // A number of four digits is no part of a longer one, or 3000 would find 13000.
+    return { part: port && /^\d+$/.test(word) ? null : word, whole: port && new RegExp(`(?<!\\d)0*${port}(?!\\d)`) };
   });
-  return ({ text }) => words.every(({ word, port }) => text.includes(word) || (port && text.includes(`${port}`)));
+  return ({ text }) => words.every(({ part, whole }) => (part && text.includes(part)) || (whole && whole.test(text)));
+}
+
+/**
+ * What Enter in the search opens. Branches often start with a number, so a bare one is a port only
+ * if that is in use, or no checkout has the number in its name.
+ * @param {string} query
+ * @param {Model | null} model
+ * @returns {Pick<Route, "port" | "checkout"> | null}
+ */
+export function meantBy(query, model) {
+  const [port, matches] = [parsePort(query), matcher(query)];
+  if (port && (query.includes(":") || model?.ports.has(port))) return { port, checkout: null };
+  const [first, second] = model?.places.filter((it) => query.trim() && matches({ text: textOf(it.name) })) ?? [];
+  if (first) return second ? null : { port: null, checkout: first.key };
+  return port ? { port, checkout: null } : null;
 }
 
 /**
@@ -85,7 +102,9 @@ export function prepareSearch(model) {
   for (const it of model.places) {
     const servers = it.servers.map((server) => [ofNumber(server.port), ofServer(server)]);
     const ports = it.ports.map((port) => [ofNumber(port), ofLease(port)]);
-    it.text = textOf(ofPlace(it), it.roles.map((role) => role.port), servers, ports, it.agents.map(ofAgent));
+    const commands = it.commands.map(({ name, leftBehind }) => [name, leftBehind && "left behind"]);
+    const numbers = it.roles.map((role) => role.port);
+    it.text = textOf(ofPlace(it), dataMark(it), numbers, servers, commands, ports, it.agents.map(ofAgent));
   }
   for (const it of model.agents) {
     const servers = it.servers.map((server) => [ofNumber(server.port), ofServer(server), ofPlace(server.place)]);
@@ -96,21 +115,19 @@ export function prepareSearch(model) {
 }
 
 /**
- * The history, newest first, with each event under the name that its checkout has now. An event
- * about a lease names its checkout only at the end of its text.
+ * The history, newest first, with each event under the name that its checkout has now.
  * @param {PortEvent[]} events
  * @param {Model} model
  * @returns {Entry[]}
  */
 export function entriesOf(events, model) {
   const homes = new Map(model.places.flatMap((it) => it.roles.map(({ port }) => [port, it])));
-  const byPath = new Map([...model.byRoot].map(([root, it]) => [abbreviate(root, model), it]));
   return events.map((event, position) => {
-    const { time, kind, port, project, role, holder, text } = event;
+    const { time, kind, port, project, role, checkoutId, branch, holder, text } = event;
     const home = port === null ? null : (homes.get(port) ?? null);
-    const place = (holder ? model.byRoot.get(holder.checkout ?? "") : byPath.get(/\) in (.*)$/s.exec(text)?.[1] ?? "")) ?? null;
-    const where = dotted(place?.group ?? project, place?.name, (!home || home === place) && role);
-    const words = textOf(port, kind, where, project, role, text, place?.root, holder?.sessionId);
+    const place = model.byId.get(checkoutId ?? "") ?? null;
+    const where = dotted(place?.group ?? project, place?.name ?? branch, (!home || home === place) && role);
+    const words = textOf(port, kind, where, project, branch, role, text, place?.root, holder?.sessionId);
     return { ...event, key: `${position} ${time}`, place, where, said: text, text: words };
   }).toReversed();
 }

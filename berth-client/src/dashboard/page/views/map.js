@@ -7,7 +7,7 @@ import { byProject } from "../model/index.js";
 import { card, placeName, portButton, roving, showMore } from "../parts.js";
 import { abbreviate, count, dotted, processName, purpose } from "../words.js";
 import { attention } from "./attention.js";
-import { welcome } from "./checkouts.js";
+import { welcome } from "./welcome.js";
 
 /** How many of a project's checkouts, or of a row's loose ports, make a page. */
 const PAGE = 50;
@@ -40,7 +40,7 @@ export const map = {
     });
     return h("div.stack.map", {},
       attention(scene),
-      cards.length === 0 && !isNarrowed(scene) && welcome(),
+      !isNarrowed(scene) && welcome(model),
       cards,
       stacks.size > 0 && roving(card("Shared", "one stack for every project",
         [...stacks].flatMap(([name, ports]) => looseRow(scene, name, ports)))),

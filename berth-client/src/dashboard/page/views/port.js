@@ -2,11 +2,12 @@
 
 /** @import { Lease, Port, Scene, Server } from "../types.js" */
 import { h } from "../dom.js";
-import { ago, command, facts, openLink, placeName, portButton, prose, section } from "../parts.js";
+import { ago, command, facts, openLink, placeName, prose, section } from "../parts.js";
 import {
-  abbreviate, brief, count, dotted, lessee, meaning, ownerName, processName, standing, urlOf,
+  abbreviate, count, dotted, lessee, ownerName, processName, retold, standing, urlOf, verdict,
 } from "../words.js";
 import { timeline } from "./activity.js";
+import { routeList } from "./routing.js";
 
 /**
  * @param {Scene} scene
@@ -14,24 +15,24 @@ import { timeline } from "./activity.js";
  */
 export function portSections(scene, port) {
   return [
-    advice(port),
-    port.routes.length > 0 && section("Routes", port.routes.map((route) => {
-      const place = scene.model.byRoot.get(route.checkout);
-      return h("div.route", { "data-key": route.port }, portButton(scene, route.port), place ? placeName(scene, place) : route.checkout);
-    })),
+    advice(scene, port),
+    port.routes.length > 0 && section("Routes", routeList(scene, port)),
     ...port.servers.map((server) => section("Listener", serverFacts(scene, server))),
     port.lease && section("Lease", leaseFacts(scene, port.lease)),
-    section("Evidence", h("ul.evidence", {}, port.evidence.map((line) => h("li", {}, brief(line))))),
+    section("Evidence", h("ul.evidence", {}, port.evidence.map((line) => h("li", {}, retold(line, scene.model))))),
     section("History", timeline(scene, (entry) => entry.port === port.port)),
   ];
 }
 
-/** @param {Port} port */
-function advice(port) {
+/**
+ * @param {Scene} scene
+ * @param {Port} port
+ */
+function advice({ model }, port) {
   const { advisory } = port;
   return h("section.advice", { "data-state": standing(port) },
-    h("strong", {}, meaning(standing(port))),
-    advisory && h("p", {}, prose(brief(advisory.text))),
+    h("strong", {}, verdict(port)),
+    advisory && h("p", {}, prose(retold(advisory.text, model))),
     command(advisory?.command ?? `berth who ${port.port}`),
   );
 }
@@ -46,17 +47,19 @@ function serverFacts(scene, server) {
   // The daemon says these things of a port's first listener only.
   const { container, started, command: tree, movedFrom } = port.servers.length === 1 ? port : {};
   const starter = holder.tool && ownerName(holder.tool, holder.sessionId, scene.model);
+  const fate = dotted(agent?.liveness === "ended" && "ended", holder.leftBehind && "left behind");
   return facts([
     ["Open", url && openLink(url, url)],
     [holder.container ? "Container" : "Process", dotted(processName(holder), holder.pid !== null && `pid ${holder.pid}`)],
     ["Compose", container && dotted(container.project, container.service)],
     ["Health", container && (container.paused ? "paused" : (container.health ?? "it has no health check"))],
+    ["Project", place?.group],
     ["Runs in", place && placeName(scene, place)],
     ["Directory", holder.cwd && abbreviate(holder.cwd, scene.model)],
     ["Addresses", holder.addresses.join(", ")],
     ["Stands for", movedFrom],
     ["Started", started && ago(started)],
-    ["Started by", starter && dotted(starter, agent?.liveness === "ended" && "ended")],
+    [holder.adopted ? "Adopted by" : "Started by", starter && dotted(starter, fate)],
     ["Command", tree && dotted(count(tree.pids.length, "process", "processes"), `${Math.ceil(tree.memoryBytes / 2 ** 20)} MiB`)],
   ]);
 }

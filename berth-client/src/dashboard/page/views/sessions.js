@@ -3,9 +3,9 @@
 /** @import { Agent, Scene, View } from "../types.js" */
 import { h } from "../dom.js";
 import {
-  LIVENESS_SHAPES, card, command, emptyState, facts, placeName, portButton, serverChip, showMore,
+  LIVENESS_SHAPES, card, command, emptyState, facts, placeName, portButton, serverChip, showMore, tag,
 } from "../parts.js";
-import { abbreviate, belonging, dotted, purpose, whereabouts } from "../words.js";
+import { abbreviate, belonging, dotted, nameFrom, purpose, whereabouts } from "../words.js";
 
 const PAGE = 48;
 
@@ -39,7 +39,7 @@ function sessionCard(scene, agent) {
   const servers = agent.servers.map((server) => {
     const { port } = server;
     const away = (!place || server.place !== place) && whereabouts(server, model);
-    const taken = port.home && port.home !== server.place && `on a port of ${port.home.name}`;
+    const taken = port.home && port.home !== server.place && `on a port of ${nameFrom(port.home, server.place?.group)}`;
     return held(port.port, serverChip(scene, server), dotted(away && `in ${away}`, taken));
   });
   const unused = agent.leases.filter((port) => !agent.listening.includes(port));
@@ -47,8 +47,13 @@ function sessionCard(scene, agent) {
     const button = portButton(scene, port.port, dotted(purpose(port), "claimed"));
     return held(port.port, button, dotted(port.home !== place && belonging(port), port.lease?.note));
   });
-  const drawn = card(agent.tool, h("span.badge.shape", { "data-state": LIVENESS_SHAPES[liveness] }, liveness),
+  const state = h("span.named", {},
+    agent.servers.some((it) => it.holder.leftBehind) && tag("left behind"),
+    h("span.badge.shape", { "data-state": LIVENESS_SHAPES[liveness] }, liveness),
+  );
+  const drawn = card(agent.tool, state,
     facts([
+      ["Project", place?.group ?? agent.project],
       ["Checkout", place && placeName(scene, place)],
       ["Directory", agent.cwd && abbreviate(agent.cwd, model)],
       ["Session", agent.id && h("code", {}, agent.id)],

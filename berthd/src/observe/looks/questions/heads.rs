@@ -27,7 +27,13 @@ impl Question for HeadOf {
     }
 
     fn answer(self) -> Self::Answer {
-        git::branch(&self.0).map(Head::Branch).or_else(|| {
+        // A rebase detaches `HEAD`, and notes the branch that it is rewriting.
+        let rebased = |directory: &str| {
+            let name = files::read_limited(&self.0.join(directory).join("head-name")).ok()?;
+            Some(String::from_utf8_lossy(&name).trim().strip_prefix("refs/heads/")?.to_owned())
+        };
+        let rebased = || ["rebase-merge", "rebase-apply"].into_iter().find_map(rebased);
+        git::branch(&self.0).or_else(rebased).map(Head::Branch).or_else(|| {
             let head = files::read_limited(&self.0.join("HEAD")).ok()?;
             let commit = String::from_utf8_lossy(&head).trim().to_owned();
             commit.bytes().all(|it| it.is_ascii_hexdigit()).then_some(Head::Detached(commit))

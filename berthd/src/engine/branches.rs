@@ -1,0 +1,60 @@
+//! Which branch a checkout is on, or was on before it was removed.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use berth_proto::events::{Event, EventKind};
+use berth_proto::ops::Checkout;
+
+use crate::domain::registry::Site;
+use crate::domain::world::World;
+use crate::locks::lock;
+use crate::observe::looks::Looks;
+use crate::observe::looks::questions::{Around, Head, HeadOf};
+
+/// The branch that each checkout was last seen on, by the checkout's id. git forgets it when a
+/// worktree is removed, and the history carries it over a restart.
+#[derive(Default)]
+pub struct LastBranches(Mutex<HashMap<String, String>>);
+
+impl LastBranches {
+    pub fn note(&self, event: &Event) {
+        if let (EventKind::Listening, Some(id), Some(branch)) =
+            (event.kind, &event.checkout_id, &event.branch)
+        {
+            lock(&self.0).insert(id.clone(), branch.clone());
+        }
+    }
+
+    /// Gives the removed ones of all the `checkouts` their branches, and remembers the others'.
+    pub fn exchange(&self, checkouts: &mut [Checkout]) {
+        let mut known = lock(&self.0);
+        for checkout in checkouts.iter_mut().filter(|it| it.removed) {
+            checkout.branch = known.remove(&checkout.id);
+        }
+        *known =
+            checkouts.iter().filter_map(|it| Some((it.id.clone(), it.branch.clone()?))).collect();
+    }
+}
+
+pub fn head_question(site: &Site, looks: &Looks) -> Option<HeadOf> {
+    match &site.git {
+        Some(marks) => Some(HeadOf(marks.git_dir.clone())),
+        None => Some(HeadOf(looks.ask(&Around(site.root.clone())).ok()?.checkout?.git_dir)),
+    }
+}
+
+/// Adds to a `listening` event the branch of the listener's checkout.
+pub fn with_branch(event: Event, world: &World, looks: &Looks) -> Event {
+    let branch = || {
+        let listeners = world.users_of(event.port?);
+        let present = listeners.iter().filter(|it| !it.place.deleted);
+        let mut sites = present.filter_map(|it| it.place.site.as_ref());
+        let site = sites.find(|site| Some(&site.id.0) == event.checkout_id.as_ref())?;
+        match looks.ask_apart(&head_question(site, looks)?).ok()?? {
+            Head::Branch(branch) => Some(branch),
+            Head::Detached(_) => None,
+        }
+    };
+    Event { branch: branch(), ..event }
+}
