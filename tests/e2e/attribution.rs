@@ -34,12 +34,15 @@ fn a_fake_agents_server_is_its_own_and_nobody_elses() {
     let port = machine.spare_port(0);
     let server = owner.serve(&nested, port);
 
+    let live = human.who(&shop, port)["live"].take();
     let expected = json!({
         "holder": "server", "pid": server.pid, "addresses": [format!("127.0.0.1:{port}")],
         "cwd": nested, "project": "shop", "checkout": nested,
+        "checkoutId": live["checkoutId"].as_str().unwrap(),
         "sessionId": "unwrapped", "tool": "claude-code", "container": null,
+        "leftBehind": false, "adopted": false,
     });
-    assert_eq!(human.who(&shop, port)["live"], expected);
+    assert_eq!(live, expected);
     assert_eq!(
         [&owner, &other, &human].map(|it| it.who(&nested, port)["mine"].take()),
         [true, false, false]
