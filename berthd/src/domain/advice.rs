@@ -139,9 +139,7 @@ impl World<'_> {
 
     /// The `free` that goes through for a server, and leaves no watcher to start it again.
     fn free_command(&self, listener: &Listener) -> String {
-        let command = self.command_of(&Caller::OPERATOR, listener);
-        let has_launcher =
-            command.zip(listener.source.process()).is_some_and(|(it, (id, _))| it.root != id);
+        let has_launcher = self.has_launcher(listener);
         let is_defended = self.defender(&Caller::OPERATOR, listener).is_some();
         let (tree, force) =
             (if has_launcher { " --tree" } else { "" }, if is_defended { " --force" } else { "" });

@@ -34,8 +34,27 @@ impl World<'_> {
     /// None if the listener is no server that the caller could signal, or has just gone.
     pub fn command_of(&self, caller: &Caller, listener: &Listener) -> Option<Command> {
         let (id, _) = listener.lineage().and(listener.source.process())?;
-        let lineage = self.probe.lineage(id);
+        self.command_in(caller, listener, &self.probe.lineage(id))
+    }
+
+    /// Whether a launcher would start the server again. It goes by the ancestors that the server
+    /// had when it was first seen, because a report asks this of every listener.
+    pub(super) fn has_launcher(&self, listener: &Listener) -> bool {
+        let seen = listener.lineage().into_iter().flat_map(|lineage| &lineage.0);
+        let lineage =
+            Lineage(seen.take_while(|it| self.probe.is_running(it.id)).cloned().collect());
+        let command = self.command_in(&Caller::OPERATOR, listener, &lineage);
+        command.zip(lineage.0.first()).is_some_and(|(command, server)| command.root != server.id)
+    }
+
+    fn command_in(
+        &self,
+        caller: &Caller,
+        listener: &Listener,
+        lineage: &Lineage,
+    ) -> Option<Command> {
         let (server, ancestors) = lineage.0.split_first()?;
+        let id = server.id;
         // Whatever runs the caller is not the server's launcher, even if it started the server.
         let callers = self.lineage_of(caller);
         // An agent's sandboxed commands have pids of their own, and cannot signal each other.
@@ -44,7 +63,7 @@ impl World<'_> {
             return None;
         }
         let mut command = Command { root: id, processes: self.family(server).0 };
-        let run = self.run_of(&lineage);
+        let run = self.run_of(lineage);
         for ancestor in ancestors {
             if self.is_untouchable(ancestor) || callers.includes(ancestor.id) {
                 break;
