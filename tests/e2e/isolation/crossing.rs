@@ -34,6 +34,7 @@ fn a_client_that_writes_and_exits_reaches_no_neighbour_and_with_a_mover_loses_no
 }
 
 /// Starts a server on one number in each of `count` new worktrees at once, and asks each.
+#[cfg(target_os = "linux")]
 pub(super) fn start_together(machine: &Machine, main: &Path, count: usize, numbers: [u16; 2]) {
     let human = machine.human();
     let checkouts = Vec::from_iter((0..count).map(|it| machine.worktree(main, &format!("w{it}"))));
