@@ -11,6 +11,8 @@ fn a_stack_that_a_worktree_recreated_or_that_is_back_on_its_old_ports() {
     let machine = private_machine();
     let _docker = Docker::on(&machine);
     let (human, [main, linked]) = (machine.human(), checkouts(&machine));
+    // Otherwise berth itself would hold the old ports.
+    human.berth(&main, "project add --no-isolate").at_terminal().ok();
     // The first round comes before the main checkout has ever started Compose through berth.
     for (checkout, state) in [(&linked, "conflict"), (&main, "drift"), (&linked, "conflict")] {
         // Only these flags get past a worktree's override.
