@@ -58,10 +58,11 @@ impl<'a> World<'a> {
         if focus.is_some_and(|seat| port_in(seat, &served).is_some()) {
             return Finding::Ok;
         }
-        // The likeliest to be wanted is a checkout that still exists, of the project in focus.
-        let likeliest = served.iter().min_by_key(|it| {
+        // A removed checkout cannot take the focus, and its server is reported on its real port.
+        let present = served.iter().filter(|it| !self.probe.presence(&it.seat.site).is_gone());
+        let likeliest = present.min_by_key(|it| {
             let is_foreign = focus.is_some_and(|focus| focus.project != it.seat.project);
-            (self.probe.presence(&it.seat.site).is_gone(), is_foreign, it.port)
+            (is_foreign, it.port)
         });
         likeliest.map_or(Finding::Unserved, |it| Finding::Unanswered { focus, serving: it.seat })
     }
@@ -71,12 +72,6 @@ impl<'a> World<'a> {
             let text = "Only a person moves the focus, and your checkout does not depend on it. \
                         This prints its own URL:";
             return advise(text, "berth url");
-        }
-        if self.probe.presence(&serving.site).is_gone() {
-            return advise(
-                "Only removed checkouts serve it. This stops their servers:",
-                "berth free --left-behind",
-            );
         }
         advise(
             "Start a server in the checkout in focus, or move the focus to one that has a server:",
