@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use berth_proto::Port;
 use tokio::io::Interest;
@@ -13,6 +14,9 @@ use super::{Exchange, http, relay};
 use crate::domain::isolation::callers::{Client, Place};
 use crate::domain::isolation::plan::Plan;
 use crate::observe::platform::Platform;
+
+/// A container may connect this long before its engine lists its address.
+const ENGINE_LAG: Duration = Duration::from_secs(3);
 
 pub fn answer(
     exchange: Rc<Exchange>,
@@ -61,8 +65,20 @@ async fn stranger(
     }
     // A container may have started, or taken another's address, since the plan was made.
     let is_known = |plan: &Plan| plan.checkouts.iter().any(|it| it.containers.contains(&ip));
-    match !exchange.plan().has_engine || exchange.refresh().await || is_known(&exchange.plan()) {
-        true => Client::Remote(ip),
-        false => Client::Program(Place::Unknown),
+    let began = Instant::now();
+    while exchange.plan().has_engine {
+        let (is_fresh, plan) = (exchange.refresh().await, exchange.plan());
+        if is_known(&plan) {
+            break;
+        } else if !is_fresh {
+            return Client::Program(Place::Unknown);
+        } else if !plan.has_unaddressed || exchange.outsiders.borrow().contains(&ip) {
+            break;
+        } else if began.elapsed() > ENGINE_LAG {
+            exchange.outsiders.borrow_mut().insert(ip);
+            break;
+        }
+        tokio::time::sleep(ENGINE_LAG / 30).await;
     }
+    Client::Remote(ip)
 }

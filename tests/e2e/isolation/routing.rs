@@ -29,6 +29,15 @@ fn a_program_reaches_its_own_checkout_on_either_address_and_anyone_else_the_focu
 }
 
 #[test]
+fn a_new_worktree_does_not_take_a_neighbours_server_for_its_own_when_it_waits() {
+    let shop = Shop::new();
+    let (human, new) = (shop.machine.human(), shop.machine.worktree(&shop.main, "new"));
+    let _main = shop.serve(&human, &shop.main, shop.web);
+    let waited = human.berth(&new, &format!("wait {} --timeout 0.3", shop.web)).fails(1);
+    assert_contains(waited, "timed out");
+}
+
+#[test]
 fn a_checkout_with_no_server_is_reset_and_never_given_a_neighbours() {
     let shop = Shop::new();
     let human = shop.machine.human();

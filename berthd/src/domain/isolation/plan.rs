@@ -21,6 +21,8 @@ pub struct Plan {
     pub agents: Vec<Worker>,
     /// There is a container engine, so a caller from the network may be a checkout's container.
     pub has_engine: bool,
+    /// A checkout has a container with no address, which may be starting.
+    pub has_unaddressed: bool,
     /// The listening sockets that were known when the plan was made. A later one may be a stranger's.
     pub sockets: BTreeSet<u64>,
 }
@@ -91,14 +93,16 @@ impl World<'_> {
             return Plan::default();
         }
         let mut containers: BTreeMap<CheckoutId, Vec<IpAddr>> = BTreeMap::new();
-        let inventory = self.probe.inventory();
-        for container in inventory.containers.iter().filter(|it| !it.addresses.is_empty()) {
+        let mut has_unaddressed = false;
+        for container in &self.probe.inventory().containers {
             let site = self.probe.place_of_container(container).site;
             if let Some(site) = site.and_then(|it| self.checkout_around(&it.root, Some(&it))) {
+                has_unaddressed |= container.addresses.is_empty();
                 containers.entry(site.id).or_default().extend(&container.addresses);
             }
         }
-        let mut plan = Plan { lines, has_engine, agents: self.workers(), ..Plan::default() };
+        let mut plan =
+            Plan { lines, has_engine, has_unaddressed, agents: self.workers(), ..Plan::default() };
         for project in &self.policy.projects {
             let seats = Vec::from_iter(self.one_for_each_root(project));
             plan.projects.push(self.project_in_plan(project, &seats));

@@ -41,6 +41,7 @@ fn plan(listed: &[bool; 3], focus: usize) -> Plan {
     };
     Plan {
         sockets: [].into(),
+        has_unaddressed: false,
         lines: [(port(3001), Line { focus: Some(id(focus)), ..Line::default() })].into(),
         checkouts: (0..3).filter(|it| listed[*it] || *it == focus).map(checkout).collect(),
         projects: vec![Project {
