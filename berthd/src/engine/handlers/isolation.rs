@@ -117,10 +117,10 @@ impl Handle for ConnectSocket {
 impl Handle for Locate {
     fn handle(self, call: &Call) -> Result<Located> {
         let (caller, seat) = match self.port {
-            // A number means something anywhere, so it gives a slot only where it would be moved.
+            // A number means something anywhere, so it gives no checkout a slot.
             Some(_) => {
-                let known = || call.registry.seats.get(&call.caller.site.as_ref()?.id).cloned();
-                (call.caller.clone(), known().or_else(|| isolated_seat(call).ok().flatten()))
+                let seat = call.caller.site.as_ref().and_then(|it| call.registry.seats.get(&it.id));
+                (call.caller.clone(), seat.cloned())
             }
             None => call.write(Some(Need::PortsIfKnown), |it| {
                 Ok((it.caller.clone(), it.draft.seat(&it.caller, Need::PortsIfKnown)?))
