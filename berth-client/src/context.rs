@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use berth_disk::paths::Paths;
 use berth_proto::error::Cannot;
-use berth_proto::paths::Paths;
 use berth_proto::{Error, Result};
 
 use crate::daemon::{Daemon, reach};

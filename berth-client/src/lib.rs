@@ -9,9 +9,10 @@ mod context;
 mod daemon;
 mod dashboard;
 mod doctor;
-mod launch;
+mod env;
 mod manual;
 mod mover;
+mod names;
 mod pattern;
 mod private;
 mod programs;
@@ -21,6 +22,7 @@ mod scan;
 mod term;
 #[cfg(test)]
 mod testing;
+mod visit;
 mod worktree;
 
 use std::process::ExitCode;

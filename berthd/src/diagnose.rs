@@ -1,7 +1,7 @@
 //! `berthd --diagnose`, which takes no lock and writes nothing.
 
+use berth_disk::paths::Paths;
 use berth_proto::diagnosis::{Diagnosis, LostProject, Overlap, PolicyFacts};
-use berth_proto::paths::Paths;
 use berth_proto::{Result, wire};
 
 use crate::domain::policy::Policy;

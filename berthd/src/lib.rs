@@ -16,8 +16,8 @@ mod switchboard;
 use std::io;
 use std::process::ExitCode;
 
+use berth_disk::paths::Paths;
 use berth_proto::error::Cannot;
-use berth_proto::paths::Paths;
 use berth_proto::{Result, wire};
 use clap::{CommandFactory, Parser};
 

@@ -4,8 +4,9 @@
 //! asks the daemon where the table says to.
 //!
 //! The build script compiles this crate twice more, with `as_library` set, into the library and
-//! the filter for Linux. That code may run after a `fork`, on any thread and in a signal handler. So it
-//! allocates nothing, takes no lock, and makes its own system calls, which leaves `errno` alone.
+//! the filter for Linux. That code may run after a `fork`, on any thread and in a signal handler.
+//! So it allocates nothing, takes no lock, and makes its own system calls, which leaves `errno`
+//! alone.
 
 #![cfg_attr(as_library, no_std)]
 #![cfg_attr(as_filter, no_main)]

@@ -19,9 +19,10 @@
 //! The rules before the first `project` hold everywhere, those after it hold in that project, and
 //! those after a `checkout` hold in that checkout. The last rule that matches wins.
 //!
-//! `socket 5432 /run/postgresql/.s.PGSQL.5432` gives a number to a database's Unix socket. The rules
-//! for `connect-socket` move that number to a port, which stands for the socket `data/PORT.sock` in
-//! the state directory. `copies 5432` says that a checkout's number leads to its copy of a database.
+//! `socket 5432 /run/postgresql/.s.PGSQL.5432` gives a number to a database's Unix socket. The
+//! rules for `connect-socket` move that number to a port, which stands for the socket
+//! `data/PORT.sock` in the state directory. `copies 5432` says that a checkout's number leads to
+//! its copy of a database.
 //!
 //! A running program keeps the mover that it started with through an upgrade, so the format only
 //! ever gains new kinds of line, which a mover ignores.
@@ -38,7 +39,8 @@ pub const CLOSED: u16 = 0;
 /// The directory, in the state directory, that has each copy's Unix socket under its port.
 pub const DOORS: &str = "data";
 pub const DOOR_SUFFIX: &str = ".sock";
-/// The file that has the `socket` lines of the databases with copies, for when the table is missing.
+/// The file that has the `socket` lines of the databases with copies, for when the table is
+/// missing.
 pub const SOCKETS_FILE: &str = "sockets";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,24 +1,17 @@
-//! What `berth` and `berthd` must agree on: wire types, the operation table, the rail's
-//! verdict, and where files live. It has no stable Rust interface.
+//! What `berth` and `berthd` must agree on: the wire's types, the operation table and who may
+//! call each operation. It has no stable Rust interface.
 
-pub mod agents;
 pub mod audit;
 pub mod diagnosis;
 pub mod error;
 pub mod events;
-pub mod files;
-pub mod git;
-pub mod hosts;
-pub mod journal;
 pub mod limits;
-pub mod mounts;
+pub mod markers;
 pub mod ops;
-pub mod paths;
 pub mod rail;
 pub mod records;
 pub mod roles;
 pub mod text;
-pub mod trail;
 pub mod values;
 pub mod wire;
 

@@ -5,9 +5,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::agents::{Markers, UNKNOWN_OWNER};
+use crate::markers::Markers;
 use crate::text::{excerpt, shorten};
 use crate::{Code, Error};
+use berth_programs::agents::UNKNOWN_OWNER;
 
 /// Set to exactly `1`, this lets a person past the rail.
 pub const OVERRIDE: &str = "BERTH_ALLOW_DESTRUCTIVE";
@@ -253,7 +254,7 @@ mod tests {
     #[test]
     fn every_marker_refuses_a_terminal() {
         assert_eq!(verdict(&person()), Ok(Grant::Terminal));
-        for name in crate::agents::marker_names() {
+        for name in crate::markers::marker_names() {
             let error = verdict(&marked(name)).unwrap_err().error("berth free 1");
             assert!(error.message.contains(name), "{}", error.message);
         }

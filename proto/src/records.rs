@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::agents::UNKNOWN_OWNER;
 use crate::text::{excerpt, list, shorten};
 use crate::{Error, Name, Note, Port};
+use berth_programs::agents::UNKNOWN_OWNER;
 
 /// The `tool` of a person.
 pub const HUMAN: &str = "human";

@@ -30,7 +30,8 @@ fn matrix(line: &str) {
     human.berth(&machine.worktree(&shop, "gone"), "env").ok();
     machine.git(&shop, "worktree remove ../gone");
     machine.repo("blog");
-    // This waits until the server's focus is on record, which would otherwise change the store later.
+    // This waits until the server's focus is on record, which would otherwise change the store
+    // later.
     human.berth(&shop, "focus --show").ok();
     human.berth(&shop, "compact").ok();
     for manager in ["systemctl", "launchctl"] {

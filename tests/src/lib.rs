@@ -71,7 +71,7 @@ pub fn assert_contains(text: impl AsRef<str>, expected: impl AsRef<str>) {
 
 /// Writes a file, and the directories above it. A daemon never sees half of it.
 pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
-    berth_proto::files::replace(path.as_ref(), contents.as_ref(), 0o644).unwrap();
+    berth_disk::files::replace(path.as_ref(), contents.as_ref(), 0o644).unwrap();
 }
 
 /// Writes each text to its path under `root`.

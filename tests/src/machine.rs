@@ -98,7 +98,8 @@ impl Machine {
 
     /// Puts a shell script first on `PATH`.
     pub fn install(&self, name: &str, script: &str) {
-        // Another test's child could hold a file that this process wrote, and make it too busy to run.
+        // Another test's child could hold a file that this process wrote, and make it too busy to
+        // run.
         let mut writer = std::process::Command::new("sh");
         writer.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#]);
         assert!(writer.arg(self.bin().join(name)).arg(script).status().unwrap().success());

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_proto::agents::profile::Step;
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
+use berth_programs::agents::profile::Step;
 
 use super::hooks::adapter::Adapter;
 use crate::repo::syntax::{Node, json, read_text, toml};

@@ -1,5 +1,5 @@
+use berth_disk::paths::Paths;
 use berth_proto::ops::{Adopt, Adopter};
-use berth_proto::paths::Paths;
 use berth_proto::records::Lease;
 use berth_proto::{Name, Note, Port};
 

@@ -1,6 +1,6 @@
+use berth_disk::paths::Paths;
 use berth_proto::audit::{AuditEntry, Decision};
 use berth_proto::ops::Audit;
-use berth_proto::paths::Paths;
 use berth_proto::text::shorten;
 
 use super::OneRequest;

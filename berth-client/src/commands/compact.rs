@@ -1,5 +1,5 @@
+use berth_disk::paths::Paths;
 use berth_proto::ops::{Compact, Compacted};
-use berth_proto::paths::Paths;
 use berth_proto::text::count;
 
 use super::OneRequest;

@@ -3,7 +3,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
 use berth_proto::rail::Tier;
 use berth_proto::{Error, Result};
 use serde::Serialize;
@@ -12,7 +12,7 @@ use super::{Access, Command};
 use crate::compose::command::intercept;
 use crate::compose::{self, Standing, in_checkout};
 use crate::context::Context;
-use crate::launch::inherited;
+use crate::env::inherited;
 use crate::programs;
 use crate::term::output;
 use crate::term::render::style::{BOLD, COMMAND, GOOD, PLAIN, WARN, paint};
@@ -32,7 +32,8 @@ pub struct Args {
     #[arg(long)]
     write: bool,
 
-    /// Take out what berth has put in, until the next --write (human-only from outside the repository)
+    /// Take out what berth has put in, until the next --write (human-only from outside the
+    /// repository)
     #[arg(long, conflicts_with = "write")]
     remove: bool,
 

@@ -1,8 +1,8 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use berth_programs::agents::profile::Moment;
 use berth_proto::Result;
-use berth_proto::agents::profile::Moment;
 
 use super::{Access, Command};
 use crate::agents::hooks::call::{Call, Flags};

@@ -11,7 +11,7 @@ use super::{Access, Command};
 use crate::compose::model::discovery::Invocation;
 use crate::compose::{self, Named, Override, shims};
 use crate::context::Context;
-use crate::launch::{environment, exposure};
+use crate::env::{environment, exposure};
 use crate::scan::Reading;
 use crate::term::output;
 use crate::term::shell;

@@ -1,9 +1,9 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
+use berth_disk::paths::Paths;
 use berth_proto::ops::{Free, FreeCommands, Freed, FreedCommand, FreedCommands, Operation};
-use berth_proto::paths::Paths;
 use berth_proto::text::{count, list};
 use berth_proto::{Port, Result};
 

@@ -1,7 +1,7 @@
+use berth_disk::paths::Paths;
 use berth_proto::Port;
 use berth_proto::events::Event;
 use berth_proto::ops::History;
-use berth_proto::paths::Paths;
 
 use super::OneRequest;
 use crate::term::render;

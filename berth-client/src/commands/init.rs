@@ -1,5 +1,5 @@
+use berth_disk::paths::Paths;
 use berth_proto::ops::{Init, Initialised};
-use berth_proto::paths::Paths;
 use berth_proto::{Port, RawPath};
 
 use super::OneRequest;

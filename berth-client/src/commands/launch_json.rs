@@ -1,9 +1,9 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use berth_disk::files::{read_if_present, replace};
+use berth_disk::git::GitCheckout;
 use berth_proto::error::Cannot;
-use berth_proto::files::{read_if_present, replace};
-use berth_proto::git::GitCheckout;
 use berth_proto::ops::{Env, Exports};
 use berth_proto::rail::Tier;
 use berth_proto::text::split_mark;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use berth_disk::files::open_regular;
 use berth_proto::error::Cannot;
-use berth_proto::files::open_regular;
 use berth_proto::ops::{Commands, Locate, WhichCommands};
 use berth_proto::rail::Tier;
 use berth_proto::records::{CommandRecord, PortRecord};

@@ -1,18 +1,18 @@
 use std::process::ExitCode;
 
+use berth_disk::paths::Paths;
 use berth_proto::ops::{Ls, NamesProvider, ShowPolicy, WorktreesList};
-use berth_proto::paths::Paths;
 use berth_proto::rail::Tier;
 use berth_proto::{Code, Error, Result};
 use serde::Serialize;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::names::Made;
-use crate::launch::names::ledger::Ledger;
-use crate::launch::names::plan::{self, Entry, Status};
-use crate::launch::names::portless::Portless;
-use crate::launch::names::wanted::{self, Roles};
+use crate::names::Made;
+use crate::names::ledger::Ledger;
+use crate::names::plan::{self, Entry, Status};
+use crate::names::portless::Portless;
+use crate::names::wanted::{self, Roles};
 use crate::term::output;
 use crate::term::render::style::{DIM, GOOD, WARN};
 use crate::term::render::table::{Table, cell, optional, plain};
@@ -103,7 +103,8 @@ async fn roles_in_use(cx: &Context) -> Result<Roles> {
     Ok(Roles::InUse { listening: listening.collect() })
 }
 
-/// Makes the changes. Each is recorded as it is made, so that a failure half-way loses track of nothing.
+/// Makes the changes. Each is recorded as it is made, so that a failure half-way loses track of
+/// nothing.
 fn apply(
     entries: &[Entry],
     mut ours: Made,

@@ -1,16 +1,16 @@
 use std::process::ExitCode;
 
+use berth_disk::paths::profile_name;
 use berth_proto::ops::Who;
-use berth_proto::paths::profile_name;
 use berth_proto::rail::Tier;
 use berth_proto::{Error, Name, Result};
 
 use super::url::Link;
 use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::address::Address;
-use crate::launch::browser;
 use crate::term::output;
+use crate::visit::address::Address;
+use crate::visit::browser;
 
 /// Open this checkout's server in a browser
 ///

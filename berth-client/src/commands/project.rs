@@ -1,14 +1,14 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use berth_proto::git::{GitCheckout, same_repository};
+use berth_disk::git::{GitCheckout, same_repository};
 use berth_proto::ops::{Operation, ProjectAdd, ProjectIsolate, ProjectList, Registered};
 use berth_proto::{Name, Note, Result};
 
 use super::{Access, Command};
 use crate::compose;
 use crate::context::Context;
-use crate::launch::shell_init::stamp;
+use crate::env::shell_init::stamp;
 use crate::scan;
 use crate::term::output;
 use crate::term::render::projects;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_proto::git::same_repository;
+use berth_disk::git::same_repository;
 use berth_proto::ops::Authorize;
 use berth_proto::rail::{Tier, verdict};
 use berth_proto::{Code, Error, Result};

@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
+use berth_disk::paths::Paths;
 use berth_proto::Result;
 use berth_proto::ops::Operation;
-use berth_proto::paths::Paths;
 
 use super::{Access, Command};
 use crate::context::Context;

@@ -28,7 +28,8 @@ use berth_proto::error::Cannot;
   berth run --role api -- uvicorn app:app
   berth run -- docker compose up")]
 pub struct Args {
-    /// Lease this role's port, and set PORT to it [default: the directory's role in `apps`, else web]
+    /// Lease this role's port, and set PORT to it [default: the directory's role in `apps`, else
+    /// web]
     #[arg(long, conflicts_with_all = ["dynamic", "no_claim"])]
     role: Option<Name>,
 

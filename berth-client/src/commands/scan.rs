@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use berth_proto::git::{GitCheckout, same_repository};
+use berth_disk::git::{GitCheckout, same_repository};
 use berth_proto::ops::{ProjectDeclare, ProjectList};
 use berth_proto::rail::Tier;
 use berth_proto::records::Project;

@@ -11,9 +11,9 @@ use super::{Access, Command};
 use crate::agents::hooks::preparing;
 use crate::context::Context;
 use crate::daemon::links;
-use crate::launch::shell_init::transition::Changes;
-use crate::launch::shell_init::{Shell, stamp};
-use crate::launch::{data, environment, exposure};
+use crate::env::shell_init::transition::Changes;
+use crate::env::shell_init::{Shell, stamp};
+use crate::env::{data, environment, exposure};
 use crate::term::output;
 use berth_proto::text::printable;
 
@@ -103,7 +103,7 @@ async fn ask(cx: &Context) -> Result<(Variables, Vec<String>)> {
     exposure::withhold_port(&mut exported);
     let projects = daemon.call(&ProjectList {}).await?.into_iter().filter(|it| it.exists);
     let is_in_git = |path: &str| {
-        cx.warily(|| berth_proto::files::metadata(&Path::new(path).join(".git")).is_ok())
+        cx.warily(|| berth_disk::files::metadata(&Path::new(path).join(".git")).is_ok())
     };
     let plain = projects.filter_map(|it| it.path).filter(|it| is_in_git(it) != Some(true));
     Ok((exported.variables, plain.collect()))

@@ -1,6 +1,6 @@
+use berth_disk::paths::Paths;
 use berth_proto::Name;
 use berth_proto::ops::{Tidied, Tidy};
-use berth_proto::paths::Paths;
 
 use super::OneRequest;
 use crate::term::render::style::{PLAIN, WARN, paint};

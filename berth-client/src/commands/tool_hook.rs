@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
+use berth_programs::agents::profile::Moment;
 use berth_proto::Result;
-use berth_proto::agents::profile::Moment;
 use berth_proto::ops::{Exports, SessionUpdate};
 use serde_json::{Value, json};
 

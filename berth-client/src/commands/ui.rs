@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::routing::get;
+use berth_disk::paths::Paths;
 use berth_proto::error::Cannot;
 use berth_proto::ops::{ShowPolicy, Who};
-use berth_proto::paths::Paths;
 use berth_proto::rail::Tier;
 use berth_proto::records::{Holder, PortRecord};
 use berth_proto::text::list;
@@ -19,8 +19,8 @@ use super::{Access, Command};
 use crate::context::Context;
 use crate::dashboard::{self, Address};
 use crate::doctor;
-use crate::launch::browser;
 use crate::term::output;
+use crate::visit::browser;
 
 const ANOTHER_PORT: &str = "Choose another port with `berth ui --port N`.";
 
@@ -72,8 +72,9 @@ impl Command for Args {
     }
 }
 
-/// The context of the page's requests. An open page must not undo a person's `berth daemon stop`, so
-/// it never starts a daemon. It is in `/` because it shows the whole machine and not one checkout.
+/// The context of the page's requests. An open page must not undo a person's `berth daemon stop`,
+/// so it never starts a daemon. It is in `/` because it shows the whole machine and not one
+/// checkout.
 fn onlooker(cx: &Context) -> Result<Context> {
     let mut onlooker = Context::new(Some(Path::new("/")), None, cx.out)?;
     onlooker.daemon = onlooker.daemon.without_starting().quiet();

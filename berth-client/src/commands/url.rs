@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::address::Address;
+use crate::visit::address::Address;
 
 /// Print the URL of this checkout's server
 #[derive(clap::Args)]

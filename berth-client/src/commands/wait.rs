@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
 use berth_proto::ops::{Locate, Located};
 use berth_proto::rail::Tier;
 use berth_proto::records::{Holder, PortRecord, Protocol};
@@ -10,10 +10,10 @@ use berth_proto::{Code, Error, Name, Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::launch::{address, readiness};
 use crate::run::detach;
 use crate::term::output;
 use crate::term::render::style::{GOOD, PLAIN, paint};
+use crate::visit::{address, readiness};
 
 const POLL: Duration = Duration::from_millis(100);
 /// How long a listener with no known checkout is given to be identified. `ssh` may forward for a

@@ -1,6 +1,6 @@
+use berth_disk::paths::Paths;
 use berth_proto::Port;
 use berth_proto::ops::Who;
-use berth_proto::paths::Paths;
 use berth_proto::records::PortRecord;
 
 use super::OneRequest;

@@ -5,15 +5,15 @@
 
 use std::ffi::OsString;
 
+use berth_disk::git::GitCheckout;
+use berth_programs::arguments::{Names, leading_options};
 use berth_proto::Code;
-use berth_proto::git::GitCheckout;
 use berth_proto::ops::{Env, Stacks};
 use berth_proto::records::Variables;
-use berth_tools::arguments::{Names, leading_options};
 
 use super::model::discovery::Named;
 use super::separation::Separator;
-use super::stack::{Checkout, Stack, nearby};
+use super::stack::{NameParts, Stack, nearby};
 use super::{SWITCH, is_switched_off, main_of, remote};
 use crate::context::Context;
 use crate::pattern::regex;
@@ -31,7 +31,7 @@ const VALUED: Names = Names(
 /// A linked worktree's stacks, each with the name that it has in the main checkout.
 struct Counterparts {
     git: GitCheckout,
-    checkout: Checkout,
+    checkout: NameParts,
     stacks: Vec<(String, Stack)>,
 }
 
@@ -40,9 +40,9 @@ impl Counterparts {
         let directory = cx.directory().ok().filter(|_| !is_switched_off())?;
         let git = GitCheckout::around(directory).filter(GitCheckout::is_linked)?;
         let checkout = match cx.daemon.call(&Env {}).await {
-            Ok(env) => Checkout::new(directory, &env.checkout),
+            Ok(env) => NameParts::new(directory, &env.checkout),
             Err(error) if error.code == Code::NoPorts => return None,
-            Err(_) => Checkout::presumed(&git),
+            Err(_) => NameParts::presumed(&git),
         };
         let pair = |directory: std::path::PathBuf| {
             let stack = Stack::load(&checkout, &directory, &Named::default(), Variables::new());
@@ -100,7 +100,8 @@ impl Counterparts {
         if let Some((_, stack)) = self.stacks.iter().find(|(mains, _)| mains == name) {
             return Some(stack.name.clone());
         }
-        // A name that the repository spells out is the main checkout's even while its stack is down.
+        // A name that the repository spells out is the main checkout's even while its stack is
+        // down.
         let spelled =
             format!(r#"(compose.*[[:space:]]-p|project[-_a-z]*)[- =:?"']+{name}([^-_a-z0-9]|$)"#);
         let is_running = async || {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use berth_tools::arguments::{Names, leading_options, values};
+use berth_programs::arguments::{Names, leading_options, values};
 
 use crate::compose::model::discovery::Named;
 

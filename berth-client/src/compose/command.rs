@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
+use berth_programs::Kind;
+use berth_programs::arguments::leading_options;
 use berth_proto::ops::Env;
 use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};
-use berth_tools::Kind;
-use berth_tools::arguments::leading_options;
 
 use super::overriding::Fallback;
 use crate::compose::call::Call;
@@ -41,7 +41,7 @@ pub async fn prepare(cx: &Context, command: &mut Vec<OsString>) -> Result<Undo> 
 /// The index of the program in a command that runs a container engine.
 fn engine_in(command: &[OsString]) -> Option<usize> {
     let words = Vec::from_iter(command.iter().map(|word| word.to_string_lossy()));
-    let call = berth_tools::resolve(&words)?;
+    let call = berth_programs::resolve(&words)?;
     (call.tool?.kind == Kind::Engine)
         .then(|| command.len().checked_sub(call.arguments.len() + 1))?
 }
@@ -64,7 +64,7 @@ struct Typed {
 impl Typed {
     fn find(command: &[OsString]) -> Option<Self> {
         let words = Vec::from_iter(command.iter().map(|word| word.to_string_lossy()));
-        let call = berth_tools::resolve(&words)?;
+        let call = berth_programs::resolve(&words)?;
         let tool = call.tool?;
         let own = match (tool.kind, leading_options(call.arguments, |it| tool.is_valued(it)).1) {
             (Kind::Compose, _) => call.arguments,

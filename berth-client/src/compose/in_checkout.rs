@@ -4,9 +4,9 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use berth_disk::files::{read_if_present, read_limited, replace};
+use berth_disk::git::GitCheckout;
 use berth_proto::error::Cannot;
-use berth_proto::files::{read_if_present, read_limited, replace};
-use berth_proto::git::GitCheckout;
 use berth_proto::records::Variables;
 use berth_proto::{Error, Result};
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use berth_disk::files::{read_limited, replace_unsynced};
+use berth_disk::git::GitCheckout;
 use berth_proto::Result;
-use berth_proto::files::{read_limited, replace_unsynced};
-use berth_proto::git::GitCheckout;
 use berth_proto::ops::{StackNames, Stacks};
 
 use crate::context::Context;
@@ -24,7 +24,8 @@ pub fn read(git: &GitCheckout) -> Option<Names> {
     serde_json::from_slice(&read_limited(&git.git_dir.join(FILE)).ok()?).ok()
 }
 
-/// Decides, once, which of `candidates` are kept. Each is a name that the main checkout does not use.
+/// Decides, once, which of `candidates` are kept. Each is a name that the main checkout does not
+/// use.
 pub async fn decide(cx: &Context, git: &GitCheckout, mut candidates: Names) -> Result<Names> {
     if !candidates.is_empty() {
         let stacks = cx.daemon.call(&Stacks {}).await?;

@@ -18,7 +18,7 @@ mod stack;
 mod store;
 mod to_host;
 
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
 use berth_proto::records::Variables;
 
 pub use self::model::FILE;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
+use berth_disk::paths::Paths;
 use berth_proto::ops::{Env, MoveRoles, RecordStack, Routes, ShowPolicy};
-use berth_proto::paths::Paths;
 use berth_proto::records::{CheckoutPorts, Variables};
 use berth_proto::text::{list, shell_word};
 use berth_proto::{Error, Port, Result};
@@ -13,7 +13,7 @@ use berth_proto::{Error, Port, Result};
 use super::advice::{self, Clients};
 use super::plan::Plan;
 use super::separation::Separator;
-use super::stack::{Checkout, Stack};
+use super::stack::{NameParts, Stack};
 use super::store::{self, OverrideRecord, Store, VARIABLES};
 use super::to_host::RealPorts;
 use crate::compose::model::discovery::{self, Named};
@@ -27,7 +27,7 @@ use crate::term::output;
 
 /// A written override, and how to make Compose use it.
 pub struct Override {
-    pub checkout: Checkout,
+    pub checkout: NameParts,
     pub stack: Stack,
     /// The path of the override file, in the state directory.
     pub file: PathBuf,
@@ -54,7 +54,7 @@ impl Override {
         mut environment: Variables,
     ) -> Result<Self> {
         let ports = cx.daemon.call(&Env {}).await?.checkout;
-        let checkout = Checkout::of(cx, &ports).await?;
+        let checkout = NameParts::of(cx, &ports).await?;
         let root = &checkout.root;
         let mut named = named.clone();
         named.files.retain(|file| !store::is_override(file));
@@ -162,7 +162,7 @@ pub enum Fallback {
 
 impl Fallback {
     pub fn find(paths: &Paths, git: &GitCheckout, directory: &Path, named: &Named) -> Self {
-        let (checkout, store) = (Checkout::presumed(git), Store(paths));
+        let (checkout, store) = (NameParts::presumed(git), Store(paths));
         let loaded = Stack::load(&checkout, directory, named, store.users_environment(directory));
         let name = match loaded {
             Ok(stack) => match store.earlier(&stack.invocation.files, &stack.name) {

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use berth_disk::files::real_path;
+use berth_disk::git::{GitCheckout, read_pointer};
+use berth_disk::paths::Paths;
 use berth_proto::Result;
-use berth_proto::files::real_path;
-use berth_proto::git::{GitCheckout, read_pointer};
 use berth_proto::ops::{Env, RecordStack};
-use berth_proto::paths::Paths;
 use berth_proto::records::Variables;
 use berth_proto::text::list;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::stack::{Checkout, Stack, directories, main_of, nearby, own_name, plain};
+use super::stack::{NameParts, Stack, directories, main_of, nearby, own_name, plain};
 use super::{in_checkout, shims};
 use crate::compose::model::discovery::Named;
 use crate::compose::model::project::Project;
@@ -38,7 +38,7 @@ pub struct Standing {
 
 /// Each Compose project that a bare `docker compose up` starts in the context's checkout.
 pub async fn standings(cx: &Context) -> Result<Vec<Standing>> {
-    let checkout = Checkout::of(cx, &cx.daemon.call(&Env {}).await?.checkout).await?;
+    let checkout = NameParts::of(cx, &cx.daemon.call(&Env {}).await?.checkout).await?;
     let root = &checkout.root;
     let standing = |directory: PathBuf| {
         let stack = Stack::load(&checkout, &directory, &Named::default(), Variables::new());

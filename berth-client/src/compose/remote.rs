@@ -4,7 +4,7 @@ use std::env::var;
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
 
-use berth_tools::arguments::{Names, leading_options, values};
+use berth_programs::arguments::{Names, leading_options, values};
 
 use crate::pattern::regex;
 

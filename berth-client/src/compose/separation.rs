@@ -14,7 +14,7 @@ use crate::compose::model::project::Project;
 use crate::compose::model::resource::Resources;
 use crate::compose::model::service::{Outside, Service};
 use crate::pattern::regex;
-use crate::repo::findings::{Place, Problem};
+use crate::repo::findings::{Problem, SourceLine};
 
 /// The keys that an override sets on each service, volume or network.
 pub type Settings = IndexMap<String, Map<String, Value>>;
@@ -37,7 +37,7 @@ pub struct Separator<'a> {
 }
 
 impl Separation {
-    fn warn(&mut self, place: &Place, why: String) {
+    fn warn(&mut self, place: &SourceLine, why: String) {
         self.warnings.push(Problem::at(place, why));
     }
 
@@ -161,7 +161,7 @@ impl Separator<'_> {
     }
 
     /// Sockets, devices and the system's own files are meant to be shared.
-    fn is_shared_path(&self, path: &str, place: &Place) -> bool {
+    fn is_shared_path(&self, path: &str, place: &SourceLine) -> bool {
         let is_systems =
             regex!(r"^/(dev|etc|lib|proc|run|sys|var/run|tmp/\.X11-unix)(/|$)|\.sock$");
         let is_inside = !path.starts_with('~')

@@ -7,10 +7,11 @@
 use std::env::{split_paths, var};
 use std::fs;
 
+use berth_disk::files;
+use berth_disk::paths::Paths;
+use berth_proto::Result;
 use berth_proto::error::Cannot;
-use berth_proto::paths::Paths;
 use berth_proto::text::shell_word;
-use berth_proto::{Result, files};
 
 use crate::daemon::sandbox;
 use crate::programs::is_executable;

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_proto::files::is_same;
-use berth_proto::git::GitCheckout;
+use berth_disk::files::is_same;
+use berth_disk::git::GitCheckout;
 use berth_proto::records::{CheckoutPorts, Variables};
 use berth_proto::{Name, Result};
 use indexmap::IndexSet;
@@ -20,7 +20,7 @@ use crate::repo::walk::{self, name_of};
 const NEAREST_DIRECTORIES: usize = 100;
 
 /// What the names of a checkout's Compose projects are made from.
-pub struct Checkout {
+pub struct NameParts {
     pub root: PathBuf,
     project: Name,
     /// git's id for a linked worktree. None in the checkout whose projects keep their names.
@@ -29,7 +29,7 @@ pub struct Checkout {
     kept: Option<kept::Names>,
 }
 
-impl Checkout {
+impl NameParts {
     pub fn new(directory: &Path, ports: &CheckoutPorts) -> Self {
         let git = GitCheckout::around(directory);
         let linked = git.as_ref().filter(|git| git.is_linked() && ports.slot != Some(0));
@@ -116,7 +116,8 @@ pub fn nearby(root: &Path) -> IndexSet<PathBuf> {
     everyday_directories(root, &walk::files_near(root, root, NEAREST_DIRECTORIES, &mut Vec::new()))
 }
 
-/// The files that decide what a bare `docker compose` does in `directory`, or would if they existed.
+/// The files that decide what a bare `docker compose` does in `directory`, or would if they
+/// existed.
 pub fn sources(directory: &Path) -> Vec<PathBuf> {
     let loaded = plain(directory).map(|project| project.files);
     let overrides = OVERRIDE_NAMES.into_iter().filter(|_| loaded.is_some());
@@ -152,7 +153,7 @@ pub struct Stack {
 impl Stack {
     /// Loads what Compose would, if it were started in `directory` with the flags `named`.
     pub fn load(
-        checkout: &Checkout,
+        checkout: &NameParts,
         directory: &Path,
         named: &Named,
         environment: Variables,
@@ -162,7 +163,8 @@ impl Stack {
         Ok(Self { name: checkout.name_of(&project), invocation, project })
     }
 
-    /// The name that the main checkout has for this stack, which starts in the worktree's `directory`.
+    /// The name that the main checkout has for this stack, which starts in the worktree's
+    /// `directory`.
     pub fn name_in_main(&self, git: &GitCheckout, directory: &Path) -> Option<String> {
         let inside = directory.strip_prefix(&git.root).ok()?;
         let mains = main_of(git)

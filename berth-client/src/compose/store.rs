@@ -8,11 +8,11 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use berth_disk::files::{read_limited, replace};
+use berth_disk::git::GitCheckout;
+use berth_disk::paths::Paths;
 use berth_proto::Result;
 use berth_proto::error::Cannot;
-use berth_proto::files::{read_limited, replace};
-use berth_proto::git::GitCheckout;
-use berth_proto::paths::Paths;
 use berth_proto::records::Variables;
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
@@ -80,7 +80,8 @@ impl Store<'_> {
         Ok(file)
     }
 
-    /// This process's environment without what berth exported, whether for this checkout or another.
+    /// This process's environment without what berth exported, whether for this checkout or
+    /// another.
     pub fn users_environment(&self, directory: &Path) -> Variables {
         let all = std::env::vars_os();
         let text = all.filter_map(|(name, value)| {

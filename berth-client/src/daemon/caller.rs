@@ -2,11 +2,12 @@
 
 use std::io::{self, IsTerminal};
 
+use berth_disk::audit::Attempt;
+use berth_disk::paths::Paths;
+use berth_programs::hosts::{EDITOR, HostMark};
 use berth_proto::Error;
-use berth_proto::agents::Markers;
-use berth_proto::audit::{Attempt, Checker};
-use berth_proto::hosts::{EDITOR, HostMark};
-use berth_proto::paths::Paths;
+use berth_proto::audit::Checker;
+use berth_proto::markers::Markers;
 use berth_proto::rail::{Evidence, OVERRIDE, Refusal};
 
 /// What this process can say about itself.

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use berth_disk::files;
 use berth_proto::error::Cannot;
-use berth_proto::{Error, Result, files};
+use berth_proto::{Error, Result};
 
 use super::service::definition::Definition;
 use super::service::{ManagerTask, UserService};

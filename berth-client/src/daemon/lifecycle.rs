@@ -5,8 +5,8 @@ use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use berth_disk::paths::{Paths, private_file};
 use berth_proto::error::{Cannot, ErrorBody};
-use berth_proto::paths::{Paths, private_file};
 use berth_proto::rail::Evidence;
 use berth_proto::records::Variables;
 use berth_proto::{Code, Error, Result};

@@ -10,9 +10,10 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use berth_disk::files;
+use berth_disk::paths::Paths;
 use berth_proto::error::Cannot;
-use berth_proto::paths::Paths;
-use berth_proto::{Result, files, wire};
+use berth_proto::{Result, wire};
 
 use super::berthd;
 

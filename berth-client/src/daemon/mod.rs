@@ -16,14 +16,15 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use berth_proto::agents::Agent;
+use berth_disk::files;
+use berth_disk::paths::Paths;
+use berth_programs::agents::Agent;
 use berth_proto::error::Cannot;
 use berth_proto::ops::{Greeting, Hello, Operation, Stop, Stopping};
-use berth_proto::paths::Paths;
 use berth_proto::rail::{Bridge, Evidence, Tier};
 use berth_proto::records::Variables;
 use berth_proto::wire::{self, Envelope};
-use berth_proto::{Code, Error, RawPath, Result, files};
+use berth_proto::{Code, Error, RawPath, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -5,10 +5,11 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
+use berth_disk::mounts;
+use berth_disk::trail::{Cause, Trail};
 use berth_proto::ops::Reach;
-use berth_proto::trail::{Cause, Trail};
-use berth_proto::{Code, Result, mounts};
+use berth_proto::{Code, Result};
 
 use super::Daemon;
 

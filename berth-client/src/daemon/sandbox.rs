@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use berth_proto::agents::profile::Sandbox;
-use berth_proto::agents::{AGENTS, Agent, Markers};
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
+use berth_programs::agents::profile::Sandbox;
+use berth_programs::agents::{AGENTS, Agent};
+use berth_proto::markers::Markers;
 use berth_proto::{Code, Error};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};

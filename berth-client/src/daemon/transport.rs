@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use berth_disk::paths::{Paths, SOCKET_ADDRESS_BYTES, SocketAddress};
 use berth_proto::error::{Cannot, ErrorBody};
-use berth_proto::paths::{Paths, SOCKET_ADDRESS_BYTES, SocketAddress};
 use berth_proto::wire::{self, header};
 use berth_proto::{Code, Error, Result};
 use percent_encoding::percent_decode;

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
 use berth_proto::rail::OVERRIDE;
 use berth_proto::text::shell_word;
 

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use berth_disk::files;
+use berth_disk::paths::Paths;
 use berth_proto::diagnosis::Diagnosis;
 use berth_proto::ops::{DaemonStatus, Who};
-use berth_proto::paths::Paths;
 use berth_proto::records::Containers;
 use berth_proto::text::{count, list};
-use berth_proto::{Port, Result, files, wire};
+use berth_proto::{Port, Result, wire};
 
 use super::finding::{Check, Finding};
 use crate::context::Context;

@@ -1,7 +1,7 @@
 //! Checks of the policy, the store and the scanner, as `berthd --diagnose` describes them.
 
+use berth_disk::paths::Paths;
 use berth_proto::diagnosis::{Diagnosis, LostProject, Overlap, PolicyFacts};
-use berth_proto::paths::Paths;
 use berth_proto::text::{count, list};
 
 use super::finding::{Check, Finding};

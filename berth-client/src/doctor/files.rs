@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
+use berth_disk::paths::Paths;
 use berth_proto::Error;
-use berth_proto::paths::Paths;
 use berth_proto::text::shell_word;
 use nix::unistd::{AccessFlags, access, geteuid};
 

@@ -6,7 +6,7 @@ use berth_proto::text::count;
 use super::PATIENCE;
 use super::finding::{Check, Finding};
 use crate::context::Context;
-use crate::launch::movers;
+use crate::env::movers;
 
 const ISOLATION: Check = Check("isolation");
 

@@ -10,7 +10,7 @@ use super::PATIENCE;
 use super::finding::{Check, Finding};
 use crate::compose;
 use crate::context::Context;
-use crate::launch::inherited::Override;
+use crate::env::inherited::Override;
 use crate::programs;
 
 const COMPOSE: Check = Check("compose");

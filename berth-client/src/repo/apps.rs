@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use berth_programs::START_SCRIPTS as SCRIPTS;
+use berth_programs::Tool;
 use berth_proto::Name;
-pub use berth_tools::START_SCRIPTS as SCRIPTS;
-use berth_tools::Tool;
 
 use super::packages::Package;
 
@@ -37,7 +37,7 @@ fn command(directory: &Path) -> Option<Vec<&'static str>> {
         let is_marked = |tool: &&Tool| tool.marks.iter().any(|file| directory.join(file).exists());
         // A repository's documentation is not its app, if it has anything else.
         let is_docs = |tool: &&Tool| tool.server().is_some_and(|it| it.role == "docs");
-        let tool = berth_tools::all().filter(is_marked).min_by_key(is_docs)?;
+        let tool = berth_programs::all().filter(is_marked).min_by_key(is_docs)?;
         Some(tool.start?.split(' ').collect())
     })
 }

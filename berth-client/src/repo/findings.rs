@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use berth_programs::{Runtime, Second, Tool};
 use berth_proto::Port;
-use berth_tools::{Runtime, Second, Tool};
 
 use super::syntax::{Fault, Node};
 use crate::pattern::regex;
 
 /// A line of a file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct SourceLine {
     pub file: PathBuf,
     pub line: usize,
 }
@@ -29,7 +29,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn at(place: &Place, message: impl ToString) -> Self {
+    pub fn at(place: &SourceLine, message: impl ToString) -> Self {
         Self { file: place.file.clone(), fault: Fault::at(place.line, message) }
     }
 
@@ -44,7 +44,7 @@ impl Problem {
 pub struct Listener {
     pub ports: RangeInclusive<u16>,
     pub protocol: String,
-    pub place: Place,
+    pub place: SourceLine,
     /// What the file calls it: a service, script, variable or profile.
     pub service: String,
 }
@@ -55,13 +55,13 @@ pub struct Setting {
     /// The environment variable that overrides it, if one does.
     pub variable: Option<String>,
     pub value: String,
-    pub place: Place,
+    pub place: SourceLine,
 }
 
 /// A command in a file that may start a server.
 #[derive(Debug)]
 pub struct Start {
-    pub place: Place,
+    pub place: SourceLine,
     /// The name of its script, task, target or process.
     pub label: String,
     pub directory: PathBuf,
@@ -86,7 +86,7 @@ pub enum StartPort {
 #[derive(Debug)]
 pub struct Literal {
     pub port: Port,
-    pub place: Place,
+    pub place: SourceLine,
     pub runtime: Runtime,
     /// The variable that overrides the number, if one does.
     pub variable: Option<String>,
@@ -96,7 +96,7 @@ pub struct Literal {
 #[derive(Debug)]
 pub struct Probe {
     pub port: Port,
-    pub place: Place,
+    pub place: SourceLine,
     pub program: String,
 }
 
@@ -107,7 +107,7 @@ pub struct Findings {
     pub literals: Vec<Literal>,
     pub probes: Vec<Probe>,
     /// The lines that read `PORT` and give it no default.
-    pub port_reads: Vec<Place>,
+    pub port_reads: Vec<SourceLine>,
     /// The variables such as `API_PORT` that any script, config or source reads.
     pub read_variables: BTreeSet<String>,
     pub settings: Vec<Setting>,
@@ -121,8 +121,8 @@ pub struct Notes<'a> {
 }
 
 impl Notes<'_> {
-    pub fn place(&self, line: usize) -> Place {
-        Place { file: self.file.into(), line }
+    pub fn place(&self, line: usize) -> SourceLine {
+        SourceLine { file: self.file.into(), line }
     }
 
     pub fn listens(&mut self, port: Port, line: usize, service: &str) {

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
 
 /// git waits for ever on a named pipe among its files.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -22,7 +22,8 @@ pub enum Tracked {
     GoesByPatterns,
 }
 
-/// Those of `paths` that git ignores in `checkout`. They are relative to its root, and need not exist.
+/// Those of `paths` that git ignores in `checkout`. They are relative to its root, and need not
+/// exist.
 pub fn ignored(
     checkout: &GitCheckout,
     paths: &[PathBuf],

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
 
 use crate::repo::syntax::{Node, json, read_text};
 use crate::repo::walk;
@@ -15,7 +15,8 @@ pub struct Package {
 }
 
 impl Package {
-    /// Returns none also for a manifest that does not parse, since its package manager will say why.
+    /// Returns none also for a manifest that does not parse, since its package manager will say
+    /// why.
     pub fn at(directory: &Path) -> Option<Self> {
         let manifest = json::parse(&read_text(&directory.join(MANIFEST)).ok()?).ok()?;
         Some(Self { directory: directory.into(), manifest })

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::rc::Rc;
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use nix::poll::{PollFd, PollFlags, poll};
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use berth_tools::arguments::{Names, partition, values};
-use berth_tools::{Call, port_in};
+use berth_programs::arguments::{Names, partition, values};
+use berth_programs::{Call, port_in};
 
 use crate::pattern::regex;
 use crate::repo::syntax::{json, properties, read_text, yaml};
@@ -63,9 +63,9 @@ mod tests {
 
     fn number_in(line: &str, file: &str, text: &str) -> std::io::Result<Option<u16>> {
         let directory = tempfile::tempdir()?;
-        berth_proto::files::replace(&directory.path().join(file), text.as_bytes(), 0o644)?;
+        berth_disk::files::replace(&directory.path().join(file), text.as_bytes(), 0o644)?;
         let words = Vec::from_iter(line.split(' ').map(String::from));
-        Ok(berth_tools::resolve(&words).and_then(|call| number(&call, directory.path())))
+        Ok(berth_programs::resolve(&words).and_then(|call| number(&call, directory.path())))
     }
 
     #[test]

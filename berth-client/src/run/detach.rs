@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use berth_disk::paths::private_file;
 use berth_mover::RUN;
 use berth_proto::error::{Cannot, ErrorBody};
 use berth_proto::ops::{Commands, RunPort, WhichCommands};
-use berth_proto::paths::private_file;
 use berth_proto::records::CommandRecord;
 use berth_proto::{Error, Port, Result};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, pipe, setsid};

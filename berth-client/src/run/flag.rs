@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use berth_programs::{Call, Evidence, Server, Variable, fill, host_in, port_in};
 use berth_proto::Port;
 use berth_proto::ops::KnownServer;
-use berth_tools::{Call, Evidence, Server, Variable, fill, host_in, port_in};
 
 use super::configured;
 use super::script::Script;
-use crate::launch::inherited::Undo;
+use crate::env::inherited::Undo;
 
 /// How the server that a command comes down to is told a port.
 pub struct Flag {
@@ -17,12 +17,12 @@ pub struct Flag {
     number: Option<Port>,
     /// The host that it would bind anyway, so that a move exposes nothing.
     host: String,
-    place: Place,
+    place: Position,
     /// It has the flag that keeps it from trying the next port.
     is_strict: bool,
 }
 
-enum Place {
+enum Position {
     /// The flag is added at the end, perhaps after a `--`.
     End { needs_separator: bool },
     /// The flag is added before this word of the typed command.
@@ -45,7 +45,7 @@ impl Flag {
         let tool = call.tool.filter(|tool| tool.evidence != Evidence::Unchecked)?;
         let (server, given) = (tool.server()?, tool.given_port(call.arguments));
         let first = words.len() - call.arguments.len();
-        let at_end = Place::End { needs_separator: script.is_some_and(|it| it.needs_separator) };
+        let at_end = Position::End { needs_separator: script.is_some_and(|it| it.needs_separator) };
         let place = match (given, script) {
             // A shell fills the port in, from a variable that berth sets.
             (Some(given), _) if port_in(given.value).is_none() => return None,
@@ -53,12 +53,12 @@ impl Flag {
             (Some(_), None) if !is_unreached && !server.needs_port => return None,
             (Some(given), None) => {
                 let word = first + given.index;
-                Place::Replacing { word, kept: words[word].len() - given.value.len() }
+                Position::Replacing { word, kept: words[word].len() - given.value.len() }
             }
             (Some(_), Some(_)) if !server.last_flag_wins => return None,
-            _ if server.argument.is_none() => Place::Nowhere,
-            (None, None) if server.options_first => Place::Before(first),
-            (None, Some(_)) if server.options_first => Place::Nowhere,
+            _ if server.argument.is_none() => Position::Nowhere,
+            (None, None) if server.options_first => Position::Before(first),
+            (None, Some(_)) if server.options_first => Position::Nowhere,
             _ => at_end,
         };
         let number = given
@@ -68,7 +68,7 @@ impl Flag {
             return None;
         }
         let can_be_told =
-            !matches!(place, Place::Nowhere) || server.variable.is_some() || server.reads_port;
+            !matches!(place, Position::Nowhere) || server.variable.is_some() || server.reads_port;
         can_be_told.then(|| Self {
             number: number.and_then(Port::new),
             host: given.and_then(|it| host_in(it.value)).unwrap_or(server.default_host).into(),
@@ -101,17 +101,17 @@ impl Flag {
         let strict = self.server.strict.filter(|_| !self.is_strict).map(OsString::from);
         let added = named.iter().map(OsString::from).chain(strict);
         match self.place {
-            Place::End { needs_separator } => {
+            Position::End { needs_separator } => {
                 command.extend(needs_separator.then(|| "--".into()).into_iter().chain(added));
             }
-            Place::Before(word) => drop(command.splice(word..word, added)),
-            Place::Replacing { word, kept } => {
+            Position::Before(word) => drop(command.splice(word..word, added)),
+            Position::Replacing { word, kept } => {
                 let typed = command[word].to_string_lossy();
                 let form = self.server.argument.map_or("{port}", |it| it.form);
                 let value = fill(form, &self.host, &number);
                 command[word] = format!("{}{value}", &typed[..kept]).into();
             }
-            Place::Nowhere => return self.by_variable(Some(port)),
+            Position::Nowhere => return self.by_variable(Some(port)),
         }
         Undo::new()
     }

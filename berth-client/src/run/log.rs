@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use berth_proto::paths::{Paths, private_file};
+use berth_disk::paths::{Paths, private_file};
 use berth_proto::text::printable;
 use nix::unistd::geteuid;
 

@@ -13,9 +13,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use berth_disk::git::same_repository;
 use berth_mover::RUN;
 use berth_proto::Result;
-use berth_proto::git::same_repository;
 use berth_proto::ops::{Launch, Run, RunPort, Start};
 use nix::sys::stat::fstat;
 use sha2::{Digest, Sha256};
@@ -25,9 +25,9 @@ use self::script::Script;
 pub use self::start::become_command;
 use crate::compose;
 use crate::context::Context;
-use crate::launch::exposure;
-use crate::launch::inherited::{self, Undo};
-use crate::launch::movers;
+use crate::env::exposure;
+use crate::env::inherited::{self, Undo};
+use crate::env::movers;
 use crate::pattern::regex;
 use crate::term::shell;
 
@@ -52,7 +52,7 @@ impl Plan {
         let words = Vec::from_iter(command.iter().map(|word| word.to_string_lossy().into_owned()));
         let script = Script::named_by(&words, here);
         let innermost = script.as_ref().map_or(&words, |script| &script.last_command);
-        let call = berth_tools::resolve(innermost);
+        let call = berth_programs::resolve(innermost);
         let is_unreached = call.as_ref().is_some_and(|it| reach::is_beyond(it, here));
         let flag =
             call.and_then(|call| Flag::of(&call, innermost, script.as_ref(), is_unreached, here));
@@ -115,7 +115,7 @@ impl Plan {
             own.push((UNBUFFERED.into(), Some("1".into())));
         }
 
-        crate::launch::data::export(&cx.daemon, &self.home, &mut exported.variables).await;
+        crate::env::data::export(&cx.daemon, &self.home, &mut exported.variables).await;
         let mut environment = inherited::stale(cx, exported.checkout.as_ref()).await?;
         let installed = movers::install_for(&cx.paths, &exported.variables);
         let variables = shell::with_manifest(exported.variables);
@@ -148,7 +148,7 @@ impl Plan {
 fn name_of(words: &[String]) -> String {
     let file = |word: &String| word.rsplit('/').next().unwrap_or_default().to_owned();
     let Some((program, arguments)) = words.split_first() else { return String::new() };
-    let is_known = berth_tools::all().any(|tool| tool.name == berth_tools::program(program));
+    let is_known = berth_programs::all().any(|tool| tool.name == berth_programs::program(program));
     let plain = regex!(r"^[A-Za-z./][\w./:-]{0,39}$");
     let is_named = |word: &&String| is_known && plain.is_match(word) && !word.contains("://");
     let most = if arguments.first().is_some_and(|it| it == "run" || it == "exec") { 2 } else { 1 };

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use berth_proto::paths::Paths;
-use berth_tools::{Call, Kind, Runtime};
+use berth_disk::paths::Paths;
+use berth_programs::{Call, Kind, Runtime};
 
-use crate::launch::movers::filter;
+use crate::env::movers::filter;
 use crate::mover::Mover;
 use crate::programs;
 

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_tools::arguments::{Names, after_separator, partition, values};
-use berth_tools::{Kind, resolve};
+use berth_programs::arguments::{Names, after_separator, partition, values};
+use berth_programs::{Kind, resolve};
 
 use crate::repo::packages::Package;
 use crate::repo::words;

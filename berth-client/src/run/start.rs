@@ -12,8 +12,8 @@ use berth_proto::Error;
 use berth_proto::text::excerpt;
 
 use crate::context::Context;
-use crate::launch::inherited::Undo;
-use crate::launch::movers::filter;
+use crate::env::inherited::Undo;
+use crate::env::movers::filter;
 use crate::programs;
 
 /// The exit codes of a shell that cannot run a command.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use berth_programs::{Runtime, START_SCRIPTS, Tool};
 use berth_proto::Name;
-use berth_tools::{Runtime, START_SCRIPTS, Tool};
 
 use crate::compose::model::roles::{Taken, synonym};
 use crate::pattern::regex;
@@ -41,7 +41,7 @@ pub fn propose(root: &Path, files: &[PathBuf], starts: &[Start]) -> BTreeMap<Str
 /// The tool whose app `file` shows to be there, and that app's directory.
 pub fn marked(file: &Path) -> Option<(&'static Tool, &Path)> {
     static MARKS: LazyLock<Vec<(&str, &Tool)>> = LazyLock::new(|| {
-        berth_tools::all().flat_map(|tool| tool.marks.iter().map(move |it| (it, tool))).collect()
+        berth_programs::all().flat_map(|tool| tool.marks.iter().map(move |it| (it, tool))).collect()
     });
     let bytes = file.as_os_str().as_encoded_bytes();
     let (mark, tool) =
@@ -92,7 +92,7 @@ fn app_of<'a>(file: &'a Path, root: &Path, starts: &[&Start]) -> Option<(&'a Pat
 
 /// The dependencies that show that a program of this runtime is a server.
 fn frameworks(runtime: Runtime) -> Vec<&'static str> {
-    let tools = berth_tools::all().filter(|tool| tool.runtime == runtime);
+    let tools = berth_programs::all().filter(|tool| tool.runtime == runtime);
     tools.flat_map(|tool| tool.packages.iter()).collect()
 }
 
@@ -113,7 +113,7 @@ fn package_kind(file: &Path, starts: &[&Start], is_placed_as_app: bool) -> Optio
         // A workspace's root only starts its members, unless its main script is a front end.
         let main = START_SCRIPTS.iter().find_map(|name| package.get("scripts")?.text_at(name))?;
         let words = shlex::split(main)?;
-        let server = berth_tools::resolve(&words)?.tool?.server()?;
+        let server = berth_programs::resolve(&words)?.tool?.server()?;
         return (server.role == "web").then_some(Kind::Frontend);
     }
     if starts.iter().any(|start| plays(start, &["web", "docs"])) {

@@ -7,7 +7,7 @@ use berth_proto::Port;
 use serde::Serialize;
 
 use super::Line;
-use crate::repo::findings::{Findings, Place, Setting, local_ports, number};
+use crate::repo::findings::{Findings, Setting, SourceLine, local_ports, number};
 use crate::repo::walk::is_example;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -25,7 +25,7 @@ pub fn of(findings: &Findings, root: &Path) -> Vec<Client> {
     // `bind = "localhost:8000"` looks like an address to connect to.
     let by_config = findings.listeners.iter().map(|it| (&it.place, *it.ports.start()));
     let by_source = findings.literals.iter().map(|it| (&it.place, it.port.get()));
-    let mut listening: BTreeSet<(&Place, u16)> = by_config.chain(by_source).collect();
+    let mut listening: BTreeSet<(&SourceLine, u16)> = by_config.chain(by_source).collect();
     // But one script may start a server and then wait for it.
     for probe in &findings.probes {
         listening.remove(&(&probe.place, probe.port.get()));

@@ -5,12 +5,12 @@
 
 use std::path::{Path, PathBuf};
 
+use berth_programs::port_in;
 use berth_proto::Port;
-use berth_tools::port_in;
 use regex_lite::Regex;
 
 use crate::pattern::regex;
-use crate::repo::findings::Place;
+use crate::repo::findings::SourceLine;
 use crate::repo::syntax::read_text;
 
 /// A longer file is a bundle, whose first `listen` may be any library's.
@@ -29,7 +29,7 @@ pub struct Value {
     pub number: Option<Port>,
     /// The variable that overrides the number.
     pub variable: Option<String>,
-    pub place: Place,
+    pub place: SourceLine,
 }
 
 impl Code {
@@ -42,8 +42,8 @@ impl Code {
         Some(Self { file: file.into(), text: lines.join("\n") })
     }
 
-    pub fn place(&self, offset: usize) -> Place {
-        Place { file: self.file.clone(), line: self.text[..offset].matches('\n').count() + 1 }
+    pub fn place(&self, offset: usize) -> SourceLine {
+        SourceLine { file: self.file.clone(), line: self.text[..offset].matches('\n').count() + 1 }
     }
 
     /// Returns the port of each call that listens, where it can be told.

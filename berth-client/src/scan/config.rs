@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use berth_programs::{Config, port_in};
 use berth_proto::Port;
-use berth_tools::{Config, port_in};
 
 use super::code::{Code, Value, last_number, variable_in};
 use crate::pattern::regex;
-use crate::repo::findings::Place;
+use crate::repo::findings::SourceLine;
 use crate::repo::syntax::javascript::{self, Kind, Token};
 use crate::repo::syntax::{Node, json, read_text, toml, yaml};
 
@@ -52,7 +52,7 @@ fn under_key(root: &Node, key: &'static str, file: &Path) -> Vec<Value> {
         entries.filter(|(name, _)| wanted == "*" || *name == wanted).map(|it| it.1).collect()
     });
     let read = |node: &Node| {
-        let (text, place) = (node.text()?, Place { file: file.into(), line: node.line });
+        let (text, place) = (node.text()?, SourceLine { file: file.into(), line: node.line });
         let number = port_in(text).and_then(Port::new).or_else(|| last_number(text));
         Some(Value { number, variable: variable_in(text).map(Into::into), place })
     };

@@ -20,7 +20,7 @@ use self::formats::source::SourceFile;
 use self::served::{Origin, Served};
 use crate::compose::model::roles;
 use crate::compose::model::survey::Survey;
-use crate::repo::findings::{Findings, Listener, Place, Problem, relative};
+use crate::repo::findings::{Findings, Listener, Problem, SourceLine, relative};
 use crate::repo::syntax::read_text;
 use crate::repo::walk::{self, is_aside, name_of};
 
@@ -55,7 +55,7 @@ pub struct Found {
     pub declared: bool,
 }
 
-/// A [`Place`] as people are shown it, with a path that is relative to the checkout.
+/// A [`SourceLine`] as people are shown it, with a path that is relative to the checkout.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Line {
     pub file: String,
@@ -72,7 +72,7 @@ pub struct Probe {
 }
 
 impl Line {
-    fn of(place: &Place, root: &Path) -> Self {
+    fn of(place: &SourceLine, root: &Path) -> Self {
         Self { file: relative(&place.file, root), line: place.line }
     }
 }

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use berth_programs::{Kind, PROCFILE_BASE, PROCFILE_STEP, Runtime, Tasks, Tool};
 use berth_proto::{Name, Port};
-use berth_tools::{Kind, PROCFILE_BASE, PROCFILE_STEP, Runtime, Tasks, Tool};
 use serde::{Serialize, Serializer};
 
 use super::formats::tabled::configs_for;
 use super::{Line, Reading, apps, is_for_other_machines};
 use crate::compose::model::roles::{self, Published, Taken, synonym};
 use crate::pattern::regex;
-use crate::repo::findings::{Listener, Literal, Place, Start, StartPort, relative};
+use crate::repo::findings::{Listener, Literal, SourceLine, Start, StartPort, relative};
 use crate::repo::syntax::read_text;
 use crate::repo::walk::{is_aside, name_of};
 use crate::scan::config;
@@ -90,7 +90,7 @@ enum Rank {
 
 struct Candidate {
     port: Port,
-    place: Place,
+    place: SourceLine,
     origin: Origin,
     reason: String,
     directory: PathBuf,
@@ -159,7 +159,7 @@ pub fn of(reading: &Reading) -> Vec<Served> {
     served
 }
 
-fn is_in_use(place: &Place, root: &Path) -> bool {
+fn is_in_use(place: &SourceLine, root: &Path) -> bool {
     !is_aside(&place.file, root) && !is_for_other_machines(&place.file)
 }
 
@@ -201,7 +201,9 @@ fn marked_starts(reading: &Reading) -> Vec<Start> {
     let marks = reading.files.iter().filter_map(|file| Some((file, apps::marked(file)?)));
     let mut marks: Vec<_> = marks.filter(|(_, (tool, _))| tool.server().is_some()).collect();
     // The table lists a framework before the plain server beneath it, as Rails before rackup.
-    marks.sort_by_key(|(_, (tool, _))| berth_tools::all().position(|row| std::ptr::eq(row, *tool)));
+    marks.sort_by_key(|(_, (tool, _))| {
+        berth_programs::all().position(|row| std::ptr::eq(row, *tool))
+    });
     for (file, (tool, directory)) in marks {
         let is_rival = |other: &Tool| {
             other.server().is_some()
@@ -218,7 +220,7 @@ fn marked_starts(reading: &Reading) -> Vec<Start> {
         if !is_started && !is_configured {
             let seconds = tool.seconds.iter().filter(|it| it.role.is_some());
             starts.push(Start {
-                place: Place { file: file.clone(), line: 1 },
+                place: SourceLine { file: file.clone(), line: 1 },
                 label: String::new(),
                 directory: directory.into(),
                 tool: Some(tool),

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use berth_disk::git::GitCheckout;
 use berth_proto::Result;
 use berth_proto::error::Cannot;
-use berth_proto::git::GitCheckout;
 use berth_proto::text::excerpt;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-use berth_proto::files::{read_limited, real_path};
+use berth_disk::files::{read_limited, real_path};
 use berth_proto::ops::Env;
 
 use crate::compose::model::generated;

@@ -8,7 +8,7 @@ mod record;
 
 use std::path::{Path, PathBuf};
 
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
 use berth_proto::ops::{Env, ProjectList};
 use berth_proto::records::CheckoutPorts;
 use berth_proto::text::list;

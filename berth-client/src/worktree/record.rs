@@ -7,10 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use berth_disk::files::{read_limited, replace_unsynced};
+use berth_disk::git::GitCheckout;
 use berth_proto::Result;
 use berth_proto::error::Cannot;
-use berth_proto::files::{read_limited, replace_unsynced};
-use berth_proto::git::GitCheckout;
 use serde::{Deserialize, Serialize};
 
 const FILE: &str = "berth-prepared";

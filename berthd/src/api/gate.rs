@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use berth_disk::audit::Attempt;
 use berth_proto::Result;
-use berth_proto::audit::{Attempt, Checker};
+use berth_proto::audit::Checker;
 use berth_proto::rail::{Evidence, Tier};
 use berth_proto::wire::Envelope;
 use sha2::{Digest, Sha256};
 
 use super::Origin;
-use crate::domain::admission::{Applicant, Peer};
+use crate::domain::owners::admission::{Applicant, Peer};
 use crate::domain::registry::Owner;
 use crate::engine::{Call, Engine, Handle, Viewer};
 use crate::observe::looks::Looks;

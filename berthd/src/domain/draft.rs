@@ -42,9 +42,10 @@ impl<'a> Draft<'a> {
         let place = [record.project.as_ref(), record.role.as_ref()].into_iter().flatten();
         let place = place.map(ToString::to_string).collect::<Vec<_>>().join(" ");
         let text = if place.is_empty() { text } else { format!("{text} ({place})") };
-        // A pool's port goes from one checkout to the next, so the port alone does not say whose it was.
-        let text = match self.world().seat_of(lease) {
-            Some(seat) => format!("{text} in {}", self.probe.show(&seat.site.root)),
+        // A pool's port goes from one checkout to the next, so the port alone does not say whose it
+        // was.
+        let text = match self.world().allotment_of(lease) {
+            Some(allotment) => format!("{text} in {}", self.probe.show(&allotment.checkout.root)),
             None => text,
         };
         self.events.push(Event {

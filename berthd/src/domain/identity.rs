@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use berth_proto::agents::{self, Markers, UNKNOWN_AGENT, UNKNOWN_OWNER};
+use berth_programs::agents::{self, UNKNOWN_AGENT, UNKNOWN_OWNER};
+use berth_proto::markers::Markers;
 use berth_proto::rail::Bridge;
 use berth_proto::text::shorten;
 
 use super::facts::{Ancestor, Lineage};
-use super::registry::{Agent, Owner, ProcessId, Registry, Site};
+use super::registry::{Agent, Checkout, Owner, ProcessId, Registry};
 
 const SESSION_ID_CHARS: usize = 256;
 /// Service managers, which become the parent of any process that has lost its own.
@@ -62,13 +63,13 @@ pub struct Caller {
     pub owner: Owner,
     pub process: Option<ProcessId>,
     pub directory: Option<PathBuf>,
-    pub site: Option<Site>,
+    pub checkout: Option<Checkout>,
 }
 
 impl Caller {
     /// A viewer who is nowhere in particular.
     pub const OPERATOR: Self =
-        Self { owner: Owner::Human, process: None, directory: None, site: None };
+        Self { owner: Owner::Human, process: None, directory: None, checkout: None };
 
     pub fn is_human(&self) -> bool {
         self.owner == Owner::Human

@@ -11,15 +11,17 @@ use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::claims::Want;
-use super::containers::{Container, Inventory};
 use super::draft::Draft;
-use super::facts::{Ancestor, Lineage, Listener, Place, Presence, Probe, Source};
+use super::facts::containers::{Container, Inventory};
+use super::facts::{Ancestor, Lineage, Listener, Location, Presence, Probe, Source};
 use super::identity::Caller;
+use super::leases::claims::Want;
+use super::numbering::allotments::Need;
 use super::policy::Policy;
 use super::policy::defaults::System;
-use super::registry::{Agent, CheckoutId, Layout, Lease, Owner, ProcessId, Registry, Site, Uptime};
-use super::seats::Need;
+use super::registry::{
+    Agent, Checkout, CheckoutId, Layout, Lease, Owner, ProcessId, Registry, Uptime,
+};
 use super::world::World;
 
 pub fn seeded(cases: u32) -> ProptestConfig {
@@ -70,7 +72,7 @@ impl Probe for Machine {
             addresses: Vec::new(),
             protocol: Protocol::Tcp,
             source,
-            place: Place::default(),
+            location: Location::default(),
         };
         self.bound.contains(&port).then_some(listener).into_iter().collect()
     }
@@ -87,8 +89,8 @@ impl Probe for Machine {
         &self.inventory
     }
 
-    fn place_of_container(&self, _: &Container) -> Place {
-        Place::default()
+    fn location_of_container(&self, _: &Container) -> Location {
+        Location::default()
     }
 
     fn survey(&self) {}
@@ -97,19 +99,19 @@ impl Probe for Machine {
         !self.dead.contains(&process.pid)
     }
 
-    fn presence(&self, site: &Site) -> Presence {
-        if self.removed.contains(&site.id) {
+    fn presence(&self, checkout: &Checkout) -> Presence {
+        if self.removed.contains(&checkout.id) {
             Presence::Dropped
         } else {
-            Presence::At(site.root.clone())
+            Presence::At(checkout.root.clone())
         }
     }
 
-    fn place(&self, _: ProcessId) -> Place {
-        Place::default()
+    fn location(&self, _: ProcessId) -> Location {
+        Location::default()
     }
 
-    fn bound_from(&self, _: &Site) -> BTreeSet<Port> {
+    fn bound_from(&self, _: &Checkout) -> BTreeSet<Port> {
         self.bound.clone()
     }
 
@@ -129,7 +131,7 @@ impl Probe for Machine {
         Vec::new()
     }
 
-    fn site(&self, _: &Path) -> Option<Site> {
+    fn checkout(&self, _: &Path) -> Option<Checkout> {
         None
     }
 
@@ -187,7 +189,7 @@ pub(super) fn caller_in((pid, repository, worktree): (u32, u32, u32)) -> Caller 
     let process = Some(ProcessId::departed(pid));
     let agent = Agent { tool: "agent".into(), session: Some(pid.to_string()), process };
     let root = PathBuf::from(format!("/repo{repository}/{worktree}"));
-    let site = Site {
+    let checkout = Checkout {
         id: CheckoutId(root.display().to_string()),
         root: RawPath(root.clone()),
         repository: RawPath(format!("/repo{repository}").into()),
@@ -195,7 +197,7 @@ pub(super) fn caller_in((pid, repository, worktree): (u32, u32, u32)) -> Caller 
         git: None,
     };
     let owner = if pid == 0 { Owner::Human } else { Owner::Agent(agent) };
-    Caller { owner, process, directory: Some(root), site: Some(site) }
+    Caller { owner, process, directory: Some(root), checkout: Some(checkout) }
 }
 
 pub(super) fn policy() -> Arc<Policy> {
@@ -213,7 +215,7 @@ fn decide(draft: &mut Draft, caller: &Caller, step: &Step) -> Result<Vec<Lease>>
         Step::ClaimRole(role) => return claim(Want::Role(role.parse::<Name>()?)),
         Step::ClaimDynamic(number) => return claim(Want::Dynamic(*number)),
         Step::ClaimPort(port) => return claim(Want::Port(*port)),
-        Step::Env => drop(draft.seat(caller, Need::PortsIfKnown)?),
+        Step::Env => drop(draft.allot(caller, Need::PortsIfKnown)?),
         Step::Run => {
             let request = berth_proto::ops::Run {
                 name: String::new(),
@@ -243,7 +245,9 @@ fn happen(machine: &mut Machine, caller: &Caller, step: &Step) {
         Step::Bind(port) => drop(machine.bound.insert(*port)),
         Step::Unbind(port) => drop(machine.bound.remove(port)),
         Step::Die => machine.dead.extend(caller.process.map(|process| process.pid)),
-        Step::RemoveCheckout => machine.removed.extend(caller.site.clone().map(|site| site.id)),
+        Step::RemoveCheckout => {
+            machine.removed.extend(caller.checkout.clone().map(|checkout| checkout.id))
+        }
         Step::Wait(hours) => machine.hours += hours,
         _ => {}
     }
@@ -263,13 +267,14 @@ fn check(before: &World, after: &World, caller: &Caller, granted: &[Lease]) {
             assert_eq!(now.as_ref(), Some(old), "a live lease was taken");
         }
     }
-    let mut seated = HashMap::new();
-    for seat in after.registry.seats.iter() {
-        let old = before.registry.seats.get(&seat.site.id).map(|old| before.ports(old));
-        for entry in after.ports(seat).ports {
+    let mut allotted = HashMap::new();
+    for allotment in after.registry.allotments.iter() {
+        let old =
+            before.registry.allotments.get(&allotment.checkout.id).map(|old| before.ports(old));
+        for entry in after.ports(allotment).ports {
             assert!(!FORBIDDEN.contains(&entry.port.get()), "{} is forbidden", entry.port);
             assert_eq!(
-                seated.insert(entry.port, &seat.site.id),
+                allotted.insert(entry.port, &allotment.checkout.id),
                 None,
                 "two checkouts share a port"
             );
@@ -282,7 +287,7 @@ fn check(before: &World, after: &World, caller: &Caller, granted: &[Lease]) {
     }
     for lease in after.leases().filter(|lease| lease.kind != Some(Kind::Declared)) {
         assert!(!FORBIDDEN.contains(&lease.port.get()), "{} is forbidden", lease.port);
-        if let Some(checkout) = seated.get(&lease.port).filter(|_| !after.is_orphaned(lease)) {
+        if let Some(checkout) = allotted.get(&lease.port).filter(|_| !after.is_orphaned(lease)) {
             assert_eq!(
                 lease.checkout.as_ref(),
                 Some(*checkout),
@@ -303,7 +308,7 @@ proptest! {
         let (policy, mut registry, mut machine) = (policy(), Registry::default(), Machine::default());
         for (caller, step) in &steps {
             happen(&mut machine, caller, step);
-            if caller.site.as_ref().is_some_and(|site| machine.removed.contains(&site.id)) {
+            if caller.checkout.as_ref().is_some_and(|checkout| machine.removed.contains(&checkout.id)) {
                 continue;
             }
             let mut draft = Draft::new(policy.clone(), registry.clone(), &machine);

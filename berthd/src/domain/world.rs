@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use berth_proto::{Name, Port};
@@ -10,13 +11,18 @@ use jiff::{SignedDuration, Timestamp};
 use super::facts::{Lineage, Listener, Probe};
 use super::identity::Provenance;
 use super::policy::{Policy, Project};
-use super::registry::{CheckoutId, Lease, ProcessId, Registry, Seat, Site};
+use super::registry::{Allotment, Checkout, CheckoutId, Lease, ProcessId, Registry};
+
+/// A path as the wire has it.
+pub(super) fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
 
 pub struct World<'a> {
     pub policy: &'a Policy,
     pub registry: &'a Registry,
     pub probe: &'a dyn Probe,
-    overflow_index: OnceCell<HashMap<Port, (&'a Seat, &'a Name)>>,
+    overflow_index: OnceCell<HashMap<Port, (&'a Allotment, &'a Name)>>,
     leases_by_checkout: OnceCell<HashMap<&'a CheckoutId, Vec<&'a Lease>>>,
     moved_numbers: OnceCell<HashSet<Port>>,
     pub(super) provenances: RefCell<HashMap<ProcessId, Provenance>>,
@@ -45,16 +51,18 @@ impl<'a> World<'a> {
     }
 
     /// The checkout and role that a sticky pool port belongs to.
-    pub fn overflow_holder(&self, port: Port) -> Option<(&'a Seat, &'a Name)> {
+    pub fn overflow_holder(&self, port: Port) -> Option<(&'a Allotment, &'a Name)> {
         let index = self.overflow_index.get_or_init(|| {
-            let entries = |seat: &'a Seat| seat.overflow.iter().map(move |(r, p)| (*p, (seat, r)));
-            self.registry.seats.iter().flat_map(entries).collect()
+            let entries = |allotment: &'a Allotment| {
+                allotment.overflow.iter().map(move |(r, p)| (*p, (allotment, r)))
+            };
+            self.registry.allotments.iter().flat_map(entries).collect()
         });
         index.get(&port).copied()
     }
 
     /// The checkout's leases, with those that have run out.
-    pub fn leases_of(&self, seat: &Seat) -> &[&'a Lease] {
+    pub fn leases_of(&self, allotment: &Allotment) -> &[&'a Lease] {
         let index = self.leases_by_checkout.get_or_init(|| {
             let mut index: HashMap<_, Vec<_>> = HashMap::new();
             for lease in self.registry.leases.iter() {
@@ -62,7 +70,7 @@ impl<'a> World<'a> {
             }
             index
         });
-        index.get(&seat.site.id).map_or(&[], Vec::as_slice)
+        index.get(&allotment.checkout.id).map_or(&[], Vec::as_slice)
     }
 
     /// Whether a lease moves this number in any checkout.
@@ -73,34 +81,38 @@ impl<'a> World<'a> {
 
     /// The project that a checkout belongs to: the one at its repository's path or, if the
     /// repository has moved, the one that it was last seen under.
-    pub fn project_of(&self, site: &Site) -> Option<&'a Project> {
-        self.policy.project_at(&site.repository).or_else(|| {
-            let nonce = site.repository_nonce()?;
-            let mut seats = self.registry.seats.iter().filter(|seat| seat.registered);
-            let seat = seats.find(|seat| seat.site.repository_nonce() == Some(nonce))?;
+    pub fn project_of(&self, checkout: &Checkout) -> Option<&'a Project> {
+        self.policy.project_at(&checkout.repository).or_else(|| {
+            let nonce = checkout.repository_nonce()?;
+            let mut allotments =
+                self.registry.allotments.iter().filter(|allotment| allotment.registered);
+            let allotment = allotments
+                .find(|allotment| allotment.checkout.repository_nonce() == Some(nonce))?;
             self.policy
-                .project(&seat.project)
+                .project(&allotment.project)
                 .filter(|project| !project.exists || project.is_unseen)
         })
     }
 
-    pub fn seats_of(&self, project: &Project) -> impl Iterator<Item = &'a Seat> {
-        let belongs = move |seat: &&Seat| {
-            project.root.as_deref() == Some(&seat.site.repository)
-                || (seat.project == project.name
-                    && self.project_of(&seat.site).is_some_and(|it| it.name == project.name))
+    pub fn allotments_of(&self, project: &Project) -> impl Iterator<Item = &'a Allotment> {
+        let belongs = move |allotment: &&Allotment| {
+            project.root.as_deref() == Some(&allotment.checkout.repository)
+                || (allotment.project == project.name
+                    && self
+                        .project_of(&allotment.checkout)
+                        .is_some_and(|it| it.name == project.name))
         };
-        self.registry.seats.iter().filter(belongs)
+        self.registry.allotments.iter().filter(belongs)
     }
 
     /// The name that a checkout's ports go by, whether or not its repository is registered.
-    pub fn project_name(&self, site: &Site) -> Option<&'a Name> {
-        let seated = || Some(&self.registry.seats.get(&site.id)?.project);
-        self.project_of(site).map(|project| &project.name).or_else(seated)
+    pub fn project_name(&self, checkout: &Checkout) -> Option<&'a Name> {
+        let allotted = || Some(&self.registry.allotments.get(&checkout.id)?.project);
+        self.project_of(checkout).map(|project| &project.name).or_else(allotted)
     }
 
-    pub fn seat_of(&self, lease: &Lease) -> Option<&'a Seat> {
-        self.registry.seats.get(lease.checkout.as_ref()?)
+    pub fn allotment_of(&self, lease: &Lease) -> Option<&'a Allotment> {
+        self.registry.allotments.get(lease.checkout.as_ref()?)
     }
 
     /// The lease on a port. One that `run` or `adopt` took is gone once its commands are and the

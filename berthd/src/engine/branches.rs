@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use berth_proto::events::{Event, EventKind};
-use berth_proto::ops::Checkout;
+use berth_proto::ops;
 
-use crate::domain::registry::Site;
+use crate::domain::registry::Checkout;
 use crate::domain::world::World;
 use crate::locks::lock;
 use crate::observe::looks::Looks;
@@ -27,7 +27,7 @@ impl LastBranches {
     }
 
     /// Gives the removed ones of all the `checkouts` their branches, and remembers the others'.
-    pub fn exchange(&self, checkouts: &mut [Checkout]) {
+    pub fn exchange(&self, checkouts: &mut [ops::Checkout]) {
         let mut known = lock(&self.0);
         for checkout in checkouts.iter_mut().filter(|it| it.removed) {
             checkout.branch = known.remove(&checkout.id);
@@ -37,10 +37,10 @@ impl LastBranches {
     }
 }
 
-pub fn head_question(site: &Site, looks: &Looks) -> Option<HeadOf> {
-    match &site.git {
+pub fn head_question(checkout: &Checkout, looks: &Looks) -> Option<HeadOf> {
+    match &checkout.git {
         Some(marks) => Some(HeadOf(marks.git_dir.clone())),
-        None => Some(HeadOf(looks.ask(&Around(site.root.clone())).ok()?.checkout?.git_dir)),
+        None => Some(HeadOf(looks.ask(&Around(checkout.root.clone())).ok()?.checkout?.git_dir)),
     }
 }
 
@@ -48,10 +48,11 @@ pub fn head_question(site: &Site, looks: &Looks) -> Option<HeadOf> {
 pub fn with_branch(event: Event, world: &World, looks: &Looks) -> Event {
     let branch = || {
         let listeners = world.users_of(event.port?);
-        let present = listeners.iter().filter(|it| !it.place.deleted);
-        let mut sites = present.filter_map(|it| it.place.site.as_ref());
-        let site = sites.find(|site| Some(&site.id.0) == event.checkout_id.as_ref())?;
-        match looks.ask_apart(&head_question(site, looks)?).ok()?? {
+        let present = listeners.iter().filter(|it| !it.location.deleted);
+        let mut checkouts = present.filter_map(|it| it.location.checkout.as_ref());
+        let checkout =
+            checkouts.find(|checkout| Some(&checkout.id.0) == event.checkout_id.as_ref())?;
+        match looks.ask_apart(&head_question(checkout, looks)?).ok()?? {
             Head::Branch(branch) => Some(branch),
             Head::Detached(_) => None,
         }

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use berth_disk::trail::{Cause, Unseen};
 use berth_proto::error::Cannot;
-use berth_proto::trail::{Cause, Unseen};
 use berth_proto::{Code, Error, Result};
 use jiff::SignedDuration;
 use serde::Serialize;
@@ -18,9 +18,9 @@ use super::settle::{Basis, Decision};
 use crate::domain::draft::Draft;
 use crate::domain::facts::Lineage;
 use crate::domain::identity::Caller;
+use crate::domain::numbering::allotments::Need;
 use crate::domain::policy::Policy;
-use crate::domain::registry::{CheckoutId, Owner, Registry, Seat, Site};
-use crate::domain::seats::Need;
+use crate::domain::registry::{Allotment, Checkout, CheckoutId, Owner, Registry};
 use crate::domain::world::World;
 use crate::locks::lock;
 use crate::observe::checkouts;
@@ -63,7 +63,7 @@ impl<'a> Call<'a> {
     ) -> Self {
         let process = lineage.0.first().map(|process| process.id);
         Self {
-            caller: Caller { owner, process, site: None, directory: None },
+            caller: Caller { owner, process, checkout: None, directory: None },
             unseen: None,
             digest: None,
             warnings: Rc::default(),
@@ -77,8 +77,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn viewer(&self) -> Viewer {
-        let checkout = self.caller.site.as_ref().filter(|_| !self.caller.is_human());
-        Viewer(self.caller.owner.clone(), checkout.map(|site| site.id.clone()))
+        let checkout = self.caller.checkout.as_ref().filter(|_| !self.caller.is_human());
+        Viewer(self.caller.owner.clone(), checkout.map(|checkout| checkout.id.clone()))
     }
 
     pub fn directory(&self) -> Option<&Path> {
@@ -185,11 +185,11 @@ impl<'a> Call<'a> {
     }
 
     /// The same caller, asking about a checkout that its directory need not be in.
-    pub(super) fn within(&self, site: Site) -> Self {
-        let directory = Some(site.root.0.clone());
+    pub(super) fn within(&self, checkout: Checkout) -> Self {
+        let directory = Some(checkout.root.0.clone());
         Self {
-            unseen: self.looks.ask(&Around(site.root.clone())).err(),
-            caller: Caller { directory, site: Some(site), ..self.caller.clone() },
+            unseen: self.looks.ask(&Around(checkout.root.clone())).err(),
+            caller: Caller { directory, checkout: Some(checkout), ..self.caller.clone() },
             ..self.renewed()
         }
     }
@@ -221,7 +221,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Changes something, all or nothing. `need` says that the caller's checkout may be seated.
+    /// Changes something, all or nothing. `need` says that the caller's checkout may be given
+    /// ports.
     /// `decide` may be run more than once, so it must have no other effect.
     pub(super) fn write<T>(
         &self,
@@ -285,13 +286,15 @@ impl<'a> Call<'a> {
         decide: impl Fn(&mut Change) -> Result<T>,
         receipt: impl Fn(&T) -> Result<Option<Receipt>>,
     ) -> Result<Option<T>> {
-        let (loaded, site) = match need {
+        let (loaded, checkout) = match need {
             Some(need) => self.prepare_checkout(basis.loaded.clone(), &basis.registry, need)?,
-            None => (basis.loaded.clone(), self.caller.site.clone()),
+            None => (basis.loaded.clone(), self.caller.checkout.clone()),
         };
-        let caller = Caller { site, ..self.caller.clone() };
-        let seat_in = |registry: &Registry| registry.seats.get(&caller.site.as_ref()?.id).cloned();
-        let earlier = seat_in(&basis.registry).map(|seat| (seat.slot, seat.site));
+        let caller = Caller { checkout, ..self.caller.clone() };
+        let allotment_in =
+            |registry: &Registry| registry.allotments.get(&caller.checkout.as_ref()?.id).cloned();
+        let earlier =
+            allotment_in(&basis.registry).map(|allotment| (allotment.slot, allotment.checkout));
         let settled = self.engine.settle(Basis { loaded: &loaded, ..basis }, |before| {
             let snapshot = self.snapshot(&loaded.policy, &before);
             let draft = Draft::new(loaded.policy.clone(), before.clone(), &snapshot);
@@ -314,9 +317,10 @@ impl<'a> Call<'a> {
             let warnings = std::mem::take(&mut change.draft.warnings);
             Ok(Decision { policy, receipt, ..Decision::of((reply, warnings), change.draft) })
         })?;
-        let is_news =
-            |seat: &Seat| earlier.as_ref().is_none_or(|it| it.0 != seat.slot || it.1 != seat.site);
-        seat_in(&self.engine.registry()).filter(is_news).iter().for_each(checkouts::note_slot);
+        let is_news = |allotment: &Allotment| {
+            earlier.as_ref().is_none_or(|it| it.0 != allotment.slot || it.1 != allotment.checkout)
+        };
+        allotment_in(&self.engine.registry()).filter(is_news).iter().for_each(checkouts::note_slot);
         Ok(settled.map(|(reply, warnings)| {
             warnings.into_iter().for_each(|warning| self.warn(warning));
             reply

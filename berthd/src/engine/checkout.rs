@@ -1,14 +1,14 @@
-//! Finding the caller's checkout, and getting it ready for a write that may seat it.
+//! Finding the caller's checkout, and getting it ready for a write that may give it ports.
 
 use std::path::Path;
 
+use berth_disk::trail::{Cause, Unseen};
 use berth_proto::Result;
-use berth_proto::trail::{Cause, Unseen};
 
 use super::Call;
+use crate::domain::numbering::allotments::Need;
 use crate::domain::policy::edit::Addition;
-use crate::domain::registry::{Registry, Site};
-use crate::domain::seats::Need;
+use crate::domain::registry::{Checkout, Registry};
 use crate::domain::world::World;
 use crate::observe::checkouts::{Locator, Marking};
 use crate::observe::looks;
@@ -23,12 +23,12 @@ impl Call<'_> {
         let real = setting.as_ref().map_or(directory, |setting| &setting.path).to_owned();
         let locator =
             Locator { looks: &self.looks, policy: &self.loaded.policy, registry: &self.registry };
-        let site = setting.and_then(|it| match it.is_directory {
+        let checkout = setting.and_then(|it| match it.is_directory {
             true => locator.locate(directory, Marking::ReadOnly),
             false => Ok(None),
         });
-        self.caller.site = site.clone().unwrap_or_else(|_| locator.last_known(&real));
-        (self.caller.directory, self.unseen) = (Some(real), site.err());
+        self.caller.checkout = checkout.clone().unwrap_or_else(|_| locator.last_known(&real));
+        (self.caller.directory, self.unseen) = (Some(real), checkout.err());
     }
 
     /// Fails if the caller's checkout is unknown. A directory that this user may not read counts as
@@ -49,43 +49,50 @@ impl Call<'_> {
         self.directory().filter(exists)
     }
 
-    /// Marks the caller's checkout if it is about to be seated, and lets the policy follow a
+    /// Marks the caller's checkout if it is about to be given ports, and lets the policy follow a
     /// repository that has moved.
     pub(super) fn prepare_checkout(
         &self,
         mut loaded: Loaded,
         registry: &Registry,
         need: Need,
-    ) -> Result<(Loaded, Option<Site>)> {
-        // Usually the gate has found a checkout that is seated where the policy says it is. Using
-        // that spares a second look at the disk.
-        let is_settled = |site: &&Site| {
-            registry.seats.get(&site.id).is_some_and(|seat| seat.site == **site)
+    ) -> Result<(Loaded, Option<Checkout>)> {
+        // Usually the gate has found a checkout that has ports, and is where the policy says it is.
+        // Using that spares a second look at the disk.
+        let is_settled = |checkout: &&Checkout| {
+            registry
+                .allotments
+                .get(&checkout.id)
+                .is_some_and(|allotment| allotment.checkout == **checkout)
                 && loaded.is_same(&self.loaded)
-                && loaded.policy.project_at(&site.repository).is_some()
+                && loaded.policy.project_at(&checkout.repository).is_some()
         };
-        if let Some(site) = self.caller.site.as_ref().filter(is_settled) {
-            return Ok((loaded, Some(site.clone())));
+        if let Some(checkout) = self.caller.checkout.as_ref().filter(is_settled) {
+            return Ok((loaded, Some(checkout.clone())));
         }
         let Some(directory) = self.existing_directory() else { return Ok((loaded, None)) };
         let locate = |loaded: &Loaded, marking| {
             let locator = Locator { looks: &self.looks, policy: &loaded.policy, registry };
             locator.locate(directory, marking).map_err(|unseen| self.explain(&unseen))
         };
-        let mut site = locate(&loaded, Marking::ReadOnly)?;
-        if site.as_ref().is_none_or(|site| loaded.policy.project_at(&site.repository).is_none()) {
+        let mut checkout = locate(&loaded, Marking::ReadOnly)?;
+        if checkout
+            .as_ref()
+            .is_none_or(|checkout| loaded.policy.project_at(&checkout.repository).is_none())
+        {
             loaded = self.engine.policy.refreshed();
-            site = locate(&loaded, Marking::ReadOnly)?;
+            checkout = locate(&loaded, Marking::ReadOnly)?;
             self.warn_of_copy(&loaded, registry, directory);
         }
-        let Some(mut site) = site else { return Ok((loaded, None)) };
+        let Some(mut checkout) = checkout else { return Ok((loaded, None)) };
         let snapshot = self.snapshot(&loaded.policy, registry);
         let world = World::new(&loaded.policy, registry, &snapshot);
-        if registry.seats.get(&site.id).is_none() && world.wants_seat(&site, need) {
+        if registry.allotments.get(&checkout.id).is_none() && world.wants_allotment(&checkout, need)
+        {
             loaded.require_sound()?;
-            site = locate(&loaded, Marking::Mark)?.unwrap_or(site);
+            checkout = locate(&loaded, Marking::Mark)?.unwrap_or(checkout);
         }
-        Ok((self.follow_move(&world, &site).unwrap_or(loaded.clone()), Some(site)))
+        Ok((self.follow_move(&world, &checkout).unwrap_or(loaded.clone()), Some(checkout)))
     }
 
     /// A repository that was restored from a backup looks like any other copy.
@@ -102,18 +109,20 @@ impl Call<'_> {
         }
     }
 
-    /// A policy that cannot be written still works: the seats remember the project's name.
-    fn follow_move(&self, world: &World, site: &Site) -> Option<Loaded> {
-        let project = world.project_of(site).filter(|project| !project.exists)?;
+    /// A policy that cannot be written still works: the allotments remember the project's name.
+    fn follow_move(&self, world: &World, checkout: &Checkout) -> Option<Loaded> {
+        let project = world.project_of(checkout).filter(|project| !project.exists)?;
         // A path that a person changed, while the repository stayed, is theirs to keep.
-        let mut seats = world.registry.seats.iter().map(|seat| &seat.site);
-        seats.find(|it| {
-            it.repository_nonce() == site.repository_nonce()
+        let mut allotments = world.registry.allotments.iter().map(|allotment| &allotment.checkout);
+        allotments.find(|it| {
+            it.repository_nonce() == checkout.repository_nonce()
                 && self.looks.is_missing(&it.repository)
         })?;
         let policy = &self.engine.policy;
-        let moved =
-            Addition { path: Some(policy.spell(&site.repository).ok()?), ..Addition::default() };
+        let moved = Addition {
+            path: Some(policy.spell(&checkout.repository).ok()?),
+            ..Addition::default()
+        };
         self.engine.edit_policy(&project.name, &moved).ok()?;
         self.warn(format!("{} has moved, and its path in the policy is updated", project.name));
         Some(policy.latest())

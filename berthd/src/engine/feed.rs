@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use berth_disk::journal::Journal;
+use berth_disk::paths::Paths;
 use berth_proto::Result;
 use berth_proto::error::Cannot;
 use berth_proto::events::{Event, EventKind};
-use berth_proto::journal::Journal;
-use berth_proto::paths::Paths;
 use tokio::sync::broadcast;
 
 use super::branches::LastBranches;

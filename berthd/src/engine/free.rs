@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 
 use super::Call;
 use crate::domain::facts::{Ancestor, Listener};
-use crate::domain::freeing::{Plan, Selection, Target};
+use crate::domain::owners::freeing::{Plan, Selection, Target};
 use crate::domain::world::World;
 use crate::observe::lineage;
 use crate::observe::platform::{Platform, Process};
@@ -209,7 +209,7 @@ fn running<'a>(call: &Call, processes: impl IntoIterator<Item = &'a Ancestor>) -
 /// The process under the name that people know it by.
 fn titled(call: &Call, process: Process) -> Process {
     let arguments = call.engine.scanner.host.arguments(process.id.pid);
-    Process { name: berth_tools::process_name(&process.name, &arguments), ..process }
+    Process { name: berth_programs::process_name(&process.name, &arguments), ..process }
 }
 
 fn names(processes: &[Process]) -> String {

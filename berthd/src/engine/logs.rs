@@ -3,9 +3,9 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
 
-use crate::domain::running::LOG_LIFE;
+use crate::domain::owners::running::LOG_LIFE;
 
 pub(super) fn sweep(paths: &Paths) {
     for entry in fs::read_dir(paths.logs()).into_iter().flatten().flatten() {

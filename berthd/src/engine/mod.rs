@@ -16,8 +16,8 @@ mod watcher;
 
 use std::sync::{Arc, Condvar, Mutex};
 
+use berth_disk::paths::Paths;
 use berth_proto::Result;
-use berth_proto::paths::Paths;
 use jiff::Timestamp;
 use tokio::sync::watch;
 

@@ -6,8 +6,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use berth_proto::files::read_limited;
-use berth_proto::paths::Paths;
+use berth_disk::files::read_limited;
+use berth_disk::paths::Paths;
 use serde::Deserialize;
 
 use crate::observe::looks::Looks;

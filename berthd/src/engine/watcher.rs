@@ -13,13 +13,13 @@ use jiff::Timestamp;
 use tokio::sync::broadcast;
 
 use super::{Engine, branches, logs, overrides};
-use crate::domain::containers::Container;
+use crate::domain::facts::containers::Container;
 use crate::domain::facts::{Listener, Probe};
-use crate::domain::housekeeping::Swept;
 use crate::domain::identity::Caller;
+use crate::domain::leases::housekeeping::Swept;
 use crate::domain::policy::range::Range;
-use crate::domain::registry::{Lease, Seat};
-use crate::domain::table::Table;
+use crate::domain::registry::table::Table;
+use crate::domain::registry::{Allotment, Lease};
 use crate::domain::world::World;
 use crate::locks::lock;
 use crate::observe::looks::Looks;
@@ -62,7 +62,7 @@ pub struct Watcher {
     /// The report at the last review.
     report: Option<Report>,
     /// The checkouts at the last tick. One that has only taken a slot is in no report.
-    seats: Option<Table<Seat>>,
+    allotments: Option<Table<Allotment>>,
 }
 
 fn is_due(last: &mut Option<Instant>, every: Duration) -> bool {
@@ -89,7 +89,7 @@ impl Engine {
         if self.feed.has_subscribers() {
             self.review(&mut watcher);
         } else {
-            (watcher.policy, watcher.report, watcher.seats) = (None, None, None);
+            (watcher.policy, watcher.report, watcher.allotments) = (None, None, None);
         }
         let is_due = is_due(&mut watcher.kept_house, HOUSEKEEPING_EVERY);
         drop(watcher);
@@ -230,7 +230,11 @@ impl Engine {
             self.feed.publish(changed("the policy changed"));
         }
         let registry = self.registry();
-        if watcher.seats.replace(registry.seats.clone()).is_some_and(|it| !it.is(&registry.seats)) {
+        if watcher
+            .allotments
+            .replace(registry.allotments.clone())
+            .is_some_and(|it| !it.is(&registry.allotments))
+        {
             self.feed.publish(changed("the checkouts changed"));
         }
         if !is_due(&mut watcher.reviewed, REVIEW_EVERY) {

@@ -18,9 +18,9 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use berth_disk::paths::Paths;
 use berth_proto::error::Cannot;
 use berth_proto::ops::DataEngine;
-use berth_proto::paths::Paths;
 use berth_proto::{Error, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use socket2::Socket;

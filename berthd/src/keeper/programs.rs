@@ -49,7 +49,8 @@ fn expand(place: &str) -> Vec<PathBuf> {
 }
 
 /// A command with an empty environment: no mover is loaded, and no `PG*` variable or file in the
-/// home directory sends it elsewhere. It is in a group of its own, since a server signals its group.
+/// home directory sends it elsewhere. It is in a group of its own, since a server signals its
+/// group.
 pub fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", "/usr/bin:/bin").env("LC_ALL", "C");

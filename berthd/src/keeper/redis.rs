@@ -67,7 +67,8 @@ impl Engine for Redis {
                 let line = format!("this worktree's Redis is not available: {}", trouble.cause());
                 tell(&line);
                 (&client.socket).write_all(format!("-ERR berth: {line}\r\n").as_bytes())?;
-                // Closing with its command unread could reset the connection before it has the error.
+                // Closing with its command unread could reset the connection before it has the
+                // error.
                 client.socket.set_read_timeout(Some(std::time::Duration::from_secs(1)))?;
                 (&client.socket).read(&mut [0; LONGEST_WORD]).map(drop)
             }

@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use berth_proto::paths::private_file;
+use berth_disk::paths::private_file;
 use berth_proto::text::shorten;
 use nix::sys::signal::Signal;
 

@@ -8,8 +8,8 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::RawFd;
 use std::process::{Command, Stdio};
 
+use berth_disk::paths::Paths;
 use berth_proto::error::{Cannot, ErrorBody};
-use berth_proto::paths::Paths;
 use berth_proto::wire::ACTOR_LISTS;
 use berth_proto::{Code, Error, Result};
 

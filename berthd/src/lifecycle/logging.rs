@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use berth_proto::paths::{Paths, private_file};
+use berth_disk::paths::{Paths, private_file};
 use tracing::Level;
 
 use super::Mode;

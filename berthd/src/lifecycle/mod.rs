@@ -11,8 +11,8 @@ use std::os::unix::net::UnixListener;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use berth_disk::paths::Paths;
 use berth_proto::error::Cannot;
-use berth_proto::paths::Paths;
 use berth_proto::{Result, wire};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{Mode as Umask, umask};

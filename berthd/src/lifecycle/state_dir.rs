@@ -6,8 +6,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use berth_disk::paths::{Paths, private_file};
 use berth_proto::error::Cannot;
-use berth_proto::paths::{Paths, private_file};
 use berth_proto::{Error, Result};
 
 /// Clients hold the lock for an instant to see whether a daemon does.

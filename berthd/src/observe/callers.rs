@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use berth_programs::kinds::{BROWSERS, TUNNELS, is_shared_host};
 use berth_proto::RawPath;
-use berth_tools::kinds::{BROWSERS, TUNNELS, is_shared_host};
 use nix::unistd::geteuid;
 
 use super::looks::Looks;
@@ -11,7 +11,7 @@ use super::looks::questions::{Around, InodeAt};
 use super::platform::{self, Platform, Process};
 use super::{Host, lineage};
 use crate::domain::isolation::callers::{
-    AgentSigns, Browser, Client, Directory, GitCheckout, Kind, Place,
+    AgentSigns, Browser, Client, Directory, GitCheckout, Kind, Whereabouts,
 };
 use crate::domain::isolation::plan::Plan;
 
@@ -43,16 +43,16 @@ impl Glimpse {
                 playwrights_webkit(host, plan)
             }
             // Its words could not be read because it has gone, and they may have had a flag.
-            Kind::Window if words.is_empty() => Client::Program(Place::Unknown),
+            Kind::Window if words.is_empty() => Client::Program(Whereabouts::Unknown),
             Kind::Window => Client::Browser(Browser::Window),
             Kind::AutomatedBrowser => self.automated(host, plan),
-            Kind::Program => Client::Program(match self.place(host, plan) {
-                Place::Elsewhere => {
+            Kind::Program => Client::Program(match self.whereabouts(host, plan) {
+                Whereabouts::Elsewhere => {
                     let agent = AgentSigns::of(&lineage::read(host, self.pid));
                     match plan.checkout_of_agent(&agent) {
-                        Some(checkout) => Place::Checkout(checkout.clone()),
-                        None if agent.processes.is_empty() => Place::Unknown,
-                        None => Place::Elsewhere,
+                        Some(checkout) => Whereabouts::Checkout(checkout.clone()),
+                        None if agent.processes.is_empty() => Whereabouts::Unknown,
+                        None => Whereabouts::Elsewhere,
                     }
                 }
                 place => place,
@@ -62,10 +62,10 @@ impl Glimpse {
 
     fn automated(&self, host: &Host, plan: &Plan) -> Client {
         let agent = AgentSigns::of(&lineage::read(host, self.pid));
-        Client::Browser(Browser::Automated { agent, started_in: self.place(host, plan) })
+        Client::Browser(Browser::Automated { agent, started_in: self.whereabouts(host, plan) })
     }
 
-    fn place(&self, host: &Host, plan: &Plan) -> Place {
+    fn whereabouts(&self, host: &Host, plan: &Plan) -> Whereabouts {
         let looks = Looks::default();
         let own = std::iter::once_with(|| {
             look_at(
@@ -89,7 +89,7 @@ impl Glimpse {
                 });
             gone.into_iter().chain(directories)
         });
-        plan.place(own.chain(ancestors.flatten()))
+        plan.whereabouts(own.chain(ancestors.flatten()))
     }
 }
 
@@ -140,7 +140,7 @@ fn playwrights_webkit(host: &Host, plan: &Plan) -> Client {
     browsers.retain(|pid| host.name(*pid).is_some_and(|name| name == "Playwright"));
     match browsers[..] {
         [only] => Glimpse::of(host, only).automated(host, plan),
-        _ => Client::Program(Place::Unknown),
+        _ => Client::Program(Whereabouts::Unknown),
     }
 }
 
@@ -153,11 +153,11 @@ pub fn hidden_holder(host: &Host, plan: &Plan) -> Client {
     let is_from_checkout = |process: &Process| {
         let parent = Some(process.parent).filter(|pid| host.uid(*pid) == Some(geteuid().as_raw()));
         let parent = parent.map(|pid| Glimpse::of(host, pid)).filter(|it| it.directory.is_some());
-        parent.is_some_and(|parent| parent.place(host, plan) != Place::Elsewhere)
+        parent.is_some_and(|parent| parent.whereabouts(host, plan) != Whereabouts::Elsewhere)
     };
     let has_tunnel = hidden.iter().any(|process| TUNNELS.contains(&process.name));
     match has_tunnel && !hidden.iter().any(is_from_checkout) {
         true => Client::Foreign,
-        false => Client::Program(Place::Unknown),
+        false => Client::Program(Whereabouts::Unknown),
     }
 }

@@ -6,16 +6,16 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use berth_disk::trail::Unseen;
 use berth_proto::RawPath;
-use berth_proto::trail::Unseen;
 
 use super::looks::Looks;
 use super::looks::questions::{
-    Around, Checkout, DiskAround, IsBare, Mark, NonceIn, NoteSlot, PresenceOf, SlotsNoted,
+    Around, DiskAround, GitFiles, IsBare, Mark, NonceIn, NoteSlot, PresenceOf, SlotsNoted,
 };
 use crate::domain::facts::{Presence, SlotNotes};
 use crate::domain::policy::Policy;
-use crate::domain::registry::{CheckoutId, GitMarks, Layout, Registry, Seat, Site, Slot};
+use crate::domain::registry::{Allotment, Checkout, CheckoutId, GitMarks, Layout, Registry, Slot};
 
 /// Whether a checkout that has no nonce is given one.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,65 +33,71 @@ pub struct Locator<'a> {
 
 impl<'a> Locator<'a> {
     /// The innermost checkout, or registered plain directory, around a path.
-    pub fn locate(&self, directory: &Path, marking: Marking) -> Result<Option<Site>, Unseen> {
+    pub fn locate(&self, directory: &Path, marking: Marking) -> Result<Option<Checkout>, Unseen> {
         let setting = self.looks.ask(&Around(directory.into()))?;
-        let git_root = setting.checkout.as_ref().map(|checkout| &*checkout.root);
+        let git_root = setting.checkout.as_ref().map(|files| &*files.root);
         let mut inside = setting.path.ancestors().take_while(|it| Some(*it) != git_root);
         if let Some(root) = inside.find(|it| self.policy.project_at(it).is_some()) {
-            return plain_site(self.looks, root).map(Some);
+            return plain_checkout(self.looks, root).map(Some);
         }
-        setting.checkout.map(|checkout| self.git_site(&checkout, marking)).transpose()
+        setting.checkout.map(|files| self.git_checkout(&files, marking)).transpose()
     }
 
     /// The checkout on record around a directory that cannot be looked at.
-    pub fn last_known(&self, directory: &Path) -> Option<Site> {
-        let seats = self.registry.seats.iter().filter(|it| directory.starts_with(&*it.site.root));
-        let nearest =
-            |seat: &&Seat| (seat.site.root.as_os_str().len(), seat.missing_since.is_none());
-        seats.max_by_key(nearest).map(|seat| seat.site.clone())
+    pub fn last_known(&self, directory: &Path) -> Option<Checkout> {
+        let allotments =
+            self.registry.allotments.iter().filter(|it| directory.starts_with(&*it.checkout.root));
+        let nearest = |allotment: &&Allotment| {
+            (allotment.checkout.root.as_os_str().len(), allotment.missing_since.is_none())
+        };
+        allotments.max_by_key(nearest).map(|allotment| allotment.checkout.clone())
     }
 
     /// The checkout on record that the repository around `directory` is a copy of.
-    pub fn original_of(&self, directory: &Path) -> Option<&'a Site> {
+    pub fn original_of(&self, directory: &Path) -> Option<&'a Checkout> {
         self.copied_from(&self.looks.ask(&Around(directory.into())).ok()?.checkout?)
     }
 
-    fn git_site(&self, checkout: &Checkout, marking: Marking) -> Result<Site, Unseen> {
-        let layout = match (checkout.git_dir != checkout.common_dir, checkout.is_bare) {
+    fn git_checkout(&self, files: &GitFiles, marking: Marking) -> Result<Checkout, Unseen> {
+        let layout = match (files.git_dir != files.common_dir, files.is_bare) {
             (false, false) => Layout::Main,
             (false, true) => Layout::BareRoot,
             (true, false) => Layout::Linked,
             (true, true) => Layout::LinkedToBare,
         };
-        // A checkout that could not be marked when it was seated keeps the id that it got then.
-        let by_path = path_id(&checkout.root);
-        let git =
-            self.marks(checkout, marking)?.filter(|_| self.registry.seats.get(&by_path).is_none());
-        Ok(Site {
+        // A checkout that could not be marked when it got its ports keeps the id that it got then.
+        let by_path = path_id(&files.root);
+        let git = self
+            .marks(files, marking)?
+            .filter(|_| self.registry.allotments.get(&by_path).is_none());
+        Ok(Checkout {
             id: git.as_ref().map_or(by_path, |git| {
                 CheckoutId(format!("{}/{}", git.repository_nonce, git.checkout_nonce))
             }),
-            root: checkout.root.clone(),
-            repository: self.repository(checkout),
+            root: files.root.clone(),
+            repository: self.repository(files),
             layout,
             git,
         })
     }
 
-    fn marked_sites(&self) -> impl Iterator<Item = (&'a Site, &'a GitMarks)> + use<'a> {
-        self.registry.seats.iter().filter_map(|seat| Some((&seat.site, seat.site.git.as_ref()?)))
+    fn marked_checkouts(&self) -> impl Iterator<Item = (&'a Checkout, &'a GitMarks)> + use<'a> {
+        self.registry
+            .allotments
+            .iter()
+            .filter_map(|allotment| Some((&allotment.checkout, allotment.checkout.git.as_ref()?)))
     }
 
     /// With `--separate-git-dir`, nothing in git's files leads back to the main checkout.
-    fn repository(&self, checkout: &Checkout) -> RawPath {
-        let root = &checkout.repository;
-        let main = || self.marked_sites().find(|(_, git)| git.git_dir == *root);
-        let main = (*root == checkout.common_dir).then(main).flatten();
+    fn repository(&self, files: &GitFiles) -> RawPath {
+        let root = &files.repository;
+        let main = || self.marked_checkouts().find(|(_, git)| git.git_dir == *root);
+        let main = (*root == files.common_dir).then(main).flatten();
         main.map_or(root, |(main, _)| &main.repository).clone()
     }
 
-    fn marks(&self, checkout: &Checkout, marking: Marking) -> Result<Option<GitMarks>, Unseen> {
-        let Checkout { root, git_dir, common_dir, .. } = checkout;
+    fn marks(&self, files: &GitFiles, marking: Marking) -> Result<Option<GitMarks>, Unseen> {
+        let GitFiles { root, git_dir, common_dir, .. } = files;
         let own_nonce = |directory: &RawPath, found: &Option<String>, is_copy: bool| match found {
             Some(nonce) if !is_copy => Ok(Some(nonce.clone())),
             _ if marking == Marking::ReadOnly => Ok(None),
@@ -100,20 +106,20 @@ impl<'a> Locator<'a> {
                 Looks::act(&Mark { directory: directory.clone(), replacing: found.clone() })
             }
         };
-        let is_copy = self.copied_from(checkout).is_some();
-        let Some(repository_nonce) = own_nonce(common_dir, &checkout.repository_nonce, is_copy)?
+        let is_copy = self.copied_from(files).is_some();
+        let Some(repository_nonce) = own_nonce(common_dir, &files.repository_nonce, is_copy)?
         else {
             return Ok(None);
         };
-        let checkout_nonce = match &checkout.linked_root {
+        let checkout_nonce = match &files.linked_root {
             _ if git_dir == common_dir => Some(repository_nonce.clone()),
             // A copy of a worktree's directory points at the original's administrative one.
             Some(original) if original != root => None,
-            _ => own_nonce(git_dir, &checkout.linked_nonce, self.is_copied_workspace(checkout))?,
+            _ => own_nonce(git_dir, &files.linked_nonce, self.is_copied_workspace(files))?,
         };
         Ok(checkout_nonce.map(|checkout_nonce| GitMarks {
             common_dir: common_dir.clone(),
-            common_inode: checkout.common_inode,
+            common_inode: files.common_inode,
             repository_nonce,
             git_dir: git_dir.clone(),
             checkout_nonce,
@@ -122,37 +128,33 @@ impl<'a> Locator<'a> {
 
     /// A repository that has the nonce of one on record elsewhere was either moved or copied. An
     /// original that cannot be found may only be on an unplugged disk, so a move needs evidence.
-    fn copied_from(&self, checkout: &Checkout) -> Option<&'a Site> {
-        let nonce = checkout.repository_nonce.as_ref()?;
-        let (site, original) =
-            self.marked_sites().find(|(_, git)| git.repository_nonce == *nonce)?;
-        if original.common_dir == checkout.common_dir {
+    fn copied_from(&self, files: &GitFiles) -> Option<&'a Checkout> {
+        let nonce = files.repository_nonce.as_ref()?;
+        let (checkout, original) =
+            self.marked_checkouts().find(|(_, git)| git.repository_nonce == *nonce)?;
+        if original.common_dir == files.common_dir {
             return None;
         }
         let left_its_disk =
             |device| self.looks.ask(&DiskAround(original.common_dir.clone())) == Ok(Some(device));
-        let has_moved = || match (original.common_inode, checkout.common_inode) {
+        let has_moved = || match (original.common_inode, files.common_inode) {
             // A person has said so, by changing the project's path.
-            _ if self.policy.project_at(&checkout.repository).is_some() => true,
+            _ if self.policy.project_at(&files.repository).is_some() => true,
             (Some(old), Some(new)) if old.device == new.device => old.is(new),
             // Between disks, `mv` copies and deletes.
             (Some(old), Some(new)) => old.is(new) || left_its_disk(old.device),
             // Earlier releases kept no inode.
             _ => true,
         };
-        (self.may_have_nonce(&original.common_dir, nonce) || !has_moved()).then_some(site)
+        (self.may_have_nonce(&original.common_dir, nonce) || !has_moved()).then_some(checkout)
     }
 
     /// A copy of a Jujutsu workspace has a copy of its administrative directory, nonce and all.
-    fn is_copied_workspace(&self, checkout: &Checkout) -> bool {
-        let nonce = checkout
-            .linked_nonce
-            .as_ref()
-            .filter(|_| checkout.git_dir.starts_with(&*checkout.root));
-        let original = self.marked_sites().find(|(_, git)| Some(&git.checkout_nonce) == nonce);
+    fn is_copied_workspace(&self, files: &GitFiles) -> bool {
+        let nonce = files.linked_nonce.as_ref().filter(|_| files.git_dir.starts_with(&*files.root));
+        let original = self.marked_checkouts().find(|(_, git)| Some(&git.checkout_nonce) == nonce);
         original.is_some_and(|(_, git)| {
-            git.git_dir != checkout.git_dir
-                && self.may_have_nonce(&git.git_dir, &git.checkout_nonce)
+            git.git_dir != files.git_dir && self.may_have_nonce(&git.git_dir, &git.checkout_nonce)
         })
     }
 
@@ -162,17 +164,23 @@ impl<'a> Locator<'a> {
     }
 }
 
-pub fn plain_site(looks: &Looks, root: &Path) -> Result<Site, Unseen> {
+pub fn plain_checkout(looks: &Looks, root: &Path) -> Result<Checkout, Unseen> {
     let layout = if looks.ask(&IsBare(root.into()))? { Layout::BareRoot } else { Layout::Main };
-    Ok(Site { id: path_id(root), root: root.into(), repository: root.into(), layout, git: None })
+    Ok(Checkout {
+        id: path_id(root),
+        root: root.into(),
+        repository: root.into(),
+        layout,
+        git: None,
+    })
 }
 
-pub fn presence(looks: &Looks, site: &Site) -> Presence {
-    looks.ask(&PresenceOf(site.clone())).unwrap_or(Presence::Unknown)
+pub fn presence(looks: &Looks, checkout: &Checkout) -> Presence {
+    looks.ask(&PresenceOf(checkout.clone())).unwrap_or(Presence::Unknown)
 }
 
-pub fn slot_notes(looks: &Looks, site: &Site) -> SlotNotes {
-    let Some(git) = site.git.as_ref().filter(|git| git.git_dir != git.common_dir) else {
+pub fn slot_notes(looks: &Looks, checkout: &Checkout) -> SlotNotes {
+    let Some(git) = checkout.git.as_ref().filter(|git| git.git_dir != git.common_dir) else {
         return SlotNotes::default();
     };
     let mut notes = looks.ask(&SlotsNoted(git.common_dir.clone())).unwrap_or_default();
@@ -184,10 +192,10 @@ pub fn slot_notes(looks: &Looks, site: &Site) -> SlotNotes {
 }
 
 /// Leaves a linked worktree a note of its slot.
-pub fn note_slot(seat: &Seat) {
-    let linked = seat.site.git.as_ref().filter(|git| git.git_dir != git.common_dir);
-    if let Some(git) = linked.filter(|_| seat.slot != Slot::Waiting) {
-        let _ = Looks::act(&NoteSlot(git.git_dir.clone(), seat.slot));
+pub fn note_slot(allotment: &Allotment) {
+    let linked = allotment.checkout.git.as_ref().filter(|git| git.git_dir != git.common_dir);
+    if let Some(git) = linked.filter(|_| allotment.slot != Slot::Waiting) {
+        let _ = Looks::act(&NoteSlot(git.git_dir.clone(), allotment.slot));
     }
 }
 

@@ -16,9 +16,9 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use berth_proto::files;
+use berth_disk::files;
+use berth_disk::paths::{Paths, SocketAddress, private_file};
 use berth_proto::ops::DataEngine;
-use berth_proto::paths::{Paths, SocketAddress, private_file};
 
 use crate::domain::data::{Footprint, PrivateCopy};
 

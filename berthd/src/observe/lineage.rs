@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use berth_proto::agents::{AGENTS, Agent, Markers};
-use berth_proto::hosts::{EDITOR, HostMark};
+use berth_programs::agents::{AGENTS, Agent};
+use berth_programs::hosts::{EDITOR, HostMark};
+use berth_proto::markers::Markers;
 
 use super::Host;
 use super::platform::{Platform, Process};

@@ -8,8 +8,8 @@ use berth_proto::records::Protocol;
 use nix::unistd::geteuid;
 
 use super::scanner::{Held, Holding};
-use crate::domain::containers::Container;
-use crate::domain::facts::{Listener, Place, Probe, Source, is_container_forwarder};
+use crate::domain::facts::containers::Container;
+use crate::domain::facts::{Listener, Location, Probe, Source, is_container_forwarder};
 
 /// Sockets that one process, or one family of workers, holds.
 struct Group {
@@ -35,7 +35,7 @@ impl Group {
 }
 
 pub trait Surroundings: Probe {
-    fn place_of_process(&self, holding: &Holding, pid: u32) -> Place;
+    fn location_of_process(&self, holding: &Holding, pid: u32) -> Location;
     fn is_switchboard(&self, pid: u32) -> bool;
 }
 
@@ -61,7 +61,7 @@ pub fn assemble(
                 port,
                 addresses: spelled(addresses),
                 protocol,
-                place: surroundings.place_of_container(container),
+                location: surroundings.location_of_container(container),
                 source: Source::Container(container.clone()),
             });
         }
@@ -119,7 +119,7 @@ fn listener(
     let addresses = spelled(group.addresses);
     let Some(first) = group.holdings.first() else {
         let source = Source::Foreign { uid: group.uid, process: None };
-        return Listener { port, addresses, protocol, source, place: Place::default() };
+        return Listener { port, addresses, protocol, source, location: Location::default() };
     };
     // Workers with a socket each are shown as the parent that forked them.
     let sighting = &first.sighting;
@@ -130,13 +130,13 @@ fn listener(
         Some(parent) => (parent.id, parent.name.clone()),
         None => (first.sighting.process, first.name.clone()),
     };
-    let (source, place) = if surroundings.is_switchboard(id.pid) {
-        (Source::Switchboard { id }, Place::default())
+    let (source, location) = if surroundings.is_switchboard(id.pid) {
+        (Source::Switchboard { id }, Location::default())
     } else if is_forwarder || sighting.container.is_some() {
-        (Source::Forwarder { id, name }, Place::default())
+        (Source::Forwarder { id, name }, Location::default())
     } else if sighting.uid.is_some_and(|uid| uid != geteuid().as_raw()) {
         let source = Source::Foreign { uid: sighting.uid, process: Some((id, name)) };
-        (source, surroundings.place_of_process(first, id.pid))
+        (source, surroundings.location_of_process(first, id.pid))
     } else {
         let source = Source::Process {
             id,
@@ -144,9 +144,9 @@ fn listener(
             title: first.title.clone(),
             lineage: sighting.lineage.clone(),
         };
-        (source, surroundings.place_of_process(first, id.pid))
+        (source, surroundings.location_of_process(first, id.pid))
     };
-    Listener { port, addresses, protocol, source, place }
+    Listener { port, addresses, protocol, source, location }
 }
 
 fn spelled(mut addresses: Vec<SocketAddr>) -> Vec<String> {

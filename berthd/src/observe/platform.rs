@@ -7,9 +7,9 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use berth_programs::hosts::HostMark;
 use berth_proto::Port;
-use berth_proto::agents::Markers;
-use berth_proto::hosts::HostMark;
+use berth_proto::markers::Markers;
 use berth_proto::rail::OVERRIDE;
 use berth_proto::records::Protocol;
 use nix::sys::signal::Signal;

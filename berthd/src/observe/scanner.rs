@@ -145,7 +145,7 @@ impl Scanner {
     }
 
     fn title(&self, pid: u32, name: &str) -> String {
-        berth_tools::process_name(name, &self.host.arguments(pid))
+        berth_programs::process_name(name, &self.host.arguments(pid))
     }
 
     fn search(

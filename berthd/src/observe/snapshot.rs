@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
 use berth_proto::records::Protocol;
 use berth_proto::{Port, RawPath, Result};
 use jiff::Timestamp;
@@ -23,12 +23,12 @@ use super::looks::questions::{Around, IsDeleted, PresenceOf};
 use super::platform::{Directory, Network, Platform, Socket, SocketId};
 use super::scanner::{Held, Holding, Scanner};
 use super::sockets::Sockets;
-use crate::domain::containers::{Container, Inventory};
 use crate::domain::data::{Footprint, Original, PrivateCopy};
-use crate::domain::facts::{Ancestor, Lineage, Listener, Place, Presence, Probe, SlotNotes};
+use crate::domain::facts::containers::{Container, Inventory};
+use crate::domain::facts::{Ancestor, Lineage, Listener, Location, Presence, Probe, SlotNotes};
 use crate::domain::policy::Policy;
 use crate::domain::policy::range::Range;
-use crate::domain::registry::{CheckoutId, ProcessId, Registry, Site, Uptime};
+use crate::domain::registry::{Checkout, CheckoutId, ProcessId, Registry, Uptime};
 use crate::locks::lock;
 
 /// More than a project has slots, since a new worktree asks about those and no others.
@@ -51,14 +51,14 @@ pub struct Snapshot<'a> {
     udp_sockets: OnceCell<Vec<Socket>>,
     udp_bound: OnceCell<BTreeSet<Port>>,
     udp_listeners: Memo<Port, Arc<[Listener]>>,
-    container_places: Memo<String, Place>,
+    container_locations: Memo<String, Location>,
     surveyed: Cell<bool>,
     /// The repositories whose checkouts have all been asked about.
     expected: RefCell<BTreeSet<RawPath>>,
     listeners: Memo<Port, Arc<[Listener]>>,
     running: Memo<ProcessId, bool>,
     marked_children: Memo<u32, Rc<[Ancestor]>>,
-    sites: Memo<PathBuf, Located>,
+    checkouts: Memo<PathBuf, Located>,
     presences: Memo<(CheckoutId, PathBuf), Presence>,
 }
 
@@ -70,9 +70,9 @@ pub struct Recalled(HashMap<Port, (Vec<SocketId>, Arc<[Listener]>)>);
 /// The checkout around a directory.
 #[derive(Clone)]
 enum Located {
-    Seen(Option<Site>),
+    Seen(Option<Checkout>),
     /// The directory cannot be looked at, and this is what is on record there.
-    LastKnown(Option<Site>),
+    LastKnown(Option<Checkout>),
 }
 
 struct Memo<K, V>(RefCell<HashMap<K, V>>);
@@ -121,13 +121,13 @@ impl<'a> Snapshot<'a> {
             udp_sockets: OnceCell::new(),
             udp_bound: OnceCell::new(),
             udp_listeners: Memo::default(),
-            container_places: Memo::default(),
+            container_locations: Memo::default(),
             surveyed: Cell::new(false),
             expected: RefCell::default(),
             listeners: Memo::default(),
             running: Memo::default(),
             marked_children: Memo::default(),
-            sites: Memo::default(),
+            checkouts: Memo::default(),
             presences: Memo::default(),
         }
     }
@@ -168,13 +168,13 @@ impl<'a> Snapshot<'a> {
             .iter()
             .filter(|it| it.port().is_some_and(|it| now.contains_key(&it)));
         self.identify(&Vec::from_iter(new.cloned()));
-        // A checkout's id changes when it is first seated.
-        let is_lasting = |listener: &Listener| match &listener.place.site {
-            Some(site) => {
-                self.registry.seats.get(&site.id).is_some()
-                    || self.policy.project_at(&site.repository).is_none()
+        // A checkout's id changes when it first gets ports.
+        let is_lasting = |listener: &Listener| match &listener.location.checkout {
+            Some(checkout) => {
+                self.registry.allotments.get(&checkout.id).is_some()
+                    || self.policy.project_at(&checkout.repository).is_none()
             }
-            None => listener.place.cwd.is_some() || listener.lineage().is_none(),
+            None => listener.location.cwd.is_some() || listener.lineage().is_none(),
         };
         for (port, sockets) in now {
             let listeners = self.listeners(port);
@@ -202,7 +202,7 @@ impl<'a> Snapshot<'a> {
     }
 
     fn locate(&self, directory: &Path) -> Located {
-        self.sites.get(directory.into(), || {
+        self.checkouts.get(directory.into(), || {
             let locator =
                 Locator { looks: self.looks, policy: &self.policy, registry: &self.registry };
             let seen = locator.locate(directory, Marking::ReadOnly);
@@ -234,9 +234,12 @@ impl<'a> Snapshot<'a> {
         let containers = &self.inventory.containers;
         let mut listeners = listeners::assemble((port, Protocol::Tcp), held, containers, self);
         for listener in &mut listeners {
-            if let Some(site) = self.dropped_checkout(listener) {
-                listener.place =
-                    Place { site: Some(site), deleted: true, ..listener.place.clone() };
+            if let Some(checkout) = self.dropped_checkout(listener) {
+                listener.location = Location {
+                    checkout: Some(checkout),
+                    deleted: true,
+                    ..listener.location.clone()
+                };
             }
         }
         listeners.into()
@@ -244,48 +247,55 @@ impl<'a> Snapshot<'a> {
 
     /// The checkout whose command holds this port, if git has dropped it. A worktree manager moves
     /// a worktree to its trash before it deletes it, and the server's directory goes along.
-    fn dropped_checkout(&self, listener: &Listener) -> Option<Site> {
+    fn dropped_checkout(&self, listener: &Listener) -> Option<Checkout> {
         let lease = self.registry.leases.get(&listener.port)?;
-        let site = &self.registry.seats.get(lease.checkout.as_ref()?)?.site;
-        let (lineage, place) = (listener.lineage()?, &listener.place);
-        let is_in_trash = place.site.as_ref().is_none_or(|it| it.id != site.id)
+        let checkout = &self.registry.allotments.get(lease.checkout.as_ref()?)?.checkout;
+        let (lineage, location) = (listener.lineage()?, &listener.location);
+        let is_in_trash = location.checkout.as_ref().is_none_or(|it| it.id != checkout.id)
             && lease.commands().any(|command| lineage.includes(command));
-        (is_in_trash && self.presence(site) == Presence::Dropped).then(|| site.clone())
+        (is_in_trash && self.presence(checkout) == Presence::Dropped).then(|| checkout.clone())
     }
 
-    fn find_container(&self, container: &Container) -> Place {
-        let Some(directory) = container.directory() else { return Place::default() };
+    fn find_container(&self, container: &Container) -> Location {
+        let Some(directory) = container.directory() else { return Location::default() };
         let found = self.looks.ask(&Around(directory.as_path().into()));
         if let Some(real) =
             found.map_or(Some(directory.clone()), |it| it.is_directory.then_some(it.path.0))
         {
-            return Place { site: self.site(&real), cwd: Some(real), deleted: false };
+            return Location { checkout: self.checkout(&real), cwd: Some(real), deleted: false };
         }
         // The directory may never have been on this machine.
-        let place = self.deleted_place(directory.clone(), Some(None));
+        let location = self.deleted_place(directory.clone(), Some(None));
         // A container keeps its labels when its checkout is moved.
         let moved = || {
-            let project = container.project.as_ref().filter(|_| !place.deleted)?;
-            let seat = self.registry.seats.iter().find(|it| it.stacks.contains_key(project))?;
-            let Presence::At(root) = self.presence(&seat.site) else { return None };
-            Some(Place { site: self.site(&root), cwd: Some(root.0), deleted: false })
+            let project = container.project.as_ref().filter(|_| !location.deleted)?;
+            let allotment =
+                self.registry.allotments.iter().find(|it| it.stacks.contains_key(project))?;
+            let Presence::At(root) = self.presence(&allotment.checkout) else { return None };
+            Some(Location { checkout: self.checkout(&root), cwd: Some(root.0), deleted: false })
         };
-        moved().unwrap_or(place)
+        moved().unwrap_or(location)
     }
 
     /// The place of something whose directory is gone. `seen_in` is the checkout that it was
     /// last seen in, if it has been seen.
-    fn deleted_place(&self, cwd: PathBuf, seen_in: Option<Option<PathBuf>>) -> Place {
+    fn deleted_place(&self, cwd: PathBuf, seen_in: Option<Option<PathBuf>>) -> Location {
         let around = match self.locate(&cwd) {
             Located::Seen(around) => around,
-            Located::LastKnown(site) => return Place { cwd: Some(cwd), site, deleted: false },
+            Located::LastKnown(checkout) => {
+                return Location { cwd: Some(cwd), checkout, deleted: false };
+            }
         };
         let encloses = |root: &Path| around.as_ref().is_none_or(|it| root.starts_with(&*it.root));
-        let gone = self.registry.seats.iter().map(|seat| &seat.site).filter(|site| {
-            cwd.starts_with(&*site.root) && encloses(&site.root) && self.presence(site).is_gone()
-        });
-        if let Some(site) = gone.max_by_key(|site| site.root.as_os_str().len()) {
-            return Place { cwd: Some(cwd), site: Some(site.clone()), deleted: true };
+        let gone = self.registry.allotments.iter().map(|allotment| &allotment.checkout).filter(
+            |checkout| {
+                cwd.starts_with(&*checkout.root)
+                    && encloses(&checkout.root)
+                    && self.presence(checkout).is_gone()
+            },
+        );
+        if let Some(checkout) = gone.max_by_key(|checkout| checkout.root.as_os_str().len()) {
+            return Location { cwd: Some(cwd), checkout: Some(checkout.clone()), deleted: true };
         }
         // A deleted build directory in a living checkout makes no orphan.
         let deleted = match (seen_in, &around) {
@@ -294,42 +304,50 @@ impl<'a> Snapshot<'a> {
             (Some(Some(_)) | None, None) => true,
             (Some(None), _) | (None, Some(_)) => false,
         };
-        Place { cwd: Some(cwd), site: around.filter(|_| !deleted), deleted }
+        Location { cwd: Some(cwd), checkout: around.filter(|_| !deleted), deleted }
     }
 }
 
 impl Surroundings for Snapshot<'_> {
-    fn place_of_process(&self, holding: &Holding, pid: u32) -> Place {
+    fn location_of_process(&self, holding: &Holding, pid: u32) -> Location {
         let Some(Directory { path, deleted, .. }) =
             self.looks.directory_of(&self.scanner.host, pid)
         else {
-            return Place::default();
+            return Location::default();
         };
         let seen_in = || lock(&holding.sighting.last_checkout);
         if deleted {
             let seen_in = seen_in().clone();
             return self.deleted_place(path, seen_in);
         }
-        let site = match self.locate(&path) {
-            Located::Seen(site) => site,
-            Located::LastKnown(site) => return Place { cwd: Some(path), site, deleted: false },
+        let checkout = match self.locate(&path) {
+            Located::Seen(checkout) => checkout,
+            Located::LastKnown(checkout) => {
+                return Location { cwd: Some(path), checkout, deleted: false };
+            }
         };
         let former = seen_in().clone().flatten();
-        if let Some(former) = former.filter(|it| site.as_ref().is_none_or(|now| *now.root != **it))
+        if let Some(former) =
+            former.filter(|it| checkout.as_ref().is_none_or(|now| *now.root != **it))
         {
-            let mut sites = self.registry.seats.iter().map(|seat| &seat.site);
+            let mut checkouts =
+                self.registry.allotments.iter().map(|allotment| &allotment.checkout);
             let is_dropped =
-                |it: &&Site| *it.root == *former && self.presence(it) == Presence::Dropped;
-            if let Some(dropped) = sites.find(is_dropped) {
-                return Place { cwd: Some(path), site: Some(dropped.clone()), deleted: true };
+                |it: &&Checkout| *it.root == *former && self.presence(it) == Presence::Dropped;
+            if let Some(dropped) = checkouts.find(is_dropped) {
+                return Location {
+                    cwd: Some(path),
+                    checkout: Some(dropped.clone()),
+                    deleted: true,
+                };
             }
         }
         let mut seen_in = seen_in();
         // While a checkout is being deleted its `.git` may go before the directory does.
-        if site.is_some() || seen_in.is_none() {
-            *seen_in = Some(site.as_ref().map(|site| site.root.0.clone()));
+        if checkout.is_some() || seen_in.is_none() {
+            *seen_in = Some(checkout.as_ref().map(|checkout| checkout.root.0.clone()));
         }
-        Place { cwd: Some(path), site, deleted: false }
+        Location { cwd: Some(path), checkout, deleted: false }
     }
 
     fn is_switchboard(&self, pid: u32) -> bool {
@@ -366,7 +384,7 @@ impl Probe for Snapshot<'_> {
 
     fn database_servers(&self) -> &[Original] {
         // They matter only to linked worktrees, and no other request should pay for the search.
-        let is_wanted = || self.registry.seats.iter().any(|seat| seat.is_linked());
+        let is_wanted = || self.registry.allotments.iter().any(|allotment| allotment.is_linked());
         self.database_servers.get_or_init(|| match is_wanted() {
             true => databases::servers(self.scanner, self.all_sockets()),
             false => Vec::new(),
@@ -374,8 +392,9 @@ impl Probe for Snapshot<'_> {
     }
 
     fn clients_of(&self, server: &Original) -> Vec<Ancestor> {
-        let linked = || self.registry.seats.iter().filter(|seat| seat.is_linked());
-        let is_wanted = |directory: &Path| linked().any(|it| directory.starts_with(&*it.site.root));
+        let linked = || self.registry.allotments.iter().filter(|allotment| allotment.is_linked());
+        let is_wanted =
+            |directory: &Path| linked().any(|it| directory.starts_with(&*it.checkout.root));
         databases::clients(&self.scanner.host, server, is_wanted)
     }
 
@@ -391,8 +410,8 @@ impl Probe for Snapshot<'_> {
         Home::of(self.paths, copy).directory()
     }
 
-    fn slot_notes(&self, site: &Site) -> SlotNotes {
-        checkouts::slot_notes(self.looks, site)
+    fn slot_notes(&self, checkout: &Checkout) -> SlotNotes {
+        checkouts::slot_notes(self.looks, checkout)
     }
 
     fn listeners(&self, port: Port) -> Arc<[Listener]> {
@@ -425,8 +444,8 @@ impl Probe for Snapshot<'_> {
         &self.inventory
     }
 
-    fn place_of_container(&self, container: &Container) -> Place {
-        self.container_places.get(container.id.clone(), || self.find_container(container))
+    fn location_of_container(&self, container: &Container) -> Location {
+        self.container_locations.get(container.id.clone(), || self.find_container(container))
     }
 
     /// One search for all unknown sockets costs no more than one for a single socket.
@@ -444,35 +463,44 @@ impl Probe for Snapshot<'_> {
         self.scanner.is_running(process) && self.running.get(process, || true)
     }
 
-    fn presence(&self, site: &Site) -> Presence {
+    fn presence(&self, checkout: &Checkout) -> Presence {
         // Whoever asks about a few checkouts goes on to the rest, which one errand can cover.
         if self.presences.0.borrow().len() >= FEW_CHECKOUTS
-            && self.expected.borrow_mut().insert(site.repository.clone())
+            && self.expected.borrow_mut().insert(checkout.repository.clone())
         {
-            let siblings =
-                self.registry.seats.iter().filter(|it| it.site.repository == site.repository);
-            siblings.for_each(|seat| self.looks.expect(&PresenceOf(seat.site.clone())));
+            let siblings = self
+                .registry
+                .allotments
+                .iter()
+                .filter(|it| it.checkout.repository == checkout.repository);
+            siblings
+                .for_each(|allotment| self.looks.expect(&PresenceOf(allotment.checkout.clone())));
         }
-        self.presences
-            .get((site.id.clone(), site.root.0.clone()), || checkouts::presence(self.looks, site))
+        self.presences.get((checkout.id.clone(), checkout.root.0.clone()), || {
+            checkouts::presence(self.looks, checkout)
+        })
     }
 
-    fn site(&self, directory: &Path) -> Option<Site> {
-        let (Located::Seen(site) | Located::LastKnown(site)) = self.locate(directory);
-        site
+    fn checkout(&self, directory: &Path) -> Option<Checkout> {
+        let (Located::Seen(checkout) | Located::LastKnown(checkout)) = self.locate(directory);
+        checkout
     }
 
-    fn bound_from(&self, site: &Site) -> BTreeSet<Port> {
-        self.bound_from_if(site, &|_| true)
+    fn bound_from(&self, checkout: &Checkout) -> BTreeSet<Port> {
+        self.bound_from_if(checkout, &|_| true)
     }
 
-    fn bound_from_if(&self, site: &Site, wanted: &dyn Fn(&Lineage) -> bool) -> BTreeSet<Port> {
+    fn bound_from_if(
+        &self,
+        checkout: &Checkout,
+        wanted: &dyn Fn(&Lineage) -> bool,
+    ) -> BTreeSet<Port> {
         let may_be_here = |socket: &&Socket| match self.scanner.sighting(socket.id) {
             Some(sighting) => sighting.is_some_and(|it| {
                 let seen_in = lock(&it.last_checkout);
-                seen_in
-                    .as_ref()
-                    .is_none_or(|root| root.as_deref() == Some(&*site.root) && wanted(&it.lineage))
+                seen_in.as_ref().is_none_or(|root| {
+                    root.as_deref() == Some(&*checkout.root) && wanted(&it.lineage)
+                })
             }),
             None => true,
         };
@@ -522,8 +550,8 @@ impl Probe for Snapshot<'_> {
         recent.filter(|it| host.uid(it.pid) == Some(geteuid().as_raw())).collect()
     }
 
-    fn is_repository_deleted(&self, site: &Site) -> bool {
-        self.looks.ask(&IsDeleted(site.clone())) == Ok(true)
+    fn is_repository_deleted(&self, checkout: &Checkout) -> bool {
+        self.looks.ask(&IsDeleted(checkout.clone())) == Ok(true)
     }
 
     fn memory(&self, process: ProcessId) -> u64 {
@@ -534,13 +562,13 @@ impl Probe for Snapshot<'_> {
         self.scanner.host.arguments(process.pid)
     }
 
-    fn place(&self, process: ProcessId) -> Place {
+    fn location(&self, process: ProcessId) -> Location {
         match self.looks.directory_of(&self.scanner.host, process.pid) {
             Some(Directory { path, deleted: true, .. }) => self.deleted_place(path, None),
             Some(Directory { path, .. }) => {
-                Place { site: self.site(&path), cwd: Some(path), deleted: false }
+                Location { checkout: self.checkout(&path), cwd: Some(path), deleted: false }
             }
-            None => Place::default(),
+            None => Location::default(),
         }
     }
 

@@ -13,7 +13,7 @@ use sled::{Batch, Db};
 
 use super::receipts::{Receipt, Receipts, WINDOW};
 use crate::domain::registry::Registry;
-use crate::domain::table::{Keyed, Table};
+use crate::domain::registry::table::{Keyed, Table};
 
 /// Raise this, and migrate, when an older release could no longer read what is written.
 pub const FORMAT: u32 = 1;
@@ -64,7 +64,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
 }
 
 fn size(registry: &Registry) -> usize {
-    registry.leases.count() + registry.seats.count() + registry.sessions.count()
+    registry.leases.count() + registry.allotments.count() + registry.sessions.count()
 }
 
 pub fn read(db: &Db) -> Result<Contents, Unreadable> {
@@ -72,7 +72,7 @@ pub fn read(db: &Db) -> Result<Contents, Unreadable> {
     let registry = Registry {
         runs: Default::default(),
         leases: read_all(db, "lease/")?,
-        seats: read_all(db, "seat/")?,
+        allotments: read_all(db, "seat/")?,
         sessions: read_all(db, "session/")?,
     };
     if size(&registry) != head.records {
@@ -97,7 +97,7 @@ fn read_all<T: DeserializeOwned, C: FromIterator<T>>(
 pub fn changes(before: &Registry, after: &Registry, commit: u64) -> io::Result<Batch> {
     let mut batch = Batch::default();
     add_changes(&mut batch, "lease", &before.leases, &after.leases)?;
-    add_changes(&mut batch, "seat", &before.seats, &after.seats)?;
+    add_changes(&mut batch, "seat", &before.allotments, &after.allotments)?;
     add_changes(&mut batch, "session", &before.sessions, &after.sessions)?;
     batch.insert(HEAD, encode(&Head { commit, records: size(after) })?);
     Ok(batch)

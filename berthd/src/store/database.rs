@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use berth_proto::files;
+use berth_disk::files;
 use sled::{Batch, Db};
 
 /// The registry lives in memory, so sled's own 1 GiB cache would only duplicate it.

@@ -2,7 +2,7 @@
 //!
 //! Beside sled's `store/` lie two plain files. `store.head` names the format and the last
 //! commit, so that a newer store is refused unopened and a shortened one is noticed.
-//! `slots.json` holds the seats, which nothing else could bring back.
+//! `slots.json` holds the allotments, which nothing else could bring back.
 
 mod codec;
 mod database;
@@ -17,18 +17,19 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use berth_disk::files;
+use berth_disk::paths::private_file;
 use berth_proto::error::Cannot;
-use berth_proto::paths::private_file;
 use berth_proto::text::count;
-use berth_proto::{Error, Result, files};
+use berth_proto::{Error, Result};
 
 use self::codec::{Contents, FORMAT, Unreadable};
 use self::database::Database;
 use self::opening::Opened;
 use self::receipts::{Receipt, Receipts};
 use self::session_log::SessionLog;
-use crate::domain::registry::{Registry, Run, Seat, Sessions};
-use crate::domain::table::Table;
+use crate::domain::registry::table::Table;
+use crate::domain::registry::{Allotment, Registry, Run, Sessions};
 
 const STORE: &str = "store";
 /// A store that is being built to replace the current one.
@@ -124,7 +125,7 @@ impl Store {
                     store.database = database;
                     store.replay_sessions().cannot(&action)?;
                     // The last daemon may have died between a commit and its copy.
-                    if !slots.iter().eq(store.registry().seats.iter()) {
+                    if !slots.iter().eq(store.registry().allotments.iter()) {
                         store.write_slots();
                     }
                     return Ok((store, None));
@@ -140,12 +141,12 @@ impl Store {
         Ok((store, Some(notice)))
     }
 
-    fn recover(&mut self, damage: &str, slots: Vec<Seat>) -> io::Result<String> {
+    fn recover(&mut self, damage: &str, slots: Vec<Allotment>) -> io::Result<String> {
         let aside =
             format!("{STORE}.damaged-{}", berth_proto::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
         fs::rename(self.state.join(STORE), self.state.join(&aside))?;
-        for seat in slots {
-            self.contents.registry.seats.put(seat);
+        for allotment in slots {
+            self.contents.registry.allotments.put(allotment);
         }
         self.rebuild()?;
         self.write_head();
@@ -153,7 +154,7 @@ impl Store {
             "the store was damaged ({damage}) and is set aside as {}; the slots of {} were \
              restored, but leases may be lost",
             self.state.join(aside).display(),
-            count(self.registry().seats.count(), "checkout"),
+            count(self.registry().allotments.count(), "checkout"),
         ))
     }
 
@@ -186,7 +187,7 @@ impl Store {
         let changes = after.sessions.changes(&before.sessions).into_iter();
         let sessions: Option<Vec<_>> = changes.map(|(_, session)| session).collect();
         let is_logged = after.leases.is(&before.leases)
-            && after.seats.is(&before.seats)
+            && after.allotments.is(&before.allotments)
             && sessions
                 .is_some_and(|it| self.session_log.append(self.contents.commit, &it).is_ok());
         if is_logged {
@@ -233,7 +234,7 @@ impl Store {
             self.contents.receipts.push(commit, receipt);
         }
         self.write_head();
-        if !before.seats.is(&self.registry().seats) {
+        if !before.allotments.is(&self.registry().allotments) {
             self.write_slots();
         }
         if commit.is_multiple_of(COMMITS_BETWEEN_WEIGHINGS) && self.bytes() > COMPACT_AT_BYTES {
@@ -317,8 +318,8 @@ impl Store {
     }
 
     fn write_slots(&self) {
-        let seats: Vec<&Seat> = self.registry().seats.iter().collect();
-        let written = codec::encode(&seats)
+        let allotments: Vec<&Allotment> = self.registry().allotments.iter().collect();
+        let written = codec::encode(&allotments)
             .and_then(|bytes| files::replace(&self.state.join(SLOTS), &bytes, 0o600));
         if let Err(cause) = written {
             tracing::warn!("cannot write {SLOTS}: {cause}");
@@ -326,7 +327,7 @@ impl Store {
     }
 }
 
-fn read_slots(state: &Path) -> Vec<Seat> {
+fn read_slots(state: &Path) -> Vec<Allotment> {
     let mut bytes = Vec::new();
     let read =
         files::open_regular(&state.join(SLOTS)).and_then(|mut it| it.read_to_end(&mut bytes));

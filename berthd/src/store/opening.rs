@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::panic::catch_unwind;
 use std::path::Path;
 
-use berth_proto::files;
+use berth_disk::files;
 
 use super::codec::{self, Contents, Unreadable};
 use super::database::Database;
@@ -64,7 +64,8 @@ fn read_copy(directory: &Path) -> io::Result<Result<Contents, Unreadable>> {
     Ok(read(copy.path())?.contents)
 }
 
-/// Fails unless this process can open files and start threads, and can open each of the store's files.
+/// Fails unless this process can open files and start threads, and can open each of the store's
+/// files.
 pub fn require_fit_machine(directory: &Path) -> io::Result<()> {
     let spare: io::Result<Vec<File>> =
         (0..SPARE_DESCRIPTORS).map(|_| File::open("/dev/null")).collect();

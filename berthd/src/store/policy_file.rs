@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use berth_disk::files;
+use berth_disk::paths::{Paths, expand_home};
+use berth_disk::trail::{Cause, Unseen};
 use berth_proto::error::Cannot;
-use berth_proto::paths::{Paths, expand_home};
-use berth_proto::trail::{Cause, Unseen};
 use berth_proto::wire::ACTOR_LISTS;
-use berth_proto::{Code, Error, RawPath, Result, files};
+use berth_proto::{Code, Error, RawPath, Result};
 
 use crate::domain::policy::defaults::System;
 use crate::domain::policy::{Actors, Policy, Problem, Project};

@@ -6,11 +6,11 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use berth_proto::files;
-use berth_proto::paths::private_file;
+use berth_disk::files;
+use berth_disk::paths::private_file;
 
 use crate::domain::registry::Run;
-use crate::domain::table::Table;
+use crate::domain::registry::table::Table;
 
 pub fn read(path: &Path) -> Table<Run> {
     let text = files::read_limited(path).unwrap_or_default();

@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
-use berth_proto::files;
-use berth_proto::paths::private_file;
+use berth_disk::files;
+use berth_disk::paths::private_file;
 
 use crate::domain::registry::Session;
 

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use super::calls::Call;
 use super::shares::Room;
 use super::{Exchange, http, relay};
-use crate::domain::isolation::callers::{Client, Place};
+use crate::domain::isolation::callers::{Client, Whereabouts};
 use crate::domain::isolation::plan::Plan;
 use crate::observe::platform::Platform;
 
@@ -32,7 +32,7 @@ pub fn answer(
         let client = match identified.await {
             Ok(Some(client)) => client,
             Ok(None) => stranger(&exchange, &socket, from, dialled).await,
-            Err(_) => Client::Program(Place::Unknown),
+            Err(_) => Client::Program(Whereabouts::Unknown),
         };
         drop(room);
         let call = Call { exchange, client, number, dialled };
@@ -61,7 +61,7 @@ async fn stranger(
         };
         let is_hidden =
             cfg!(target_os = "macos") && exchange.servers.host.hides_sockets() && !has_closed.await;
-        return if is_hidden { Client::Foreign } else { Client::Program(Place::Unknown) };
+        return if is_hidden { Client::Foreign } else { Client::Program(Whereabouts::Unknown) };
     }
     // A container may have started, or taken another's address, since the plan was made.
     let is_known = |plan: &Plan| plan.checkouts.iter().any(|it| it.containers.contains(&ip));
@@ -71,7 +71,7 @@ async fn stranger(
         if is_known(&plan) {
             break;
         } else if !is_fresh {
-            return Client::Program(Place::Unknown);
+            return Client::Program(Whereabouts::Unknown);
         } else if !plan.has_unaddressed || exchange.outsiders.borrow().contains(&ip) {
             break;
         } else if began.elapsed() > ENGINE_LAG {

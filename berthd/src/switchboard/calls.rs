@@ -13,7 +13,7 @@ use super::shares::Share;
 use super::{Exchange, relay};
 use crate::domain::isolation::callers::Client;
 use crate::domain::isolation::connections::{Headers, Reason, address_to_dial};
-use crate::domain::isolation::plan::{Checkout, Plan};
+use crate::domain::isolation::plan::{Destination, Plan};
 use crate::domain::registry::CheckoutId;
 
 /// A connection whose caller is known.
@@ -38,7 +38,7 @@ impl Call {
     }
 
     /// Connects to the checkout's server. The share must be kept while the connection is open.
-    pub async fn dial(&self, checkout: &Checkout) -> Option<(TcpStream, Share)> {
+    pub async fn dial(&self, checkout: &Destination) -> Option<(TcpStream, Share)> {
         let port = *checkout.moves.get(&self.number)?;
         let servers = &self.exchange.servers;
         let mut sockets = servers.on(port);

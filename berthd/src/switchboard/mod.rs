@@ -24,9 +24,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_disk::paths::Paths;
 use berth_proto::Result;
 use berth_proto::error::Cannot;
-use berth_proto::paths::Paths;
 use nix::sys::socket::{Backlog, listen};
 use tokio::net::UnixListener;
 use tokio::sync::{mpsc, watch};

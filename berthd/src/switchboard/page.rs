@@ -7,7 +7,7 @@ use hyper::{Response, StatusCode};
 
 use super::calls::Call;
 use crate::domain::isolation::connections::{Reason, Route};
-use crate::domain::isolation::plan::{Checkout, Plan};
+use crate::domain::isolation::plan::{Destination, Plan};
 
 const MOST_LISTED: usize = 20;
 
@@ -31,7 +31,7 @@ pub fn no_server(call: &Call, plan: &Plan, route: Option<Route>) -> Response<Ful
         ),
         None => "From here it leads to no checkout.".into(),
     };
-    let link = |checkout: &Checkout| {
+    let link = |checkout: &Destination| {
         let port = checkout.moves.get(&number)?;
         let (url, name) = (port.url(), escaped(&checkout.shown));
         let is_up = !call.exchange.servers.on(*port).is_empty();

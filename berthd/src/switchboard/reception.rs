@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::geteuid;
 use tokio::sync::oneshot;
 
-use crate::domain::isolation::callers::{Client, Place};
+use crate::domain::isolation::callers::{Client, Whereabouts};
 use crate::domain::isolation::plan::Plan;
 use crate::domain::registry::ProcessId;
 use crate::locks::lock;
@@ -88,7 +88,8 @@ impl Reception {
         Ok(Self(desks))
     }
 
-    /// Starts at once to find who connected. The answer is none if this machine shows no such socket.
+    /// Starts at once to find who connected. The answer is none if this machine shows no such
+    /// socket.
     pub fn identify(
         &self,
         from: SocketAddr,
@@ -141,7 +142,7 @@ impl Desks {
                     self.client(*pid, &arrival.plan)
                 }
                 None if is_open(&arrival) => callers::hidden_holder(&self.host, &arrival.plan),
-                None => Client::Program(Place::Unknown),
+                None => Client::Program(Whereabouts::Unknown),
             };
             arrival.comes_from(Some(client));
         }

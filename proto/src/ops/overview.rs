@@ -62,7 +62,8 @@ replies! {
         /// It is the repository's main checkout, not a linked worktree.
         pub main: bool,
         pub removed: bool,
-        /// It counts as removed only because its whole repository is gone, which may have been moved.
+        /// It counts as removed only because its whole repository is gone, which may have been
+        /// moved.
         pub displaced: bool,
         /// For a removed checkout, the last that berth saw it on.
         pub branch: Option<String>,

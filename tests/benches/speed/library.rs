@@ -1,4 +1,5 @@
-//! What the library adds to a program's start and to a connection, and what `run` adds to a command.
+//! What the library adds to a program's start and to a connection, and what `run` adds to a
+//! command.
 
 use std::io::Write;
 use std::net::TcpListener;

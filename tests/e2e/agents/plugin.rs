@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use berth_proto::agents::AGENTS;
+use berth_programs::agents::AGENTS;
 use berth_tests::{Machine, assert_current, read, workspace};
 use serde_json::{Value, json};
 

@@ -79,7 +79,8 @@ impl Shop {
 }
 
 impl Drop for Shop {
-    /// A keeper stops its server once the record is gone, which must happen before the directory can.
+    /// A keeper stops its server once the record is gone, which must happen before the directory
+    /// can.
     fn drop(&mut self) {
         for copy in self.machine.state().join("data").read_dir().into_iter().flatten().flatten() {
             if std::fs::remove_file(copy.path().join("copy.json")).is_ok() {

@@ -58,7 +58,8 @@ fn two_windows_each_follow_their_own_worktree() {
     second.see(STATUS, format!("{web} api:{api}  1 problem"));
     second.see(ROW, "taken by squatter");
 
-    // The command is only typed, in a terminal of that checkout, and the daemon sees a person run it.
+    // The command is only typed, in a terminal of that checkout, and the daemon sees a person run
+    // it.
     second.act("taken by squatter", "Type the Advised Command");
     second.see(TERMINAL, format!("[{web}] ready> berth free {web}"));
     second.picture("problem");

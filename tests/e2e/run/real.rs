@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::net::TcpStream;
 
+use berth_programs::{Evidence, resolve};
 use berth_tests::{Machine, assert_contains, eventually, fill, private_network};
-use berth_tools::{Evidence, resolve};
 
 use berth_tests::servers::{self, bound_address};
 
@@ -105,7 +105,7 @@ fn a_row_says_that_it_was_run_exactly_if_it_has_a_test_here() {
         format!("{:?}", resolve(&words).unwrap().tool.unwrap())
     };
     let tested: BTreeSet<String> = COMMANDS.iter().map(row).collect();
-    for tool in berth_tools::all() {
+    for tool in berth_programs::all() {
         let is_tested = tested.contains(&format!("{tool:?}"));
         assert_eq!(tool.evidence == Evidence::Run, is_tested, "{}", tool.name);
     }

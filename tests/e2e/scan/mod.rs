@@ -14,7 +14,8 @@ fn publishing(port: u16) -> String {
     format!("services:\n  db:\n    ports: ['{port}:5432']\n")
 }
 
-/// A repository with a copy of one of `tests/fixtures/cases`, in which `edit` has changed each file.
+/// A repository with a copy of one of `tests/fixtures/cases`, in which `edit` has changed each
+/// file.
 fn case(machine: &Machine, name: &str, edit: impl Fn(String) -> String) -> PathBuf {
     let (case, repo) = (workspace().join("tests/fixtures/cases").join(name), machine.repo("shop"));
     for file in files_under(&case) {

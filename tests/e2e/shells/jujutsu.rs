@@ -56,6 +56,6 @@ fn workspaces_in_directories_of_one_name_have_different_names() {
     let add = "jj git init shop && mkdir feat fix && cd shop && \
                jj workspace add --name one ../feat/auth && jj workspace add --name two ../fix/auth";
     machine.human().sh(&machine.home, add).ok();
-    let name = |path| berth_proto::git::GitCheckout::at(&machine.home.join(path)).unwrap().name();
+    let name = |path| berth_disk::git::GitCheckout::at(&machine.home.join(path)).unwrap().name();
     assert_eq!(["feat/auth", "fix/auth"].map(name), ["one", "two"]);
 }

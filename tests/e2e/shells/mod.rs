@@ -66,7 +66,7 @@ fn ports_follow_cd(shell: &str) {
     let berth = bin_dir().join("berth");
     machine.install("counting", &format!("echo >> {calls:?}; exec {berth:?} \"$@\""));
     let link = machine.state().join("bin/berth");
-    berth_proto::files::replace_link(&link, &machine.bin().join("counting")).unwrap();
+    berth_disk::files::replace_link(&link, &machine.bin().join("counting")).unwrap();
     let lines = format!("cd shop; rm {calls:?}; cd src; cd deep; cd ~/link; cd ~/shop; cd ~; cd /");
     session(&machine, shell, &lines);
     assert_eq!(read(calls), "\n");

@@ -1,5 +1,5 @@
-//! A stand-in for an engine in a virtual machine, whose ports `ssh` forwards or nothing holds. A real
-//! engine on Linux cannot be made to do that.
+//! A stand-in for an engine in a virtual machine, whose ports `ssh` forwards or nothing holds. A
+//! real engine on Linux cannot be made to do that.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};

@@ -15,7 +15,7 @@ const CLIENT: Layers = &[
     &["commands"],
     &["dashboard", "doctor", "manual"],
     &["agents", "run"],
-    &["launch", "scan", "worktree"],
+    &["env", "names", "scan", "visit", "worktree"],
     &["compose"],
     &["context"],
     &["daemon"],

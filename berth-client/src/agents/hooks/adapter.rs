@@ -1,12 +1,12 @@
-//! An agent that takes berth's hooks, with the facts from its file in `berth_proto::agents`.
+//! An agent that takes berth's hooks, with the facts from its file in `berth_programs::agents`.
 
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use berth_proto::agents::profile::{Integration, Moment};
-use berth_proto::agents::{AGENTS, Agent};
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
+use berth_programs::agents::profile::{Integration, Moment};
+use berth_programs::agents::{AGENTS, Agent};
 use clap::builder::PossibleValue;
 use serde_json::Value;
 

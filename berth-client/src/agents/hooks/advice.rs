@@ -10,7 +10,7 @@ use berth_proto::{Code, Name, Port, Result, roles};
 use super::bind_failure::BindFailure;
 use super::briefing;
 use crate::daemon::Daemon;
-use crate::launch::movers;
+use crate::env::movers;
 
 const PATH_CHARS: usize = 200;
 const UNKNOWN_PORT: &str = "berth: a port was in use, and the output does not say which. \

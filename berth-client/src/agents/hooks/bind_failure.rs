@@ -1,7 +1,7 @@
 //! Finding, in a command's output, that a server could not have its port.
 
+use berth_programs::{bind_messages, resolve};
 use berth_proto::Port;
-use berth_tools::{bind_messages, resolve};
 
 use crate::pattern::regex;
 use crate::repo::words::commands;

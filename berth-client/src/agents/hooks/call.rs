@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use berth_proto::agents::profile::{Moment, Reply};
+use berth_programs::agents::profile::{Moment, Reply};
 use berth_proto::{Code, Result};
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use berth_proto::agents::profile::{Input, Moment};
+use berth_programs::agents::profile::{Input, Moment};
 use serde_json::Value;
 
 use super::adapter::Adapter;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use berth_proto::agents::profile::{Hook, Layout, Moment};
+use berth_programs::agents::profile::{Hook, Layout, Moment};
 use serde_json::{Map, Value, json};
 
 use super::adapter::{Adapter, USUAL};

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use berth_proto::agents::profile::{Hook, Layout};
+use berth_disk::files;
+use berth_disk::paths::Paths;
+use berth_programs::agents::profile::{Hook, Layout};
 use berth_proto::error::Cannot;
-use berth_proto::paths::Paths;
 use berth_proto::text::split_mark;
-use berth_proto::{Error, Result, files};
+use berth_proto::{Error, Result};
 use serde_json::{Value, json};
 
 use super::adapter::Adapter;

@@ -1,7 +1,7 @@
 //! The start of a session, or of its work in another checkout.
 
-use berth_proto::agents::profile::{Moment, Variables};
-use berth_proto::git::GitCheckout;
+use berth_disk::git::GitCheckout;
+use berth_programs::agents::profile::{Moment, Variables};
 use berth_proto::ops::{
     Commands, DataHere, Exported, Ls, Routes, SessionStart, SessionUpdate, Started, WhichCommands,
 };
@@ -10,7 +10,7 @@ use super::briefing::{self, News, Shell};
 use super::call::Call;
 use super::{preparing, variables};
 use crate::daemon::reach;
-use crate::launch::{exposure, movers};
+use crate::env::{exposure, movers};
 use crate::term::output;
 
 /// Records the session and sets up its shell. Returns the briefing, if it is time for one.

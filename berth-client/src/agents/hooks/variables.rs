@@ -7,12 +7,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use berth_disk::git::GitCheckout;
+use berth_disk::paths::Paths;
+use berth_programs::agents::profile;
 use berth_proto::Result;
-use berth_proto::agents::profile;
 use berth_proto::error::Cannot;
-use berth_proto::git::GitCheckout;
 use berth_proto::ops::{CHECKOUT, Exported, Exports};
-use berth_proto::paths::Paths;
 use berth_proto::records::Variables;
 use berth_proto::text::shell_word;
 use nix::fcntl::OFlag;
@@ -22,7 +22,7 @@ use super::preparing;
 use crate::compose::shims;
 use crate::context::Context;
 use crate::daemon::Daemon;
-use crate::launch::{data, environment, exposure, movers};
+use crate::env::{data, environment, exposure, movers};
 use crate::term::shell;
 
 /// How long each of an agent's commands may be held up by a daemon that does not answer.

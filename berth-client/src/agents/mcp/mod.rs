@@ -8,13 +8,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use berth_disk::files;
+use berth_disk::git::GitCheckout;
+use berth_disk::paths::expand_home;
 use berth_proto::error::Cannot;
-use berth_proto::git::GitCheckout;
 use berth_proto::ops::{Authorize, SessionUpdate};
-use berth_proto::paths::expand_home;
 use berth_proto::rail::{Bridge, Tier};
 use berth_proto::text::excerpt;
-use berth_proto::{Code, Error, Result, files, wire};
+use berth_proto::{Code, Error, Result, wire};
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation,
     JsonObject, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities,

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use berth_proto::files::read_limited;
+use berth_disk::files::read_limited;
 
 use super::{FILE, PROJECT_NAME};
 use crate::repo::walk::name_of;

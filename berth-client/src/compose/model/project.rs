@@ -12,7 +12,7 @@ use super::discovery::{Invocation, add_env_file, value};
 use super::resource::Resources;
 use super::service::{ComposeFile, Service};
 use crate::pattern::regex;
-use crate::repo::findings::{Place, Problem};
+use crate::repo::findings::{Problem, SourceLine};
 use crate::repo::syntax::{Fault, Merge, Node, read_text, yaml};
 
 /// The most files and `extends` that one project may load. Files that include each other several
@@ -62,7 +62,7 @@ struct Loader {
 
 impl Loader {
     /// A file's real path and documents. `from` is the line that names it.
-    fn read(&mut self, file: &Path, from: Option<&Place>) -> Option<(PathBuf, Vec<Node>)> {
+    fn read(&mut self, file: &Path, from: Option<&SourceLine>) -> Option<(PathBuf, Vec<Node>)> {
         let real = match (file.canonicalize(), from) {
             (Ok(real), _) => real,
             (Err(cause), Some(from)) => {
@@ -85,7 +85,7 @@ impl Loader {
     fn enter(
         &mut self,
         link: (PathBuf, Option<String>),
-        from: Option<&Place>,
+        from: Option<&SourceLine>,
         load: impl FnOnce(&mut Self),
     ) {
         let keyword = if link.1.is_some() { "extends" } else { "include" };
@@ -113,7 +113,7 @@ impl Loader {
         project: &mut Project,
         file: &Path,
         variables: &Variables,
-        from: Option<&Place>,
+        from: Option<&SourceLine>,
     ) {
         let Some((file, documents)) = self.read(file, from) else { return };
         let source = ComposeFile { file: file.clone(), variables };

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::service::ComposeFile;
-use crate::repo::findings::Place;
+use crate::repo::findings::SourceLine;
 use crate::repo::syntax::{Merge, Node};
 
 /// A project's volumes, or its networks, by their keys.
@@ -12,11 +12,11 @@ pub type Resources = IndexMap<String, Resource>;
 #[derive(Clone, Debug, Default)]
 pub struct Resource {
     /// Its name in the engine and where that is written, if it is the same in every project.
-    pub fixed_name: Option<(String, Place)>,
+    pub fixed_name: Option<(String, SourceLine)>,
     /// The line that says that something other than this project creates it, if one does.
-    pub external: Option<Place>,
+    pub external: Option<SourceLine>,
     /// A network's subnet or a volume's device, which stays the same under any name.
-    pub backing: Option<(String, Place)>,
+    pub backing: Option<(String, SourceLine)>,
 }
 
 impl Resource {

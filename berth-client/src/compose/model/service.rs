@@ -10,7 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::mapping::{Host, Mapping, parse_range};
 use crate::pattern::regex;
-use crate::repo::findings::{Place, Problem, Setting};
+use crate::repo::findings::{Problem, Setting, SourceLine};
 use crate::repo::syntax::variables::expand;
 use crate::repo::syntax::{Merge, Node};
 
@@ -19,20 +19,20 @@ pub struct Service {
     pub name: String,
     pub image: String,
     /// The line that names the image, if that name is the same in every Compose project.
-    pub fixed_image: Option<Place>,
+    pub fixed_image: Option<SourceLine>,
     /// Whether Compose builds the image.
     pub is_built: bool,
     pub ports: Vec<PortEntry>,
     /// The `extends` that gives the service ports, if one does.
-    pub inherits_ports: Option<Place>,
+    pub inherits_ports: Option<SourceLine>,
     /// Whether the service starts only when one of its profiles is asked for.
     pub optional: bool,
     /// Whether the service has several replicas.
     pub scaled: bool,
     /// The container's name and where it is written, if it is the same in every Compose project.
-    pub container_name: Option<(String, Place)>,
+    pub container_name: Option<(String, SourceLine)>,
     /// The line that puts the service on the host's network, if one does.
-    pub host_network: Option<Place>,
+    pub host_network: Option<SourceLine>,
     /// Whether `network_mode` keeps the service off the project's networks.
     pub has_network_mode: bool,
     /// The networks that the service names. With none, it is on the one called `default`.
@@ -50,7 +50,7 @@ pub struct Tie {
     /// The service's key under which it is written.
     key: String,
     pub to: Outside,
-    pub place: Place,
+    pub place: SourceLine,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +68,7 @@ pub enum Outside {
 /// An item of `ports`.
 #[derive(Clone, Debug)]
 pub struct PortEntry {
-    pub place: Place,
+    pub place: SourceLine,
     pub written: serde_json::Value,
     /// The mapping that the entry gives, or the reason why it cannot be read.
     pub mapping: Result<Mapping, String>,
@@ -83,8 +83,8 @@ pub struct ComposeFile<'a> {
 }
 
 impl ComposeFile<'_> {
-    pub fn place(&self, node: &Node) -> Place {
-        Place { file: self.file.clone(), line: node.line }
+    pub fn place(&self, node: &Node) -> SourceLine {
+        SourceLine { file: self.file.clone(), line: node.line }
     }
 
     pub fn text(&self, node: &Node) -> String {
@@ -93,7 +93,7 @@ impl ComposeFile<'_> {
 
     /// The name in `node` and its place, unless it is made from the name of the Compose project or
     /// of the checkout.
-    pub fn fixed_name(&self, node: &Node) -> Option<(String, Place)> {
+    pub fn fixed_name(&self, node: &Node) -> Option<(String, SourceLine)> {
         let varies =
             references(node.text()?).any(|it| [super::PROJECT_NAME, CHECKOUT].contains(&it));
         let is_fixed = node.merge != Merge::Remove && !varies;
@@ -274,7 +274,7 @@ impl PortEntry {
 }
 
 /// What the value of one of a service's keys names outside the project.
-fn ties(key: &str, node: &Node, source: &ComposeFile<'_>) -> Vec<(Outside, Place)> {
+fn ties(key: &str, node: &Node, source: &ComposeFile<'_>) -> Vec<(Outside, SourceLine)> {
     let items: Vec<(Option<&str>, &Node)> = match key {
         "build" => node.items_at("tags").iter().map(|it| (None, it)).collect(),
         "labels" if node.entries().next().is_some() => {

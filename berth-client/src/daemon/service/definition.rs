@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
 use berth_proto::records::Variables;
 use berth_proto::text::excerpt;
 use berth_proto::wire::ACTOR_LISTS;

@@ -10,7 +10,7 @@ mod systemd;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
 use berth_proto::{Error, Result};
 use clap::ValueEnum;
 

@@ -11,7 +11,7 @@ pub mod yaml;
 
 use std::path::Path;
 
-use berth_proto::files::read_limited;
+use berth_disk::files::read_limited;
 
 pub use self::tree::{Merge, Node, Value};
 

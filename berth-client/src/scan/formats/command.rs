@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use berth_programs::arguments::leading_options;
+use berth_programs::{
+    Call, Client, Given, Kind, Names, Runtime, Tasks, Tool, find, port_in, program, resolve,
+};
 use berth_proto::Port;
 use berth_proto::records::Variables;
 use berth_proto::roles::by_customary_port;
-use berth_tools::arguments::leading_options;
-use berth_tools::{
-    Call, Client, Given, Kind, Names, Runtime, Tasks, Tool, find, port_in, program, resolve,
-};
 use regex_lite::Captures;
 
 use super::environment;
@@ -246,7 +246,7 @@ fn is_task(word: &str, call: Option<&Call<'_, &str>>) -> bool {
 fn port_by_row(words: &[&str]) -> Option<Port> {
     // Every word of every script is looked up, and searching the table for each would be slow.
     static SERVERS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
-        let servers = berth_tools::all().filter(|tool| tool.server().is_some());
+        let servers = berth_programs::all().filter(|tool| tool.server().is_some());
         servers.flat_map(|tool| tool.programs.iter()).collect()
     });
     (0..words.len()).filter(|index| SERVERS.contains(program(words[*index]))).find_map(|index| {
@@ -300,7 +300,9 @@ fn flag_ports(flag: &str, value: &str) -> Vec<Port> {
     let is_address =
         value.contains(':') && !regex!(r"^(https?|redis|amqp|wss?)s?://").is_match(value);
     let opens_debugger = || {
-        berth_tools::named("node").flat_map(|it| it.seconds).any(|it| it.opened_by.contains(flag))
+        berth_programs::named("node")
+            .flat_map(|it| it.seconds)
+            .any(|it| it.opened_by.contains(flag))
     };
     let port = match flag {
         "-p" | "-P" => number(value).filter(plausible),

@@ -44,12 +44,12 @@ fn note_listeners<'a>(tokens: Expression<'a>, constants: &Constants<'a>, notes: 
     let name = name_of(notes.file).into_owned();
     let tool = name.split('.').next().unwrap_or_default();
     // `vite.admin.config.ts` has the keys of `vite.config.ts`.
-    let (usual_name, rows) = (format!("{tool}.config.js"), berth_tools::all());
+    let (usual_name, rows) = (format!("{tool}.config.js"), berth_programs::all());
     if !rows.flat_map(|row| row.configs()).any(|config| config.is_for(&usual_name)) {
         return;
     }
     // These tools wrap one another, so each config may hold the keys of any of them.
-    let configs = berth_tools::all().flat_map(|row| row.configs());
+    let configs = berth_programs::all().flat_map(|row| row.configs());
     let keys = configs.filter(|it| it.files.0.contains(".config.")).flat_map(|it| it.keys.iter());
     let objects: BTreeSet<&str> = keys.filter_map(|key| key.strip_suffix(".port")).collect();
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use berth_tools::Runtime;
+use berth_programs::Runtime;
 
 use super::addresses::{self, LONGEST_LINE};
 use crate::pattern::regex;

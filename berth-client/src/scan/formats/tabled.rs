@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use berth_tools::{Config, Tool};
+use berth_programs::{Config, Tool};
 
 use super::addresses;
 use crate::repo::findings::{Notes, Problem};
@@ -14,7 +14,8 @@ use crate::scan::config::configured;
 pub fn configs_for(file: &Path) -> impl Iterator<Item = (&'static Tool, &'static Config)> {
     // Every file of a repository is looked up, so a test of how its name ends comes first.
     static BY_ENDING: LazyLock<Vec<(&str, &Tool, &Config)>> = LazyLock::new(|| {
-        let configs = berth_tools::all().flat_map(|tool| tool.configs().map(move |it| (tool, it)));
+        let configs =
+            berth_programs::all().flat_map(|tool| tool.configs().map(move |it| (tool, it)));
         let files =
             configs.flat_map(|(tool, it)| it.files.iter().map(move |file| (file, tool, it)));
         files.filter_map(|(file, tool, it)| Some((file.rsplit('*').next()?, tool, it))).collect()

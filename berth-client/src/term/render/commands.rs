@@ -1,6 +1,6 @@
 //! The commands of `berth run` that have no port, as text. The others are shown by their ports.
 
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
 use berth_proto::records::CommandRecord;
 use berth_proto::text::{count, list};
 

@@ -1,7 +1,7 @@
 //! Worktrees' private database servers.
 
+use berth_disk::paths::Paths;
 use berth_proto::ops::DataCopy;
-use berth_proto::paths::Paths;
 use berth_proto::text::{list, printable, size};
 
 use super::style::{BOLD, DIM, GOOD, WARN};

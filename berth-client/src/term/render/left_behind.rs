@@ -1,6 +1,6 @@
 //! Servers that have outlived their agent or their checkout, as text.
 
-use berth_proto::paths::Paths;
+use berth_disk::paths::Paths;
 use berth_proto::records::PortRecord;
 use berth_proto::text::{count, list};
 

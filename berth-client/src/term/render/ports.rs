@@ -1,7 +1,7 @@
 //! Port records as text: one in detail, a grouped list, and the summary of a report.
 
+use berth_disk::paths::Paths;
 use berth_proto::Port;
-use berth_proto::paths::Paths;
 use berth_proto::records::{Kind, PortRecord, Report, State, Worktree};
 use berth_proto::text::{count, list, shorten};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use berth_disk::paths::Paths;
 use berth_proto::ops::Registered;
-use berth_proto::paths::Paths;
 use berth_proto::records::Project;
 use berth_proto::text::{list, shorten};
 

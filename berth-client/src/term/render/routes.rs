@@ -1,7 +1,7 @@
 //! Where the numbers of isolated projects lead, as text.
 
+use berth_disk::paths::Paths;
 use berth_proto::ops::{MovedNumber, Routing};
-use berth_proto::paths::Paths;
 
 use super::style::{BOLD, COMMAND, DIM, GOOD, WARN, paint};
 use super::table::{Table, cell, plain};

@@ -1,7 +1,7 @@
 //! Worktree slots as text.
 
+use berth_disk::paths::Paths;
 use berth_proto::ops::Pruned;
-use berth_proto::paths::Paths;
 use berth_proto::records::{Worktree, WorktreeStatus};
 
 use super::ports::slot_name;

@@ -7,12 +7,12 @@ mod routing;
 mod views;
 
 pub use self::routing::Route;
-use super::checkout_name::checkout_name;
-pub use super::copies::*;
+pub use super::facts::copies::*;
+use super::numbering::checkout_name::checkout_name;
 
 impl PrivateCopy {
     /// The name of its directory. It is short, because a socket's path must be.
     pub fn name(&self) -> String {
-        format!("{}-{}", checkout_name(&self.site), self.number)
+        format!("{}-{}", checkout_name(&self.checkout), self.number)
     }
 }

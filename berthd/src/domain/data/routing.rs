@@ -9,7 +9,7 @@ use berth_proto::Port;
 use sha2::{Digest, Sha256};
 
 use super::{Door, Original, POSTGRES_PORTS, PrivateCopy, Stage, engine_named};
-use crate::domain::registry::{CheckoutId, Layout, Seat, Slot};
+use crate::domain::registry::{Allotment, CheckoutId, Layout, Slot};
 use crate::domain::world::World;
 
 /// Where a connection goes that must not reach the original.
@@ -39,10 +39,10 @@ impl Route {
     }
 }
 
-impl Seat {
+impl Allotment {
     /// Whether it is any checkout but the one that keeps the originals.
     pub fn is_linked(&self) -> bool {
-        match self.site.layout {
+        match self.checkout.layout {
             Layout::Linked => true,
             Layout::LinkedToBare => self.slot != Slot::Number(0),
             Layout::Main | Layout::BareRoot => false,
@@ -52,8 +52,9 @@ impl Seat {
 
 impl<'a> World<'a> {
     /// Whether the policy wants this checkout to have data of its own.
-    pub fn wants_own_data(&self, seat: &Seat) -> bool {
-        seat.is_linked() && self.isolated_project(&seat.site).is_some_and(|it| !it.shares_data)
+    pub(super) fn wants_own_data(&self, allotment: &Allotment) -> bool {
+        allotment.is_linked()
+            && self.isolated_project(&allotment.checkout).is_some_and(|it| !it.shares_data)
     }
 
     /// The machine's own database server on a number.
@@ -82,9 +83,10 @@ impl<'a> World<'a> {
         !is_handed_out
             && self.policy.shared_service(number).is_none()
             && !self.probe.is_other_person(server.uid)
-            && self.probe.place(server.process).site.is_none_or(|site| {
+            && self.probe.location(server.process).checkout.is_none_or(|checkout| {
                 // Homebrew keeps its data inside a repository of its own.
-                self.project_of(&site).is_none() && self.registry.seats.get(&site.id).is_none()
+                self.project_of(&checkout).is_none()
+                    && self.registry.allotments.get(&checkout.id).is_none()
             })
     }
 
@@ -92,8 +94,8 @@ impl<'a> World<'a> {
         self.probe.copies().iter().map(|copy| &**copy)
     }
 
-    pub fn copies_of(&self, seat: &Seat) -> impl Iterator<Item = &'a PrivateCopy> {
-        self.copies().filter(|copy| copy.site.id == seat.site.id)
+    pub fn copies_of(&self, allotment: &Allotment) -> impl Iterator<Item = &'a PrivateCopy> {
+        self.copies().filter(|copy| copy.checkout.id == allotment.checkout.id)
     }
 
     pub fn copy_at(&self, port: Port) -> Option<&'a PrivateCopy> {
@@ -102,12 +104,13 @@ impl<'a> World<'a> {
     }
 
     /// Gives nothing if the connection goes where it would without copies.
-    pub fn data_route(&self, seat: &Seat, number: Port) -> Option<Route> {
-        if !self.wants_own_data(seat) || self.policy.shared_service(number).is_some() {
+    pub fn data_route(&self, allotment: &Allotment, number: Port) -> Option<Route> {
+        if !self.wants_own_data(allotment) || self.policy.shared_service(number).is_some() {
             return None;
         }
-        let Some(copy) = self.copies_of(seat).find(|copy| copy.number == number) else {
-            return (seat.gets_copies && self.original(number).is_some()).then_some(Route::New);
+        let Some(copy) = self.copies_of(allotment).find(|copy| copy.number == number) else {
+            return (allotment.gets_copies && self.original(number).is_some())
+                .then_some(Route::New);
         };
         let applies = match copy.stage {
             // Whatever has the number now, the original may be back on it at any moment.
@@ -119,18 +122,18 @@ impl<'a> World<'a> {
     }
 
     /// Each number that leads to a copy in this checkout.
-    pub fn data_routes(&self, seat: &Seat) -> Vec<(Port, Route)> {
-        if !self.wants_own_data(seat) {
+    pub(super) fn data_routes(&self, allotment: &Allotment) -> Vec<(Port, Route)> {
+        if !self.wants_own_data(allotment) {
             return Vec::new();
         }
-        let copies = self.copies_of(seat).map(|copy| copy.number);
+        let copies = self.copies_of(allotment).map(|copy| copy.number);
         let numbers: BTreeSet<Port> = copies.chain(self.originals().map(|it| it.number)).collect();
-        numbers.into_iter().filter_map(|it| Some((it, self.data_route(seat, it)?))).collect()
+        numbers.into_iter().filter_map(|it| Some((it, self.data_route(allotment, it)?))).collect()
     }
 
     /// Whether the checkout is yet to get a copy of some original.
-    pub fn lacks_copy(&self, seat: &Seat) -> bool {
-        self.data_routes(seat).iter().any(|(_, route)| *route == Route::New)
+    pub fn lacks_copy(&self, allotment: &Allotment) -> bool {
+        self.data_routes(allotment).iter().any(|(_, route)| *route == Route::New)
     }
 
     /// A port for a door. Each checkout and number starts its search at a place of its own, so a
@@ -153,7 +156,8 @@ impl<'a> World<'a> {
         for copy in self.copies() {
             sockets.extend(copy.sockets.iter().map(|path| (copy.number, path)));
         }
-        let is_wanted = self.registry.seats.iter().any(|seat| self.wants_own_data(seat));
+        let is_wanted =
+            self.registry.allotments.iter().any(|allotment| self.wants_own_data(allotment));
         for original in is_wanted.then(|| self.originals()).into_iter().flatten() {
             sockets.retain(|(_, path)| !original.sockets.contains(path));
             sockets.extend(original.sockets.iter().map(|path| (original.number, path)));
@@ -161,7 +165,7 @@ impl<'a> World<'a> {
         if sockets.is_empty() {
             return;
         }
-        let unmoved = berth_tools::kinds::UNMOVED.into_iter().flat_map(|list| list.iter());
+        let unmoved = berth_programs::kinds::UNMOVED.into_iter().flat_map(|list| list.iter());
         table.except(Call::ConnectSocket, unmoved);
         for (number, path) in sockets {
             table.socket(number.get(), path.as_os_str().as_bytes());
@@ -171,8 +175,13 @@ impl<'a> World<'a> {
 
     /// Adds a checkout's rules for its copies. `is_served` tells the numbers on which it runs a
     /// server itself, which TCP goes on reaching.
-    pub fn write_copies(&self, table: &mut Writer, seat: &Seat, is_served: impl Fn(Port) -> bool) {
-        let routes = self.data_routes(seat);
+    pub fn write_copies(
+        &self,
+        table: &mut Writer,
+        allotment: &Allotment,
+        is_served: impl Fn(Port) -> bool,
+    ) {
+        let routes = self.data_routes(allotment);
         let rule = |(number, route): &(Port, Route)| Rule::one(number.get(), route.verdict());
         let by_tcp = || routes.iter().filter(|(number, _)| !is_served(*number));
         table.rules(Call::ConnectSocket, routes.iter().map(rule));

@@ -8,17 +8,17 @@ use berth_proto::text::{count, list, size};
 use super::{Original, PrivateCopy, Route, Stage, is_copied};
 use crate::domain::facts::{Ancestor, Presence};
 use crate::domain::identity::Caller;
-use crate::domain::records::text;
-use crate::domain::registry::{Seat, Site};
+use crate::domain::registry::{Allotment, Checkout};
 use crate::domain::world::World;
+use crate::domain::world::text;
 
 const PREDATES: &str = "it had ports before berth made copies";
 
 impl<'a> World<'a> {
     /// Whether a checkout's data is its own or shared, and how large its copies are.
-    pub fn data_of(&self, seat: &Seat) -> CheckoutData {
+    pub fn data_of(&self, allotment: &Allotment) -> CheckoutData {
         let address = |(number, route): (Port, Route)| {
-            let copy = self.copies_of(seat).find(|copy| copy.number == number);
+            let copy = self.copies_of(allotment).find(|copy| copy.number == number);
             let engine =
                 copy.map(|it| it.engine).or_else(|| Some(self.original(number)?.engine))?;
             is_copied(engine).then(|| DataAddress {
@@ -29,18 +29,18 @@ impl<'a> World<'a> {
             })
         };
         CheckoutData {
-            own: self.data_routes(seat).into_iter().filter_map(address).collect(),
-            shared: self.sharing(seat),
-            bytes: self.copies_of(seat).map(|copy| self.probe.footprint(copy).bytes).sum(),
+            own: self.data_routes(allotment).into_iter().filter_map(address).collect(),
+            shared: self.sharing(allotment),
+            bytes: self.copies_of(allotment).map(|copy| self.probe.footprint(copy).bytes).sum(),
         }
     }
 
     /// Why a checkout that should have its own data does not. Each line follows "this worktree".
-    pub fn sharing(&self, seat: &Seat) -> Vec<String> {
-        let mut lines = self.failed_copies(seat);
-        if self.wants_own_data(seat) && !seat.gets_copies {
+    pub fn sharing(&self, allotment: &Allotment) -> Vec<String> {
+        let mut lines = self.failed_copies(allotment);
+        if self.wants_own_data(allotment) && !allotment.gets_copies {
             let shared = self.originals().filter(|it| is_copied(it.engine));
-            let shared = shared.filter(|it| self.data_route(seat, it.number).is_none());
+            let shared = shared.filter(|it| self.data_route(allotment, it.number).is_none());
             let engines = list(shared.map(|it| format!("{} on {}", it.engine, it.number)));
             lines.extend((!engines.is_empty()).then(|| {
                 format!(
@@ -53,8 +53,8 @@ impl<'a> World<'a> {
     }
 
     /// The part of [`World::sharing`] that a command should hear of.
-    pub fn failed_copies(&self, seat: &Seat) -> Vec<String> {
-        let copies = self.copies_of(seat).filter(|_| self.wants_own_data(seat));
+    pub fn failed_copies(&self, allotment: &Allotment) -> Vec<String> {
+        let copies = self.copies_of(allotment).filter(|_| self.wants_own_data(allotment));
         copies.filter_map(PrivateCopy::sharing).collect()
     }
 
@@ -63,7 +63,7 @@ impl<'a> World<'a> {
         let Stage::Made { at } = copy.stage else { return None };
         let footprint = self.probe.footprint(copy);
         Some(DataCopy {
-            checkout: text(&self.site_of_copy(copy).root),
+            checkout: text(&self.checkout_of_copy(copy).root),
             engine: copy.engine,
             port: copy.port,
             original: copy.number,
@@ -76,16 +76,19 @@ impl<'a> World<'a> {
     }
 
     /// The copy's worktree, where it was last seen.
-    pub fn site_of_copy<'s>(&'s self, copy: &'s PrivateCopy) -> &'s Site {
-        self.registry.seats.get(&copy.site.id).map_or(&copy.site, |seat| &seat.site)
+    fn checkout_of_copy<'s>(&'s self, copy: &'s PrivateCopy) -> &'s Checkout {
+        self.registry
+            .allotments
+            .get(&copy.checkout.id)
+            .map_or(&copy.checkout, |allotment| &allotment.checkout)
     }
 
-    /// Whether its worktree cannot come back. A directory that is only missing may be on a disk that
-    /// is not mounted, so git must have dropped it, or berth its whole repository.
+    /// Whether its worktree cannot come back. A directory that is only missing may be on a disk
+    /// that is not mounted, so git must have dropped it, or berth its whole repository.
     pub fn is_removed(&self, copy: &PrivateCopy) -> bool {
-        match self.probe.presence(self.site_of_copy(copy)) {
+        match self.probe.presence(self.checkout_of_copy(copy)) {
             Presence::Dropped => true,
-            Presence::Displaced => self.project_of(self.site_of_copy(copy)).is_none(),
+            Presence::Displaced => self.project_of(self.checkout_of_copy(copy)).is_none(),
             Presence::At(_) | Presence::Unknown | Presence::Missing => false,
         }
     }
@@ -93,15 +96,15 @@ impl<'a> World<'a> {
     /// The report's lines about data.
     pub fn data_warnings(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for seat in self.registry.seats.iter() {
-            let shared = self.sharing(seat);
-            if !shared.is_empty() && !self.probe.presence(&seat.site).is_gone() {
-                let root = self.probe.show(&seat.site.root);
+        for allotment in self.registry.allotments.iter() {
+            let shared = self.sharing(allotment);
+            if !shared.is_empty() && !self.probe.presence(&allotment.checkout).is_gone() {
+                let root = self.probe.show(&allotment.checkout.root);
                 lines.extend(shared.iter().map(|line| format!("{root} {line}")));
             }
         }
         let made = self.copies().filter(|copy| copy.is_made());
-        let gone = made.filter(|copy| self.probe.presence(self.site_of_copy(copy)).is_gone());
+        let gone = made.filter(|copy| self.probe.presence(self.checkout_of_copy(copy)).is_gone());
         let gone = Vec::from_iter(gone);
         if !gone.is_empty() {
             let bytes = gone.iter().map(|copy| self.probe.footprint(copy).bytes).sum();
@@ -115,7 +118,7 @@ impl<'a> World<'a> {
         }
         // A server with a port has a record of its own, which says this.
         let portless = self.originals().filter(|it| !self.probe.bound().contains(&it.number));
-        if self.registry.seats.iter().any(|seat| self.wants_own_data(seat)) {
+        if self.registry.allotments.iter().any(|allotment| self.wants_own_data(allotment)) {
             lines.extend(portless.flat_map(|original| self.trespasses(original.number)));
         }
         lines
@@ -123,14 +126,16 @@ impl<'a> World<'a> {
 
     /// The processes of worktrees that are connected to the original on a number, although their
     /// data is meant to be their own.
-    fn trespassers(&self, number: Port) -> Vec<(&'a Original, &'a Seat, Ancestor)> {
-        let is_wanted = || self.registry.seats.iter().any(|seat| self.wants_own_data(seat));
+    fn trespassers(&self, number: Port) -> Vec<(&'a Original, &'a Allotment, Ancestor)> {
+        let is_wanted =
+            || self.registry.allotments.iter().any(|allotment| self.wants_own_data(allotment));
         let Some(original) = self.original(number).filter(|_| is_wanted()) else {
             return Vec::new();
         };
         let trespasser = |client: &Ancestor| {
-            let seat = self.registry.seats.get(&self.probe.place(client.id).site?.id)?;
-            self.wants_own_data(seat).then(|| (original, seat, client.clone()))
+            let allotment =
+                self.registry.allotments.get(&self.probe.location(client.id).checkout?.id)?;
+            self.wants_own_data(allotment).then(|| (original, allotment, client.clone()))
         };
         self.probe.clients_of(original).iter().filter_map(trespasser).collect()
     }
@@ -153,8 +158,8 @@ impl<'a> World<'a> {
 
     /// The daemon or a keeper listens there, which is nothing that a person needs to know.
     fn as_door(&self, copy: &PrivateCopy, mut record: PortRecord) -> PortRecord {
-        let site = self.site_of_copy(copy);
-        let root = self.probe.show(&site.root);
+        let checkout = self.checkout_of_copy(copy);
+        let root = self.probe.show(&checkout.root);
         let purpose = match copy.sharing() {
             Some(line) => format!("{root} {line}"),
             None => format!(
@@ -171,9 +176,13 @@ impl<'a> World<'a> {
             state: State::Ok,
             attention: false,
             mine: false,
-            project: Some(self.project_name(site).unwrap_or(&copy.project).clone()),
-            worktree: self.registry.seats.get(&site.id).and_then(|seat| self.slot(seat)),
-            checkout: Some(text(&site.root)),
+            project: Some(self.project_name(checkout).unwrap_or(&copy.project).clone()),
+            worktree: self
+                .registry
+                .allotments
+                .get(&checkout.id)
+                .and_then(|allotment| self.slot(allotment)),
+            checkout: Some(text(&checkout.root)),
             role: role.parse().ok(),
             kind: Some(berth_proto::records::Kind::Overflow),
             url: None,
@@ -184,12 +193,12 @@ impl<'a> World<'a> {
     }
 
     fn trespasses(&self, number: Port) -> Vec<String> {
-        let line = |(original, seat, client): (&Original, &Seat, Ancestor)| {
+        let line = |(original, allotment, client): (&Original, &Allotment, Ancestor)| {
             format!(
                 "{} (pid {}) in {} is connected to the machine's {}, which holds main's data",
                 client.name,
                 client.id.pid,
-                self.probe.show(&seat.site.root),
+                self.probe.show(&allotment.checkout.root),
                 original.engine
             )
         };
@@ -199,26 +208,28 @@ impl<'a> World<'a> {
     fn about_trespass(&self, caller: &Caller, number: Port) -> Advisory {
         let first = self.trespassers(number).into_iter().next();
         let advice = |text: String| Advisory { text, command: None };
-        let Some((original, seat, _)) = first else { return advice(String::new()) };
+        let Some((original, allotment, _)) = first else { return advice(String::new()) };
         let on_purpose = "To share it on purpose, put data = \"shared\" in the project's table.";
         if !is_copied(original.engine) {
             let engine = original.engine;
             return advice(format!("berth cannot give a worktree its own {engine}. {on_purpose}"));
         }
-        if self.data_route(seat, number).is_some() {
+        if self.data_route(allotment, number).is_some() {
             return advice(format!(
                 "Start it again with `berth run -- COMMAND`, or point it at the port that `berth \
                  data` gives. {on_purpose}"
             ));
         }
-        let copy = self.copies_of(seat).find(|copy| copy.number == number);
+        let copy = self.copies_of(allotment).find(|copy| copy.number == number);
         let cause = match copy.map(|copy| &copy.stage) {
             Some(Stage::Shared { cause }) => cause,
             _ => PREDATES,
         };
-        let root = self.probe.show(&seat.site.root);
-        let reset =
-            format!("berth data reset {}", berth_proto::text::shell_word(&text(&seat.site.root)));
+        let root = self.probe.show(&allotment.checkout.root);
+        let reset = format!(
+            "berth data reset {}",
+            berth_proto::text::shell_word(&text(&allotment.checkout.root))
+        );
         let text = format!("{root} has no copy: {cause}. {on_purpose}");
         match caller.is_human() {
             true => Advisory {

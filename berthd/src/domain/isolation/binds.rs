@@ -1,19 +1,19 @@
 //! Which port a process of an isolated checkout gets when it binds a number.
 
+use berth_programs::kinds::is_debugger_port;
 use berth_proto::events::EventKind;
 use berth_proto::ops::Redirect;
 use berth_proto::records::Kind;
 use berth_proto::roles::{by_customary_port, speaks_http};
 use berth_proto::text::printable;
 use berth_proto::{Name, Port, Result};
-use berth_tools::kinds::is_debugger_port;
 use sha2::{Digest, Sha256};
 
 use crate::domain::draft::Draft;
 use crate::domain::facts::Lineage;
 use crate::domain::identity::Caller;
 use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
-use crate::domain::registry::{Lease, Run, Seat};
+use crate::domain::registry::{Allotment, Lease, Run};
 use crate::domain::world::World;
 
 /// The process that binds.
@@ -36,23 +36,25 @@ enum Placement {
 
 impl<'a> World<'a> {
     /// The first rule that matches wins.
-    fn placement(&self, binder: &Binder, seat: &Seat, number: Port) -> Placement {
-        let Some(project) = self.isolated_project(&seat.site) else { return Placement::Stays };
+    fn placement(&self, binder: &Binder, allotment: &Allotment, number: Port) -> Placement {
+        let Some(project) = self.isolated_project(&allotment.checkout) else {
+            return Placement::Stays;
+        };
         // A person owns the leases of all their checkouts, but only a dynamic one may roam.
         let roams = self.lease(number).is_some_and(|lease| {
             self.registry.same_owner(&lease.owner, &binder.caller.owner)
                 && lease.kind == Some(Kind::Dynamic)
                 && lease.moved_from.is_none()
         });
-        if self.is_own_port(seat, number) {
+        if self.is_own_port(allotment, number) {
             return Placement::At(number);
         }
         if roams || self.is_shared(number) {
             return Placement::Stays;
         }
-        let of_app = self.port_of_app(binder, project, seat, number);
-        if let Some(port) = of_app.or_else(|| self.moved_to(seat, number)) {
-            return if self.has_stranger(seat, port) {
+        let of_app = self.port_of_app(binder, project, allotment, number);
+        if let Some(port) = of_app.or_else(|| self.moved_to(allotment, number)) {
+            return if self.has_stranger(allotment, port) {
                 Placement::Pool
             } else {
                 Placement::At(port)
@@ -61,13 +63,15 @@ impl<'a> World<'a> {
         if self.is_systems(number) || self.is_machines(number) {
             return Placement::Stays;
         }
-        self.port_of_run(binder, project, seat, number).map_or(Placement::Pool, Placement::At)
+        self.port_of_run(binder, project, allotment, number).map_or(Placement::Pool, Placement::At)
     }
 
     /// Whether the numbering or a lease gives this port to the checkout.
-    pub(super) fn is_own_port(&self, seat: &Seat, port: Port) -> bool {
-        self.belongs_to(self.assignment(port), &seat.site) == Some(true)
-            || self.lease(port).is_some_and(|it| it.checkout.as_ref() == Some(&seat.site.id))
+    pub(super) fn is_own_port(&self, allotment: &Allotment, port: Port) -> bool {
+        self.belongs_to(self.assignment(port), &allotment.checkout) == Some(true)
+            || self
+                .lease(port)
+                .is_some_and(|it| it.checkout.as_ref() == Some(&allotment.checkout.id))
     }
 
     /// Whether it is a privileged port, or one that the system gives to outgoing connections.
@@ -83,8 +87,8 @@ impl<'a> World<'a> {
     }
 
     /// The role that `apps` gives the binder's directory.
-    fn app_of(&self, binder: &Binder, seat: &Seat) -> Option<Name> {
-        self.app_role(&seat.site, &self.probe.place(binder.caller.process?).cwd?)
+    fn app_of(&self, binder: &Binder, allotment: &Allotment) -> Option<Name> {
+        self.app_role(&allotment.checkout, &self.probe.location(binder.caller.process?).cwd?)
     }
 
     /// Two apps may ask for one number, as two Vites do, and `usual` can name only one of them.
@@ -93,19 +97,19 @@ impl<'a> World<'a> {
         &self,
         binder: &Binder,
         project: &Project,
-        seat: &Seat,
+        allotment: &Allotment,
         number: Port,
     ) -> Option<Port> {
         let named = project.usual.get(&number).filter(|_| may_be_contested(project, number))?;
-        let app = self.app_of(binder, seat);
+        let app = self.app_of(binder, allotment);
         let app = app.filter(|app| app == named || project.usual_port(app).is_none())?;
-        let is_served = self.moved_to(seat, number).is_some_and(|port| self.is_bound(port));
-        self.port_of(seat, &app).filter(|port| !is_served && !self.is_bound(*port))
+        let is_served = self.moved_to(allotment, number).is_some_and(|port| self.is_bound(port));
+        self.port_of(allotment, &app).filter(|port| !is_served && !self.is_bound(*port))
     }
 
     /// Whether the role has a usual port that no other app has taken.
-    fn has_number(&self, project: &Project, seat: &Seat, role: &Name) -> bool {
-        let port = project.usual_port(role).and_then(|number| self.moved_to(seat, number));
+    fn has_number(&self, project: &Project, allotment: &Allotment, role: &Name) -> bool {
+        let port = project.usual_port(role).and_then(|number| self.moved_to(allotment, number));
         port.is_some_and(|port| self.assignment(port).role().is_none_or(|it| it == role))
     }
 
@@ -114,12 +118,13 @@ impl<'a> World<'a> {
         &self,
         binder: &Binder,
         project: &Project,
-        seat: &Seat,
+        allotment: &Allotment,
         number: Port,
     ) -> Option<Port> {
-        let run = binder.run.filter(|run| run.checkout.as_ref() == Some(&seat.site.id))?;
+        let run = binder.run.filter(|run| run.checkout.as_ref() == Some(&allotment.checkout.id))?;
         let port = run.port.filter(|port| !self.is_bound(*port))?;
-        let has_usual = run.role.as_ref().is_some_and(|role| self.has_number(project, seat, role));
+        let has_usual =
+            run.role.as_ref().is_some_and(|role| self.has_number(project, allotment, role));
         // Another number has the port, or another command is about to listen there.
         let is_promised = self.lease(port).is_some_and(|lease| {
             let is_anothers = !self.registry.same_owner(&lease.owner, &run.owner);
@@ -128,7 +133,7 @@ impl<'a> World<'a> {
         let arguments =
             binder.caller.process.map(|it| self.probe.arguments(it)).unwrap_or_default();
         let is_database = customary_role(&arguments, number).is_some_and(|it| !speaks_http(&it));
-        let is_other_app = self.app_of(binder, seat).is_some_and(|app| Some(app) != run.role);
+        let is_other_app = self.app_of(binder, allotment).is_some_and(|app| Some(app) != run.role);
         let is_aside = is_debugger_port(&arguments, number.get())
             || (!run.is_typed && (is_database || is_other_app));
         (!has_usual && !is_promised && !is_aside).then_some(port)
@@ -137,9 +142,9 @@ impl<'a> World<'a> {
     /// Each checkout and number starts its search at a place of its own in the pool. So a server
     /// that comes back gets its old port, and a port that was just given up does not go to a
     /// neighbour while a mover is still acting on the older table.
-    fn pool_port(&self, seat: &Seat, number: Port) -> Result<Port> {
+    fn pool_port(&self, allotment: &Allotment, number: Port) -> Result<Port> {
         let pool = self.policy.dynamic;
-        let digest = Sha256::digest(format!("{} {number}", seat.site.id));
+        let digest = Sha256::digest(format!("{} {number}", allotment.checkout.id));
         let offset = u32::from(u16::from_be_bytes([digest[0], digest[1]])) % pool.size();
         let ahead = pool.ports().skip(offset as usize).chain(pool.ports());
         let is_free =
@@ -151,17 +156,18 @@ impl<'a> World<'a> {
     }
 
     /// The role that a server on a pool port plays, so that `url` and `wait` find it by that.
-    fn role_in_pool(&self, binder: &Binder, seat: &Seat, number: Port) -> Option<Name> {
-        let project = self.project_of(&seat.site)?;
+    fn role_in_pool(&self, binder: &Binder, allotment: &Allotment, number: Port) -> Option<Name> {
+        let project = self.project_of(&allotment.checkout)?;
         let guess = || {
             let process = binder.caller.process?;
             let arguments = self.probe.arguments(process);
             let by_custom = customary_role(&arguments, number);
             let database = by_custom.clone().filter(|role| !speaks_http(role));
-            let role = database.or_else(|| self.app_of(binder, seat)).or(by_custom)?;
-            let mut others = self.leases_of(seat).iter().filter(|it| it.moved_from != Some(number));
-            let is_played = self.has_number(project, seat, &role)
-                || self.is_bound(self.port_of(seat, &role)?)
+            let role = database.or_else(|| self.app_of(binder, allotment)).or(by_custom)?;
+            let mut others =
+                self.leases_of(allotment).iter().filter(|it| it.moved_from != Some(number));
+            let is_played = self.has_number(project, allotment, &role)
+                || self.is_bound(self.port_of(allotment, &role)?)
                 || others.any(|it| it.role.as_ref() == Some(&role));
             (!is_played && !is_debugger_port(&arguments, number.get())).then_some(role)
         };
@@ -189,7 +195,8 @@ impl<'a> World<'a> {
     }
 }
 
-/// Whether the number is one app's usual port, while another app has none and so may ask for it too.
+/// Whether the number is one app's usual port, while another app has none and so may ask for it
+/// too.
 pub(super) fn may_be_contested(project: &Project, number: Port) -> bool {
     let apps = || project.apps.values();
     project.usual.get(&number).is_some_and(|role| apps().any(|app| app == role))
@@ -199,8 +206,8 @@ pub(super) fn may_be_contested(project: &Project, number: Port) -> bool {
 /// The role that a number, or else the program that binds it, usually has.
 fn customary_role(arguments: &[String], number: Port) -> Option<Name> {
     let by_tool = || {
-        let name = berth_tools::process_name("", arguments);
-        berth_tools::all()
+        let name = berth_programs::process_name("", arguments);
+        berth_programs::all()
             .filter(|tool| tool.name == name)
             .find_map(|tool| Some(tool.server()?.role))
     };
@@ -209,28 +216,28 @@ fn customary_role(arguments: &[String], number: Port) -> Option<Name> {
 
 impl Draft<'_> {
     /// Returns the port to bind, and leases it if it is the checkout's.
-    pub fn bind(&mut self, binder: &Binder, seat: &Seat, number: Port) -> Result<Port> {
+    pub fn bind(&mut self, binder: &Binder, allotment: &Allotment, number: Port) -> Result<Port> {
         let world = self.world();
-        let port = match world.placement(binder, seat, number) {
+        let port = match world.placement(binder, allotment, number) {
             Placement::Stays => return Ok(number),
             Placement::At(port) => port,
-            Placement::Pool => world.pool_port(seat, number)?,
+            Placement::Pool => world.pool_port(allotment, number)?,
         };
         // The last server on this number may have been another app's, so the role is found anew.
         let is_in_pool = port != number && world.assignment(port).role().is_none();
-        let role = is_in_pool.then(|| world.role_in_pool(binder, seat, number)).flatten();
+        let role = is_in_pool.then(|| world.role_in_pool(binder, allotment, number)).flatten();
         let is_outdated = |it: &&&Lease| it.moved_from == Some(number) && it.port != port;
         let outdated =
-            Vec::from_iter(world.leases_of(seat).iter().filter(is_outdated).map(|it| it.port));
+            Vec::from_iter(world.leases_of(allotment).iter().filter(is_outdated).map(|it| it.port));
         self.end_moves(&outdated);
-        self.lease_at_bind(binder, seat, port, Some(number).filter(|it| *it != port), role);
+        self.lease_at_bind(binder, allotment, port, Some(number).filter(|it| *it != port), role);
         Ok(port)
     }
 
     fn lease_at_bind(
         &mut self,
         Binder { caller, lineage, run }: &Binder,
-        seat: &Seat,
+        allotment: &Allotment,
         port: Port,
         moved_from: Option<Port>,
         role: Option<Name>,
@@ -260,7 +267,7 @@ impl Draft<'_> {
             // The bind is about to fail, and the server that has the port is not the binder's.
             None if is_taken => {}
             None => {
-                let fresh = world.new_lease(caller, Some(seat), port);
+                let fresh = world.new_lease(caller, Some(allotment), port);
                 let lease = Lease {
                     owner: owner.clone(),
                     process: command,

@@ -118,7 +118,7 @@ impl Board {
 
     /// Takes in which servers are up now.
     pub fn look(&mut self, world: &World, served: &[Served], now: Duration) -> News {
-        let key = |it: &Served| (it.seat.site.id.clone(), it.number);
+        let key = |it: &Served| (it.allotment.checkout.id.clone(), it.number);
         let is_up = |it: &Served| matches!(self.numbers.get(&key(it)), Some(Activity::Up { .. }));
         let started: Vec<&Served> =
             served.iter().filter(|it| self.has_looked && !is_up(it)).collect();
@@ -169,8 +169,10 @@ impl Board {
     pub fn lines<'a>(&mut self, world: &World<'a>, served: &[Served<'a>], now: Duration) -> Lines {
         let mut wanted: BTreeMap<Port, BTreeMap<&Name, &Project>> = BTreeMap::new();
         for ((checkout, number), activity) in &self.numbers {
-            let seat = world.registry.seats.get(checkout);
-            let Some(project) = seat.and_then(|seat| world.isolated_project(&seat.site)) else {
+            let allotment = world.registry.allotments.get(checkout);
+            let Some(project) =
+                allotment.and_then(|allotment| world.isolated_project(&allotment.checkout))
+            else {
                 continue;
             };
             let grace = match activity {
@@ -200,7 +202,7 @@ impl Board {
             let earlier = self.lines.get(&number).filter(|_| behind.is_empty());
             let focus = world.answering(number, projects.values().copied(), &behind);
             let exposed = earlier.map_or(exposed, |line| line.exposed.clone());
-            (number, Line { exposed, focus: focus.map(|seat| seat.site.id.clone()) })
+            (number, Line { exposed, focus: focus.map(|allotment| allotment.checkout.id.clone()) })
         };
         self.lines = wanted.into_iter().map(line).collect();
         self.lines.clone()
@@ -235,18 +237,18 @@ mod tests {
     use crate::domain::draft::Draft;
     use crate::domain::facts::Lineage;
     use crate::domain::isolation::Binder;
+    use crate::domain::numbering::allotments::Need;
     use crate::domain::properties::{Machine, caller_in, policy};
     use crate::domain::registry::Registry;
-    use crate::domain::seats::Need;
 
     #[test]
     fn a_pool_port_goes_back_a_minute_after_it_was_last_bound() {
         let (caller, number) = (caller_in((0, 0, 0)), Port::new(8080).unwrap());
         let (idle, mut busy) = (Machine::default(), Machine::default());
         let mut draft = Draft::new(policy(), Registry::default(), &idle);
-        let seat = draft.seat(&caller, Need::Ports).unwrap().unwrap();
+        let allotment = draft.allot(&caller, Need::Ports).unwrap().unwrap();
         let binder = Binder { caller: &caller, lineage: &Lineage::default(), run: None };
-        let port = draft.bind(&binder, &seat, number).unwrap();
+        let port = draft.bind(&binder, &allotment, number).unwrap();
         assert!(draft.policy.dynamic.contains(port));
         busy.bound.insert(port);
 
@@ -263,7 +265,7 @@ mod tests {
         }
         assert_eq!(expired_at(3760, &idle), [port]);
         draft.end_moves(&[port]);
-        assert_eq!(draft.world().moved_to(&seat, number), None);
+        assert_eq!(draft.world().moved_to(&allotment, number), None);
         assert!(draft.registry.leases.get(&port).is_none());
     }
 }

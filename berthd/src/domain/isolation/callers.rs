@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use berth_programs::agents::AGENTS;
+use berth_programs::kinds::{BROWSERS, GRAPHICAL_EDITORS, is_never_moved};
 use berth_proto::Name;
-use berth_proto::agents::AGENTS;
-use berth_tools::kinds::{BROWSERS, GRAPHICAL_EDITORS, is_never_moved};
 
-use super::plan::{Checkout, Plan};
+use super::plan::{Destination, Plan};
 use crate::domain::facts::Lineage;
 use crate::domain::registry::{CheckoutId, ProcessId};
 
@@ -38,7 +38,7 @@ pub enum Client {
     /// Another user's program, or a forwarder. Where it runs says nothing about its wishes.
     Foreign,
     Browser(Browser),
-    Program(Place),
+    Program(Whereabouts),
 }
 
 /// One of this user's browsers.
@@ -50,7 +50,7 @@ pub enum Browser {
     Profile(String),
     Automated {
         agent: AgentSigns,
-        started_in: Place,
+        started_in: Whereabouts,
     },
 }
 
@@ -63,7 +63,7 @@ pub struct AgentSigns {
 
 /// Where a process is. Only one that is proved to be elsewhere may follow the focus.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Place {
+pub enum Whereabouts {
     Checkout(CheckoutId),
     /// A checkout of this project that has no ports yet, and so no server.
     Project(Name),
@@ -104,7 +104,7 @@ impl Kind {
     /// `browser` has the command line of the process and of each ancestor that is a browser too,
     /// since a browser's connections come from a helper and its flags are on an ancestor.
     pub fn of_browser(browser: &[String]) -> Self {
-        if let Some(profile) = browser.iter().find_map(|it| berth_proto::paths::profile_in(it)) {
+        if let Some(profile) = browser.iter().find_map(|it| berth_disk::paths::profile_in(it)) {
             return Self::ProfileBrowser(profile.into());
         }
         let is_automated = |line: &String| AUTOMATION_FLAGS.iter().any(|flag| line.contains(flag));
@@ -149,25 +149,27 @@ impl Plan {
 
     /// Where a process is: by its own directory, else by the first of its ancestors' that is in a
     /// project. `directories` has them innermost first, and is read no further than needed.
-    pub fn place(&self, directories: impl IntoIterator<Item = Directory>) -> Place {
-        let mut places = directories.into_iter().map(|directory| self.place_of(&directory));
-        let own = places.next().unwrap_or(Place::Unknown);
+    pub fn whereabouts(&self, directories: impl IntoIterator<Item = Directory>) -> Whereabouts {
+        let mut places = directories.into_iter().map(|directory| self.whereabouts_of(&directory));
+        let own = places.next().unwrap_or(Whereabouts::Unknown);
         match own {
-            Place::Elsewhere => places.find(|place| *place != Place::Elsewhere).unwrap_or(own),
+            Whereabouts::Elsewhere => {
+                places.find(|place| *place != Whereabouts::Elsewhere).unwrap_or(own)
+            }
             _ => own,
         }
     }
 
-    fn place_of(&self, directory: &Directory) -> Place {
+    fn whereabouts_of(&self, directory: &Directory) -> Whereabouts {
         let (path, known) = match directory {
-            Directory::Unreadable => return Place::Unknown,
+            Directory::Unreadable => return Whereabouts::Unknown,
             Directory::Lost(path) => (path, &[][..]),
             Directory::Seen(path, known) => (path, &known[..]),
         };
         let depth = |root: &Path| root.as_os_str().len();
         let around = self.checkouts.iter().filter(|checkout| path.starts_with(&*checkout.root));
         let listed = around.max_by_key(|checkout| depth(&checkout.root));
-        let is_listed = |git: &GitCheckout, listed: &Checkout| {
+        let is_listed = |git: &GitCheckout, listed: &Destination| {
             git.root == *listed.root && (listed.nonce.is_none() || listed.nonce == git.linked_nonce)
         };
         // A new worktree may lie inside a listed checkout, or where a removed one was.
@@ -181,16 +183,16 @@ impl Plan {
             })
         });
         match (unlisted.next(), listed, directory) {
-            (Some(project), ..) => Place::Project(project.name.clone()),
+            (Some(project), ..) => Whereabouts::Project(project.name.clone()),
             // A removed worktree that was never listed may have lain inside this checkout.
             (None, Some(listed), Directory::Lost(_))
                 if **path != *listed.root && listed.nonce.is_none() =>
             {
-                Place::Unknown
+                Whereabouts::Unknown
             }
-            (None, Some(listed), _) => Place::Checkout(listed.id.clone()),
-            (None, None, Directory::Lost(_)) => Place::Unknown,
-            (None, None, _) => Place::Elsewhere,
+            (None, Some(listed), _) => Whereabouts::Checkout(listed.id.clone()),
+            (None, None, Directory::Lost(_)) => Whereabouts::Unknown,
+            (None, None, _) => Whereabouts::Elsewhere,
         }
     }
 }

@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use berth_proto::Port;
 
-use super::callers::{Browser, Client, Place};
-use super::plan::{Checkout, Plan};
+use super::callers::{Browser, Client, Whereabouts};
+use super::plan::{Destination, Plan};
 use crate::domain::registry::CheckoutId;
 
 /// The headers by which a browser's request may name a checkout.
@@ -19,7 +19,7 @@ pub struct Headers<'a> {
 /// The checkout that was chosen. No other may answer in its place, even if it has no server.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Route<'a> {
-    pub checkout: &'a Checkout,
+    pub checkout: &'a Destination,
     pub reason: Reason,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Authority<'a> {
         self.host.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
-    fn names(&self, checkout: &Checkout) -> bool {
+    fn names(&self, checkout: &Destination) -> bool {
         let is_real =
             |port: Port| checkout.moves.values().chain(&checkout.ports).any(|real| *real == port);
         self.host.eq_ignore_ascii_case(&checkout.host)
@@ -70,25 +70,26 @@ impl Plan {
             Client::Browser(Browser::Profile(profile)) => {
                 let checkout = self.checkouts.iter().find(|it| it.profile == *profile);
                 // Its checkout may be gone, and then no other may answer.
-                checkout.map_or(Place::Unknown, |it| Place::Checkout(it.id.clone()))
+                checkout.map_or(Whereabouts::Unknown, |it| Whereabouts::Checkout(it.id.clone()))
             }
             Client::Browser(_) if let Some(route) = self.named_by(headers, number) => {
                 return Some(route);
             }
-            Client::Browser(Browser::Automated { agent, started_in }) => {
-                self.checkout_of_agent(agent).cloned().map_or(started_in.clone(), Place::Checkout)
-            }
+            Client::Browser(Browser::Automated { agent, started_in }) => self
+                .checkout_of_agent(agent)
+                .cloned()
+                .map_or(started_in.clone(), Whereabouts::Checkout),
             Client::Remote(ip) => {
                 let checkout = self.checkouts.iter().find(|it| it.containers.contains(ip));
-                checkout.map_or(Place::Elsewhere, |it| Place::Checkout(it.id.clone()))
+                checkout.map_or(Whereabouts::Elsewhere, |it| Whereabouts::Checkout(it.id.clone()))
             }
-            Client::Browser(Browser::Window) | Client::Foreign => Place::Elsewhere,
+            Client::Browser(Browser::Window) | Client::Foreign => Whereabouts::Elsewhere,
             Client::Program(place) => place.clone(),
         };
         match place {
-            Place::Unknown => None,
-            Place::Project(project) if self.uses(&project, number) => None,
-            Place::Checkout(id) if self.uses(&self.checkout(&id)?.project, number) => {
+            Whereabouts::Unknown => None,
+            Whereabouts::Project(project) if self.uses(&project, number) => None,
+            Whereabouts::Checkout(id) if self.uses(&self.checkout(&id)?.project, number) => {
                 own(self.checkout(&id)?)
             }
             _ => {
@@ -112,7 +113,7 @@ impl Plan {
     }
 }
 
-impl Checkout {
+impl Destination {
     /// The `Origin` that this checkout's own page would have without berth. A foreign origin has
     /// none, and neither has a page whose port stands for no number.
     pub fn usual_origin(&self, origin: &str) -> Option<String> {

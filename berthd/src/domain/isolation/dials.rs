@@ -5,7 +5,7 @@ use berth_proto::Port;
 
 use crate::domain::data::Route;
 use crate::domain::policy::Project;
-use crate::domain::registry::Seat;
+use crate::domain::registry::Allotment;
 use crate::domain::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,36 +35,39 @@ impl Reach {
 
 impl World<'_> {
     /// The first rule that matches wins.
-    pub fn reach(&self, seat: &Seat, number: Port) -> Reach {
-        let Some(project) = self.isolated_project(&seat.site) else { return Reach::Unchanged };
-        let moved = self.moved_to(seat, number).filter(|_| !self.is_own_port(seat, number));
-        if let Some(port) = moved.filter(|port| self.server_on(seat, *port).is_some()) {
+    pub fn reach(&self, allotment: &Allotment, number: Port) -> Reach {
+        let Some(project) = self.isolated_project(&allotment.checkout) else {
+            return Reach::Unchanged;
+        };
+        let moved =
+            self.moved_to(allotment, number).filter(|_| !self.is_own_port(allotment, number));
+        if let Some(port) = moved.filter(|port| self.server_on(allotment, *port).is_some()) {
             return Reach::Server(port);
         }
         let occupant = self.occupant(number);
         let home = occupant.as_ref().and_then(|it| self.checkout_of(it));
-        if home.is_some_and(|home| home.id == seat.site.id) {
+        if home.is_some_and(|home| home.id == allotment.checkout.id) {
             return Reach::Server(number);
         }
-        if let Some(route) = self.data_route(seat, number) {
+        if let Some(route) = self.data_route(allotment, number) {
             return Reach::Copy(route);
         }
         let is_closed = self.is_closed(project, number);
         match moved.filter(|_| is_closed || occupant.is_none()) {
-            Some(port) if !self.has_stranger(seat, port) => Reach::Silent(port),
+            Some(port) if !self.has_stranger(allotment, port) => Reach::Silent(port),
             Some(_) => Reach::Refused,
             None if is_closed => Reach::Refused,
             None => Reach::Unchanged,
         }
     }
 
-    pub fn reaches_copy(&self, seat: &Seat, number: Port) -> bool {
-        self.data_route(seat, number).is_some()
-            && matches!(self.reach(seat, number), Reach::Copy(_))
+    pub fn reaches_copy(&self, allotment: &Allotment, number: Port) -> bool {
+        self.data_route(allotment, number).is_some()
+            && matches!(self.reach(allotment, number), Reach::Copy(_))
     }
 
     /// Whether a checkout of the project that does not serve this number must find it closed.
-    pub(super) fn is_closed(&self, project: &Project, number: Port) -> bool {
+    pub fn is_closed(&self, project: &Project, number: Port) -> bool {
         let is_usual = project.usual.contains_key(&number);
         // Whoever names a real port means that very server.
         let is_explicit = self.is_allocatable(number) || self.policy.ephemeral.contains(number);

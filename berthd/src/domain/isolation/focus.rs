@@ -8,40 +8,45 @@ use jiff::Timestamp;
 use super::Served;
 use crate::domain::draft::Draft;
 use crate::domain::identity::Caller;
+use crate::domain::numbering::allotments::Need;
 use crate::domain::policy::Project;
-use crate::domain::registry::{CheckoutId, Focus, FocusKind, Owner, Seat};
-use crate::domain::seats::Need;
+use crate::domain::registry::{Allotment, CheckoutId, Focus, FocusKind, Owner};
 use crate::domain::world::World;
 
 impl<'a> World<'a> {
-    fn focus_record(&self, project: &Project) -> Option<(&'a Seat, Focus)> {
-        let recorded = self.seats_of(project).filter_map(|seat| Some((seat, seat.focus?)));
+    fn focus_record(&self, project: &Project) -> Option<(&'a Allotment, Focus)> {
+        let recorded =
+            self.allotments_of(project).filter_map(|allotment| Some((allotment, allotment.focus?)));
         recorded.max_by_key(|(_, focus)| focus.since)
     }
 
     /// The checkouts that are on record as being in focus.
-    pub fn focus_records(&self) -> impl Iterator<Item = &'a Seat> {
+    pub fn focus_records(&self) -> impl Iterator<Item = &'a Allotment> {
         self.isolated_projects().filter_map(|project| Some(self.focus_record(project)?.0))
     }
 
-    pub fn is_suspended(&self, project: &Project) -> bool {
+    pub(super) fn is_suspended(&self, project: &Project) -> bool {
         self.focus_record(project).is_some_and(|(_, focus)| focus.kind == FocusKind::Suspended)
     }
 
     /// The project's checkout in focus. A removed one has lost it.
-    pub fn focused(&self, project: &Project) -> Option<(&'a Seat, Focus)> {
-        self.focus_record(project).filter(|(seat, focus)| {
-            focus.kind != FocusKind::Suspended && !self.probe.presence(&seat.site).is_gone()
+    pub(super) fn focused(&self, project: &Project) -> Option<(&'a Allotment, Focus)> {
+        self.focus_record(project).filter(|(allotment, focus)| {
+            focus.kind != FocusKind::Suspended
+                && !self.probe.presence(&allotment.checkout).is_gone()
         })
     }
 
     /// The checkout that browsers reach on a number which these projects share. A person's latest
     /// choice wins. Failing that the first to serve does, so that no agent moves a browser.
-    fn focus_among(&self, projects: impl Iterator<Item = &'a Project>) -> Option<&'a Seat> {
-        let rank = |(_, focus): &(&Seat, Focus)| {
+    fn focus_among(&self, projects: impl Iterator<Item = &'a Project>) -> Option<&'a Allotment> {
+        let rank = |(_, focus): &(&Allotment, Focus)| {
             ((focus.kind == FocusKind::Chosen).then_some(focus.since), Reverse(focus.since))
         };
-        projects.filter_map(|project| self.focused(project)).max_by_key(rank).map(|(seat, _)| seat)
+        projects
+            .filter_map(|project| self.focused(project))
+            .max_by_key(rank)
+            .map(|(allotment, _)| allotment)
     }
 
     /// Where the project's focus goes now, if it moves. `started` are the servers that came up
@@ -54,25 +59,25 @@ impl<'a> World<'a> {
         rested: impl Fn(&CheckoutId) -> bool,
     ) -> Option<(CheckoutId, FocusKind)> {
         let is_of_project = |it: &&Served| it.project.name == project.name;
-        let is_present = |it: &&Served| !self.probe.presence(&it.seat.site).is_gone();
+        let is_present = |it: &&Served| !self.probe.presence(&it.allotment.checkout).is_gone();
         let mut started = started.iter().copied().filter(is_of_project).filter(is_present);
-        let by_person = started.find(|it| self.is_persons(it)).map(|it| &it.seat.site.id);
+        let by_person = started.find(|it| self.is_persons(it)).map(|it| &it.allotment.checkout.id);
         let chosen = by_person.map(|id| (id.clone(), FocusKind::Chosen));
         match self.focused(project) {
             None if self.is_suspended(project) => None,
             None => chosen.or_else(|| {
                 let serving = served.iter().filter(is_of_project).filter(is_present);
                 let first = serving.min_by_key(|it| self.served_since(it))?;
-                Some((first.seat.site.id.clone(), FocusKind::FirstToServe))
+                Some((first.allotment.checkout.id.clone(), FocusKind::FirstToServe))
             }),
             // Choosing it anew takes the shared numbers from other projects, which a mere
             // reload must not do.
-            Some((seat, _)) if by_person == Some(&seat.site.id) => {
-                chosen.filter(|_| rested(&seat.site.id))
+            Some((allotment, _)) if by_person == Some(&allotment.checkout.id) => {
+                chosen.filter(|_| rested(&allotment.checkout.id))
             }
-            Some((seat, _)) => {
-                chosen.filter(|_| served.iter().all(|it| it.seat.site.id != seat.site.id))
-            }
+            Some((allotment, _)) => chosen.filter(|_| {
+                served.iter().all(|it| it.allotment.checkout.id != allotment.checkout.id)
+            }),
         }
     }
 
@@ -91,16 +96,18 @@ impl<'a> World<'a> {
         number: Port,
         projects: impl Iterator<Item = &'a Project>,
         served: &[&Served<'a>],
-    ) -> Option<&'a Seat> {
+    ) -> Option<&'a Allotment> {
         let focus = self.focus_among(projects);
-        let is_settled = |seat: &&Seat| {
-            served.iter().any(|it| it.seat.site.id == seat.site.id)
-                || self.project_of(&seat.site).is_some_and(|it| it.usual.contains_key(&number))
+        let is_settled = |allotment: &&Allotment| {
+            served.iter().any(|it| it.allotment.checkout.id == allotment.checkout.id)
+                || self
+                    .project_of(&allotment.checkout)
+                    .is_some_and(|it| it.usual.contains_key(&number))
         };
         // Any other number is reached wherever it is served, so that a login's callback works.
         let latest = || {
             let passing = served.iter().filter(|it| !it.project.usual.contains_key(&number));
-            passing.max_by_key(|it| self.served_since(it)).map(|it| it.seat)
+            passing.max_by_key(|it| self.served_since(it)).map(|it| it.allotment)
         };
         focus.filter(is_settled).or_else(latest).or(focus)
     }
@@ -109,23 +116,25 @@ impl<'a> World<'a> {
 impl Draft<'_> {
     /// Does what `berth focus` asks.
     pub fn focus(&mut self, caller: &Caller, kind: FocusKind) -> Result<()> {
-        let seat = self.require_seat(caller, Need::PortsIfKnown)?;
-        if self.world().isolated_project(&seat.site).is_none() {
-            let why = format!("{} is not isolated, so it has no focus", seat.project);
+        let allotment = self.require_allotment(caller, Need::PortsIfKnown)?;
+        if self.world().isolated_project(&allotment.checkout).is_none() {
+            let why = format!("{} is not isolated, so it has no focus", allotment.project);
             return Err(Error::invalid(why).hint("`berth project add --isolate` isolates it."));
         }
-        self.set_focus(&seat.site.id, kind);
+        self.set_focus(&allotment.checkout.id, kind);
         Ok(())
     }
 
     pub fn set_focus(&mut self, checkout: &CheckoutId, kind: FocusKind) {
         let world = self.world();
-        let project = self.registry.seats.get(checkout).and_then(|it| world.project_of(&it.site));
-        let seats: Vec<Seat> = project.iter().flat_map(|it| world.seats_of(it)).cloned().collect();
+        let project =
+            self.registry.allotments.get(checkout).and_then(|it| world.project_of(&it.checkout));
+        let allotments: Vec<Allotment> =
+            project.iter().flat_map(|it| world.allotments_of(it)).cloned().collect();
         let focus = Focus { kind, since: self.probe.now() };
-        for seat in seats {
-            let focus = (seat.site.id == *checkout).then_some(focus);
-            self.registry.seats.put(Seat { focus, ..seat });
+        for allotment in allotments {
+            let focus = (allotment.checkout.id == *checkout).then_some(focus);
+            self.registry.allotments.put(Allotment { focus, ..allotment });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! When a number that got its run's port has earned a place in `usual`.
 
+use berth_programs::kinds::is_debugger_port;
 use berth_proto::{Name, Port};
-use berth_tools::kinds::is_debugger_port;
 
 use super::Served;
 use crate::domain::policy::FIRST_UNPRIVILEGED;

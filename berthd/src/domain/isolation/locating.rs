@@ -5,66 +5,78 @@ use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result};
 
 use super::dials::Reach;
-use crate::domain::checkout_name::checkout_name;
 use crate::domain::identity::Caller;
-use crate::domain::registry::Seat;
+use crate::domain::numbering::checkout_name::checkout_name;
+use crate::domain::registry::Allotment;
 use crate::domain::world::World;
 
 impl World<'_> {
-    pub fn locate(&self, caller: &Caller, seat: Option<&Seat>, wanted: &Locate) -> Result<Located> {
+    pub fn locate(
+        &self,
+        caller: &Caller,
+        allotment: Option<&Allotment>,
+        wanted: &Locate,
+    ) -> Result<Located> {
         let role = || wanted.role.clone().unwrap_or_else(|| self.default_role(caller));
-        let (port, role, number) = match (wanted.port, seat) {
+        let (port, role, number) = match (wanted.port, allotment) {
             (Some(number), None) => (number, None, None),
-            (Some(number), Some(seat)) => (self.stands_for(seat, number), None, Some(number)),
+            (Some(number), Some(allotment)) => {
+                (self.stands_for(allotment, number), None, Some(number))
+            }
             (None, None) => return Err(self.no_ports(caller)),
-            (None, Some(seat)) => {
-                let (role, project) = (role(), self.isolated_project(&seat.site));
+            (None, Some(allotment)) => {
+                let (role, project) = (role(), self.isolated_project(&allotment.checkout));
                 let number = project.and_then(|project| project.usual_port(&role));
-                (self.port_playing(seat, &role)?, Some(role), number)
+                (self.port_playing(allotment, &role)?, Some(role), number)
             }
         };
         let is_unmoved_here = |number: &Port| {
             let it = self.situation(*number);
             let mut homes = it.listeners.iter().filter_map(|own| self.unmoved_in(&it, own));
-            homes.any(|home| seat.is_some_and(|seat| seat.site.id == home.id))
+            homes.any(|home| allotment.is_some_and(|allotment| allotment.checkout.id == home.id))
         };
         let server = self.record(caller, port);
-        let served = seat.filter(|_| server.live.is_none()).into_iter().flat_map(|seat| {
-            let moves = self.moves(seat).into_iter();
-            moves.filter(|(_, port)| self.server_on(seat, *port).is_some()).map(|(it, _)| it)
-        });
+        let served =
+            allotment.filter(|_| server.live.is_none()).into_iter().flat_map(|allotment| {
+                let moves = self.moves(allotment).into_iter();
+                moves
+                    .filter(|(_, port)| self.server_on(allotment, *port).is_some())
+                    .map(|(it, _)| it)
+            });
         Ok(Located {
             unmoved: number.filter(is_unmoved_here).map(|number| self.record(caller, number)),
             served: served.collect(),
-            ended: seat
+            ended: allotment
                 .filter(|_| server.live.is_none() || server.switchboard)
-                .and_then(|seat| self.failed_run(caller, seat, port)),
-            project: seat.and_then(|seat| self.project_name(&seat.site)).cloned(),
-            checkout: seat.map(|seat| checkout_name(&seat.site)),
+                .and_then(|allotment| self.failed_run(caller, allotment, port)),
+            project: allotment
+                .and_then(|allotment| self.project_name(&allotment.checkout))
+                .cloned(),
+            checkout: allotment.map(|allotment| checkout_name(&allotment.checkout)),
             server,
             role,
         })
     }
 
     /// The port where the checkout's server for a number is, or will be.
-    fn stands_for(&self, seat: &Seat, number: Port) -> Port {
-        match self.reach(seat, number) {
+    fn stands_for(&self, allotment: &Allotment, number: Port) -> Port {
+        match self.reach(allotment, number) {
             Reach::Server(port) => port,
-            _ => self.moved_to(seat, number).unwrap_or(number),
+            _ => self.moved_to(allotment, number).unwrap_or(number),
         }
     }
 
     /// The role's own port, unless a server that was moved to the pool plays the role.
-    fn port_playing(&self, seat: &Seat, role: &Name) -> Result<Port> {
-        let ports = self.ports(seat);
+    fn port_playing(&self, allotment: &Allotment, role: &Name) -> Result<Port> {
+        let ports = self.ports(allotment);
         let own = ports.port(role.as_str()).ok_or_else(|| {
             let roles = list(ports.ports.iter().map(|entry| &entry.role));
             Error::invalid(format!("{} has no role {role}", ports.project))
                 .hint(format!("Its roles are {roles}."))
         })?;
-        let leases = self.leases_of(seat).iter();
+        let leases = self.leases_of(allotment).iter();
         let moved = leases.filter(|it| it.moved_from.is_some() && it.role.as_ref() == Some(role));
         let mut ports = [own].into_iter().chain(moved.map(|lease| lease.port));
-        Ok(ports.find(|port| self.server_on(seat, *port).is_some()).unwrap_or(own))
+        Ok(ports.find(|port| self.server_on(allotment, *port).is_some()).unwrap_or(own))
     }
 }

@@ -7,23 +7,24 @@ use berth_proto::text::named_host;
 use berth_proto::{Name, Port, RawPath};
 use serde::{Deserialize, Serialize};
 
-use crate::domain::checkout_name::checkout_name;
+use crate::domain::numbering::checkout_name::checkout_name;
 use crate::domain::policy;
-use crate::domain::registry::{CheckoutId, ProcessId, Seat};
+use crate::domain::registry::{Allotment, CheckoutId, ProcessId};
 use crate::domain::world::World;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub lines: Lines,
     pub projects: Vec<Project>,
-    pub checkouts: Vec<Checkout>,
+    pub checkouts: Vec<Destination>,
     /// The agents that are at work, the latest first.
     pub agents: Vec<Worker>,
     /// There is a container engine, so a caller from the network may be a checkout's container.
     pub has_engine: bool,
     /// A checkout has a container with no address, which may be starting.
     pub has_unaddressed: bool,
-    /// The listening sockets that were known when the plan was made. A later one may be a stranger's.
+    /// The listening sockets that were known when the plan was made. A later one may be a
+    /// stranger's.
     pub sockets: BTreeSet<u64>,
 }
 
@@ -48,8 +49,9 @@ pub struct Project {
     pub numbers: BTreeSet<Port>,
 }
 
+/// A checkout, as somewhere that a connection may be sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Checkout {
+pub struct Destination {
     pub id: CheckoutId,
     pub project: Name,
     pub root: RawPath,
@@ -78,7 +80,7 @@ pub struct Worker {
 }
 
 impl Plan {
-    pub fn checkout(&self, id: &CheckoutId) -> Option<&Checkout> {
+    pub fn checkout(&self, id: &CheckoutId) -> Option<&Destination> {
         self.checkouts.iter().find(|checkout| checkout.id == *id)
     }
 
@@ -95,32 +97,37 @@ impl World<'_> {
         let mut containers: BTreeMap<CheckoutId, Vec<IpAddr>> = BTreeMap::new();
         let mut has_unaddressed = false;
         for container in &self.probe.inventory().containers {
-            let site = self.probe.place_of_container(container).site;
-            if let Some(site) = site.and_then(|it| self.checkout_around(&it.root, Some(&it))) {
+            let checkout = self.probe.location_of_container(container).checkout;
+            if let Some(checkout) =
+                checkout.and_then(|it| self.checkout_around(&it.root, Some(&it)))
+            {
                 has_unaddressed |= container.addresses.is_empty();
-                containers.entry(site.id).or_default().extend(&container.addresses);
+                containers.entry(checkout.id).or_default().extend(&container.addresses);
             }
         }
         let mut plan =
             Plan { lines, has_engine, has_unaddressed, agents: self.workers(), ..Plan::default() };
         for project in &self.policy.projects {
-            let seats = Vec::from_iter(self.one_for_each_root(project));
-            plan.projects.push(self.project_in_plan(project, &seats));
-            for seat in seats {
-                let containers = containers.remove(&seat.site.id).unwrap_or_default();
-                plan.checkouts.push(self.checkout_in_plan(project, seat, containers));
+            let allotments = Vec::from_iter(self.one_for_each_root(project));
+            plan.projects.push(self.project_in_plan(project, &allotments));
+            for allotment in allotments {
+                let containers = containers.remove(&allotment.checkout.id).unwrap_or_default();
+                plan.checkouts.push(self.checkout_in_plan(project, allotment, containers));
             }
         }
         plan
     }
 
-    fn project_in_plan(&self, project: &policy::Project, seats: &[&Seat]) -> Project {
-        let leases = seats.iter().flat_map(|seat| self.leases_of(seat));
+    fn project_in_plan(&self, project: &policy::Project, allotments: &[&Allotment]) -> Project {
+        let leases = allotments.iter().flat_map(|allotment| self.leases_of(allotment));
         let listed = project.usual.keys().chain(&project.declared).copied();
         Project {
             name: project.name.clone(),
             root: project.root.clone().map(RawPath),
-            nonce: seats.iter().find_map(|seat| seat.site.repository_nonce()).map(Into::into),
+            nonce: allotments
+                .iter()
+                .find_map(|allotment| allotment.checkout.repository_nonce())
+                .map(Into::into),
             numbers: listed.chain(leases.filter_map(|lease| lease.moved_from)).collect(),
         }
     }
@@ -128,27 +135,27 @@ impl World<'_> {
     fn checkout_in_plan(
         &self,
         project: &policy::Project,
-        seat: &Seat,
+        allotment: &Allotment,
         containers: Vec<IpAddr>,
-    ) -> Checkout {
-        let mut moves = self.moves(seat);
-        moves.retain(|_, port| !self.has_stranger(seat, *port));
-        let block = self.slot(seat).and_then(|slot| self.policy.block(project, slot));
+    ) -> Destination {
+        let mut moves = self.moves(allotment);
+        moves.retain(|_, port| !self.has_stranger(allotment, *port));
+        let block = self.slot(allotment).and_then(|slot| self.policy.block(project, slot));
         let block = block.into_iter().flat_map(|first| first..first.saturating_add(100));
-        let leased = self.leases_of(seat).iter().filter(|it| it.moved_from.is_none());
-        let others = seat.overflow.values().copied().chain(leased.map(|lease| lease.port));
+        let leased = self.leases_of(allotment).iter().filter(|it| it.moved_from.is_none());
+        let others = allotment.overflow.values().copied().chain(leased.map(|lease| lease.port));
         // A port that nothing listens on has no page, and leaving it out keeps the plan small.
         let others =
             block.filter_map(Port::new).chain(others).filter(|it| self.probe.bound().contains(it));
-        let linked = seat.site.git.as_ref().filter(|git| git.git_dir != git.common_dir);
-        Checkout {
-            id: seat.site.id.clone(),
+        let linked = allotment.checkout.git.as_ref().filter(|git| git.git_dir != git.common_dir);
+        Destination {
+            id: allotment.checkout.id.clone(),
             project: project.name.clone(),
-            root: seat.site.root.clone(),
-            shown: self.probe.show(&seat.site.root),
+            root: allotment.checkout.root.clone(),
+            shown: self.probe.show(&allotment.checkout.root),
             nonce: linked.map(|git| git.checkout_nonce.clone()),
-            host: named_host(project.name.as_str(), &checkout_name(&seat.site)),
-            profile: self.profile_name(seat),
+            host: named_host(project.name.as_str(), &checkout_name(&allotment.checkout)),
+            profile: self.profile_name(allotment),
             ports: others.filter(|port| moves.values().all(|moved| moved != port)).collect(),
             moves,
             containers,

@@ -7,9 +7,9 @@ use berth_proto::{Name, Port, RawPath};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::callers::{AgentSigns, Browser, Client, Directory, GitCheckout, Place};
+use super::callers::{AgentSigns, Browser, Client, Directory, GitCheckout, Whereabouts};
 use super::connections::{Headers, Reason, address_to_dial};
-use super::plan::{Checkout, Line, Plan, Project, Worker};
+use super::plan::{Destination, Line, Plan, Project, Worker};
 use crate::domain::registry::CheckoutId;
 
 /// The main checkout, a worktree beside it, and one inside it.
@@ -25,7 +25,7 @@ fn id(index: usize) -> CheckoutId {
 
 fn plan(listed: &[bool; 3], focus: usize) -> Plan {
     let name: Name = "shop".parse().unwrap();
-    let checkout = |index: usize| Checkout {
+    let checkout = |index: usize| Destination {
         id: id(index),
         project: name.clone(),
         root: RawPath(ROOTS[index].into()),
@@ -102,7 +102,7 @@ proptest! {
         let plan = plan(&listed, focus);
         let own = directory(home, fate, below);
         let chain = if has_left { vec![outside(), own] } else { vec![own, outside()] };
-        let route = plan.route(&Client::Program(plan.place(chain)), port(3001), Headers::default());
+        let route = plan.route(&Client::Program(plan.whereabouts(chain)), port(3001), Headers::default());
         let is_replaced = matches!(fate, Fate::Replaced) && home > 0;
         prop_assert!(route.is_none_or(|it| it.checkout.id == id(home) && it.reason == Reason::Own && !is_replaced));
         if matches!(fate, Fate::Intact) && listed[home] {
@@ -115,7 +115,8 @@ proptest! {
 fn only_a_caller_that_is_proved_to_be_elsewhere_follows_the_focus() {
     let plan = plan(&[true; 3], 2);
     let reached = |chain: Vec<Directory>| {
-        let route = plan.route(&Client::Program(plan.place(chain)), port(3001), Headers::default());
+        let route =
+            plan.route(&Client::Program(plan.whereabouts(chain)), port(3001), Headers::default());
         route.map(|it| it.checkout.id.clone())
     };
     assert_eq!(reached(vec![outside(), outside()]), Some(id(2)));
@@ -145,7 +146,7 @@ fn a_request_names_a_checkout_only_by_its_exact_host_or_its_real_port_on_loopbac
     let profile = Client::Browser(Browser::Profile("shop-w2".into()));
     assert_eq!(reached(&profile, "http://localhost:11100"), id(2));
     let agent = AgentSigns { sessions: vec!["a".into()], processes: Vec::new() };
-    let automated = Browser::Automated { agent, started_in: Place::Checkout(id(2)) };
+    let automated = Browser::Automated { agent, started_in: Whereabouts::Checkout(id(2)) };
     assert_eq!(reached(&Client::Browser(automated), "null"), id(1));
 }
 

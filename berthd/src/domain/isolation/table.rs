@@ -8,14 +8,14 @@ use std::path::Path;
 
 use berth_mover::table::writing::{Rule, Writer};
 use berth_mover::table::{CLOSED, Call, Verdict};
+use berth_programs::kinds::{BROWSERS, UNMOVED};
 use berth_proto::Port;
-use berth_tools::kinds::{BROWSERS, UNMOVED};
 
 use super::binds::may_be_contested;
 use super::dials::Reach;
 use crate::domain::policy::range::Range;
 use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
-use crate::domain::registry::{CheckoutId, Seat};
+use crate::domain::registry::{Allotment, CheckoutId};
 use crate::domain::world::World;
 
 /// The numbers that a server sits on, which no mover put there, by the checkout that it is in.
@@ -31,8 +31,8 @@ impl<'a> World<'a> {
             fixed.filter_map(|it| Some((*it, self.occupant(*it)?))).collect();
         let mut occupied = Occupied::new();
         for (number, listener) in &held {
-            if let Some(site) = self.checkout_of(listener) {
-                occupied.entry(site.id).or_default().push(*number);
+            if let Some(checkout) = self.checkout_of(listener) {
+                occupied.entry(checkout.id).or_default().push(*number);
             }
         }
         let held = Vec::from_iter(held.into_keys());
@@ -43,9 +43,9 @@ impl<'a> World<'a> {
         for project in &self.policy.projects {
             table.project();
             self.write_project(&mut table, project, &held);
-            for seat in self.one_for_each_root(project) {
-                let root = seat.site.root.as_os_str().as_bytes();
-                table.checkout(root, |table| self.write_checkout(table, seat, &occupied));
+            for allotment in self.one_for_each_root(project) {
+                let root = allotment.checkout.root.as_os_str().as_bytes();
+                table.checkout(root, |table| self.write_checkout(table, allotment, &occupied));
             }
         }
         table.finish()
@@ -78,24 +78,24 @@ impl<'a> World<'a> {
             }
             return;
         }
-        let leases = self.seats_of(project).flat_map(|seat| self.leases_of(seat));
+        let leases = self.allotments_of(project).flat_map(|allotment| self.leases_of(allotment));
         let known = project.usual.keys().chain(held).copied();
         let numbers: BTreeSet<Port> = known.chain(leases.filter_map(|it| it.moved_from)).collect();
         let closed = numbers.into_iter().filter(|number| self.is_closed(project, *number));
         table.rules(Call::Connect, closed.map(|it| Rule::one(it.get(), Verdict::Likely(CLOSED))));
     }
 
-    fn write_checkout(&self, table: &mut Writer, seat: &Seat, occupied: &Occupied) {
-        let Some(project) = self.isolated_project(&seat.site) else { return };
-        let moves = self.moves(seat);
+    fn write_checkout(&self, table: &mut Writer, allotment: &Allotment, occupied: &Occupied) {
+        let Some(project) = self.isolated_project(&allotment.checkout) else { return };
+        let moves = self.moves(allotment);
         let rule = |number: Port, port: Port| Rule::one(number.get(), Verdict::Likely(port.get()));
-        let block = self.slot(seat).and_then(|slot| self.policy.block(project, slot));
+        let block = self.slot(allotment).and_then(|slot| self.policy.block(project, slot));
         let block =
             block.map(|first| Rule::range(first..=first.saturating_add(99), Verdict::Likely));
-        let leased = self.leases_of(seat).iter().map(|lease| lease.port);
-        let own: BTreeSet<Port> = leased.chain(seat.overflow.values().copied()).collect();
+        let leased = self.leases_of(allotment).iter().map(|lease| lease.port);
+        let own: BTreeSet<Port> = leased.chain(allotment.overflow.values().copied()).collect();
         table.rules(Call::Bind, block.into_iter().chain(own.iter().map(|it| rule(*it, *it))));
-        let moved = moves.iter().filter(|(number, _)| !self.is_own_port(seat, **number));
+        let moved = moves.iter().filter(|(number, _)| !self.is_own_port(allotment, **number));
         // Only the daemon knows which app is asking.
         let bind = |(number, port): (&Port, &Port)| match may_be_contested(project, *number) {
             true => Rule::one(number.get(), Verdict::Ask),
@@ -103,9 +103,10 @@ impl<'a> World<'a> {
         };
         table.rules(Call::Bind, moved.map(bind));
 
-        let numbers = moves.keys().chain(occupied.get(&seat.site.id).into_iter().flatten());
+        let numbers =
+            moves.keys().chain(occupied.get(&allotment.checkout.id).into_iter().flatten());
         let dial = |number: &Port| {
-            let verdict = match self.reach(seat, *number) {
+            let verdict = match self.reach(allotment, *number) {
                 Reach::Server(port) => Verdict::Sure(port.get()),
                 reach @ (Reach::Silent(_) | Reach::Refused) => Verdict::Likely(reach.port(*number)),
                 Reach::Copy(route) => route.verdict(),
@@ -115,16 +116,23 @@ impl<'a> World<'a> {
             Rule::one(number.get(), verdict)
         };
         table.rules(Call::Connect, BTreeSet::from_iter(numbers).into_iter().map(dial));
-        self.write_copies(table, seat, |it| matches!(self.reach(seat, it), Reach::Server(_)));
+        self.write_copies(table, allotment, |it| {
+            matches!(self.reach(allotment, it), Reach::Server(_))
+        });
     }
 
     /// A removed checkout stays listed for its processes' sake, until another takes its path.
-    pub(super) fn one_for_each_root(&self, project: &Project) -> impl Iterator<Item = &'a Seat> {
-        let mut by_root: BTreeMap<&Path, &Seat> = BTreeMap::new();
-        for seat in self.seats_of(project) {
-            let chosen = by_root.entry(&seat.site.root).or_insert(seat);
-            if chosen.site.id != seat.site.id && self.probe.presence(&chosen.site).is_gone() {
-                *chosen = seat;
+    pub(super) fn one_for_each_root(
+        &self,
+        project: &Project,
+    ) -> impl Iterator<Item = &'a Allotment> {
+        let mut by_root: BTreeMap<&Path, &Allotment> = BTreeMap::new();
+        for allotment in self.allotments_of(project) {
+            let chosen = by_root.entry(&allotment.checkout.root).or_insert(allotment);
+            if chosen.checkout.id != allotment.checkout.id
+                && self.probe.presence(&chosen.checkout).is_gone()
+            {
+                *chosen = allotment;
             }
         }
         by_root.into_values()

@@ -5,14 +5,14 @@ use berth_proto::records::Advisory;
 
 use crate::domain::facts::Listener;
 use crate::domain::identity::Caller;
-use crate::domain::registry::{Seat, Site};
-use crate::domain::states::{Finding, Situation};
+use crate::domain::ports::states::{Finding, Situation};
+use crate::domain::registry::{Allotment, Checkout};
 use crate::domain::world::World;
 
 impl<'a> World<'a> {
     /// How a listener breaks an isolated project's promise, if it does.
     pub fn isolation_finding(&self, it: &Situation, listener: &Listener) -> Option<Finding<'a>> {
-        if self.is_allocatable(it.port) || self.is_shared(it.port) || listener.place.deleted {
+        if self.is_allocatable(it.port) || self.is_shared(it.port) || listener.location.deleted {
             return None;
         }
         let is_routed =
@@ -26,15 +26,15 @@ impl<'a> World<'a> {
     }
 
     /// The isolated checkout of a server that sits on a number which a mover would have moved.
-    pub(super) fn unmoved_in(&self, it: &Situation, listener: &Listener) -> Option<Site> {
-        let site = self.checkout_of(listener)?;
-        let is_usual = self.isolated_project(&site)?.usual.contains_key(&it.port);
+    pub(super) fn unmoved_in(&self, it: &Situation, listener: &Listener) -> Option<Checkout> {
+        let checkout = self.checkout_of(listener)?;
+        let is_usual = self.isolated_project(&checkout)?.usual.contains_key(&it.port);
         let is_process =
             listener.lineage().is_some_and(|it| !it.0.iter().take(1).any(|it| it.is_shared_host()));
         let stays =
             self.is_systems(it.port) || self.is_allocatable(it.port) || self.is_shared(it.port);
         let is_expected = it.lease.is_some() || self.is_ignored(listener);
-        (!is_expected && (is_usual || (is_process && !stays))).then_some(site)
+        (!is_expected && (is_usual || (is_process && !stays))).then_some(checkout)
     }
 
     /// What gets an unmoved server onto its checkout's port. `stop` is the advice that stops it.
@@ -43,13 +43,15 @@ impl<'a> World<'a> {
             return stop;
         }
         let run = listener.lineage().and_then(|lineage| self.run_above(lineage));
-        let seat = self.checkout_of(listener).and_then(|site| self.registry.seats.get(&site.id));
-        let how = match (run, listener.source.process(), seat) {
-            (Some(_), Some((process, name)), Some(seat)) => {
-                let port = self.port_for_unmoved(seat, listener.port);
+        let allotment = self
+            .checkout_of(listener)
+            .and_then(|checkout| self.registry.allotments.get(&checkout.id));
+        let how = match (run, listener.source.process(), allotment) {
+            (Some(_), Some((process, name)), Some(allotment)) => {
+                let port = self.port_for_unmoved(allotment, listener.port);
                 let arguments = self.probe.arguments(process);
                 let remedy =
-                    port.and_then(|port| berth_tools::remedy(name, &arguments, port.get()));
+                    port.and_then(|port| berth_programs::remedy(name, &arguments, port.get()));
                 let remedy = remedy.map(|it| it.to_string());
                 let remedy = remedy.unwrap_or_else(|| match port {
                     Some(port) => format!("make it listen on {port}"),
@@ -64,13 +66,13 @@ impl<'a> World<'a> {
         Advisory { text: how, ..stop }
     }
 
-    fn port_for_unmoved(&self, seat: &Seat, number: Port) -> Option<Port> {
-        let project = self.project_of(&seat.site)?;
-        let spare = self.ports(seat).ports.into_iter().find(|it| {
+    fn port_for_unmoved(&self, allotment: &Allotment, number: Port) -> Option<Port> {
+        let project = self.project_of(&allotment.checkout)?;
+        let spare = self.ports(allotment).ports.into_iter().find(|it| {
             project.usual_port(&it.role).is_none()
                 && berth_proto::roles::speaks_http(&it.role)
                 && !self.is_bound(it.port)
         });
-        self.moved_to(seat, number).or(spare.map(|it| it.port))
+        self.moved_to(allotment, number).or(spare.map(|it| it.port))
     }
 }

@@ -8,13 +8,13 @@ use berth_proto::text::{list, shell_word};
 use berth_proto::{Error, Port};
 
 use super::Served;
-use crate::domain::advice::advise;
 use crate::domain::identity::Caller;
 use crate::domain::policy::Project;
-use crate::domain::records::text;
-use crate::domain::registry::Seat;
-use crate::domain::states::Finding;
+use crate::domain::ports::advice::advise;
+use crate::domain::ports::states::Finding;
+use crate::domain::registry::Allotment;
 use crate::domain::world::World;
+use crate::domain::world::text;
 
 /// How many of a number's checkouts its evidence names.
 const MOST_NAMED: usize = 10;
@@ -24,8 +24,11 @@ impl<'a> World<'a> {
         let port = record.port;
         record.switchboard = record.live.is_some() && self.switchboard_holds(port);
         if self.isolated_projects().next().is_some() {
-            let seat = caller.site.as_ref().and_then(|site| self.registry.seats.get(&site.id));
-            record.moved_to = seat.and_then(|seat| self.moved_to(seat, port));
+            let allotment = caller
+                .checkout
+                .as_ref()
+                .and_then(|checkout| self.registry.allotments.get(&checkout.id));
+            record.moved_to = allotment.and_then(|allotment| self.moved_to(allotment, port));
             record.moved_from = self.moved_from(port);
             record.routes = self.routes(&self.served(Some(port)));
         }
@@ -35,9 +38,11 @@ impl<'a> World<'a> {
     /// number itself says: the one that answers there, else the caller's, else the only one.
     pub fn project_using(&self, caller: &Caller, number: Port) -> Option<&'a Project> {
         let served = self.served(Some(number));
-        let answering = self.answering_among(&served).and_then(|seat| self.project_of(&seat.site));
+        let answering = self
+            .answering_among(&served)
+            .and_then(|allotment| self.project_of(&allotment.checkout));
         let uses = |it: &&Project| it.declared.contains(&number) || it.usual.contains_key(&number);
-        let own = || self.project_of(caller.site.as_ref()?).filter(uses);
+        let own = || self.project_of(caller.checkout.as_ref()?).filter(uses);
         let only = || {
             let mut using = self.policy.projects.iter().filter(uses);
             using.next().filter(|_| using.next().is_none())
@@ -45,7 +50,7 @@ impl<'a> World<'a> {
         answering.or(served.first().map(|it| it.project)).or_else(own).or_else(only)
     }
 
-    fn answering_among(&self, served: &[Served<'a>]) -> Option<&'a Seat> {
+    fn answering_among(&self, served: &[Served<'a>]) -> Option<&'a Allotment> {
         let projects: BTreeMap<_, _> =
             served.iter().map(|it| (&it.project.name, it.project)).collect();
         self.answering(served.first()?.number, projects.into_values(), &Vec::from_iter(served))
@@ -55,19 +60,21 @@ impl<'a> World<'a> {
     pub fn switchboard_finding(&self, number: Port) -> Finding<'a> {
         let served = self.served(Some(number));
         let focus = self.answering_among(&served);
-        if focus.is_some_and(|seat| port_in(seat, &served).is_some()) {
+        if focus.is_some_and(|allotment| port_in(allotment, &served).is_some()) {
             return Finding::Ok;
         }
         // A removed checkout cannot take the focus, and its server is reported on its real port.
-        let present = served.iter().filter(|it| !self.probe.presence(&it.seat.site).is_gone());
+        let present =
+            served.iter().filter(|it| !self.probe.presence(&it.allotment.checkout).is_gone());
         let likeliest = present.min_by_key(|it| {
-            let is_foreign = focus.is_some_and(|focus| focus.project != it.seat.project);
+            let is_foreign = focus.is_some_and(|focus| focus.project != it.allotment.project);
             (is_foreign, it.port)
         });
-        likeliest.map_or(Finding::Unserved, |it| Finding::Unanswered { focus, serving: it.seat })
+        likeliest
+            .map_or(Finding::Unserved, |it| Finding::Unanswered { focus, serving: it.allotment })
     }
 
-    pub fn about_unanswered(&self, caller: &Caller, serving: &Seat) -> Advisory {
+    pub fn about_unanswered(&self, caller: &Caller, serving: &Allotment) -> Advisory {
         if !caller.is_human() {
             let text = "Only a person moves the focus, and your checkout does not depend on it. \
                         This prints its own URL:";
@@ -75,16 +82,16 @@ impl<'a> World<'a> {
         }
         advise(
             "Start a server in the checkout in focus, or move the focus to one that has a server:",
-            format!("berth focus {}", shell_word(&text(&serving.site.root))),
+            format!("berth focus {}", shell_word(&text(&serving.checkout.root))),
         )
     }
 
     fn destination(&self, served: &[Served<'a>]) -> Option<Destination> {
-        let seat = self.answering_among(served)?;
+        let allotment = self.answering_among(served)?;
         Some(Destination {
-            project: self.project_name(&seat.site)?.clone(),
-            checkout: text(&seat.site.root),
-            port: port_in(seat, served),
+            project: self.project_name(&allotment.checkout)?.clone(),
+            checkout: text(&allotment.checkout.root),
+            port: port_in(allotment, served),
         })
     }
 
@@ -92,8 +99,8 @@ impl<'a> World<'a> {
     fn routes(&self, served: &[Served<'a>]) -> Vec<Route> {
         let focus = self.answering_among(served);
         let route = |it: &Served| {
-            let is_focus = focus.is_some_and(|focus| focus.site.id == it.seat.site.id);
-            Route { checkout: text(&it.seat.site.root), port: it.port, focus: is_focus }
+            let is_focus = focus.is_some_and(|focus| focus.checkout.id == it.allotment.checkout.id);
+            Route { checkout: text(&it.allotment.checkout.root), port: it.port, focus: is_focus }
         };
         let mut routes: Vec<Route> = served.iter().map(route).collect();
         routes.sort_by_key(|route| route.port);
@@ -101,9 +108,10 @@ impl<'a> World<'a> {
     }
 
     pub fn routing(&self, caller: &Caller, project: &Project) -> Routing {
-        let here = caller.site.as_ref().filter(|site| self.is_in(project, site));
-        let seat = here.and_then(|site| self.registry.seats.get(&site.id));
-        let moved = self.seats_of(project).flat_map(|seat| self.moves(seat).into_keys());
+        let here = caller.checkout.as_ref().filter(|checkout| self.is_in(project, checkout));
+        let allotment = here.and_then(|checkout| self.registry.allotments.get(&checkout.id));
+        let moved =
+            self.allotments_of(project).flat_map(|allotment| self.moves(allotment).into_keys());
         let numbers: BTreeSet<Port> = project.usual.keys().copied().chain(moved).collect();
         let describe = |number| {
             let served = self.served(Some(number));
@@ -113,7 +121,7 @@ impl<'a> World<'a> {
             MovedNumber {
                 number,
                 role: project.usual.get(&number).cloned(),
-                moved_to: seat.and_then(|seat| self.moved_to(seat, number)),
+                moved_to: allotment.and_then(|allotment| self.moved_to(allotment, number)),
                 routes: self.routes(&served).into_iter().filter(is_own).collect(),
                 switchboard: self.switchboard_holds(number),
                 held_by: self.occupant(number).map(|listener| self.describe(&listener)),
@@ -123,7 +131,7 @@ impl<'a> World<'a> {
         Routing {
             project: project.name.clone(),
             here: here.is_some(),
-            focus: self.focused(project).map(|(seat, _)| text(&seat.site.root)),
+            focus: self.focused(project).map(|(allotment, _)| text(&allotment.checkout.root)),
             suspended: self.is_suspended(project),
             numbers: numbers.into_iter().map(describe).collect(),
         }
@@ -151,8 +159,9 @@ impl<'a> World<'a> {
     /// Refuses to treat the switchboard as a server, and names the real ports behind it.
     pub fn switchboard_refusal(&self, number: Port, why: &str) -> Error {
         let real = self.served(Some(number));
-        let real =
-            real.iter().map(|it| format!("{} in {}", it.port, self.probe.show(&it.seat.site.root)));
+        let real = real
+            .iter()
+            .map(|it| format!("{} in {}", it.port, self.probe.show(&it.allotment.checkout.root)));
         let hint = match list(real) {
             real if real.is_empty() => {
                 "No server is behind it, so it lets go within 30 seconds.".into()
@@ -164,6 +173,6 @@ impl<'a> World<'a> {
     }
 }
 
-fn port_in(seat: &Seat, served: &[Served]) -> Option<Port> {
-    served.iter().find(|it| it.seat.site.id == seat.site.id).map(|it| it.port)
+fn port_in(allotment: &Allotment, served: &[Served]) -> Option<Port> {
+    served.iter().find(|it| it.allotment.checkout.id == allotment.checkout.id).map(|it| it.port)
 }

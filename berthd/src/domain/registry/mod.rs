@@ -1,6 +1,7 @@
 //! What the daemon remembers. These types are the store's format: add only optional fields.
 
 mod sessions;
+pub mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,12 +11,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::sessions::Sessions;
-use super::table::{Keyed, Table};
+use self::table::{Keyed, Table};
 
 #[derive(Clone, Default)]
 pub struct Registry {
     pub leases: Table<Lease>,
-    pub seats: Table<Seat>,
+    pub allotments: Table<Allotment>,
     pub sessions: Sessions,
     pub runs: Table<Run>,
 }
@@ -28,16 +29,17 @@ impl Registry {
 
     pub fn is_but_for_runs(&self, other: &Self) -> bool {
         self.leases.is(&other.leases)
-            && self.seats.is(&other.seats)
+            && self.allotments.is(&other.allotments)
             && self.sessions.is(&other.sessions)
     }
 
     /// Whether a checkout has a slot or sticky ports that it did not have `before`.
     pub fn allocates_beyond(&self, before: &Self) -> bool {
-        let mut changed = self.seats.changes(&before.seats).into_iter().filter_map(|(_, it)| it);
-        changed.any(|seat| {
-            let old = before.seats.get(&seat.site.id);
-            old.is_none_or(|old| old.slot != seat.slot || old.overflow != seat.overflow)
+        let mut changed =
+            self.allotments.changes(&before.allotments).into_iter().filter_map(|(_, it)| it);
+        changed.any(|allotment| {
+            let old = before.allotments.get(&allotment.checkout.id);
+            old.is_none_or(|old| old.slot != allotment.slot || old.overflow != allotment.overflow)
         })
     }
 }
@@ -115,7 +117,7 @@ impl std::fmt::Display for CheckoutId {
 
 /// A checkout, and where it was found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Site {
+pub struct Checkout {
     pub id: CheckoutId,
     pub root: RawPath,
     /// The directory that stands for the whole repository, as a project's `path` does.
@@ -166,16 +168,17 @@ impl Inode {
     }
 }
 
-impl Site {
+impl Checkout {
     pub fn repository_nonce(&self) -> Option<&str> {
         self.git.as_ref().map(|git| git.repository_nonce.as_str())
     }
 }
 
-/// A checkout's place in the numbering.
+/// What a checkout has been given: its slot and its ports, and what goes with them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
-    pub site: Site,
+pub struct Allotment {
+    #[serde(rename = "site")]
+    pub checkout: Checkout,
     /// The project's name when it was last seen, which finds the project after a move.
     pub project: Name,
     pub registered: bool,
@@ -243,7 +246,8 @@ pub struct Lease {
     pub since: Uptime,
     pub expires: Option<Timestamp>,
     pub note: Option<Note>,
-    /// The command that bound the port, asked for it, or was adopted. The lease ends with it and its guests.
+    /// The command that bound the port, asked for it, or was adopted. The lease ends with it and
+    /// its guests.
     pub process: Option<ProcessId>,
     /// The other commands that took the port while this lease stood.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -332,11 +336,11 @@ impl Keyed for Lease {
     }
 }
 
-impl Keyed for Seat {
+impl Keyed for Allotment {
     type Key = CheckoutId;
 
     fn key(&self) -> &CheckoutId {
-        &self.site.id
+        &self.checkout.id
     }
 }
 

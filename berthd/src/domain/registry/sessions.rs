@@ -2,8 +2,8 @@
 
 use std::ops::Deref;
 
+use super::table::{Keyed, Table};
 use super::{ProcessId, Session};
-use crate::domain::table::{Keyed, Table};
 
 #[derive(Clone, Default)]
 pub struct Sessions {

@@ -10,43 +10,46 @@ use berth_proto::records::Advisory;
 use berth_proto::text::{list, shell_word};
 use berth_proto::{Error, Result};
 
-use super::advice::advise;
-use super::containers::{Cli, Container};
 use super::draft::Draft;
 use super::facts::Listener;
+use super::facts::containers::{Cli, Container};
 use super::identity::Caller;
-use super::registry::{Layout, Seat, Site};
-use super::seats::Need;
-use super::states::{Finding, Situation};
+use super::numbering::allotments::Need;
+use super::ports::advice::advise;
+use super::ports::states::{Finding, Situation};
+use super::registry::{Allotment, Checkout, Layout};
 use super::world::World;
 
 const LONGEST_NAME: usize = 255;
 
 impl<'a> World<'a> {
     /// The checkouts that exist, and whose Compose project has this name.
-    fn bearers_of(&self, project: &str) -> impl Iterator<Item = &'a Seat> {
-        let named = self.registry.seats.iter().filter(move |it| it.stacks.contains_key(project));
-        named.filter(|seat| !self.probe.presence(&seat.site).is_gone())
+    fn bearers_of(&self, project: &str) -> impl Iterator<Item = &'a Allotment> {
+        let named =
+            self.registry.allotments.iter().filter(move |it| it.stacks.contains_key(project));
+        named.filter(|allotment| !self.probe.presence(&allotment.checkout).is_gone())
     }
 
-    /// The checkout whose Compose project `site` has started a container in, if that is another's.
-    fn displaced_by(&self, site: &Site, project: &str) -> Option<&'a Seat> {
-        let bearers: Vec<&Seat> = self.bearers_of(project).collect();
-        bearers.first().copied().filter(|_| bearers.iter().all(|it| it.site.id != site.id))
+    /// The checkout in whose Compose project `checkout` has started a container, if that is
+    /// another's.
+    fn displaced_by(&self, checkout: &Checkout, project: &str) -> Option<&'a Allotment> {
+        let bearers: Vec<&Allotment> = self.bearers_of(project).collect();
+        bearers.first().copied().filter(|_| bearers.iter().all(|it| it.checkout.id != checkout.id))
     }
 
     /// How a container differs from what its checkout's Compose override says, if it does.
     pub(super) fn stack_finding(&self, it: &Situation, listener: &Listener) -> Option<Finding<'a>> {
         let project = listener.container()?.project.as_ref()?;
-        let site = listener.place.site.as_ref().filter(|_| !listener.place.deleted)?;
+        let checkout =
+            listener.location.checkout.as_ref().filter(|_| !listener.location.deleted)?;
         // A shared stack runs once for every checkout, from whichever of them starts it.
         if self.policy.shared_service(it.port).is_some() {
             return None;
         }
-        if let Some(owner) = self.displaced_by(site, project) {
+        if let Some(owner) = self.displaced_by(checkout, project) {
             return Some(Finding::Recreated { owner });
         }
-        let mut stacks = self.registry.seats.get(&site.id)?.stacks.values();
+        let mut stacks = self.registry.allotments.get(&checkout.id)?.stacks.values();
         let is_moved = stacks.any(|old_ports| old_ports.contains(&it.port));
         (is_moved && it.lease.is_none()).then_some(Finding::OnOldPort)
     }
@@ -58,12 +61,13 @@ impl<'a> World<'a> {
         finding: &Finding,
         listener: &Listener,
     ) -> Advisory {
-        let (Some(container), Some(site)) = (listener.container(), &listener.place.site) else {
+        let (Some(container), Some(checkout)) = (listener.container(), &listener.location.checkout)
+        else {
             return advise("Start the stack again with `berth run`.", "berth ls");
         };
         let project = container.project.as_deref().unwrap_or_default();
-        let directory = listener.place.cwd.as_deref().unwrap_or(&site.root);
-        let within = directory.strip_prefix(&*site.root).unwrap_or(directory);
+        let directory = listener.location.cwd.as_deref().unwrap_or(&checkout.root);
+        let within = directory.strip_prefix(&*checkout.root).unwrap_or(directory);
         let up = |root: &std::path::Path| {
             let directory: std::path::PathBuf = root.iter().chain(within).collect();
             let compose = match container.cli {
@@ -73,23 +77,24 @@ impl<'a> World<'a> {
             let directory = directory.to_string_lossy();
             format!("berth run --cwd {} -- {compose} up -d", shell_word(&directory))
         };
-        let is_named_rightly = self.bearers_of(project).any(|seat| seat.site.id == site.id);
+        let is_named_rightly =
+            self.bearers_of(project).any(|allotment| allotment.checkout.id == checkout.id);
         let (text, command) = match finding {
             Finding::Recreated { owner } => (
                 format!(
                     "Plain Compose in {} has recreated the stack of {}, and `down -v` there would \
                      delete its volumes. `berth compose --write` there prevents both. This gives \
                      the stack back:",
-                    self.probe.show(&site.root),
-                    self.probe.show(&owner.site.root)
+                    self.probe.show(&checkout.root),
+                    self.probe.show(&owner.checkout.root)
                 ),
-                up(&owner.site.root),
+                up(&owner.checkout.root),
             ),
             _ if is_named_rightly => (
                 "Start the stack again on this checkout's ports. `berth compose --write` makes \
                  plain Compose commands keep them."
                     .into(),
-                up(&site.root),
+                up(&checkout.root),
             ),
             _ => (
                 format!(
@@ -112,24 +117,30 @@ impl<'a> World<'a> {
 
     /// Which Compose projects are in use, as the caller's checkout sees them.
     pub fn stack_names(&self, caller: &Caller) -> StackNames {
-        let Some(here) = &caller.site else { return StackNames::default() };
+        let Some(here) = &caller.checkout else { return StackNames::default() };
         let inventory = self.probe.inventory();
         let started = inventory.containers.iter().filter_map(|container| {
-            Some((container.project.as_ref()?, self.probe.place_of_container(container).site?))
+            Some((
+                container.project.as_ref()?,
+                self.probe.location_of_container(container).checkout?,
+            ))
         });
-        let seats = self.registry.seats.iter();
-        let recorded = seats.flat_map(|it| it.stacks.keys().map(|name| (name, it.site.clone())));
-        let users: Vec<(&String, Site)> = started.chain(recorded).collect();
+        let allotments = self.registry.allotments.iter();
+        let recorded =
+            allotments.flat_map(|it| it.stacks.keys().map(|name| (name, it.checkout.clone())));
+        let users: Vec<(&String, Checkout)> = started.chain(recorded).collect();
         let with_volumes = inventory.volumes.iter().map(|it| &it.project);
         let stocked = with_volumes.chain(inventory.containers.iter().flat_map(|it| &it.project));
-        let is_own =
-            |name: &&String| users.iter().all(|(it, site)| it != name || site.id == here.id);
-        let is_main =
-            |site: &Site| site.repository == here.repository && site.layout == Layout::Main;
-        let own_seat = self.registry.seats.get(&here.id);
+        let is_own = |name: &&String| {
+            users.iter().all(|(it, checkout)| it != name || checkout.id == here.id)
+        };
+        let is_main = |checkout: &Checkout| {
+            checkout.repository == here.repository && checkout.layout == Layout::Main
+        };
+        let own_allotment = self.registry.allotments.get(&here.id);
         StackNames {
             is_known: false,
-            recorded: own_seat.into_iter().flat_map(|it| it.stacks.keys().cloned()).collect(),
+            recorded: own_allotment.into_iter().flat_map(|it| it.stacks.keys().cloned()).collect(),
             stocked: stocked.collect::<BTreeSet<_>>().into_iter().filter(is_own).cloned().collect(),
             mains: users.iter().filter(|(_, it)| is_main(it)).map(|it| it.0.clone()).collect(),
         }
@@ -137,14 +148,19 @@ impl<'a> World<'a> {
 
     /// What is wrong with stacks, and shows on no port.
     pub fn stack_warnings(&self, caller: &Caller) -> Vec<String> {
-        let mut bearers: BTreeMap<&str, Vec<&Seat>> = BTreeMap::new();
-        for seat in self.registry.seats.iter() {
-            seat.stacks.keys().for_each(|name| bearers.entry(name).or_default().push(seat));
+        let mut bearers: BTreeMap<&str, Vec<&Allotment>> = BTreeMap::new();
+        for allotment in self.registry.allotments.iter() {
+            allotment
+                .stacks
+                .keys()
+                .for_each(|name| bearers.entry(name).or_default().push(allotment));
         }
-        let shared = bearers.into_iter().filter(|(_, seats)| seats.len() > 1);
+        let shared = bearers.into_iter().filter(|(_, allotments)| allotments.len() > 1);
         let shared = shared.filter_map(|(project, _)| {
-            let roots: Vec<String> =
-                self.bearers_of(project).map(|seat| self.probe.show(&seat.site.root)).collect();
+            let roots: Vec<String> = self
+                .bearers_of(project)
+                .map(|allotment| self.probe.show(&allotment.checkout.root))
+                .collect();
             (roots.len() > 1).then(|| {
                 format!(
                     "{} share the Compose project {project}, so `down -v` in one removes the \
@@ -172,27 +188,30 @@ impl Draft<'_> {
             let why = format!("a Compose project's name has 1 to {LONGEST_NAME} bytes");
             return Err(Error::invalid(why));
         }
-        let mut seat = self.require_seat(caller, Need::Slot)?;
-        let moved = seat.stacks.entry(request.project.clone()).or_default();
+        let mut allotment = self.require_allotment(caller, Need::Slot)?;
+        let moved = allotment.stacks.entry(request.project.clone()).or_default();
         if let Some(ports) = &request.moved {
             *moved = ports.iter().copied().collect();
         }
         let inventory = self.probe.inventory();
         let is_here = |container: &Arc<Container>| {
-            self.probe.place_of_container(container).site.is_some_and(|it| it.id == seat.site.id)
+            self.probe
+                .location_of_container(container)
+                .checkout
+                .is_some_and(|it| it.id == allotment.checkout.id)
         };
         // A worktree's name leads to its volumes after the worktree is deleted.
         let has_volumes = |name: &String| {
-            seat.site.layout != Layout::Main
+            allotment.checkout.layout != Layout::Main
                 && inventory.volumes.iter().any(|it| it.project == *name)
         };
-        seat.stacks.retain(|name, _| {
+        allotment.stacks.retain(|name, _| {
             *name == request.project
                 || request.others.contains(name)
                 || inventory.of_project(name).any(is_here)
                 || has_volumes(name)
         });
-        self.registry.seats.put(seat);
+        self.registry.allotments.put(allotment);
         Ok(())
     }
 }

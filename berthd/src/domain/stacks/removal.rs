@@ -8,9 +8,9 @@ use std::path::Path;
 
 use berth_proto::text::{count, list, shell_word};
 
-use crate::domain::containers::{Cli, Container};
 use crate::domain::facts::Listener;
-use crate::domain::registry::{Layout, Seat, Site};
+use crate::domain::facts::containers::{Cli, Container};
+use crate::domain::registry::{Allotment, Checkout, Layout};
 use crate::domain::world::World;
 
 /// What a checkout has in the container engines.
@@ -62,21 +62,24 @@ impl Removal {
 }
 
 impl<'a> World<'a> {
-    /// All that the checkout at `site` has in the engines, whether or not the checkout still exists.
+    /// All that the checkout has in the engines, whether or not the checkout still exists.
     /// None if that is nothing.
-    pub fn removal(&self, site: &Site) -> Option<Removal> {
+    pub fn removal(&self, checkout: &Checkout) -> Option<Removal> {
         let inventory = self.probe.inventory();
         let is_here = |container: &Container| {
-            self.probe.place_of_container(container).site.is_some_and(|it| it.id == site.id)
+            self.probe
+                .location_of_container(container)
+                .checkout
+                .is_some_and(|it| it.id == checkout.id)
         };
         let (own, others): (Vec<&Container>, Vec<&Container>) =
             inventory.containers.iter().map(AsRef::as_ref).partition(|it| is_here(it));
         let recorded =
-            self.registry.seats.get(&site.id).into_iter().flat_map(|it| it.stacks.keys());
+            self.registry.allotments.get(&checkout.id).into_iter().flat_map(|it| it.stacks.keys());
         let projects: BTreeSet<&String> =
             own.iter().filter_map(|it| it.project.as_ref()).chain(recorded).collect();
         let is_private = |project: &str| {
-            self.is_named_for(site, project)
+            self.is_named_for(checkout, project)
                 && others.iter().all(|it| it.project.as_deref() != Some(project))
         };
         // A volume or a network with a fixed name serves every checkout, whichever made it.
@@ -121,31 +124,31 @@ impl<'a> World<'a> {
 
     /// The removal of the stack that a container is in, if its checkout was deleted.
     pub(in crate::domain) fn removal_with(&self, listener: &Listener) -> Option<Removal> {
-        let site = listener.place.site.as_ref().filter(|_| listener.place.deleted)?;
-        self.probe.presence(site).is_deleted().then(|| self.removal(site))?
+        let checkout = listener.location.checkout.as_ref().filter(|_| listener.location.deleted)?;
+        self.probe.presence(checkout).is_deleted().then(|| self.removal(checkout))?
     }
 
     /// Whether a Compose project's name is this checkout's alone: berth gave it, or Compose took it
     /// from a worktree's directory that no other checkout is named like.
-    fn is_named_for(&self, site: &Site, project: &str) -> bool {
+    fn is_named_for(&self, checkout: &Checkout, project: &str) -> bool {
         let is_called = |path: &Path| {
             let plain =
                 |text: &str| text.to_lowercase().replace(|it: char| !it.is_alphanumeric(), "");
             path.file_name().is_some_and(|name| plain(&name.to_string_lossy()) == plain(project))
         };
-        let seat = self.registry.seats.get(&site.id);
-        let mut others = self.registry.seats.iter().filter(|it| it.site.id != site.id);
-        let is_after_directory = site.layout != Layout::Main
-            && is_called(&site.root)
-            && !is_called(&site.repository)
-            && !others.any(|it| is_called(&it.site.root));
-        (is_after_directory || seat.is_some_and(|it| it.stacks.contains_key(project)))
-            && self.bearers_of(project).all(|it| it.site.id == site.id)
+        let allotment = self.registry.allotments.get(&checkout.id);
+        let mut others = self.registry.allotments.iter().filter(|it| it.checkout.id != checkout.id);
+        let is_after_directory = checkout.layout != Layout::Main
+            && is_called(&checkout.root)
+            && !is_called(&checkout.repository)
+            && !others.any(|it| is_called(&it.checkout.root));
+        (is_after_directory || allotment.is_some_and(|it| it.stacks.contains_key(project)))
+            && self.bearers_of(project).all(|it| it.checkout.id == checkout.id)
     }
 
     /// Whether a checkout has left anything in the engines.
-    pub(in crate::domain) fn has_remains(&self, seat: &Seat) -> bool {
-        self.removal(&seat.site).is_some()
+    pub(in crate::domain) fn has_remains(&self, allotment: &Allotment) -> bool {
+        self.removal(&allotment.checkout).is_some()
     }
 
     /// The stacks of deleted worktrees that publish no port, and so have no advice of their own.
@@ -154,9 +157,10 @@ impl<'a> World<'a> {
         if inventory.containers.is_empty() && inventory.volumes.is_empty() {
             return Vec::new();
         }
-        let linked = self.registry.seats.iter().filter(|it| it.site.layout != Layout::Main);
-        let gone = linked.filter(|seat| self.probe.presence(&seat.site).is_deleted());
-        let remains = gone.filter_map(|it| Some((&*it.site.root, self.removal(&it.site)?)));
+        let linked =
+            self.registry.allotments.iter().filter(|it| it.checkout.layout != Layout::Main);
+        let gone = linked.filter(|allotment| self.probe.presence(&allotment.checkout).is_deleted());
+        let remains = gone.filter_map(|it| Some((&*it.checkout.root, self.removal(&it.checkout)?)));
         remains.filter(|(_, removal)| !removal.is_published).collect()
     }
 }

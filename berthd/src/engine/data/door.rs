@@ -7,7 +7,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use berth_proto::{Port, files};
+use berth_disk::files;
+use berth_proto::Port;
 use nix::poll::PollTimeout;
 use socket2::{Domain, SockAddr, Socket, Type};
 
@@ -103,7 +104,7 @@ impl Engine {
         match bind(home, copy.port) {
             Err(cause) if cause.kind() == io::ErrorKind::AddrInUse && may_move => {
                 let _ = std::fs::remove_file(link(home, copy.port));
-                let other = self.view(|world| world.door_port(&copy.site.id, copy.number));
+                let other = self.view(|world| world.door_port(&copy.checkout.id, copy.number));
                 copy.port = other.ok().flatten().ok_or(cause)?;
                 home.write(&copy).and_then(|()| bind(home, copy.port))
             }

@@ -13,15 +13,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::JoinHandle;
 
+use berth_disk::files;
 use berth_mover::table::SOCKETS_FILE;
 use berth_mover::table::writing::Writer;
 use berth_proto::error::Cannot;
-use berth_proto::{Error, Port, Result, files};
+use berth_proto::{Error, Port, Result};
 use socket2::Socket;
 
 use super::Engine;
 use crate::domain::data::{Door, Original, PrivateCopy, Route, Stage, is_copied};
-use crate::domain::registry::Seat;
+use crate::domain::registry::Allotment;
 use crate::keeper::server::Server;
 use crate::locks::lock;
 use crate::observe::copies::{DIRECTORY, Home, RECORD};
@@ -142,20 +143,30 @@ impl Engine {
 
     /// Where a checkout's connection to a number goes, if not to the original. A copy that is
     /// needed is put on record first, and is made when a client comes to its door.
-    pub(super) fn route_to_copy(&self, seat: &Seat, number: Port) -> Result<Option<Route>> {
+    pub(super) fn route_to_copy(
+        &self,
+        allotment: &Allotment,
+        number: Port,
+    ) -> Result<Option<Route>> {
         self.follow_keepers();
-        let route = || self.view(|world| world.data_route(seat, number));
+        let route = || self.view(|world| world.data_route(allotment, number));
         match route()? {
             Some(Route::New) => {}
             settled => return Ok(settled),
         }
         let mut watchers = lock(&self.data.watchers);
         let new = self.view(|world| {
-            let is_new = world.data_route(seat, number) == Some(Route::New);
+            let is_new = world.data_route(allotment, number) == Some(Route::New);
             let original = world.original(number).filter(|_| is_new)?;
-            let copy =
-                |port| PrivateCopy::new(seat.site.clone(), seat.project.clone(), original, port);
-            Some(world.door_port(&seat.site.id, number).map(copy))
+            let copy = |port| {
+                PrivateCopy::new(
+                    allotment.checkout.clone(),
+                    allotment.project.clone(),
+                    original,
+                    port,
+                )
+            };
+            Some(world.door_port(&allotment.checkout.id, number).map(copy))
         })?;
         if let Some(copy) = new {
             let copy =

@@ -7,7 +7,7 @@ use berth_proto::ops::{
 use berth_proto::{Result, wire};
 
 use super::Handle;
-use crate::domain::seats::Need;
+use crate::domain::numbering::allotments::Need;
 use crate::engine::Call;
 use crate::locks::lock;
 use crate::observe::lineage;
@@ -36,9 +36,9 @@ impl Handle for Status {
         let (engine, containers) = (call.engine, call.engine.containers.facts());
         // This finds the checkouts that do not answer, for the warnings below.
         call.registry
-            .seats
+            .allotments
             .iter()
-            .for_each(|seat| call.looks.expect(&PresenceOf(seat.site.clone())));
+            .for_each(|allotment| call.looks.expect(&PresenceOf(allotment.checkout.clone())));
         call.looks.gather();
         Ok(DaemonStatus {
             version: wire::version().into(),
@@ -105,11 +105,12 @@ impl Handle for SessionStart {
         let id = self.session_id.as_deref();
         let start = |need| {
             call.write(need, |it| {
-                let seat = need.map(|need| it.draft.seat(&it.caller, need)).transpose()?.flatten();
+                let allotment =
+                    need.map(|need| it.draft.allot(&it.caller, need)).transpose()?.flatten();
                 it.draft.start_session(&it.caller.in_hook(id, &call.lineage));
                 let world = it.draft.world();
                 let busy = !world.ports_here(&it.caller).is_empty() || world.has_runs(&it.caller);
-                Ok(Started { exported: world.exported(seat.as_ref()), busy })
+                Ok(Started { exported: world.exported(allotment.as_ref()), busy })
             })
         };
         // The session is recorded even if its checkout can have no ports just now.

@@ -6,8 +6,8 @@ use berth_proto::{Error, Name, Port, Result};
 
 use super::Handle;
 use crate::domain::data::PrivateCopy;
-use crate::domain::registry::Seat;
-use crate::domain::seats::Need;
+use crate::domain::numbering::allotments::Need;
+use crate::domain::registry::Allotment;
 use crate::domain::world::World;
 use crate::engine::Call;
 use crate::observe::platform::Platform;
@@ -30,21 +30,24 @@ fn records(world: &World, copies: &[PrivateCopy]) -> Vec<DataCopy> {
 impl Handle for DataReset {
     fn handle(self, call: &Call) -> Result<Vec<DataCopy>> {
         call.require_shared_network()?;
-        let seat = call.write(Some(Need::PortsIfKnown), |it| {
-            let seat = it.draft.require_seat(&it.caller, Need::PortsIfKnown)?;
-            if !seat.is_linked() {
+        let allotment = call.write(Some(Need::PortsIfKnown), |it| {
+            let allotment = it.draft.require_allotment(&it.caller, Need::PortsIfKnown)?;
+            if !allotment.is_linked() {
                 let why =
                     "this checkout works on the machine's own databases, which berth never resets";
                 return Err(Error::invalid(why).hint("Run this in a linked worktree."));
             }
-            it.draft.registry.seats.put(Seat { gets_copies: true, ..seat.clone() });
-            Ok(seat)
+            it.draft.registry.allotments.put(Allotment { gets_copies: true, ..allotment.clone() });
+            Ok(allotment)
         })?;
-        let discarded = discard(call, false, |world| world.copies_of(&seat).cloned().collect())?;
+        let discarded =
+            discard(call, false, |world| world.copies_of(&allotment).cloned().collect())?;
         // Shells and GUIs may still have the old ports, which should lead to the fresh copies.
         for copy in &discarded {
-            call.engine
-                .route_to_copy(&Seat { gets_copies: true, ..seat.clone() }, copy.original)?;
+            call.engine.route_to_copy(
+                &Allotment { gets_copies: true, ..allotment.clone() },
+                copy.original,
+            )?;
         }
         Ok(discarded)
     }
@@ -80,15 +83,19 @@ fn discard(
 
 impl Handle for DataHere {
     fn handle(self, call: &Call) -> Result<CheckoutData> {
-        let seat = call.caller.site.as_ref().and_then(|site| call.registry.seats.get(&site.id));
-        let Some(seat) = seat.filter(|_| !shares_on_purpose(call)) else {
+        let allotment = call
+            .caller
+            .checkout
+            .as_ref()
+            .and_then(|checkout| call.registry.allotments.get(&checkout.id));
+        let Some(allotment) = allotment.filter(|_| !shares_on_purpose(call)) else {
             return Ok(CheckoutData::default());
         };
         call.engine.follow_keepers();
-        let data = || call.engine.view(|world| world.data_of(seat));
+        let data = || call.engine.view(|world| world.data_of(allotment));
         if self.open && call.require_shared_network().is_ok() {
             for address in data()?.own.iter().filter(|address| address.port.is_none()) {
-                call.engine.route_to_copy(seat, address.original)?;
+                call.engine.route_to_copy(allotment, address.original)?;
             }
         }
         data()
@@ -105,26 +112,31 @@ fn shares_on_purpose(call: &Call) -> bool {
 /// Like [`redirect`], for TCP, where a server that the checkout runs itself comes first.
 pub(super) fn redirect_unless_served(
     call: &Call,
-    seat: &Seat,
+    allotment: &Allotment,
     number: Port,
 ) -> Result<Option<Redirect>> {
-    let is_copy = call.engine.view(|world| world.reaches_copy(seat, number))?;
-    if is_copy { redirect(call, seat, number) } else { Ok(None) }
+    let is_copy = call.engine.view(|world| world.reaches_copy(allotment, number))?;
+    if is_copy { redirect(call, allotment, number) } else { Ok(None) }
 }
 
 /// The answer for a mover whose connection to `number` is a matter of copies, if it is one.
-pub(super) fn redirect(call: &Call, seat: &Seat, number: Port) -> Result<Option<Redirect>> {
-    if call.engine.view(|world| world.data_route(seat, number))?.is_none() {
+pub(super) fn redirect(
+    call: &Call,
+    allotment: &Allotment,
+    number: Port,
+) -> Result<Option<Redirect>> {
+    if call.engine.view(|world| world.data_route(allotment, number))?.is_none() {
         return Ok(None);
     }
     let mut redirect = Redirect { port: number.get(), note: None, rival: None };
     if !shares_on_purpose(call) {
-        match call.engine.route_to_copy(seat, number)? {
+        match call.engine.route_to_copy(allotment, number)? {
             Some(route) => redirect.port = route.port(),
             None => {
                 let copies = call.engine.data.copies();
-                let copy =
-                    copies.iter().find(|it| it.site.id == seat.site.id && it.number == number);
+                let copy = copies
+                    .iter()
+                    .find(|it| it.checkout.id == allotment.checkout.id && it.number == number);
                 redirect.note =
                     copy.and_then(|it| it.sharing()).map(|it| format!("this worktree {it}"));
             }
@@ -137,12 +149,16 @@ pub(super) fn redirect(call: &Call, seat: &Seat, number: Port) -> Result<Option<
 /// the servers that its worktree shares.
 pub(super) fn prepare_run(call: &Call) {
     let registry = call.engine.registry();
-    let seat = call.caller.site.as_ref().and_then(|site| registry.seats.get(&site.id));
-    let Some(seat) = seat.filter(|seat| seat.is_linked() && !shares_on_purpose(call)) else {
+    let allotment =
+        call.caller.checkout.as_ref().and_then(|checkout| registry.allotments.get(&checkout.id));
+    let Some(allotment) =
+        allotment.filter(|allotment| allotment.is_linked() && !shares_on_purpose(call))
+    else {
         return;
     };
     call.engine.follow_keepers();
-    let found = call.engine.view(|world| (world.lacks_copy(seat), world.failed_copies(seat)));
+    let found =
+        call.engine.view(|world| (world.lacks_copy(allotment), world.failed_copies(allotment)));
     let (lacks_copy, lines) = found.unwrap_or_default();
     // The table may be older than the original, and no mover asks about a socket that it lacks.
     if lacks_copy && call.engine.has_news_of_databases() {

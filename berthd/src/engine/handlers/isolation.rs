@@ -9,8 +9,8 @@ use berth_proto::ops::{
 use super::Handle;
 use super::projects::register;
 use crate::domain::isolation::Binder;
-use crate::domain::registry::{FocusKind, Seat};
-use crate::domain::seats::Need;
+use crate::domain::numbering::allotments::Need;
+use crate::domain::registry::{Allotment, FocusKind};
 use crate::domain::world::World;
 use crate::engine::Call;
 
@@ -21,45 +21,48 @@ impl Handle for ProjectIsolate {
 }
 
 /// The isolated checkout that a mover asks about. A new one is given its ports first.
-fn isolated_seat(call: &Call) -> Result<Option<Seat>> {
+fn isolated_allotment(call: &Call) -> Result<Option<Allotment>> {
     // A sandbox with a network of its own is private already.
     if call.require_shared_network().is_err() {
         return Ok(None);
     }
     let found = call.read(|world| {
-        let site =
-            call.directory().and_then(|it| world.checkout_around(it, call.caller.site.as_ref()));
-        Ok(site.filter(|site| world.isolated_project(site).is_some()).map(|site| {
-            let seat = world.registry.seats.get(&site.id);
-            let settled = seat.filter(|seat| seat.site == site && world.has_every_port(seat));
-            (settled.cloned(), site)
+        let checkout = call
+            .directory()
+            .and_then(|it| world.checkout_around(it, call.caller.checkout.as_ref()));
+        Ok(checkout.filter(|checkout| world.isolated_project(checkout).is_some()).map(|checkout| {
+            let allotment = world.registry.allotments.get(&checkout.id);
+            let settled = allotment.filter(|allotment| {
+                allotment.checkout == checkout && world.has_every_port(allotment)
+            });
+            (settled.cloned(), checkout)
         }))
     })?;
     match found {
         None => call.require_seen().map(|()| None),
-        Some((Some(seat), _)) => Ok(Some(seat)),
-        Some((None, site)) => {
-            call.within(site).write(Some(Need::Ports), |it| it.draft.seat(&it.caller, Need::Ports))
-        }
+        Some((Some(allotment), _)) => Ok(Some(allotment)),
+        Some((None, checkout)) => call
+            .within(checkout)
+            .write(Some(Need::Ports), |it| it.draft.allot(&it.caller, Need::Ports)),
     }
 }
 
 impl Handle for Bind {
     fn handle(self, call: &Call) -> Result<Redirect> {
         let (number, router) = (self.port, &call.engine.router);
-        let Some(seat) = isolated_seat(call)? else {
+        let Some(allotment) = isolated_allotment(call)? else {
             return Ok(Redirect { port: number.get(), note: None, rival: None });
         };
-        let checkout = seat.site.id.clone();
-        let moved_before = call.read(|world| Ok(world.moved_to(&seat, number)))?;
+        let checkout = allotment.checkout.id.clone();
+        let moved_before = call.read(|world| Ok(world.moved_to(&allotment, number)))?;
         // This comes first, so that the move cannot expire between the decision and the bind.
         moved_before.iter().for_each(|_| router.expect(checkout.clone(), number));
         let (mut redirect, port, run) = call.write(None, |it| {
             let named = self.run.and_then(|id| it.draft.registry.runs.get(&id).cloned());
             let run = named.or_else(|| it.draft.world().run_above(&call.lineage).cloned());
             let binder = Binder { caller: &it.caller, lineage: &call.lineage, run: run.as_ref() };
-            let before = it.draft.world().moved_to(&seat, number);
-            let port = it.draft.bind(&binder, &seat, number)?;
+            let before = it.draft.world().moved_to(&allotment, number);
+            let port = it.draft.bind(&binder, &allotment, number)?;
             if port != number && before != Some(port) {
                 it.loaded.require_sound()?;
             }
@@ -80,15 +83,15 @@ impl Handle for Bind {
 
 impl Handle for Connect {
     fn handle(self, call: &Call) -> Result<Redirect> {
-        let (number, seat) = (self.port, isolated_seat(call)?);
-        if let Some(seat) = &seat
-            && let Some(redirect) = super::data::redirect_unless_served(call, seat, number)?
+        let (number, allotment) = (self.port, isolated_allotment(call)?);
+        if let Some(allotment) = &allotment
+            && let Some(redirect) = super::data::redirect_unless_served(call, allotment, number)?
         {
             return Ok(redirect);
         }
         let (port, is_open) = call.engine.view(|world| {
             let port =
-                seat.as_ref().map_or(number.get(), |it| world.reach(it, number).port(number));
+                allotment.as_ref().map_or(number.get(), |it| world.reach(it, number).port(number));
             (
                 port,
                 berth_proto::Port::new(port)
@@ -106,27 +109,38 @@ impl Handle for Connect {
 impl Handle for ConnectSocket {
     fn handle(self, call: &Call) -> Result<Redirect> {
         // A sandbox with a network of its own still reaches the machine's Unix sockets.
-        let known = call.caller.site.as_ref().and_then(|site| call.registry.seats.get(&site.id));
-        let seat = known.cloned().map_or_else(|| isolated_seat(call), |it| Ok(Some(it)))?;
-        let redirect =
-            seat.map(|seat| super::data::redirect(call, &seat, self.port)).transpose()?.flatten();
+        let known = call
+            .caller
+            .checkout
+            .as_ref()
+            .and_then(|checkout| call.registry.allotments.get(&checkout.id));
+        let allotment =
+            known.cloned().map_or_else(|| isolated_allotment(call), |it| Ok(Some(it)))?;
+        let redirect = allotment
+            .map(|allotment| super::data::redirect(call, &allotment, self.port))
+            .transpose()?
+            .flatten();
         Ok(redirect.unwrap_or(Redirect { port: self.port.get(), note: None, rival: None }))
     }
 }
 
 impl Handle for Locate {
     fn handle(self, call: &Call) -> Result<Located> {
-        let (caller, seat) = match self.port {
+        let (caller, allotment) = match self.port {
             // A number means something anywhere, so it gives no checkout a slot.
             Some(_) => {
-                let seat = call.caller.site.as_ref().and_then(|it| call.registry.seats.get(&it.id));
-                (call.caller.clone(), seat.cloned())
+                let allotment = call
+                    .caller
+                    .checkout
+                    .as_ref()
+                    .and_then(|it| call.registry.allotments.get(&it.id));
+                (call.caller.clone(), allotment.cloned())
             }
             None => call.write(Some(Need::PortsIfKnown), |it| {
-                Ok((it.caller.clone(), it.draft.seat(&it.caller, Need::PortsIfKnown)?))
+                Ok((it.caller.clone(), it.draft.allot(&it.caller, Need::PortsIfKnown)?))
             })?,
         };
-        let locate = |world: &World| world.locate(&caller, seat.as_ref(), &self);
+        let locate = |world: &World| world.locate(&caller, allotment.as_ref(), &self);
         super::reads::about_port(&call.renewed(), locate, |located| &located.server)
     }
 }
@@ -148,7 +162,8 @@ impl Handle for Focus {
             it.draft.focus(&it.caller, kind).map(|()| it.caller.clone())
         })?;
         call.read_routed(|world| {
-            let project = caller.site.as_ref().and_then(|site| world.isolated_project(site));
+            let project =
+                caller.checkout.as_ref().and_then(|checkout| world.isolated_project(checkout));
             Ok(world.routing(&caller, project.ok_or_else(|| world.no_ports(&caller))?))
         })
     }

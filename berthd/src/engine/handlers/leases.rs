@@ -11,9 +11,9 @@ use berth_proto::records::{CommandRecord, Lease};
 
 use super::Handle;
 use super::projects::{add_extras, lacks_roles, worktree_records};
-use crate::domain::claims::Want;
+use crate::domain::leases::claims::Want;
+use crate::domain::numbering::allotments::Need;
 use crate::domain::policy::edit;
-use crate::domain::seats::Need;
 use crate::domain::world::World;
 use crate::engine::change::Change;
 use crate::engine::{Call, free};
@@ -49,15 +49,19 @@ impl Handle for Release {
 impl Handle for Adopt {
     fn handle(self, call: &Call) -> Result<Lease> {
         call.loaded.require_sound()?;
-        // The server's checkout is about to be seated, and need not be the caller's.
+        // The server's checkout is about to be given ports, and need not be the caller's.
         let listeners = call.read(|world| Ok(world.users_of(self.port)))?;
-        if let Some(site) = listeners.first().and_then(|listener| listener.place.site.as_ref()) {
+        if let Some(checkout) =
+            listeners.first().and_then(|listener| listener.location.checkout.as_ref())
+        {
             let locator = Locator {
                 looks: &call.looks,
                 policy: &call.loaded.policy,
                 registry: &call.registry,
             };
-            locator.locate(&site.root, Marking::Mark).map_err(|unseen| call.explain(&unseen))?;
+            locator
+                .locate(&checkout.root, Marking::Mark)
+                .map_err(|unseen| call.explain(&unseen))?;
         }
         call.write_once(Some(Need::PortsIfKnown), |it| {
             let lease = it.draft.adopt(&it.caller, &self)?;
@@ -131,18 +135,18 @@ impl Handle for Tidy {
         let backup = backup.transpose()?.map(|path| path.to_string_lossy().into_owned());
         call.write_once(None, |it| {
             let world = it.draft.world();
-            let seats =
+            let allotments =
                 world.tombstones(&WorktreesPrune { project: project.clone(), w: None })?.silent;
             let leases = world.abandoned_leases(project.as_ref());
             let released = leases.iter().map(|lease| world.lease_record(lease)).collect();
-            let pruned = worktree_records(&world, &call.looks, &seats);
+            let pruned = worktree_records(&world, &call.looks, &allotments);
             let mut undecided = world.undecided(&it.caller, project.clone())?;
             undecided.retain(|record| leases.iter().all(|lease| lease.port != record.port));
             let left_behind = undecided.iter().filter(|it| it.left_behind).cloned().collect();
-            let (forgotten, their_seats): (Vec<_>, Vec<_>) = deleted.iter().cloned().unzip();
+            let (forgotten, their_allotments): (Vec<_>, Vec<_>) = deleted.iter().cloned().unzip();
             if !dry_run {
                 it.draft.tidy_away(&leases);
-                it.draft.prune(&[seats, their_seats.concat()].concat());
+                it.draft.prune(&[allotments, their_allotments.concat()].concat());
                 if let Some(text) = it.loaded.text().filter(|_| !forgotten.is_empty()) {
                     it.loaded.require_sound()?;
                     it.replace_policy(edit::without_projects(text, &forgotten)?)?;

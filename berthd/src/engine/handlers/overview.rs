@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use berth_proto::ops::{Check, Checkout, Machine, Overview, Settings, ShowPolicy};
+use berth_proto::ops::{Check, Checkout as Shown, Machine, Overview, Settings, ShowPolicy};
 use berth_proto::{RawPath, Result};
 
 use super::Handle;
 use super::reads::with_report;
 use crate::domain::identity::Caller;
-use crate::domain::registry::Site;
+use crate::domain::registry::Checkout;
 use crate::domain::world::World;
 use crate::engine::Call;
 use crate::engine::branches::head_question;
@@ -26,9 +26,9 @@ impl Handle for Overview {
         let settings = settings(call)?;
         with_report(&Check::default(), call, person, |world, report| {
             let ports = report.ports.iter().map(|record| record.port);
-            let checkouts = world.checkouts(unseated(world, &call.looks), ports);
+            let checkouts = world.checkouts(unallotted(world, &call.looks), ports);
             let opened = checkouts.iter().find(|(_, it)| Some(&it.id) == self.checkout.as_ref());
-            let opened = opened.map(|(site, _)| world.opened(site));
+            let opened = opened.map(|(checkout, _)| world.opened(checkout));
             let mut checkouts = with_heads(checkouts, &call.looks);
             engine.feed.branches.exchange(&mut checkouts);
             Machine {
@@ -58,35 +58,36 @@ fn settings(call: &Call) -> Result<Settings> {
 }
 
 /// The checkouts of registered projects that nobody has used berth in yet.
-fn unseated(world: &World, looks: &Looks) -> Vec<Site> {
-    let seats = world.registry.seats.iter().filter(|it| !world.probe.presence(&it.site).is_gone());
-    let seated: BTreeSet<&Path> = seats.map(|seat| &*seat.site.root).collect();
+fn unallotted(world: &World, looks: &Looks) -> Vec<Checkout> {
+    let allotments =
+        world.registry.allotments.iter().filter(|it| !world.probe.presence(&it.checkout).is_gone());
+    let allotted: BTreeSet<&Path> = allotments.map(|allotment| &*allotment.checkout.root).collect();
     let projects = || world.policy.projects.iter().filter_map(|it| it.root.as_deref());
     projects().for_each(|root| looks.expect(&WorktreesOf(root.into())));
     let linked = projects().flat_map(|it| looks.ask(&WorktreesOf(it.into())).unwrap_or_default());
     let mut roots: Vec<RawPath> = linked.chain(projects().map(Into::into)).collect();
-    roots.retain(|root| !seated.contains(&**root));
+    roots.retain(|root| !allotted.contains(&**root));
     roots.iter().for_each(|root| looks.expect(&Around(root.clone())));
     // git goes on listing a worktree whose directory was deleted.
     let exists =
         |root: &&RawPath| looks.ask(&Around((*root).clone())).is_ok_and(|it| it.is_directory);
-    roots.iter().filter(exists).filter_map(|root| world.probe.site(root)).collect()
+    roots.iter().filter(exists).filter_map(|root| world.probe.checkout(root)).collect()
 }
 
-fn with_heads(checkouts: Vec<(Site, Checkout)>, looks: &Looks) -> Vec<Checkout> {
+fn with_heads(checkouts: Vec<(Checkout, Shown)>, looks: &Looks) -> Vec<Shown> {
     // git gives a removed worktree's administrative directory to the next of that name.
-    let question = |(site, checkout): &(Site, Checkout)| {
-        (!checkout.removed).then(|| head_question(site, looks))?
+    let question = |(checkout, shown): &(Checkout, Shown)| {
+        (!shown.removed).then(|| head_question(checkout, looks))?
     };
     let questions: Vec<_> = checkouts.iter().map(question).collect();
     questions.iter().flatten().for_each(|it| looks.expect(it));
-    let with_head = |((_, mut checkout), question): ((Site, Checkout), Option<HeadOf>)| {
+    let with_head = |((_, mut shown), question): ((Checkout, Shown), Option<HeadOf>)| {
         match question.and_then(|it| looks.ask(&it).ok()?) {
-            Some(Head::Branch(branch)) => checkout.branch = Some(branch),
-            Some(Head::Detached(commit)) => checkout.commit = Some(commit),
+            Some(Head::Branch(branch)) => shown.branch = Some(branch),
+            Some(Head::Detached(commit)) => shown.commit = Some(commit),
             None => {}
         }
-        checkout
+        shown
     };
     checkouts.into_iter().zip(questions).map(with_head).collect()
 }

@@ -8,10 +8,10 @@ use berth_proto::records::{Project, Worktree, WorktreeStatus};
 use berth_proto::{Code, Error, Name, Result};
 
 use super::Handle;
+use crate::domain::numbering::allotments::Need;
 use crate::domain::policy::edit::{self, Addition};
 use crate::domain::policy::{self, Policy};
-use crate::domain::registry::{Layout, Seat, Site};
-use crate::domain::seats::Need;
+use crate::domain::registry::{Allotment, Checkout, Layout};
 use crate::domain::world::World;
 use crate::engine::Call;
 use crate::engine::change::Change;
@@ -74,8 +74,8 @@ pub(super) fn register(
         };
         let isolate = isolate.filter(|wanted| *wanted != project.isolate);
         it.add_to_policy(&name, &Addition { isolate, ..addition })?;
-        // The seat comes last, so that it is given the ports of the new extras.
-        it.draft.seat(&it.caller, Need::Slot)?;
+        // The allotment comes last, so that it is given the ports of the new extras.
+        it.draft.allot(&it.caller, Need::Slot)?;
         Ok(Registered { left_out, ..registered(it, &name, created)? })
     })?;
     call.engine.catch_up();
@@ -88,26 +88,27 @@ fn project_named<'a>(policy: &'a Policy, name: &Name) -> Result<&'a policy::Proj
 
 /// Returns the project's name, and whether it is new. The caller is then in its main checkout.
 fn add_table(call: &Call, it: &mut Change, request: &ProjectAdd) -> Result<(Name, bool)> {
-    let site = site_to_register(call, it, request.allow_non_git)?;
-    let path = call.engine.policy.spell(&site.repository)?;
-    let created = it.draft.world().project_of(&site).is_none();
-    let (name, addition) = it.draft.world().registration(&site, path, request)?;
+    let checkout = checkout_to_register(call, it, request.allow_non_git)?;
+    let path = call.engine.policy.spell(&checkout.repository)?;
+    let created = it.draft.world().project_of(&checkout).is_none();
+    let (name, addition) = it.draft.world().registration(&checkout, path, request)?;
     it.add_to_policy(&name, &addition)?;
-    // The main checkout's seat is what finds the project again after a move.
+    // The main checkout's allotment is what finds the project again after a move.
     let (policy, registry) = (&it.draft.policy, &it.draft.registry);
     let main = Locator { looks: &call.looks, policy, registry }
-        .locate(&site.repository, Marking::ReadOnly);
-    it.caller.site = main.map_err(|unseen| call.explain(&unseen))?;
+        .locate(&checkout.repository, Marking::ReadOnly);
+    it.caller.checkout = main.map_err(|unseen| call.explain(&unseen))?;
     Ok((name, created))
 }
 
-fn site_to_register(call: &Call, change: &Change, allow_non_git: bool) -> Result<Site> {
+fn checkout_to_register(call: &Call, change: &Change, allow_non_git: bool) -> Result<Checkout> {
     let directory = call
         .existing_directory()
         .ok_or_else(|| Error::invalid("cwd must be a directory that exists"))?;
-    let plain = checkouts::plain_site(&call.looks, directory).map_err(|it| call.explain(&it))?;
-    match &change.caller.site {
-        Some(site) => Ok(site.clone()),
+    let plain =
+        checkouts::plain_checkout(&call.looks, directory).map_err(|it| call.explain(&it))?;
+    match &change.caller.checkout {
+        Some(checkout) => Ok(checkout.clone()),
         None if allow_non_git || plain.layout == Layout::BareRoot => Ok(plain),
         None => {
             let directory = change.draft.probe.show(directory);
@@ -134,9 +135,9 @@ fn registered(change: &mut Change, name: &Name, created: bool) -> Result<Registe
 /// Adds what the table of the caller's project lacks of `found`, and returns its name.
 fn extend_project(change: &mut Change, found: &Proposal, purpose: &str) -> Result<Name> {
     let world = change.draft.world();
-    let site = change.caller.site.as_ref().ok_or_else(|| world.no_ports(&change.caller))?;
-    let project = world.project_of(site).ok_or_else(|| {
-        let repository = world.probe.show(&site.repository);
+    let checkout = change.caller.checkout.as_ref().ok_or_else(|| world.no_ports(&change.caller))?;
+    let project = world.project_of(checkout).ok_or_else(|| {
+        let repository = world.probe.show(&checkout.repository);
         Error::new(Code::NoPorts, format!("{repository} is not registered, so it cannot {purpose}"))
             .hint("Run `berth project add` in it.")
     })?;
@@ -179,14 +180,14 @@ impl Handle for ProjectList {
 impl Handle for MoveRoles {
     fn handle(self, call: &Call) -> Result<Environment> {
         call.write(Some(Need::Ports), |it| {
-            let site = it.caller.site.as_ref();
+            let checkout = it.caller.checkout.as_ref();
             let is_registered =
-                site.is_some_and(|site| it.draft.world().project_of(site).is_some());
+                checkout.is_some_and(|checkout| it.draft.world().project_of(checkout).is_some());
             if is_registered {
                 add_extras(it, &self.roles)?;
             }
-            let seat = it.draft.move_roles(&it.caller, &self)?;
-            Ok(it.draft.world().environment(&seat))
+            let allotment = it.draft.move_roles(&it.caller, &self)?;
+            Ok(it.draft.world().environment(&allotment))
         })
     }
 
@@ -199,9 +200,12 @@ impl Handle for WorktreesList {
     fn handle(self, call: &Call) -> Result<Vec<Worktree>> {
         call.read(|world| {
             world.require_project(self.project.as_ref())?;
-            let seats =
-                world.registry.seats.iter().filter(|it| world.is_of(it, self.project.as_ref()));
-            Ok(worktree_records(world, &call.looks, seats))
+            let allotments = world
+                .registry
+                .allotments
+                .iter()
+                .filter(|it| world.is_of(it, self.project.as_ref()));
+            Ok(worktree_records(world, &call.looks, allotments))
         })
     }
 }
@@ -223,18 +227,18 @@ impl Handle for WorktreesPrune {
 pub(super) fn worktree_records<'a>(
     world: &World,
     looks: &Looks,
-    seats: impl IntoIterator<Item = &'a Seat>,
+    allotments: impl IntoIterator<Item = &'a Allotment>,
 ) -> Vec<Worktree> {
-    let record = |seat: &Seat| {
+    let record = |allotment: &Allotment| {
         // git gives a removed worktree's administrative directory to the next of that name.
         let exists =
-            matches!(world.status(seat), WorktreeStatus::Active | WorktreeStatus::Overflow);
-        let marks = seat.site.git.as_ref().filter(|_| exists);
+            matches!(world.status(allotment), WorktreeStatus::Active | WorktreeStatus::Overflow);
+        let marks = allotment.checkout.git.as_ref().filter(|_| exists);
         let head = marks.and_then(|marks| looks.ask_apart(&HeadOf(marks.git_dir.clone())).ok()?);
         let branch = if let Some(Head::Branch(branch)) = head { Some(branch) } else { None };
-        world.worktree_record(seat, branch)
+        world.worktree_record(allotment, branch)
     };
-    let mut records: Vec<Worktree> = seats.into_iter().map(record).collect();
+    let mut records: Vec<Worktree> = allotments.into_iter().map(record).collect();
     records.sort_by_cached_key(|Worktree { checkout, .. }| {
         (checkout.project.clone(), checkout.slot.unwrap_or(u8::MAX), checkout.worktree.clone())
     });

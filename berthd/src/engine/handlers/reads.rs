@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use berth_proto::Result;
-use berth_proto::audit::{self, AuditEntry};
+use berth_proto::audit::AuditEntry;
 use berth_proto::events::Event;
 use berth_proto::ops::{
     Audit, Check, Env, Environment, Exported, Exports, History, Ls, PolicyView, ShowPolicy, Who,
@@ -11,10 +11,10 @@ use berth_proto::ops::{
 use berth_proto::records::{Containers, PortRecord, Report};
 
 use super::Handle;
-use crate::domain::containers::Inventory;
 use crate::domain::facts::Listener;
+use crate::domain::facts::containers::Inventory;
 use crate::domain::identity::Caller;
-use crate::domain::seats::Need;
+use crate::domain::numbering::allotments::Need;
 use crate::domain::world::World;
 use crate::engine::Call;
 
@@ -46,7 +46,7 @@ pub(super) fn with_report<T>(
     let world = World::new(policy, &call.registry, &snapshot);
     warnings.extend(world.stack_warnings(caller));
     warnings.extend(world.data_warnings());
-    let project = caller.site.as_ref().and_then(|site| world.project_of(site));
+    let project = caller.checkout.as_ref().and_then(|checkout| world.project_of(checkout));
     warnings.extend(project.and_then(|project| world.declaration_warning(project)));
     let mut report = world.report(caller, warnings, status);
     // The report itself may have been the first to meet a path that does not answer.
@@ -100,28 +100,28 @@ pub(super) fn about_port<T>(
 impl Handle for Env {
     fn handle(self, call: &Call) -> Result<Environment> {
         call.write(Some(Need::PortsIfKnown), |it| {
-            let seat = it.draft.require_seat(&it.caller, Need::PortsIfKnown)?;
-            Ok(it.draft.world().environment(&seat))
+            let allotment = it.draft.require_allotment(&it.caller, Need::PortsIfKnown)?;
+            Ok(it.draft.world().environment(&allotment))
         })
     }
 }
 
 impl Handle for Exports {
     fn handle(self, call: &Call) -> Result<Exported> {
-        let exported = call.write(Some(Need::PortsIfKnown), |it| {
-            let seat = it.draft.seat(&it.caller, Need::PortsIfKnown)?;
-            // An agent's shell asks this before each command, and its browser goes where it works.
-            let session = it.caller.owner.agent().and_then(|it| it.session.as_ref());
-            let session = session.and_then(|id| it.draft.registry.sessions.get(id));
-            if seat
-                .as_ref()
-                .zip(session)
-                .is_some_and(|(seat, it)| it.checkout.as_ref() != Some(&seat.site.id))
-            {
-                it.draft.hear_from(&it.caller);
-            }
-            Ok(it.draft.world().exported(seat.as_ref()))
-        });
+        let exported =
+            call.write(Some(Need::PortsIfKnown), |it| {
+                let allotment = it.draft.allot(&it.caller, Need::PortsIfKnown)?;
+                // An agent's shell asks this before each command, and its browser goes where it
+                // works.
+                let session = it.caller.owner.agent().and_then(|it| it.session.as_ref());
+                let session = session.and_then(|id| it.draft.registry.sessions.get(id));
+                if allotment.as_ref().zip(session).is_some_and(|(allotment, it)| {
+                    it.checkout.as_ref() != Some(&allotment.checkout.id)
+                }) {
+                    it.draft.hear_from(&it.caller);
+                }
+                Ok(it.draft.world().exported(allotment.as_ref()))
+            });
         call.engine.publish_checkouts();
         exported
     }
@@ -152,6 +152,6 @@ impl Handle for History {
 
 impl Handle for Audit {
     fn handle(self, call: &Call) -> Result<Vec<AuditEntry>> {
-        audit::read(&call.engine.paths)
+        berth_disk::audit::read(&call.engine.paths)
     }
 }

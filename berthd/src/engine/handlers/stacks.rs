@@ -5,7 +5,7 @@ use berth_proto::ops::{Done, RecordStack, StackNames, Stacks};
 use berth_proto::records::Containers;
 
 use super::Handle;
-use crate::domain::seats::Need;
+use crate::domain::numbering::allotments::Need;
 use crate::engine::Call;
 
 impl Handle for RecordStack {

@@ -9,8 +9,8 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use berth_disk::paths::Paths;
 use berth_proto::Port;
-use berth_proto::paths::Paths;
 use berth_proto::text::count;
 
 use crate::domain::isolation::plan::Plan;
@@ -69,7 +69,8 @@ impl Shared {
 }
 
 impl Link {
-    /// Connects to the switchboard that is running. `wake` is called when it has a doubt or is lost.
+    /// Connects to the switchboard that is running. `wake` is called when it has a doubt or is
+    /// lost.
     pub fn connect(
         paths: &Paths,
         host: &Host,

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use berth_disk::files;
+use berth_proto::Result;
 use berth_proto::records::Containers;
-use berth_proto::{Result, files};
 
 use super::link::{self, Link};
-use crate::domain::containers::Inventory;
+use crate::domain::facts::containers::Inventory;
 use crate::domain::isolation::plan::Plan;
 use crate::domain::isolation::{Lesson, News};
 use crate::domain::policy::Policy;
@@ -68,7 +69,7 @@ impl Basis {
         let has_moved = registry.sessions.changes(before).into_iter().any(|(id, now)| {
             now.zip(before.get(id)).is_some_and(|(now, before)| now.checkout != before.checkout)
         });
-        self.has_policy(policy) && self.registry.seats.is(&registry.seats) && !has_moved
+        self.has_policy(policy) && self.registry.allotments.is(&registry.allotments) && !has_moved
     }
 
     pub fn is(&self, policy: &Arc<Policy>, registry: &Registry) -> bool {
@@ -78,7 +79,10 @@ impl Basis {
 }
 
 pub fn count_lost_focus(world: &World) -> usize {
-    world.focus_records().filter(|seat| world.probe.presence(&seat.site).is_gone()).count()
+    world
+        .focus_records()
+        .filter(|allotment| world.probe.presence(&allotment.checkout).is_gone())
+        .count()
 }
 
 impl Engine {

@@ -118,7 +118,8 @@ pub fn server_command(keeper: &Keeper) -> Result<Command, Trouble> {
     let settings = [
         format!("port={}", keeper.copy().number),
         "listen_addresses=".into(),
-        // The server's directory is its cluster, and a relative path always fits a socket's address.
+        // The server's directory is its cluster, and a relative path always fits a socket's
+        // address.
         "unix_socket_directories=..".into(),
         format!("external_pid_file=../{}", server::PID),
         // A failed statement may hold a password, and nothing rotates the log.

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::domain::containers::{Cli, Container, Phase, Publication, Volume};
+use crate::domain::facts::containers::{Cli, Container, Phase, Publication, Volume};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// `{"type":["container","network","volume"]}`. A container joins its network a moment before it

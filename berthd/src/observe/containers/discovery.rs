@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use berth_proto::files;
+use berth_disk::files;
 use berth_proto::text::split_mark;
 use sha2::{Digest, Sha256};
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::domain::containers::{Container, Launcher};
+use crate::domain::facts::containers::{Container, Launcher};
 use crate::observe::looks::Looks;
 use crate::observe::looks::questions::Around;
 use crate::observe::platform::Platform;

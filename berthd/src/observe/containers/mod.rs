@@ -19,7 +19,7 @@ use self::api::{Connection, Listing};
 use self::discovery::Settings;
 use self::launchers::Recent;
 use super::Host;
-use crate::domain::containers::{Container, Inventory, Phase};
+use crate::domain::facts::containers::{Container, Inventory, Phase};
 use crate::locks::lock;
 
 /// How often sockets are looked for, and an engine that failed is tried again.

@@ -95,7 +95,8 @@ fn message(
     bytes
 }
 
-/// The attribute with which the kernel leaves out other ports: describing a socket is the slow part.
+/// The attribute with which the kernel leaves out other ports: describing a socket is the slow
+/// part.
 fn filter(ports: Range) -> Vec<u8> {
     const INET_DIAG_REQ_BYTECODE: u16 = 1;
     const INET_DIAG_BC_S_GE: u8 = 2;

@@ -1,8 +1,8 @@
 //! Looking at users' paths, which the daemon never touches itself.
 //!
 //! A call on a stalled mount may never return. Its thread then outlives even SIGKILL, and keeps its
-//! process's file locks. So the daemon puts each [`Question`] to a scout: a small process that holds
-//! none of the daemon's descriptors, and that can be left behind.
+//! process's file locks. So the daemon puts each [`Question`] to a scout: a small process that
+//! holds none of the daemon's descriptors, and that can be left behind.
 
 pub mod questions;
 pub mod scout;
@@ -13,9 +13,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use berth_proto::paths::Paths;
-use berth_proto::trail::{Cause, Unseen};
-use berth_proto::{Code, Error, RawPath, mounts};
+use berth_disk::mounts;
+use berth_disk::paths::Paths;
+use berth_disk::trail::{Cause, Unseen};
+use berth_proto::{Code, Error, RawPath};
 
 use self::questions::{InodeAt, Question};
 use self::scout::{Answer, Asked};

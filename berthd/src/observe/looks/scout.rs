@@ -9,8 +9,9 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use berth_proto::trail::{Cause, Trail, Unseen};
-use berth_proto::{RawPath, mounts};
+use berth_disk::mounts;
+use berth_disk::trail::{Cause, Trail, Unseen};
+use berth_proto::RawPath;
 use nix::poll::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

@@ -11,8 +11,9 @@ use std::sync::{Condvar, LazyLock, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use berth_proto::trail::{Cause, Unseen};
-use berth_proto::{RawPath, mounts};
+use berth_disk::mounts;
+use berth_disk::trail::{Cause, Unseen};
+use berth_proto::RawPath;
 
 use super::scout::{self, Answer, Asked, Errand, Report};
 use super::stalls::Stalls;
@@ -109,8 +110,8 @@ impl Scouts {
         !unpoisoned(waited).1.timed_out()
     }
 
-    /// Sends scouts out until one comes back. Each avoids where the ones before it got stuck, except
-    /// that the first may try `retried` again.
+    /// Sends scouts out until one comes back. Each avoids where the ones before it got stuck,
+    /// except that the first may try `retried` again.
     fn ask_around_stalls(
         &'static self,
         questions: &[Asked],

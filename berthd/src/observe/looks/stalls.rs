@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use berth_proto::mounts::Mount;
+use berth_disk::mounts::Mount;
 
 /// A mount may start to answer again without ever answering the scout that waits on it. So another
 /// is sent after each of these times, when a request is about that path. Each may be stuck too,

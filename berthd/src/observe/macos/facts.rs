@@ -114,7 +114,7 @@ pub fn whole_name(name: String, executable: impl FnOnce() -> Option<PathBuf>) ->
 /// macOS names it after the file that was run. So a title, which Node puts in its first argument,
 /// does not show, and nor does a Python program's script or the link by which OrbStack was started.
 pub fn known_name(name: String, arguments: impl FnOnce() -> Vec<String>) -> String {
-    let is_python = berth_tools::program(&name) == "python";
+    let is_python = berth_programs::program(&name) == "python";
     if !is_python && !["node", "docker-tools"].contains(&name.as_str()) {
         return name;
     }

@@ -10,8 +10,8 @@ use crate::linux::words::Words;
 
 /// `arguments` are this process's, which the supervisor wipes from its own copy.
 pub fn install(arguments: Words) -> Result<()> {
-    // A process can have only one supervisor, and one of berth's serves all that its program starts.
-    // SAFETY: the call gets no pointer.
+    // A process can have only one supervisor, and one of berth's serves all that its program
+    // starts. SAFETY: the call gets no pointer.
     if let Ok(supervisor @ 1..) = unsafe { sys::call(GETSOCKNAME, [GREETING as usize]) } {
         kernel::open_up_to(supervisor);
         return Ok(());

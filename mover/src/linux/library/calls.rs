@@ -51,7 +51,8 @@ unsafe fn real(call: Call, fd: c_int, address: *const u8, length: u32) -> sys::R
 unsafe fn moving(call: Call, fd: c_int, start: *const u8, length: u32) -> c_int {
     let socket = Fd(fd as usize);
     if call == Call::Connect && !start.is_null() && length <= 128 {
-        // SAFETY: the caller vouches for the address, and each one that is dialled is a whole slice.
+        // SAFETY: the caller vouches for the address, and each one that is dialled is a whole
+        // slice.
         let asked = unsafe { core::slice::from_raw_parts(start, length as usize) };
         let dial = |it: &[u8]| unsafe { real(call, fd, it.as_ptr(), it.len() as u32) };
         let to_copy = |number| databases::to_copy(&Own, number, socket, dial);

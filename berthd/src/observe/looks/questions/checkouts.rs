@@ -5,15 +5,16 @@ use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use berth_proto::files::{self, is_dir, real_path};
-use berth_proto::git::{self, GitCheckout, read_pointer};
-use berth_proto::paths::private_file;
-use berth_proto::{RawPath, trail};
+use berth_disk::files::{self, is_dir, real_path};
+use berth_disk::git::{self, GitCheckout, read_pointer};
+use berth_disk::paths::private_file;
+use berth_disk::trail;
+use berth_proto::RawPath;
 use serde::{Deserialize, Serialize};
 
 use super::Question;
 use crate::domain::facts::Presence;
-use crate::domain::registry::{Inode, Site, Slot};
+use crate::domain::registry::{Checkout, Inode, Slot};
 
 pub(super) const NONCE_FILE: &str = "berth-id";
 const SLOT_FILE: &str = "berth-slot";
@@ -27,12 +28,12 @@ pub struct Setting {
     /// The real path, or the one that was given if nothing is there.
     pub path: RawPath,
     pub is_directory: bool,
-    pub checkout: Option<Checkout>,
+    pub checkout: Option<GitFiles>,
 }
 
 /// What git's files say of a checkout.
 #[derive(Serialize, Deserialize)]
-pub struct Checkout {
+pub struct GitFiles {
     pub root: RawPath,
     pub git_dir: RawPath,
     pub common_dir: RawPath,
@@ -56,7 +57,7 @@ impl Question for Around {
         let path = real_path(&self.0).map_or(self.0, RawPath);
         let checkout = path.ancestors().find_map(GitCheckout::at).map(|git| {
             let linked = Some(&*git.git_dir).filter(|_| git.is_linked());
-            Checkout {
+            GitFiles {
                 common_inode: inode_at(&git.common_dir),
                 repository: RawPath(git.repository_root()),
                 is_bare: git.is_bare(),
@@ -170,7 +171,8 @@ impl Question for Mark {
     }
 }
 
-/// The slot that each of a repository's linked worktrees has a note of, by its administrative directory.
+/// The slot that each of a repository's linked worktrees has a note of, by its administrative
+/// directory.
 #[derive(Serialize, Deserialize)]
 pub struct SlotsNoted(pub RawPath);
 
@@ -216,7 +218,7 @@ fn slot_noted_in(directory: &Path) -> Option<Slot> {
 
 /// Whether a known checkout still exists, and where.
 #[derive(Serialize, Deserialize)]
-pub struct PresenceOf(pub Site);
+pub struct PresenceOf(pub Checkout);
 
 impl Question for PresenceOf {
     type Answer = Presence;
@@ -226,21 +228,21 @@ impl Question for PresenceOf {
     }
 
     fn answer(self) -> Presence {
-        let site = self.0;
+        let checkout = self.0;
         let has_nonce = |directory, nonce: &String| nonce_in(directory).as_ref() == Some(nonce);
-        let where_it_was = || is_dir(&site.root).then(|| site.root.0.clone());
-        let root = match &site.git {
+        let where_it_was = || is_dir(&checkout.root).then(|| checkout.root.0.clone());
+        let root = match &checkout.git {
             None => where_it_was(),
             Some(git) if !has_nonce(&git.common_dir, &git.repository_nonce) => None,
             Some(git) if git.git_dir == git.common_dir => where_it_was(),
             // A Jujutsu workspace keeps its nonce inside itself, so it may be on an unmounted disk.
-            Some(git) if git.git_dir.ends_with(".jj") && !is_dir(&site.root) => None,
+            Some(git) if git.git_dir.ends_with(".jj") && !is_dir(&checkout.root) => None,
             Some(git) if !has_nonce(&git.git_dir, &git.checkout_nonce) => return Presence::Dropped,
             Some(git) => linked_root(&git.git_dir).or_else(where_it_was),
         };
         match root {
             Some(root) => Presence::At(RawPath(root)),
-            None if is_dir(&site.repository) => Presence::Missing,
+            None if is_dir(&checkout.repository) => Presence::Missing,
             None => Presence::Displaced,
         }
     }

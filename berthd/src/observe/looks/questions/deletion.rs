@@ -5,12 +5,12 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use berth_proto::files::open_regular;
+use berth_disk::files::open_regular;
 use serde::{Deserialize, Serialize};
 
 use super::Question;
 use super::checkouts::{NONCE_FILE, inode_at};
-use crate::domain::registry::Site;
+use crate::domain::registry::Checkout;
 
 /// How far up from a repository's old place, and through how many directories, a move is sought.
 const LEVELS_UP: usize = 2;
@@ -18,7 +18,7 @@ const MOST_DIRECTORIES: usize = 2000;
 
 /// Whether a checkout's repository is neither where it was nor near there, while its disk is.
 #[derive(Serialize, Deserialize)]
-pub struct IsDeleted(pub Site);
+pub struct IsDeleted(pub Checkout);
 
 impl Question for IsDeleted {
     type Answer = bool;

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use berth_proto::git::{self, GitCheckout, read_pointer};
-use berth_proto::{RawPath, files, trail};
+use berth_disk::git::{self, GitCheckout, read_pointer};
+use berth_disk::{files, trail};
+use berth_proto::RawPath;
 use serde::{Deserialize, Serialize};
 
 use super::Question;

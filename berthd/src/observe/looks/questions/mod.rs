@@ -7,7 +7,8 @@ mod policy;
 
 use std::path::Path;
 
-use berth_proto::{RawPath, files};
+use berth_disk::files;
+use berth_proto::RawPath;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};

@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::Path;
 
-use berth_proto::{RawPath, files};
+use berth_disk::files;
+use berth_proto::RawPath;
 use serde::{Deserialize, Serialize};
 
 use super::Question;
@@ -80,7 +81,8 @@ impl Question for ReadPolicy {
     }
 }
 
-/// Replaces the file, unless it no longer holds what was `expected`. The answer says whether it did.
+/// Replaces the file, unless it no longer holds what was `expected`. The answer says whether it
+/// did.
 #[derive(Serialize, Deserialize)]
 pub struct WritePolicy {
     pub path: RawPath,
