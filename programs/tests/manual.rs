@@ -1,4 +1,4 @@
-//! The tables in docs/tools.md are generated from the table of tools.
+//! The tables in docs/reference/tools.md are generated from the table of tools.
 
 use std::path::Path;
 use std::{env, fs};
@@ -91,11 +91,14 @@ fn tables() -> String {
 
 #[test]
 fn the_manuals_tables_are_current() {
-    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/tools.md");
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/tools.md");
     let page = fs::read_to_string(&file).unwrap();
     let expected = format!("{}{MARK}{}", page.split_once(MARK).unwrap().0, tables());
     if env::var_os("BERTH_BLESS").is_some() {
         return fs::write(file, expected).unwrap();
     }
-    assert!(page == expected, "docs/tools.md is out of date: run the tests with BERTH_BLESS=1");
+    assert!(
+        page == expected,
+        "docs/reference/tools.md is out of date: run the tests with BERTH_BLESS=1"
+    );
 }

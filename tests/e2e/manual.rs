@@ -5,7 +5,10 @@ use berth_tests::{Machine, assert_contains, assert_current, read};
 #[test]
 fn the_reference_is_current() {
     let machine = Machine::new();
-    assert_current("docs/cli.md", &machine.human().berth(&machine.home, "man --markdown").ok());
+    assert_current(
+        "docs/reference/cli.md",
+        &machine.human().berth(&machine.home, "man --markdown").ok(),
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! docs/openapi.json, made from the operation table and the wire types.
+//! docs/reference/openapi.json, made from the operation table and the wire types.
 
 use berth_proto::error::ErrorBody;
 use berth_proto::events::Event;
@@ -153,7 +153,7 @@ fn document() -> Value {
 #[test]
 fn the_openapi_file_is_current() {
     let text = serde_json::to_string_pretty(&document()).unwrap() + "\n";
-    assert_current("docs/openapi.json", &text);
+    assert_current("docs/reference/openapi.json", &text);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The reference in `docs/cli.md`.
+//! The reference in `docs/reference/cli.md`.
 
 use clap::builder::{PossibleValue, StyledStr};
 use clap::{Arg, Command};

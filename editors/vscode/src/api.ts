@@ -1,4 +1,4 @@
-// The parts of the daemon's answers that the extension reads. docs/openapi.json has the whole.
+// The parts of the daemon's answers that the extension reads. docs/reference/openapi.json has the whole.
 
 export type Variables = Record<string, string>;
 

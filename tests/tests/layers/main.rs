@@ -1,4 +1,4 @@
-//! The direction of imports in both programs, as `docs/architecture.md` draws it.
+//! The direction of imports in both programs, as `docs/dev/architecture.md` draws it.
 
 mod imports;
 

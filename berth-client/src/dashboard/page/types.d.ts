@@ -1,4 +1,4 @@
-// What the page reads of the daemon's replies. docs/openapi.json has them in full.
+// What the page reads of the daemon's replies. docs/reference/openapi.json has them in full.
 
 export type State =
   | "conflict" | "orphan" | "squatter" | "overstay" | "drift"
