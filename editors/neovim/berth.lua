@@ -49,11 +49,12 @@ function M.statusline()
   while root ~= "/" and not uv.fs_stat(root .. "/.git") do
     root = vim.fn.fnamemodify(root, ":h")
   end
+  local in_words = { orphan = "checkout gone", squatter = "wrong checkout", overstay = "overdue", drift = "mismatch" }
   local parts = {}
   for _, it in ipairs(M.ports) do
     if it.checkout == root then
       local role = it.role ~= vim.NIL and it.role .. ":" or ""
-      table.insert(parts, role .. it.port .. (it.state == "ok" and "" or "(" .. it.state .. ")"))
+      table.insert(parts, role .. it.port .. (it.state == "ok" and "" or "(" .. (in_words[it.state] or it.state) .. ")"))
     end
   end
   return table.concat(parts, " ")

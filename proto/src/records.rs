@@ -64,11 +64,22 @@ impl State {
             Self::Free => "free",
         }
     }
+
+    /// The state as people read it. JSON has [`Self::as_str`].
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Orphan => "checkout gone",
+            Self::Squatter => "wrong checkout",
+            Self::Overstay => "overdue",
+            Self::Drift => "mismatch",
+            _ => self.as_str(),
+        }
+    }
 }
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+        f.pad(self.in_words())
     }
 }
 
@@ -76,7 +87,8 @@ impl FromStr for State {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        Self::ALL.into_iter().find(|state| state.as_str() == text).ok_or_else(|| {
+        let is_named = |state: &Self| [state.as_str(), state.in_words()].contains(&text);
+        Self::ALL.into_iter().find(is_named).ok_or_else(|| {
             Error::invalid(format!("`{}` is not a state: use {}", excerpt(text), list(Self::ALL)))
         })
     }
@@ -364,8 +376,8 @@ impl Holder {
         }
     }
 
-    /// Who started it, if that is known.
-    pub fn started_by(&self) -> Option<String> {
+    /// Whose it is, if that is known: whoever adopted it, or else whoever started it.
+    pub fn owner(&self) -> Option<String> {
         Some(describe_owner(self.tool.as_deref()?, self.session_id.as_deref()))
     }
 }

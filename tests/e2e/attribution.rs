@@ -173,8 +173,8 @@ fn ls_groups_by_project_and_hides_what_is_idle_or_ignored() {
     assert!(age.trim_end_matches(['s', 'm']).parse::<u8>().is_ok(), "{listed}");
     let blank = " ".repeat(process.len() + 2 + age.len());
     let expected = format!(
-        "shop\n  main  [main]  ~/shop\n    {web}  web  ok    {process}  {age}  human  yours\n  \
-         worktree 1  [fix]  ~/fix\n    {api}  api  idle  {blank}  human  yours  wip\n"
+        "shop\n  ~/shop  [main]\n    {web}  web  {process}  {age}  yours\n  \
+         ~/fix  [fix]\n    {api}  api  {blank}  yours  idle  wip\n"
     );
     assert_eq!(listed, expected);
 }

@@ -39,9 +39,9 @@ fn assert_problems(found: Vec<String>, expected: &[(&str, &str)]) {
 fn a_new_machine_without_optional_tools_is_in_order() {
     let machine = Machine::new();
     assert_problems(problems(&machine, &person(&machine), 0), &[]);
-    let text = person(&machine).berth(&machine.home, "doctor").ok();
-    assert_contains(&text, "berthd.sock, private");
-    assert_contains(&text, "berth is in order.");
+    assert_eq!(person(&machine).berth(&machine.home, "doctor").ok(), "berth is in order.\n");
+    let all = person(&machine).berth(&machine.home, "doctor --all").ok();
+    assert_contains(all, "berthd.sock, private");
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn the_plugin_and_the_hooks_are_each_fine_but_not_both() {
     let machine = Machine::new();
     let (person, file) = (person(&machine), machine.home.join(".claude/settings.json"));
     person.berth(&machine.home, "hooks install").at_terminal().ok();
-    assert_contains(person.berth(&machine.home, "doctor").ok(), "installed in ~/.claude");
+    assert_contains(person.berth(&machine.home, "doctor --all").ok(), "installed in ~/.claude");
 
     let mut settings: Value = serde_json::from_str(&read(&file)).unwrap();
     settings["enabledPlugins"] = json!({ "berth@berth": true });
@@ -123,7 +123,7 @@ fn the_plugin_and_the_hooks_are_each_fine_but_not_both() {
     assert_problems(problems(&machine, &person, 0), &[("warn hooks", "berth hooks uninstall")]);
 
     person.berth(&machine.home, "hooks uninstall").at_terminal().ok();
-    assert_contains(person.berth(&machine.home, "doctor").ok(), "plugin is enabled");
+    assert_contains(person.berth(&machine.home, "doctor --all").ok(), "plugin is enabled");
 
     write(&file, "{");
     assert_problems(problems(&machine, &person, 0), &[("warn hooks", "line 1")]);
@@ -133,7 +133,7 @@ fn the_plugin_and_the_hooks_are_each_fine_but_not_both() {
 fn each_installed_agent_is_told_what_it_lacks_until_it_has_everything() {
     let machine = Machine::new();
     let (person, home) = (person(&machine), &machine.home);
-    let doctor = || person.berth(home, "doctor").ok();
+    let doctor = || person.berth(home, "doctor --all").ok();
     assert_contains(doctor(), "no coding agent was found");
     machine.install("gemini", "");
     write(home.join(".cursor/mcp.json"), "\u{feff}{\"mcpServers\": {\"berth\": {}}}\r\n");

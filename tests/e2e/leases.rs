@@ -31,7 +31,7 @@ fn one_agent_can_neither_claim_nor_release_anothers_lease() {
 
     for claim in ["claim --role web".into(), format!("claim --port {web}")] {
         let refusal = second.berth(&shop, &claim).fails(1);
-        assert_contains(&refusal, "leased by claude-code session first");
+        assert_contains(&refusal, "claimed by claude-code session first");
         assert_contains(&refusal, "berth claim --dynamic 1");
     }
     let release =
@@ -112,7 +112,7 @@ fn a_session_adopts_only_its_own_unleased_server() {
     owner.berth(&shop, &adopt).ok();
     let record = owner.who(&shop, port);
     assert_eq!([&record["state"], &record["project"], &record["role"]], ["ok", "shop", "docs"]);
-    assert_contains(owner.berth(&shop, &adopt).fails(1), "already leased");
+    assert_contains(owner.berth(&shop, &adopt).fails(1), "already claimed");
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn bad_input_gets_a_clear_error_and_changes_nothing() {
         (&format!("claim --extra {long_name}"), 2, "1 to 64"),
         ("claim --extra mail_ui", 1, "MAIL_UI_PORT"),
         ("ls --project blog", 1, "no project is named blog"),
-        ("ls --state fine", 2, "conflict, orphan"),
+        ("ls --state fine", 2, "conflict, checkout gone"),
         ("env --cwd missing", 1, "not a directory"),
         ("init", 1, "already exists"),
     ] {

@@ -36,3 +36,4 @@ mod shells;
 mod states;
 mod vite;
 mod wait;
+mod wording;

@@ -112,11 +112,11 @@ fn a_removed_worktree_leaves_a_tombstone_until_a_human_prunes_it() {
 
     assert_contains(
         human.berth(&shop, "worktrees prune --w 2").at_terminal().fails(1),
-        "no tombstone",
+        "was not removed",
     );
     assert_contains(
         human.berth(&shop, "worktrees prune").at_terminal().ok(),
-        "Pruned shop worktree 1",
+        "Freed the ports of shop worktree 1",
     );
     assert_eq!(block(&human, &machine.worktree(&shop, "next")), machine.port(1, 1, 0));
 }

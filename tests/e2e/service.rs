@@ -193,7 +193,7 @@ fn doctor_notices_that_the_services_program_is_gone() {
         let machine = Machine::new();
         let (_, state) = install_with(&machine, "<it's> 5% & $x", manager);
         let human = machine.human().with("BERTH_STATE_DIR", state.display());
-        let doctor = || human.berth(&machine.home, "doctor").ok();
+        let doctor = || human.berth(&machine.home, "doctor --all").ok();
         assert_contains(doctor(), format!("{manager} runs ~/<it's> 5% & $x/bin/berthd"));
         let file = machine.home.join(file);
         write(&file, read(&file).replace("/bin/berthd", "/gone/berthd"));

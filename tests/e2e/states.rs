@@ -190,9 +190,8 @@ fn unmanaged_needs_attention_only_where_berth_allocates() {
         expect(&machine, &agent, &shop, port, state);
     }
     let text = human.berth(&shop, "check").ok();
-    let flagged = text.split("Listening outside").next().unwrap();
     let shown = [plain, machine.base + 50, machine.port(1, 0, 0), declared, reserved]
-        .map(|port| flagged.contains(&format!("\n{port}  ")));
+        .map(|port| text.contains(&format!("\n{port}  ")));
     assert_eq!(shown, [false, true, true, false, false], "{text}");
 }
 

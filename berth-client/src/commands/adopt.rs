@@ -6,9 +6,9 @@ use berth_proto::{Name, Note, Port};
 use super::OneRequest;
 use crate::term::render::style::{BOLD, PLAIN, paint};
 
-/// Lease the port of a server that is already running
+/// Make a server that is already running your own
 ///
-/// The server is then the adopter's own, and the lease ends with it. An agent may adopt its own
+/// Its port is then claimed for as long as it runs. An agent may adopt its own
 /// server, or one that was left behind in its checkout.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth adopt 5173 --owner session --role web")]
@@ -16,7 +16,7 @@ pub struct Args {
     /// A number, HOST:PORT or a URL
     port: Port,
 
-    /// Who the lease belongs to
+    /// Whose it is to be
     #[arg(long)]
     owner: Owner,
 
@@ -49,6 +49,6 @@ impl OneRequest for Args {
     }
 
     fn render(&self, lease: &Lease, _: &Paths) -> String {
-        format!("Leased {} to {}.\n", paint(BOLD, lease.port), paint(PLAIN, &lease.owner))
+        format!("{} now belongs to {}.\n", paint(BOLD, lease.port), paint(PLAIN, &lease.owner))
     }
 }

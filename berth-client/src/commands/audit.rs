@@ -34,7 +34,7 @@ impl OneRequest for Args {
                     Decision::Allowed => cell(GOOD, "allowed"),
                     Decision::Refused => cell(BAD, "refused"),
                 },
-                plain(shorten(&words.collect::<Vec<_>>().join(" "), 50)),
+                plain(shorten(&words.collect::<Vec<_>>().join(" "), 200)),
                 plain(&entry.reason),
             ]);
         }

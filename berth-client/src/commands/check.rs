@@ -11,7 +11,7 @@ use crate::compose;
 use crate::context::Context;
 use crate::term::{json, output, render};
 
-/// Summarise every port, and say what needs attention
+/// Say what needs attention, and what to do about it
 ///
 /// Exits 0 whatever it finds.
 #[derive(clap::Args)]

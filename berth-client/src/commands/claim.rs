@@ -8,7 +8,7 @@ use super::{Access, Command};
 use crate::context::Context;
 use crate::worktree::{self, Prepared};
 
-/// Lease ports and print them, one a line
+/// Take ports for a script, and print them one a line
 #[derive(clap::Args)]
 #[command(
     group(clap::ArgGroup::new("what").required(true)),
@@ -23,11 +23,11 @@ pub struct Args {
     #[arg(long, group = "what", value_name = "NAME")]
     extra: Option<Name>,
 
-    /// N short-lived ports from the dynamic pool
+    /// N spare ports, for a short time
     #[arg(long, group = "what", value_name = "N", value_parser = count())]
     dynamic: Option<u32>,
 
-    /// One of this checkout's ports, a declared port, or one in the dynamic pool
+    /// One of this checkout's ports, one that its project hardcodes, or a spare one
     #[arg(long, group = "what")]
     port: Option<Port>,
 

@@ -8,23 +8,23 @@ use berth_proto::{Error, wire};
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
 use crate::agents::hooks::layout::ENTRY_POINTS;
-use crate::commands::Commands;
+use crate::commands::{Commands, GROUPS};
 use crate::term::output::Output;
 
-/// The commands that an agent's host runs as hooks. A usage error in one exits 0, because exit code
-/// 2 would block the agent.
+/// A usage error in a hook exits 0 instead, because this code would block the agent.
 const USAGE_ERROR: u8 = 2;
 
-/// Gives every checkout its own ports, and knows who holds any port
+/// Gives every git checkout a localhost of its own, and knows who holds any port
 #[derive(Parser)]
 #[command(
     name = "berth",
     version = wire::version(),
     max_term_width = 100,
     after_help = "Example:
-  berth project add           Give this repository its ports
-  berth run -- npm run dev    Start a server on this checkout's port
-  berth who 3000              See who holds a port"
+  berth run -- npm run dev    Start a server, in every worktree at once
+  berth who 3000              See who holds a port
+
+What is marked human-only runs for a person at a terminal, and never for a coding agent."
 )]
 pub struct Cli {
     #[command(flatten)]
@@ -49,7 +49,9 @@ impl Cli {
     /// Parses this process's arguments, or prints help or a usage error and says how to exit.
     pub fn from_env() -> Result<Self, ExitCode> {
         let args: Vec<OsString> = std::env::args_os().collect();
-        let parsed = Self::parse_quickly(&args).map_or_else(|| Self::try_parse_from(&args), Ok);
+        let parse_fully =
+            || Self::from_arg_matches(&with_grouped_help().try_get_matches_from(&args)?);
+        let parsed = Self::parse_quickly(&args).map_or_else(parse_fully, Ok);
         parsed.map_err(|error| report(&error, &args))
     }
 
@@ -60,6 +62,28 @@ impl Cli {
         let root = Options::augment_args(clap::Command::new("berth")).subcommand(command);
         Self::from_arg_matches_mut(&mut root.try_get_matches_from(args).ok()?).ok()
     }
+}
+
+/// The command line, with its commands under headings. clap itself can only give them one list.
+fn with_grouped_help() -> clap::Command {
+    let root = Cli::command();
+    let (header, literal) = (root.get_styles().get_header(), root.get_styles().get_literal());
+    let mut groups = String::new();
+    for (heading, modules) in GROUPS {
+        let commands = modules.iter().filter_map(|it| root.find_subcommand(it.replace('_', "-")));
+        let lines = String::from_iter(commands.filter(|it| !it.is_hide_set()).map(|command| {
+            let about = command.get_about().cloned().unwrap_or_default();
+            format!("  {literal}{:12}{literal:#} {about}\n", command.get_name())
+        }));
+        if !lines.is_empty() {
+            groups += &format!("{header}{heading}:{header:#}\n{lines}\n");
+        }
+    }
+    let template = format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}\
+         {header}Options:{header:#}\n{{options}}{{after-help}}"
+    );
+    root.help_template(template)
 }
 
 /// The command line, with each command's full name and inherited options filled in.

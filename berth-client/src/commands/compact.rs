@@ -4,7 +4,7 @@ use berth_proto::text::count;
 
 use super::OneRequest;
 
-/// Do the housekeeping now, and shrink the store
+/// Drop old records now, and shrink berth's files
 ///
 /// The daemon also does this unaided.
 #[derive(clap::Args)]
@@ -22,8 +22,8 @@ impl OneRequest for Args {
         let [before, after] = [done.bytes_before, done.bytes_after].map(|it| it.div_ceil(1024));
         let was = if after < before { format!(", down from {before}") } else { String::new() };
         format!(
-            "Dropped {} and {}, and returned {} to the pools.\nThe store takes {after} KiB{was}.\n",
-            count(done.dropped_leases, "old lease"),
+            "Dropped {} and {}, and freed {}.\nThe store takes {after} KiB{was}.\n",
+            count(done.dropped_leases, "old claim"),
             count(done.dropped_sessions, "ended session"),
             count(done.returned_ports, "port"),
         )

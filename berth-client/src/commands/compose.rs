@@ -116,7 +116,7 @@ fn render(Reply { projects, files }: &Reply, verb: &str, paths: &Paths) -> Strin
         };
         table.row([
             cell(BOLD, &it.project),
-            plain(paths.abbreviate(&it.directory)).elastic(),
+            plain(paths.abbreviate(&it.directory)).name(),
             without,
         ]);
     }

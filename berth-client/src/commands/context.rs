@@ -14,7 +14,7 @@ use crate::term::output;
 ///
 /// Reads the hook's JSON on stdin, and always exits 0.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  echo '{}' | berth context")]
+#[command(hide = true, after_help = "Example:\n  echo '{}' | berth context")]
 pub struct Args {
     #[command(flatten)]
     flags: Flags,

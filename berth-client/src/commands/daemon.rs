@@ -18,9 +18,9 @@ use crate::term::render::table::{Table, cell, plain};
 
 const SILENT_AFTER: Duration = Duration::from_secs(1);
 
-/// Inspect, stop or restart the daemon
+/// Inspect, stop or restart berth's background process
 ///
-/// Any command that needs the daemon starts it. Leases outlive it. While systemd holds its
+/// Any command that needs the daemon starts it. Claims outlive it. While systemd holds its
 /// socket, every request starts it, `status` too.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth daemon status")]
@@ -124,7 +124,7 @@ async fn status(cx: &Context) -> Result<ExitCode> {
             ("service", manager.map_or("none".into(), |it| it.to_string())),
             ("scanner", status.scanner.clone()),
             ("containers", containers),
-            ("leases", status.leases.to_string()),
+            ("claims", status.leases.to_string()),
         ] {
             table.row([cell(DIM, label), plain(value)]);
         }

@@ -5,14 +5,18 @@ use berth_proto::rail::Tier;
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::doctor::{self, Checkup};
+use crate::doctor;
 
-/// Check the installation, and say how to mend what is wrong
+/// Check the installation, and say how to fix what is wrong
 ///
 /// Exits 1 only for what stops berth working. It works when the daemon cannot start.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  berth doctor")]
-pub struct Args {}
+#[command(after_help = "Example:\n  berth doctor\n  berth doctor --all")]
+pub struct Args {
+    /// Also list the checks that found nothing to do
+    #[arg(long)]
+    all: bool,
+}
 
 impl Command for Args {
     fn access(&self) -> Access {
@@ -21,7 +25,7 @@ impl Command for Args {
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
         let checkup = doctor::examine(cx).await;
-        cx.out.result(&checkup, Checkup::render)?;
+        cx.out.result(&checkup, |checkup| checkup.render(self.all))?;
         Ok(if checkup.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

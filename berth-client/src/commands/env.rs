@@ -43,8 +43,8 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["dotenv", "json"])]
     unset: bool,
 
-    /// Print as JSON what the shell hook would change in this environment, movers included, for
-    /// a program that opens terminals. Null means that a variable is removed
+    /// Print as JSON what the shell hook would change in this environment, for a program that
+    /// opens terminals. Null means that a variable is removed
     #[arg(long, conflicts_with_all = ["shell", "dotenv", "compose_override", "unset", "strict"])]
     changes: bool,
 

@@ -8,10 +8,10 @@ use super::{Access, Command};
 use crate::context::Context;
 use crate::term::render::routes;
 
-/// Choose the checkout that browsers reach on an isolated project's usual ports (human-only,
-/// unless --show)
+/// Choose which checkout your browser reaches (human-only, unless --show)
 ///
-/// Programs that run in a checkout reach that checkout, whatever the focus is.
+/// A hardcoded port, such as localhost:3000, leads browsers to the checkout in focus. Programs that
+/// run in a checkout reach that checkout, whatever the focus is.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth focus\n  berth focus ../shop-b\n  berth focus --show")]
 pub struct Args {
@@ -19,11 +19,11 @@ pub struct Args {
     #[arg(value_name = "DIR")]
     directory: Option<PathBuf>,
 
-    /// Only show where the usual ports lead, which agents may do too
+    /// Only show where the hardcoded ports lead, which agents may do too
     #[arg(long, conflicts_with = "none")]
     show: bool,
 
-    /// Let go of the project's usual ports, until the next `berth focus`
+    /// Let go of the project's hardcoded ports, until the next `berth focus`
     #[arg(long)]
     none: bool,
 }

@@ -4,15 +4,15 @@ use std::process::ExitCode;
 use berth_disk::git::GitCheckout;
 use berth_disk::paths::Paths;
 use berth_proto::ops::{Free, FreeCommands, Freed, FreedCommand, FreedCommands, Operation};
-use berth_proto::text::{count, list};
+use berth_proto::text::{count, list, size};
 use berth_proto::{Port, Result};
 
 use super::{Access, Command};
 use crate::context::Context;
-use crate::term::render::parts::{advice, memory};
+use crate::term::render::parts::advice;
 use crate::term::render::style::{BOLD, DIM, GOOD, PLAIN, paint};
 
-/// Stop the server on a port, a checkout's commands, or those left behind (human-only)
+/// Stop a port's server, a checkout's commands, or what was left behind (human-only)
 ///
 /// Sends SIGTERM, watches for 3 seconds, and exits 0 only if all that was asked for has stopped.
 /// A command that has closed its ports gets 15 seconds to end.
@@ -113,7 +113,7 @@ fn commands(freed: &FreedCommands, paths: &Paths) -> String {
     let mut text = String::new();
     for command in &freed.commands {
         let holder = &command.holder;
-        let by = holder.started_by().map(|owner| format!(" of {owner}")).unwrap_or_default();
+        let by = holder.owner().map(|owner| format!(" of {owner}")).unwrap_or_default();
         let place = holder.cwd.as_ref().map(|cwd| format!(" in {}", paths.abbreviate(cwd)));
         let server = format!(
             "{}{by}{}",
@@ -136,15 +136,15 @@ fn commands(freed: &FreedCommands, paths: &Paths) -> String {
         })
     };
     let stopped: Vec<_> = freed.commands.iter().filter(is_stopped).collect();
-    let size = memory(stopped.iter().map(|it| it.memory_bytes).sum());
+    let memory = size(stopped.iter().map(|it| it.memory_bytes).sum());
     text += &match (count(stopped.len(), "command"), freed.dry_run) {
         _ if freed.commands.is_empty() && freed.remaining.is_empty() => {
             "There is nothing to stop.\n".into()
         }
         _ if stopped.is_empty() => String::new(),
-        (number, true) => format!("Would stop {number}, using {size}.\n"),
+        (number, true) => format!("Would stop {number}, using {memory}.\n"),
         (number, false) => {
-            format!("{}\n", paint(GOOD, format!("Stopped {number}, which used {size}.")))
+            format!("{}\n", paint(GOOD, format!("Stopped {number}, which used {memory}.")))
         }
     };
     for left in &freed.remaining {

@@ -6,7 +6,7 @@ use berth_proto::ops::History;
 use super::OneRequest;
 use crate::term::render;
 
-/// Show when listeners came and went, with claims, releases and frees
+/// Show when servers came and went, and who claimed or freed a port
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth history 11000")]
 pub struct Args {

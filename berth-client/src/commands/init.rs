@@ -5,13 +5,13 @@ use berth_proto::{Port, RawPath};
 use super::OneRequest;
 use crate::term::render::style::{COMMAND, PLAIN, paint};
 
-/// Write the default policy file
+/// Write the policy, which is berth's configuration file
 ///
 /// This is optional: the first `project add` writes it too.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth init --base 20000")]
 pub struct Args {
-    /// The first port of block 0 [default: 10000]
+    /// The lowest port that berth gives to projects [default: 10000]
     #[arg(long, value_name = "N")]
     base: Option<Port>,
 

@@ -20,7 +20,7 @@ use crate::term::render::style::{PLAIN, paint};
 
 const FILE: &str = ".claude/launch.json";
 
-/// Print or write .claude/launch.json, so that Claude's previews use this checkout's ports
+/// Print or write .claude/launch.json, for Claude's previews of this checkout
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth launch-json --write")]
 pub struct Args {

@@ -8,7 +8,7 @@ use super::{Access, Command};
 use crate::context::Context;
 use crate::term::render;
 
-/// List ports by project, worktree and role
+/// List what runs on which port, by project and checkout
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth ls --project shop\n  berth ls --state conflict")]
 pub struct Args {
@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long)]
     state: Option<State>,
 
-    /// Also list idle declared ports, ignored processes and unrelated ephemeral listeners
+    /// Also list unused hardcoded ports, ignored programs and other programs' temporary ports
     #[arg(long)]
     all: bool,
 }

@@ -79,17 +79,20 @@ pub trait Command {
 }
 
 macro_rules! commands {
-    ($($variant:ident $module:ident,)*) => {
+    ($($heading:literal { $($variant:ident $module:ident),* })*) => {
         #[derive(clap::Subcommand)]
         pub enum Commands {
-            $($variant($module::Args),)*
+            $($($variant($module::Args),)*)*
         }
+
+        /// Each heading of the help, with the modules of its commands.
+        const GROUPS: &[(&str, &[&str])] = &[$(($heading, &[$(stringify!($module)),*])),*];
 
         impl Commands {
             /// The definition of the one command with this name.
             pub fn define(name: &str) -> Option<clap::Command> {
                 let define = match name.replace('-', "_").as_str() {
-                    $(stringify!($module) => <$module::Args as clap::Args>::augment_args,)*
+                    $($(stringify!($module) => <$module::Args as clap::Args>::augment_args,)*)*
                     _ => return None,
                 };
                 Some(define(clap::Command::new(name.to_owned())))
@@ -98,61 +101,36 @@ macro_rules! commands {
 
         impl Command for Commands {
             fn access(&self) -> Access {
-                match self { $(Self::$variant(args) => args.access(),)* }
+                match self { $($(Self::$variant(args) => args.access(),)*)* }
             }
 
             fn target(&self) -> Option<&Path> {
-                match self { $(Self::$variant(args) => args.target(),)* }
+                match self { $($(Self::$variant(args) => args.target(),)*)* }
             }
 
             async fn run(self, cx: &Context) -> Result<ExitCode> {
-                match self { $(Self::$variant(args) => args.run(cx).await,)* }
+                match self { $($(Self::$variant(args) => args.run(cx).await,)*)* }
             }
         }
     };
 }
 
 commands! {
-    Check check,
-    Ls ls,
-    Who who,
-    Env env,
-    Run run,
-    Wait wait,
-    Logs logs,
-    Compose compose,
-    Data data,
-    Url url,
-    Open open,
-    Focus focus,
-    Claim claim,
-    Release release,
-    Adopt adopt,
-    Free free,
-    Tidy tidy,
-    Init init,
-    Project project,
-    Worktrees worktrees,
-    Scan scan,
-    Ui ui,
-    Watch watch,
-    History history,
-    Audit audit,
-    Names names,
-    LaunchJson launch_json,
-    ShellInit shell_init,
-    Hooks hooks,
-    Mcp mcp,
-    Context context,
-    SessionEnd session_end,
-    ToolHook tool_hook,
-    Daemon daemon,
-    Service service,
-    Compact compact,
-    Doctor doctor,
-    Completions completions,
-    Man man,
-    Version version,
+    "Every day" { Run run, Ls ls, Who who, Check check, Focus focus, Free free }
+    "Servers" { Url url, Open open, Logs logs, Wait wait }
+    "Checkouts and their data" {
+        Data data, Compose compose, Worktrees worktrees, Project project, Scan scan, Tidy tidy
+    }
+    "Ports for scripts" { Env env, Claim claim, Release release, Adopt adopt }
+    "What is happening" { Ui ui, Watch watch, History history, Audit audit }
+    "Shells, agents and editors" {
+        ShellInit shell_init, Hooks hooks, Mcp mcp, LaunchJson launch_json, Names names,
+        Completions completions, Man man
+    }
+    "berth itself" {
+        Doctor doctor, Daemon daemon, Service service, Init init, Compact compact, Version version
+    }
+    "Hooks that agents run" { Context context, SessionEnd session_end, ToolHook tool_hook }
 }
 
 impl Commands {

@@ -184,7 +184,7 @@ fn listing(entries: &[Entry], paths: &Paths) -> String {
         };
         let role = optional(target.as_ref().map(|it| &it.role));
         let checkout = optional(target.as_ref().map(|it| paths.abbreviate(&it.checkout)));
-        table.row([plain(url), plain(port), status, role, checkout.elastic()]);
+        table.row([plain(url), plain(port), status, role, checkout.name()]);
     }
     table.render()
 }

@@ -25,8 +25,8 @@ pub struct Args {
     #[arg(long, conflicts_with = "profile")]
     named: bool,
 
-    /// Use a browser profile that is this checkout's alone. In an isolated project, the usual
-    /// ports lead to this checkout in that browser, whatever the focus is
+    /// Use a browser profile that is this checkout's alone. In that browser the hardcoded
+    /// ports lead to this checkout, whatever the focus is
     #[arg(long)]
     profile: bool,
 }

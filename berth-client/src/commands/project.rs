@@ -25,7 +25,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Give a repository its permanent block of ports (human-only from outside it)
+    /// Give a repository a thousand ports of its own (human-only from outside it)
     ///
     /// Running it again only adds to the project's table.
     #[command(
@@ -58,7 +58,7 @@ struct Add {
     #[arg(long)]
     allow_non_git: bool,
 
-    /// Turn isolation on again (human-only)
+    /// Move this project's servers again, after --no-isolate (human-only)
     #[arg(long, conflicts_with = "no_isolate")]
     isolate: bool,
 

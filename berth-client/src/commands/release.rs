@@ -7,22 +7,22 @@ use berth_proto::{Error, Port, Result};
 use super::{Access, Command};
 use crate::context::Context;
 
-/// Give up leases. Stops no server
+/// Give claimed ports back, without stopping any server
 #[derive(clap::Args)]
 #[command(
     group(clap::ArgGroup::new("what").required(true)),
     after_help = "Example:\n  berth release --port 11000\n  berth release --all"
 )]
 pub struct Args {
-    /// The lease on this port
+    /// Only this port
     #[arg(long, group = "what")]
     port: Option<Port>,
 
-    /// All of your own leases; for an agent, those of this checkout
+    /// All the ports that you claimed; for an agent, those of this checkout
     #[arg(long, group = "what")]
     all: bool,
 
-    /// Release other owners' leases too; with --all in a checkout, those of that checkout
+    /// Release other owners' ports too; with --all in a checkout, those of that checkout
     /// (human-only)
     #[arg(long)]
     force: bool,

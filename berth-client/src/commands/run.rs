@@ -28,12 +28,11 @@ use berth_proto::error::Cannot;
   berth run --role api -- uvicorn app:app
   berth run -- docker compose up")]
 pub struct Args {
-    /// Lease this role's port, and set PORT to it [default: the directory's role in `apps`, else
-    /// web]
+    /// Claim this role's port, and set PORT to it [default: the directory's role, else web]
     #[arg(long, conflicts_with_all = ["dynamic", "no_claim"])]
     role: Option<Name>,
 
-    /// Lease a port from the dynamic pool, and set PORT to it
+    /// Claim a spare port, and set PORT to it
     #[arg(long, conflicts_with = "no_claim")]
     dynamic: bool,
 

@@ -17,7 +17,7 @@ use crate::term::output;
 use crate::term::render::style::{BOLD, COMMAND, DIM, GOOD, paint};
 use crate::term::render::table::{Table, cell, plain};
 
-/// List the host ports that this repository hardcodes, for its servers and for their clients
+/// List the ports that this repository hardcodes
 ///
 /// Nothing from the repository is executed, and it need not be registered.
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     project: Option<Name>,
 
-    /// Add the ports to the project's `declared` (human-only from outside its repository)
+    /// Record them in the policy, to keep other projects off them (human-only from outside)
     #[arg(long)]
     write: bool,
 }
@@ -84,8 +84,8 @@ impl Args {
         let ports = count(scan.ports().len(), "port");
         let all_declared = scan.found.iter().all(|found| found.declared);
         let command = match (project, &self.project) {
-            _ if added > 0 => return format!("{ports}, {added} newly declared.\n"),
-            _ if all_declared => return format!("{ports}, already declared.\n"),
+            _ if added > 0 => return format!("{ports}, {added} newly recorded.\n"),
+            _ if all_declared => return format!("{ports}, already recorded.\n"),
             (None, _) => "berth project add".into(),
             (Some(_), None) => "berth scan --write".into(),
             (Some(_), Some(name)) => format!("berth scan --project {name} --write"),
@@ -110,7 +110,7 @@ async fn current(cx: &Context) -> Result<(PathBuf, Option<Project>)> {
     };
     let projects = match projects {
         Err(error) if error.code != Code::NotPermitted => {
-            output::warn(&format!("cannot tell which ports are declared: {error}"));
+            output::warn(&format!("cannot tell which ports are recorded: {error}"));
             Vec::new()
         }
         answer => answer?,
@@ -192,7 +192,7 @@ fn found_table(scan: &Scan) -> String {
             cell(BOLD, ports + &protocol.unwrap_or_default()),
             plain(&found.service),
             cell(DIM, format!("{}:{}", found.file, found.line)),
-            cell(GOOD, if found.declared { "declared" } else { "" }),
+            cell(GOOD, if found.declared { "recorded" } else { "" }),
         ]);
     }
     table.render()

@@ -37,7 +37,7 @@ enum Action {
         #[arg(long)]
         manager: Option<Manager>,
     },
-    /// Unload and remove the service. Leases and the policy stay (human-only)
+    /// Unload and remove the service. Claims and the policy stay (human-only)
     #[command(after_help = "Example:\n  berth service uninstall")]
     Uninstall,
     /// Say whether the service is installed and loaded

@@ -11,7 +11,10 @@ use crate::context::Context;
 ///
 /// Reads the hook's JSON on stdin, and always exits 0.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  echo '{\"reason\":\"other\"}' | berth session-end")]
+#[command(
+    hide = true,
+    after_help = "Example:\n  echo '{\"reason\":\"other\"}' | berth session-end"
+)]
 pub struct Args {
     #[command(flatten)]
     flags: Flags,

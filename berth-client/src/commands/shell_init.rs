@@ -21,7 +21,7 @@ use berth_proto::text::printable;
 const PATIENCE: Duration = Duration::from_secs(2);
 const NO_ANSWER: &str = "berth: the daemon did not answer, so no ports are set; see `berth doctor`";
 
-/// Print the code that makes a shell's ports follow `cd`
+/// Print the code that lets a shell do without `berth run`
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   eval \"$(berth shell-init bash)\"    in ~/.bashrc

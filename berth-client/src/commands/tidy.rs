@@ -6,9 +6,10 @@ use super::OneRequest;
 use crate::term::render::style::{PLAIN, WARN, paint};
 use crate::term::render::{left_behind, ports, worktrees};
 
-/// Clear stale leases, removed worktrees and deleted projects (human-only, except with --dry-run)
+/// Clear up after removed worktrees and ended agents (human-only, unless --dry-run)
 ///
-/// Signals nothing, and lists what needs a person's decision.
+/// Frees their ports, deletes their copies of databases, and forgets deleted repositories. It
+/// stops no process, and lists what needs a person's decision.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth tidy --dry-run")]
 pub struct Args {
@@ -31,14 +32,14 @@ impl OneRequest for Args {
     fn render(&self, tidied: &Tidied, paths: &Paths) -> String {
         let left = Vec::from_iter(&tidied.left_behind);
         let (release, prune) =
-            if tidied.dry_run { ("Would release", "Would prune") } else { ("Released", "Pruned") };
+            if tidied.dry_run { ("Would release", "Would free") } else { ("Released", "Freed") };
         let mut text = String::new();
         for lease in &tidied.released {
             let owner = paint(PLAIN, &lease.owner);
-            text += &format!("{release} {}, leased by {owner}.\n", lease.port);
+            text += &format!("{release} {}, claimed by {owner}.\n", lease.port);
         }
         for worktree in &tidied.pruned {
-            text += &format!("{prune} {}.\n", worktrees::title(worktree, paths));
+            text += &format!("{prune} the ports of {}.\n", worktrees::title(worktree, paths));
         }
         for project in &tidied.forgotten {
             let forget = if tidied.dry_run { "Would forget" } else { "Forgot" };
@@ -65,6 +66,6 @@ impl OneRequest for Args {
         {
             text += &format!("\n{}", ports::detail(record));
         }
-        text + &left_behind::section(&left, paths)
+        text + &left_behind::section(&left, &[], paths)
     }
 }

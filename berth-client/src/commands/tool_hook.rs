@@ -18,8 +18,11 @@ use crate::context::Context;
 ///
 /// Reads the hook's JSON on stdin, and always exits 0. It never blocks a tool.
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  echo '{\"hook_event_name\":\"PostToolUseFailure\",\"error\":\"EADDRINUSE :3000\"}' | berth tool-hook")]
+#[command(
+    hide = true,
+    after_help = "Example:
+  echo '{\"hook_event_name\":\"PostToolUseFailure\",\"error\":\"EADDRINUSE :3000\"}' | berth tool-hook"
+)]
 pub struct Args {
     #[command(flatten)]
     flags: Flags,

@@ -93,13 +93,14 @@ async fn listen(port: Port, cx: &Context) -> Result<TcpListener> {
 }
 
 fn busy(record: &PortRecord) -> Error {
-    let describe = |holder: &Holder| match holder.started_by() {
+    let describe = |holder: &Holder| match holder.owner() {
+        Some(owner) if holder.adopted => format!("{}, adopted by {owner}", holder.process()),
         Some(owner) => format!("{}, started by {owner}", holder.process()),
         None => holder.process(),
     };
     let holders = list(record.holders().map(describe));
     let error = Error::conflict(format!("port {} is held by {holders}", record.port));
-    if record.holders().any(|it| it.holder.as_deref() == Some("berth")) {
+    if !record.switchboard && record.holders().any(|it| it.holder.as_deref() == Some("berth")) {
         error.hint(format!("That is a dashboard: open the URL that it printed.\n{ANOTHER_PORT}"))
     } else {
         error.hint(ANOTHER_PORT)

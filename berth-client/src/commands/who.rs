@@ -6,7 +6,7 @@ use berth_proto::records::PortRecord;
 use super::OneRequest;
 use crate::term::render;
 
-/// Say who holds a port
+/// Say who holds a port, and whether it is yours
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth who 3000\n  berth who http://localhost:5173/")]
 pub struct Args {

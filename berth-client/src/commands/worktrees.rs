@@ -7,7 +7,7 @@ use super::{Access, Command};
 use crate::context::Context;
 use crate::term::render::worktrees;
 
-/// List worktree slots, and free those of removed worktrees
+/// List each checkout's ports, and free those of removed worktrees
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth worktrees list")]
 pub struct Args {
@@ -21,13 +21,13 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List slots, overflow checkouts and tombstones
+    /// List the checkouts that have ports, removed ones included
     #[command(after_help = "Example:\n  berth worktrees list --project shop")]
     List,
-    /// Free the slots of removed worktrees (human-only)
+    /// Free the ports of removed worktrees (human-only)
     #[command(after_help = "Example:\n  berth worktrees prune --project shop --w 3")]
     Prune {
-        /// Only this slot
+        /// Only the worktree with this number
         #[arg(long, value_name = "N")]
         w: Option<u8>,
     },

@@ -47,12 +47,10 @@ fn agent(cx: &Context, adapter: Adapter) -> Vec<Finding> {
         match settings::coverage(adapter, file) {
             Ok(Coverage::None) => {}
             Ok(coverage) => hooks = hooks.or(Some((file.as_path(), coverage))),
-            Err(error) => {
-                findings.push(HOOKED.warn(
-                    error.message,
-                    format!("Mend it; {} cannot use it either.", adapter.name),
-                ))
-            }
+            Err(error) => findings.push(
+                HOOKED
+                    .warn(error.message, format!("Fix it; {} cannot use it either.", adapter.name)),
+            ),
         }
     }
     let has_plugin = setup::has_plugin(adapter, &cx.paths, &files);
@@ -124,7 +122,7 @@ fn sandbox(cx: &Context, reaches_daemon: bool) -> Finding {
 
 fn exported_override(cx: &Context) -> Finding {
     if !cx.daemon.evidence().overridden {
-        return RAIL.ok("the human-only rail is on");
+        return RAIL.ok("agents cannot run human-only commands");
     }
     RAIL.warn(
         format!("{OVERRIDE}=1 is exported, so an agent started here may run human-only commands"),

@@ -23,10 +23,10 @@ const CONTAINERS: Check = Check("containers");
 pub fn state(status: &Result<DaemonStatus>) -> Finding {
     match status {
         Ok(it) => {
-            DAEMON.ok(format!("running as pid {}, with {}", it.pid, count(it.leases, "lease")))
+            DAEMON.ok(format!("running as pid {}, with {}", it.pid, count(it.leases, "claim")))
         }
         Err(error) => {
-            DAEMON.error(error, "Mend any failure below, or run `berthd` to watch it start.")
+            DAEMON.error(error, "Fix any failure below, or run `berthd` to watch it start.")
         }
     }
 }

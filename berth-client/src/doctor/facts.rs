@@ -20,7 +20,7 @@ pub fn check(diagnosis: &Diagnosis, paths: &Paths) -> Vec<Finding> {
         Ok(policy) => findings.extend(sound_policy(policy, &file)),
         Err(broken) => findings.push(POLICY.fail(
             broken,
-            format!("Mend {file}. A person can start afresh with `berth init --force`, which keeps a backup."),
+            format!("Fix {file}. A person can start afresh with `berth init --force`, which keeps a backup."),
         )),
     }
     findings.push(scanner(&diagnosis.scanner, &diagnosis.sockets));

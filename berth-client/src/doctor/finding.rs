@@ -71,9 +71,11 @@ impl Checkup {
         Self { ok: findings.iter().all(|finding| finding.status != Level::Fail), findings }
     }
 
-    pub fn render(&self) -> String {
+    /// Without `all`, it shows only the findings that come with something to do.
+    pub fn render(&self, all: bool) -> String {
         let mut table = Table::default();
-        for Finding { check, status, message, fix } in &self.findings {
+        let shown = Vec::from_iter(self.findings.iter().filter(|it| all || it.fix.is_some()));
+        for Finding { check, status, message, fix } in &shown {
             let label = match status {
                 Level::Ok => cell(GOOD, "ok"),
                 Level::Info => cell(DIM, "info"),
@@ -86,8 +88,9 @@ impl Checkup {
             }
         }
         let tally = |level| self.findings.iter().filter(|it| it.status == level).count();
+        let gap = if shown.is_empty() { "" } else { "\n" };
         table.text(match (tally(Level::Fail), tally(Level::Warn)) {
-            (0, 0) => "\nberth is in order.".into(),
+            (0, 0) => format!("{gap}berth is in order."),
             (0, warnings) => format!("\nberth works, with {}.", count(warnings, "warning")),
             (failures, _) => format!("\nberth cannot work: {}.", count(failures, "failure")),
         });

@@ -38,23 +38,21 @@ pub async fn check(cx: &Context) -> Vec<Finding> {
 fn numbers(routing: &Routing) -> Vec<Finding> {
     let project = &routing.project;
     if routing.suspended {
-        return vec![
-            ISOLATION
-                .info(format!("{project}'s usual ports are let go until the next `berth focus`")),
-        ];
+        return vec![ISOLATION.info(format!(
+            "{project}'s hardcoded ports lead nowhere until the next `berth focus`"
+        ))];
     }
     let blocked = routing.numbers.iter().filter(|it| it.role.is_some()).filter_map(|it| {
         Some(ISOLATION.warn(
-            format!("{project}'s usual port {} is held by {}", it.number, it.held_by.as_ref()?),
+            format!("{project}'s hardcoded port {} is held by {}", it.number, it.held_by.as_ref()?),
             format!("Browsers reach that server. `berth who {}` says what to do.", it.number),
         ))
     });
     let servers = routing.numbers.iter().map(|it| it.routes.len()).sum();
-    let usual = routing.numbers.iter().filter(|it| it.role.is_some()).count();
     let summary = format!(
-        "{project} has {} and {}",
-        count(usual, "usual port"),
-        count(servers, "moved server")
+        "{project} has {} on {}",
+        count(servers, "server"),
+        count(routing.numbers.len(), "hardcoded port")
     );
     [ISOLATION.ok(summary)].into_iter().chain(blocked).collect()
 }

@@ -15,7 +15,7 @@ use berth_proto::error::Cannot;
 use berth_proto::ops::Status;
 use berth_proto::{Result, wire};
 
-pub use self::finding::Checkup;
+use self::finding::Checkup;
 use crate::context::Context;
 use crate::daemon::berthd;
 

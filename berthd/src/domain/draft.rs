@@ -33,7 +33,7 @@ impl<'a> Draft<'a> {
 
     /// `how` completes "the lease of OWNER".
     pub(super) fn drop_lease(&mut self, lease: &Lease, kind: EventKind, how: &str) {
-        self.announce(lease, kind, format!("the lease of {} {how}", lease.owner.record()));
+        self.announce(lease, kind, format!("the claim of {} {how}", lease.owner.record()));
         self.registry.leases.remove(&lease.port);
     }
 

@@ -151,8 +151,7 @@ impl Store {
         self.rebuild()?;
         self.write_head();
         Ok(format!(
-            "the store was damaged ({damage}) and is set aside as {}; the slots of {} were \
-             restored, but leases may be lost",
+            "the store was damaged ({damage}) and is set aside as {}; the ports of {} were restored, but claims may be lost",
             self.state.join(aside).display(),
             count(self.registry().allotments.count(), "checkout"),
         ))

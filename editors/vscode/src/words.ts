@@ -6,6 +6,14 @@ import { type Data, type Entry, type Server, type Worker, addressOf, holders, ro
 /** Enough to tell sessions apart, even where an id starts with the time. */
 const SESSION_ID_CHARS = 13;
 
+/** The states whose JSON names people would not know, as the command line says them. */
+const STATES_IN_WORDS: Record<string, string> = {
+  orphan: "checkout gone",
+  squatter: "wrong checkout",
+  overstay: "overdue",
+  drift: "mismatch",
+};
+
 type Part = string | false | null | undefined;
 
 export function dotted(...parts: Part[]): string {
@@ -26,10 +34,10 @@ export function title(entry: Entry): string {
   return `${role ? `${role}:` : ""}${entry.record.port}`;
 }
 
-/** Such as `squatter · vite · claude-code 7f3a`. */
+/** Such as `wrong checkout · vite · claude-code 7f3a`. */
 export function summary(entry: Entry): string {
   const { record } = entry;
-  const state = record.attention && record.state;
+  const state = record.attention && (STATES_IN_WORDS[record.state] ?? record.state);
   if (entry.kind === "server") {
     return dotted(state, condition(entry), name(entry.holder), owner(entry.holder));
   }
@@ -40,10 +48,9 @@ export function summary(entry: Entry): string {
 
 /** All that is known, a fact to a line. */
 export function details(entry: Entry): string {
-  const { movedFrom, evidence, advisory } = entry.record;
+  const { evidence, advisory } = entry.record;
   return lines(
     entry.kind === "server" && addressOf(entry),
-    typeof movedFrom === "number" && `It stands for ${movedFrom} in its checkout.`,
     ...evidence,
     advisory?.text,
     advisory?.command,

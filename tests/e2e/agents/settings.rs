@@ -130,5 +130,5 @@ fn the_first_releases_hooks_are_replaced_and_not_doubled() {
     assert_contains(human.berth(&machine.home, "doctor").ok(), "an earlier release's");
     human.berth(&machine.home, "hooks install").at_terminal().ok();
     assert_eq!(read(&file).matches("berth context").count(), 1);
-    assert_contains(human.berth(&machine.home, "doctor").ok(), "Claude Code: installed");
+    assert_contains(human.berth(&machine.home, "doctor --all").ok(), "Claude Code: installed");
 }

@@ -31,7 +31,7 @@ fn the_page_shows_a_conflict_updates_live_and_keeps_markup_as_text() {
     browser.see(".flagged", "Taken by <script>x");
     browser.click("#tabs a[href^='#map']");
     browser.click(&format!(".cells [data-port='{web}'][data-state=conflict]"));
-    browser.see("#drawer .evidence", "the listener is not the lessee's");
+    browser.see("#drawer .evidence", "the server is not that of whoever claimed the port");
     browser.see("#drawer .facts", NOTE);
     browser.see("#drawer .timeline", "<script>x (pid");
     browser.click("#drawer [data-copy]");

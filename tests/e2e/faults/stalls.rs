@@ -228,7 +228,7 @@ mod mounts {
         mount.stall();
         let listed = human.berth(&machine.home, "worktrees list").run().expect(0);
         assert_contains(listed.stderr, STALLED);
-        assert!(!listed.stdout.contains("tombstone") && !listed.stdout.contains("missing"));
+        assert!(!listed.stdout.contains("removed") && !listed.stdout.contains("missing"));
         assert_eq!(mount.waiting(), 1);
         assert_contains(human.berth(&trees[0], "scan").fails(1), STALLED);
 

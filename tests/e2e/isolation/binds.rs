@@ -181,7 +181,7 @@ fn under_run_another_number_does_not_take_a_role_that_has_a_usual_port() {
     let (human, number) = (shop.machine.human(), shop.machine.spare_port(5));
     let _server = run(&human, &shop.main, "", &format!("serve {number}"));
     assert_eq!(human.who(&shop.main, real_port(&human, &shop.main, number))["kind"], "dynamic");
-    assert_contains(human.berth(&shop.main, "ls").ok(), format!("moved from {number}"));
+    assert_contains(human.berth(&shop.main, "ls").ok(), format!("for {number}"));
 }
 
 #[test]
@@ -251,14 +251,17 @@ fn ls_leaves_out_the_ephemeral_ports_of_a_server_that_it_lists() {
 }
 
 #[test]
-fn ls_lists_declared_ports_after_the_usual_ones_whatever_their_numbers() {
+fn ls_lists_declared_and_usual_ports_under_one_heading() {
     let shop = Shop::new();
     let human = shop.machine.human();
     shop.machine.configure("projects.shop", &format!("declared = [{}]", shop.web));
     let _servers = [shop.web, shop.api].map(|number| shop.serve(&human, &shop.main, number));
     let listed = human.berth(&shop.main, "ls").ok();
-    let headings = listed.lines().map(str::trim).filter(|it| ["usual", "declared"].contains(it));
-    assert_eq!(Vec::from_iter(headings), ["usual", "declared"], "{listed}");
+    let sections = Vec::from_iter(listed.split("hardcoded ports"));
+    assert_eq!(sections.len(), 2, "{listed}");
+    for number in [shop.web, shop.api] {
+        assert_contains(sections[1], format!("{number}  browsers reach"));
+    }
 }
 
 #[test]

@@ -112,5 +112,5 @@ fn a_project_that_is_not_isolated_has_none() {
     let machine = Machine::new();
     let (human, blog) = (machine.human(), machine.project_without_isolation("blog"));
     assert_contains(as_person(&human, &blog, "focus").fails(1), "berth project add --isolate");
-    assert_contains(human.berth(&blog, "focus --show").ok(), "No project is isolated");
+    assert_contains(human.berth(&blog, "focus --show").ok(), "nothing to focus yet");
 }

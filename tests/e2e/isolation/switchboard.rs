@@ -116,7 +116,7 @@ fn it_is_never_freed_or_adopted_and_a_bind_failure_against_it_is_explained() {
     let input =
         json!({"hook_event_name": "PostToolUseFailure", "cwd": shop.linked, "error": error});
     let advice = finished(&agent, agent.berth(&shop.linked, "tool-hook").stdin(input.to_string()));
-    assert_contains(&advice, "held by berth's switchboard");
+    assert_contains(&advice, "held by berth itself");
     assert_contains(&advice, shop.machine.port(1, 1, 0).to_string());
 }
 

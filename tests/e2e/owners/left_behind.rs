@@ -129,6 +129,26 @@ fn the_next_agent_in_its_checkout_is_told_and_may_adopt_it() {
 }
 
 #[test]
+fn whoever_adopts_a_server_is_not_said_to_have_started_it() {
+    let machine = Machine::new();
+    let (first, next, shop) =
+        (machine.agent("first"), machine.agent("next"), machine.project("shop"));
+    let web = machine.port(1, 0, 0);
+    let _server = first.serve(&shop, web);
+    let mut bridge = crate::mcp::Bridge::start(&machine, &next, &shop);
+    let mut named = || {
+        let row = bridge.call("berth_ls", json!({ "project": "shop" }))["ports"][0].take();
+        json!([row["startedBy"], row["adoptedBy"]])
+    };
+    assert_eq!(named(), json!(["claude-code session first", null]));
+
+    first.die();
+    next.berth(&shop, &format!("adopt {web} --owner session")).ok();
+    assert_eq!(named(), json!([null, "claude-code session next"]));
+    assert_contains(start_session(&next, &shop), "), adopted by claude-code session next");
+}
+
+#[test]
 fn a_sessions_server_in_a_deleted_worktree_is_still_its_own() {
     let machine = Machine::new();
     let (agent, shop) = (machine.agent("parent"), machine.project("shop"));

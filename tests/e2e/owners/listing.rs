@@ -13,7 +13,7 @@ fn tombstones_that_push_worktrees_to_overflow_are_named_until_tidy() {
         person.berth(&machine.worktree(&shop, name), "env").ok();
         machine.git(&shop, &format!("worktree remove ../{name}"));
     }
-    let warning = "`berth tidy` frees the slots of its 2 removed worktrees";
+    let warning = "`berth tidy` frees the ports of its 2 removed worktrees";
     let third = machine.worktree(&shop, "third");
     assert_contains(person.berth(&third, "env").run().expect(0).stderr, warning);
     assert_contains(person.berth(&shop, "check").run().stderr, warning);

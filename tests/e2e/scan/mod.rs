@@ -209,7 +209,7 @@ fn write_declares_for_the_caller_s_own_repository_only() {
     assert_eq!(machine.audit().len(), 2);
     assert!(!read(machine.policy()).contains("5432"));
 
-    assert_contains(agent.berth(&shop, "scan --write").ok(), "1 port, 1 newly declared.");
+    assert_contains(agent.berth(&shop, "scan --write").ok(), "1 port, 1 newly recorded.");
     assert_eq!(agent.berth(&shop, "scan").json()["found"][0]["declared"], true);
     write(shop.join("compose.yaml"), publishing(5433));
     human.berth(&blog, "scan --project shop --write").at_terminal().ok();

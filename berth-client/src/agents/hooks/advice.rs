@@ -90,8 +90,8 @@ fn switchboard(record: &PortRecord) -> String {
             .into(),
     };
     format!(
-        "berth: port {} is held by berth's switchboard, which answers for {} of an isolated \
-         project. Do not kill it: berth starts it again. {way_forward}",
+        "berth: port {} is held by berth itself, which passes its connections on to {}. \
+         Do not kill it: berth starts it again. {way_forward}",
         record.port,
         count(record.routes.len(), "checkout"),
     )
@@ -127,7 +127,7 @@ fn holding(record: &PortRecord, session: Option<&str>) -> String {
             printable(&format!("{text}{command}")).into()
         }
         (false, ..) if is_sessions => {
-            "This session or a subagent started it for another checkout: leave it running.".into()
+            "This session or a subagent has it for another checkout: leave it running.".into()
         }
         (false, ..) => "It is not yours: leave it running, and do not kill it.".into(),
     };

@@ -4,8 +4,9 @@ use berth_proto::ops::{CheckoutData, Exported, Routing};
 use berth_proto::records::{CheckoutPorts, CommandRecord, Holder, PortRecord, State};
 use berth_proto::text::{excerpt, list, printable, shorten};
 
+use crate::term::render::commands;
+use crate::term::render::parts::cost;
 use crate::term::render::ports::slot_name;
-use crate::term::render::{commands, left_behind};
 use crate::worktree::Prepared;
 
 /// With the JSON around it, a briefing stays under 1,000 characters.
@@ -105,7 +106,8 @@ pub fn moved(checkout: &CheckoutPorts) -> String {
 /// Describes a holder, as in `node (pid 41) of claude-code session 7`.
 pub fn holder(holder: &Holder) -> String {
     let process = excerpt(&holder.process());
-    match holder.started_by() {
+    match holder.owner() {
+        Some(owner) if holder.adopted => format!("{process}, adopted by {}", printable(&owner)),
         Some(owner) => format!("{process} of {}", printable(&owner)),
         None => process,
     }
@@ -141,7 +143,10 @@ fn worker(record: &CommandRecord) -> String {
     let whose = match (&record.command, record.mine, record.left_behind) {
         (Some(command), true, _) => format!("yours, `{}` stops it", command.kill()),
         (_, true, _) => "yours".into(),
-        (_, _, true) => format!("left behind ({}), not yours", commands::cost(record)),
+        (_, _, true) => format!(
+            "left behind ({}), not yours",
+            cost(Some(record.started), record.command.as_ref())
+        ),
         _ => "not yours".into(),
     };
     format!("no port, {whose}: {} of {}", commands::title(record), record.owner)
@@ -154,12 +159,13 @@ fn status(record: &PortRecord) -> String {
         .as_ref()
         .and_then(|it| it.command.as_ref())
         .filter(|it| it.starts_with("berth adopt"));
+    let spent = cost(record.started, record.command.as_ref());
     let whose = match (record.mine, record.left_behind, adoption) {
         (true, ..) => "yours".into(),
         (_, true, Some(command)) => {
-            format!("left behind ({}), `{command}` makes it yours", left_behind::cost(record))
+            format!("left behind ({spent}), `{command}` makes it yours")
         }
-        (_, true, None) => format!("left behind ({}), not yours", left_behind::cost(record)),
+        (_, true, None) => format!("left behind ({spent}), not yours"),
         (_, false, _) if record.live.as_ref().is_some_and(|it| it.tool.is_none()) => {
             "owner unknown".into()
         }
@@ -167,7 +173,7 @@ fn status(record: &PortRecord) -> String {
     };
     let running = record.live.as_ref().map(|_| list(record.holders().map(holder)));
     let lease = record.lease.as_ref().filter(|_| running.is_none() || record.attention);
-    let lease = lease.map(|lease| format!("leased by {}", printable(&lease.owner.to_string())));
+    let lease = lease.map(|lease| format!("claimed by {}", printable(&lease.owner.to_string())));
     let facts: Vec<_> = running.into_iter().chain(lease).collect();
     format!("{}{role}: {}, {whose}: {}", record.port, record.state, facts.join("; "))
 }

@@ -31,9 +31,10 @@ pub use self::tools::is_tool;
 use crate::context::Context;
 use crate::daemon::Daemon;
 
-const INSTRUCTIONS: &str = "berth gives each checkout its own ports and knows who holds any port. \
-    Before starting a server, get its port from berth_env or berth_claim, or start it in a shell \
-    with `berth run -- COMMAND`. When an address is already in use, call berth_who. Never kill a \
+const INSTRUCTIONS: &str = "berth gives each checkout its own localhost and knows who holds any \
+    port. Start servers and tests in a shell with `berth run -- COMMAND`, on the repository's own \
+    port numbers. Where that cannot run, get a port from berth_env or berth_claim. \
+    When an address is already in use, call berth_who. Never kill a \
     process that is not yours (`mine` is false): use another port, or ask the user.";
 const PASS_CWD: &str = "Pass the absolute path of your working directory as cwd.";
 /// How long the bridge waits to hear whether it may list its tools. The wait is short because the

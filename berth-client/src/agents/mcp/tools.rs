@@ -87,17 +87,21 @@ const OFFERS: [Offer; 6] = [
     },
     Offer {
         name: "berth_ls",
-        description: "List leased and listening ports, with their project, role and owner.",
+        description: "List claimed and listening ports, with their project, role and owner.",
         effect: Effect::Reads,
         arguments: &[
             ("project", Type::Text, "Only this project's ports"),
-            ("all", Type::Flag, "Include idle declared ports and unrelated listeners"),
+            (
+                "all",
+                Type::Flag,
+                "Include unused hardcoded ports and other programs' temporary ones",
+            ),
         ],
         required: &[],
     },
     Offer {
         name: "berth_claim",
-        description: "Lease ports for this session. Give exactly one of role, extra, port and dynamic.",
+        description: "Claim ports for this session. Give exactly one of role, extra, port and dynamic.",
         effect: Effect::Writes { is_idempotent: false },
         arguments: &[
             ("role", Type::Text, "This checkout's port for a role, such as web, api or db"),
@@ -106,7 +110,7 @@ const OFFERS: [Offer; 6] = [
                 Type::Text,
                 "This checkout's port for a named extra, added to the project if new",
             ),
-            ("port", Type::Port, "One of this checkout's ports, or one in the dynamic pool"),
+            ("port", Type::Port, "One of this checkout's ports, or a spare one"),
             ("dynamic", Type::PortCount, "This many short-lived ports"),
             ("note", Type::Note, "What it is for"),
         ],
@@ -114,11 +118,11 @@ const OFFERS: [Offer; 6] = [
     },
     Offer {
         name: "berth_release",
-        description: "Give up this session's own leases. Stops no server. Give port or all.",
+        description: "Give back ports that this session claimed. Stops no server. Give port or all.",
         effect: Effect::Writes { is_idempotent: true },
         arguments: &[
-            ("port", Type::Port, "The lease on this port"),
-            ("all", Type::Flag, "All of your leases in this checkout"),
+            ("port", Type::Port, "Only this port"),
+            ("all", Type::Flag, "All that you claimed in this checkout"),
         ],
         required: &[],
     },

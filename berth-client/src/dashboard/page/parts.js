@@ -3,16 +3,14 @@
 /** @import { Child } from "./dom.js" */
 /** @import { Agent, Command, Place, Scene, Server, Standing, State } from "./types.js" */
 import { h } from "./dom.js";
-import {
-  age, belonging, brief, dotted, marksOf, meaning, ownerName, placeMarks, processName, purpose, standing, urlOf,
-} from "./words.js";
+import { age, belonging, brief, dotted, inWords, marksOf, meaning, ownerName, placeMarks, processName, purpose, standing, urlOf } from "./words.js";
 
 /**
  * A state's shape and name.
  * @param {Standing} state
  */
 export function badge(state) {
-  return h("span.badge.shape", { "data-state": state, title: meaning(state) }, state);
+  return h("span.badge.shape", { "data-state": state, title: meaning(state) }, inWords(state));
 }
 
 /**
@@ -29,7 +27,7 @@ export function portButton({ model, route }, number, label) {
     "data-state": state,
     "data-attention": port?.attention,
     "aria-current": route.port === number,
-    title: dotted(state, port && belonging(port)),
+    title: dotted(inWords(state), port && belonging(port)),
   };
   return h("button.port.shape", attributes, number, label && [" ", h("small", {}, label)]);
 }

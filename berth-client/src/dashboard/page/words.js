@@ -9,17 +9,28 @@
 export const MEANINGS = {
   conflict: "Two parties want this port",
   orphan: "Its checkout was deleted",
-  squatter: "Bound from a checkout that it does not belong to",
-  overstay: "Its lease ran out, and its server is still up",
+  squatter: "Its server runs in a checkout that the port does not belong to",
+  overstay: "Its claim ran out, and its server is still up",
   drift: "What runs is not what was claimed or planned",
-  stale: "Leased and unused, and its owner or its time is gone",
+  stale: "Claimed and unused, and its owner or its time is gone",
   ok: "Listening where it belongs",
   idle: "Spoken for, with nothing listening",
   unmanaged: "Listening, with nothing that ties it to this port",
-  free: "Nothing leases it or listens on it",
+  free: "Nobody has claimed it, and nothing listens on it",
 };
 
 export const STATES = /** @type {State[]} */ (Object.keys(MEANINGS));
+
+/** @type {Record<string, string>} */
+const IN_WORDS = { orphan: "checkout gone", squatter: "wrong checkout", overstay: "overdue", drift: "mismatch" };
+
+/**
+ * A state as people read it, in the words that the command line uses.
+ * @param {string} state
+ */
+export function inWords(state) {
+  return IN_WORDS[state] ?? state;
+}
 
 /**
  * A port's state, except that a server which was left behind is not shown as `ok`.
@@ -83,11 +94,11 @@ export function typed(path, model) {
 }
 
 /**
- * What a port is for, such as `web` or `dynamic`.
+ * What a port is for, such as `web` or `spare`.
  * @param {Port} port
  */
 export function purpose({ role, kind }) {
-  return role ?? (kind === "block" || kind === "overflow" ? null : kind);
+  return role ?? (kind && { block: null, overflow: null, dynamic: "spare", declared: "hardcoded", shared: "shared" }[kind]);
 }
 
 /**

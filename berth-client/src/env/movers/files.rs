@@ -45,8 +45,9 @@ pub fn directory(paths: &Paths) -> Option<PathBuf> {
 }
 
 pub fn install(paths: &Paths, wanted: Mover) -> Result<Installed> {
-    let real = directory(paths)
-        .ok_or_else(|| Error::failed("there is no home directory to keep the movers in"))?;
+    let real = directory(paths).ok_or_else(|| {
+        Error::failed("there is no home directory for the files that move servers")
+    })?;
     let write = |name: &str, contents: &[u8]| {
         let path = real.join(name);
         let is_current = fs::read(&path).is_ok_and(|now| now == contents);
@@ -69,7 +70,8 @@ pub fn install(paths: &Paths, wanted: Mover) -> Result<Installed> {
         files.iter().try_for_each(|(name, contents)| write(name, contents))?;
         io::Result::Ok(Installed { mover, directory })
     };
-    install().cannot(format_args!("write the movers to {}", paths.abbreviate(&real)))
+    install()
+        .cannot(format_args!("write the files that move servers to {}", paths.abbreviate(&real)))
 }
 
 fn starter(paths: &Paths) -> String {

@@ -2,17 +2,10 @@
 
 use berth_disk::paths::Paths;
 use berth_proto::records::CommandRecord;
-use berth_proto::text::{count, list};
 
-use super::parts::{age, memory};
-use super::style::{BOLD, COMMAND, DIM, GOOD, WARN, paint};
-use super::table::{Table, cell, plain};
-
-/// Returns `up 3h, 180 MB`, or as much of that as is known.
-pub fn cost(record: &CommandRecord) -> String {
-    let size = record.command.as_ref().map(|it| memory(it.memory_bytes));
-    list([format!("up {}", age(record.started))].into_iter().chain(size))
-}
+use super::parts::{brief_owner, cost};
+use super::style::{BOLD, DIM, GOOD, paint};
+use super::table::{Cell, Table, cell, plain};
 
 /// Returns `npm run worker (pid 41)`.
 pub fn title(record: &CommandRecord) -> String {
@@ -20,40 +13,23 @@ pub fn title(record: &CommandRecord) -> String {
     format!("{}{}", record.name, pid.unwrap_or_default())
 }
 
-pub fn left_behind(records: &[&CommandRecord], paths: &Paths) -> String {
-    if records.is_empty() {
-        return String::new();
-    }
-    let verb = if records.len() == 1 { "was" } else { "were" };
-    let heading = format!("{} with no port {verb} left behind:", count(records.len(), "command"));
-    format!(
-        "{}  {}\n    {}\n",
-        table(paint(WARN, heading), records, paths),
-        paint(BOLD, "→ A human can stop what was left behind:"),
-        paint(COMMAND, "berth free --left-behind")
-    )
-}
-
 pub fn running(records: &[&CommandRecord], paths: &Paths) -> String {
-    match records {
-        [] => String::new(),
-        _ => table(paint(BOLD, "Running with no port"), records, paths),
+    let mut table = Table::indented(2);
+    if !records.is_empty() {
+        table.text(format!("\n{}", paint(BOLD, "Running with no port")));
     }
+    records.iter().for_each(|record| table.row(row(record, paths)));
+    table.render()
 }
 
-fn table(heading: String, records: &[&CommandRecord], paths: &Paths) -> String {
-    let mut table = Table::indented(2);
-    table.text(format!("\n{heading}"));
-    for record in records {
-        let stop = record.command.as_ref().filter(|_| record.mine).map(|it| it.kill());
-        let place = record.cwd.as_ref().map(|it| paths.abbreviate(it));
-        table.row([
-            plain(title(record)).elastic(),
-            plain(cost(record)),
-            plain(&record.owner).elastic(),
-            cell(DIM, place.unwrap_or_default()).elastic(),
-            cell(GOOD, stop.map(|it| format!("yours: {it}")).unwrap_or_default()),
-        ]);
-    }
-    table.render()
+pub fn row(record: &CommandRecord, paths: &Paths) -> [Cell; 5] {
+    let stop = record.command.as_ref().filter(|_| record.mine).map(|it| it.kill());
+    let place = record.cwd.as_ref().map(|it| paths.abbreviate(it));
+    [
+        plain(title(record)),
+        plain(cost(Some(record.started), record.command.as_ref())),
+        plain(brief_owner(&record.owner.tool, record.owner.session_id.as_deref())),
+        cell(DIM, place.unwrap_or_default()).name(),
+        cell(GOOD, stop.map(|it| format!("yours: `{it}`")).unwrap_or_default()),
+    ]
 }

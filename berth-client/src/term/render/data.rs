@@ -4,7 +4,7 @@ use berth_disk::paths::Paths;
 use berth_proto::ops::DataCopy;
 use berth_proto::text::{list, printable, size};
 
-use super::style::{BOLD, DIM, GOOD, WARN};
+use super::style::{DIM, GOOD, WARN};
 use super::table::{Table, cell, optional, plain};
 
 pub fn table(copies: &[DataCopy], paths: &Paths) -> String {
@@ -13,12 +13,11 @@ pub fn table(copies: &[DataCopy], paths: &Paths) -> String {
                 Postgres or Redis.\n"
             .into();
     }
-    let mut table = Table::indented(0);
-    let header = ["WORKTREE", "SERVER", "PORT", "STATE", "SIZE", "COPIED", "DATABASES"];
-    table.row(header.map(|title| cell(BOLD, title)));
+    let mut table =
+        Table::with_header(&["WORKTREE", "SERVER", "PORT", "STATE", "SIZE", "COPIED", "DATABASES"]);
     for copy in copies {
         table.row(vec![
-            plain(paths.abbreviate(&copy.checkout)).elastic(),
+            plain(paths.abbreviate(&copy.checkout)).name(),
             plain(copy.engine),
             plain(copy.port),
             match (copy.removed, copy.running) {
@@ -28,7 +27,7 @@ pub fn table(copies: &[DataCopy], paths: &Paths) -> String {
             },
             plain(size(copy.bytes)),
             plain(copy.copied.to_zoned(jiff::tz::TimeZone::system()).date()),
-            optional(Some(list(&copy.databases)).filter(|it| !it.is_empty())).elastic(),
+            optional(Some(list(&copy.databases)).filter(|it| !it.is_empty())),
         ]);
     }
     table.render()

@@ -1,21 +1,16 @@
-//! Servers that have outlived their agent or their checkout, as text.
+//! Servers and workers that have outlived their agent or their checkout, as text.
 
 use berth_disk::paths::Paths;
-use berth_proto::records::PortRecord;
-use berth_proto::text::{count, list};
+use berth_proto::records::{Advisory, CommandRecord, PortRecord};
+use berth_proto::text::{count, list, size};
 
-use super::parts::{advice, age, memory, owner};
-use super::style::{BOLD, COMMAND, DIM, WARN, paint};
+use super::commands;
+use super::parts::{advice, cost, owner};
+use super::style::{BOLD, DIM, WARN, paint};
 use super::table::{Table, cell, plain};
 
-/// Returns `up 3h, 180 MB`, or as much of that as is known.
-pub fn cost(record: &PortRecord) -> String {
-    let age = record.started.map(|started| format!("up {}", age(started)));
-    list(age.into_iter().chain(record.command.as_ref().map(|it| memory(it.memory_bytes))))
-}
-
 /// Lists each command once, with all of its ports, and then says what to do.
-pub fn section(records: &[&PortRecord], paths: &Paths) -> String {
+pub fn section(records: &[&PortRecord], workers: &[&CommandRecord], paths: &Paths) -> String {
     let mut servers: Vec<Vec<&PortRecord>> = Vec::new();
     for record in records {
         match servers
@@ -27,40 +22,34 @@ pub fn section(records: &[&PortRecord], paths: &Paths) -> String {
         }
     }
     let servers: Vec<_> = servers.iter().filter_map(|it| Some((*it.first()?, it))).collect();
-    if servers.is_empty() {
+    if servers.is_empty() && workers.is_empty() {
         return String::new();
     }
-    let bytes = servers.iter().filter_map(|(it, _)| it.command.as_ref()).map(|it| it.memory_bytes);
-    let total = bytes.reduce(u64::saturating_add).map(|it| format!(", using {}", memory(it)));
-    let verb = if servers.len() == 1 { "was" } else { "were" };
-    let heading = format!(
-        "{} {verb} left behind{}:",
-        count(servers.len(), "server"),
-        total.unwrap_or_default()
-    );
+    let details =
+        servers.iter().map(|(it, _)| &it.command).chain(workers.iter().map(|it| &it.command));
+    let bytes = details.flatten().map(|it| it.memory_bytes).reduce(u64::saturating_add);
+    let heading = heading(servers.len(), workers.len(), bytes);
     let mut table = Table::indented(2);
     table.text(format!("\n{}", paint(WARN, heading)));
     for (record, ports) in &servers {
         let live = record.live.as_ref();
+        let place = live.and_then(|it| it.cwd.as_ref()).map(|it| paths.abbreviate(it));
         table.row([
-            cell(BOLD, list(ports.iter().map(|it| it.port))).elastic(),
-            plain(live.map(|it| it.process()).unwrap_or_default()).elastic(),
-            plain(cost(record)),
-            plain(owner(record)).elastic(),
-            cell(
-                DIM,
-                live.and_then(|it| it.cwd.as_ref())
-                    .map(|it| paths.abbreviate(it))
-                    .unwrap_or_default(),
-            )
-            .elastic(),
+            cell(BOLD, list(ports.iter().map(|it| it.port))),
+            plain(live.map(|it| it.process()).unwrap_or_default()),
+            plain(cost(record.started, record.command.as_ref())),
+            plain(owner(record)),
+            cell(DIM, place.unwrap_or_default()).name(),
         ]);
+    }
+    for worker in workers {
+        table.row([cell(DIM, "no port")].into_iter().chain(commands::row(worker, paths)));
     }
     let mut text = table.render();
     // One line covers the advice that is the same for all of them.
     let is_routine =
         |command: &str| ["berth free ", "berth tidy "].iter().any(|it| command.starts_with(it));
-    let (mut shown, mut has_routine) = (Vec::new(), false);
+    let (mut shown, mut has_routine) = (Vec::new(), !workers.is_empty());
     for (record, advisory) in servers.iter().filter_map(|(it, _)| Some((it, it.advisory.as_ref()?)))
     {
         if advisory.command.as_deref().is_some_and(is_routine) {
@@ -71,13 +60,25 @@ pub fn section(records: &[&PortRecord], paths: &Paths) -> String {
         }
     }
     if has_routine {
-        let command = paint(COMMAND, "berth free --left-behind");
-        text += &format!(
-            "  {}\n    {command}\n",
-            paint(BOLD, "→ A human can stop them, watchers and workers included:")
-        );
+        let all = Advisory {
+            text: "A human can stop them, watchers and workers included:".into(),
+            command: Some("berth free --left-behind".into()),
+        };
+        text += &advice("", &all);
     }
     text
+}
+
+fn heading(servers: usize, workers: usize, bytes: Option<u64>) -> String {
+    let (with, without) = (count(servers, "server"), count(workers, "command"));
+    let what = match (servers, workers) {
+        (_, 0) => with,
+        (0, _) => format!("{without} with no port"),
+        _ => format!("{with} and {without} with no port"),
+    };
+    let verb = if servers + workers == 1 { "was" } else { "were" };
+    let total = bytes.map(|it| format!(", using {}", size(it))).unwrap_or_default();
+    format!("{what} {verb} left behind{total}:")
 }
 
 /// What two records of one command, or of one container, have in common.

@@ -1,9 +1,7 @@
 //! The small pieces that several kinds of text about ports share.
 
-use std::borrow::Cow;
-
-use berth_proto::records::{Advisory, PortRecord};
-use berth_proto::text::shorten;
+use berth_proto::records::{Advisory, CommandDetail, PortRecord};
+use berth_proto::text::{list, size};
 use jiff::Timestamp;
 
 use super::style::{BOLD, COMMAND, paint};
@@ -18,21 +16,29 @@ pub fn advice(subject: &str, Advisory { text, command }: &Advisory) -> String {
 /// Of several servers it is the one that was left behind, since the row says so next.
 pub fn owner(record: &PortRecord) -> String {
     let server = record.holders().find(|it| it.left_behind).or(record.live.as_ref());
-    let (tool, session) = match (server, &record.lease) {
-        (Some(live), _) => (live.tool.as_ref(), &live.session_id),
-        (None, Some(lease)) => (Some(&lease.owner.tool), &lease.owner.session_id),
-        (None, None) => return String::new(),
-    };
-    match (tool, session) {
-        (Some(tool), Some(id)) => format!("{tool} {}", brief_id(id)),
-        (Some(tool), None) => tool.clone(),
-        (None, _) => String::new(),
+    match (server, &record.lease) {
+        (Some(live), _) => {
+            brief_owner(live.tool.as_deref().unwrap_or_default(), live.session_id.as_deref())
+        }
+        (None, Some(lease)) => brief_owner(&lease.owner.tool, lease.owner.session_id.as_deref()),
+        (None, None) => String::new(),
     }
 }
 
-/// Shortens a long session id. The start of a UUID is enough to tell sessions apart in a column.
-fn brief_id(id: &str) -> Cow<'_, str> {
-    shorten(id, if id.len() < 32 { 32 } else { 14 })
+/// An owner for a column. A long id is given by its start, as a commit's is: two groups of a UUID
+/// tell sessions apart, even where it starts with the time.
+pub fn brief_owner(tool: &str, session: Option<&str>) -> String {
+    match session {
+        Some(id) if id.len() < 32 => format!("{tool} {id}"),
+        Some(id) => format!("{tool} {}", String::from_iter(id.chars().take(13))),
+        None => tool.into(),
+    }
+}
+
+/// Returns `up 3h, 180 MB`, or as much of that as is known.
+pub fn cost(started: Option<Timestamp>, command: Option<&CommandDetail>) -> String {
+    let age = started.map(|started| format!("up {}", age(started)));
+    list(age.into_iter().chain(command.map(|it| size(it.memory_bytes))))
 }
 
 /// How long ago something started, in its largest unit: `40s`, `12m`, `3h` or `5d`.
@@ -44,5 +50,3 @@ pub fn age(started: Timestamp) -> String {
         seconds => format!("{}d", seconds / 86_400),
     }
 }
-
-pub use berth_proto::text::size as memory;

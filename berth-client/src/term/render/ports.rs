@@ -3,9 +3,9 @@
 use berth_disk::paths::Paths;
 use berth_proto::Port;
 use berth_proto::records::{Kind, PortRecord, Report, State, Worktree};
-use berth_proto::text::{count, list, shorten};
+use berth_proto::text::{count, list, shorten, size};
 
-use super::parts::{advice, age, memory, owner};
+use super::parts::{advice, age, cost, owner};
 use super::style::{self, BOLD, COMMAND, DIM, PLAIN, paint};
 use super::table::{Cell, Table, cell, plain};
 use super::{commands, left_behind};
@@ -17,10 +17,8 @@ pub fn place(record: &PortRecord) -> String {
         _ => record.project.as_ref().map(ToString::to_string),
     };
     let slot = match (record.kind, record.worktree) {
-        (Some(Kind::Dynamic), _) => Some("dynamic".into()),
-        (Some(Kind::Declared), _) => Some("declared".into()),
+        (Some(Kind::Dynamic | Kind::Declared), _) => None,
         (_, Some(slot)) => Some(slot_name(Some(slot))),
-        (Some(Kind::Overflow), None) => Some(slot_name(None)),
         _ => None,
     };
     let role = record.role.as_ref().map(ToString::to_string);
@@ -31,7 +29,7 @@ pub fn slot_name(slot: Option<u8>) -> String {
     match slot {
         Some(0) => "main".into(),
         Some(slot) => format!("worktree {slot}"),
-        None => "overflow".into(),
+        None => "worktree".into(),
     }
 }
 
@@ -43,7 +41,7 @@ pub fn detail(record: &PortRecord) -> String {
         state(record),
         plain(place(record)),
         cell(COMMAND, record.url.as_deref().unwrap_or_default()),
-        mine(record),
+        cell(style::GOOD, if record.mine { "yours" } else { "" }),
     ]);
     let mut text = heading.render();
     for line in &record.evidence {
@@ -56,7 +54,7 @@ pub fn detail(record: &PortRecord) -> String {
 pub fn full_detail(full: &PortRecord) -> String {
     let mut record = full.clone();
     if let Some(command) = &full.command {
-        let (pids, cost) = (list(&command.pids), left_behind::cost(full));
+        let (pids, cost) = (list(&command.pids), cost(full.started, Some(command)));
         let stop = if full.mine {
             format!("stops with `{}`", command.kill())
         } else {
@@ -101,15 +99,15 @@ fn headings(
                     let branch = worktree.and_then(|it| it.branch.as_ref());
                     let mut heading = Table::indented(2);
                     heading.row([
-                        plain(slot_name(record.worktree)),
-                        plain(branch.map(|it| format!("[{it}]")).unwrap_or_default()).elastic(),
-                        cell(DIM, paths.abbreviate(root)).elastic(),
+                        plain(paths.abbreviate(root)).name(),
+                        cell(DIM, branch.map(|it| format!("[{it}]")).unwrap_or_default()).name(),
                     ]);
                     heading.render().trim().into()
                 }
-                None if record.kind == Some(Kind::Declared) => "declared".into(),
-                None if record.worktree.is_none() => "usual".into(),
-                None => "unassigned".into(),
+                None if record.kind == Some(Kind::Declared) || record.worktree.is_none() => {
+                    "hardcoded ports".into()
+                }
+                None => "ports of no checkout".into(),
             };
             (paint(BOLD, project), Some(subgroup))
         }
@@ -117,46 +115,60 @@ fn headings(
     }
 }
 
-fn row(record: &PortRecord, paths: &Paths) -> [Cell; 8] {
-    let role = match (&record.role, record.kind) {
-        (Some(role), _) => role.as_str(),
-        (None, Some(Kind::Dynamic)) => "dynamic",
-        (None, _) => "",
-    };
+fn row(record: &PortRecord, paths: &Paths) -> Vec<Cell> {
+    if record.switchboard {
+        let style = if record.attention { style::WARN } else { PLAIN };
+        return vec![cell(BOLD, record.port), cell(style, destination(record, paths))];
+    }
     let live = record.live.as_ref();
     let away = live.and_then(|live| live.cwd.as_ref()).filter(|_| {
         record.checkout.is_none() || live.is_some_and(|live| live.checkout != record.checkout)
     });
     let note = record.lease.as_ref().and_then(|lease| lease.note.as_ref());
-    let size =
-        record.command.as_ref().filter(|_| record.left_behind).map(|it| memory(it.memory_bytes));
-    let remark = away.map(|cwd| paths.abbreviate(cwd)).or_else(|| routing(record));
-    let remark = remark.or_else(|| Some(shorten(note?.as_str(), 50).into_owned()));
-    [
+    vec![
         cell(BOLD, record.port),
-        plain(role),
-        state(record),
-        plain(match record.switchboard {
-            true => "switchboard".into(),
-            false => list(record.holders().map(|holder| holder.process())),
-        })
-        .elastic(),
-        cell(DIM, record.started.filter(|_| !record.switchboard).map(age).unwrap_or_default()),
-        plain(owner(record)).elastic(),
-        if record.left_behind { cell(style::WARN, "left behind") } else { mine(record) },
-        cell(DIM, list(size.into_iter().chain(remark))).elastic(),
+        plain(record.moved_from.map(|number| format!("for {number}")).unwrap_or_default()),
+        plain(record.role.as_ref().map(|role| role.as_str()).unwrap_or_default()),
+        plain(list(record.holders().map(|holder| holder.process()))),
+        cell(DIM, record.started.map(age).unwrap_or_default()),
+        match record.mine && !record.left_behind {
+            true => cell(style::GOOD, "yours"),
+            false => plain(owner(record)),
+        },
+        condition(record),
+        cell(DIM, away.map(|cwd| paths.abbreviate(cwd)).unwrap_or_default()).name(),
+        cell(DIM, note.map(|note| shorten(note.as_str(), 80)).unwrap_or_default()),
     ]
 }
 
-/// What a port has to do with isolation, in a few words.
-fn routing(record: &PortRecord) -> Option<String> {
-    if !record.switchboard {
-        return record.moved_from.map(|number| format!("moved from {number}"));
+/// Where a browser ends up on a number that the switchboard holds.
+fn destination(record: &PortRecord, paths: &Paths) -> String {
+    match (record.routes.iter().find(|route| route.focus), record.routes.len()) {
+        (Some(route), _) => {
+            format!("browsers reach {} in {}", route.port, paths.abbreviate(&route.checkout))
+        }
+        (None, 0) => "no checkout serves it".into(),
+        (None, serving) => {
+            format!(
+                "browsers reach nothing: served in {}, none in focus",
+                count(serving, "checkout")
+            )
+        }
     }
-    let focus = record.routes.iter().find(|route| route.focus);
-    let none = if record.routes.is_empty() { "" } else { ", none in focus" };
-    let focus = focus.map_or(none.into(), |route| format!(", {} in focus", route.port));
-    Some(format!("{}{focus}", count(record.routes.len(), "checkout")))
+}
+
+/// A port's state for a list, which is blank when all is well.
+fn condition(record: &PortRecord) -> Cell {
+    let is_usual = matches!(record.state, State::Ok | State::Unmanaged);
+    if record.left_behind {
+        let state = (!is_usual).then(|| record.state.to_string());
+        let memory = record.command.as_ref().map(|it| size(it.memory_bytes));
+        return cell(
+            style::WARN,
+            list(state.into_iter().chain(["left behind".into()]).chain(memory)),
+        );
+    }
+    if record.state == State::Ok { plain("") } else { state(record) }
 }
 
 fn state(record: &PortRecord) -> Cell {
@@ -164,53 +176,37 @@ fn state(record: &PortRecord) -> Cell {
     cell(if flagged { style::WARN } else { style::of_state(record.state) }, record.state)
 }
 
-fn mine(record: &PortRecord) -> Cell {
-    cell(style::GOOD, if record.mine { "yours" } else { "" })
-}
-
-/// Each port in detail, except that servers which were left behind share one list.
-fn needing_attention(records: Vec<&PortRecord>, paths: &Paths) -> String {
-    let (left, rest): (Vec<_>, Vec<_>) =
-        records.into_iter().partition(|it| it.left_behind && it.others.is_empty());
-    let details = rest.into_iter().map(|record| format!("\n{}", detail(record)));
-    details.chain([left_behind::section(&left, paths)]).collect()
-}
-
-/// The summary, what needs attention, and listeners that berth knows nothing about.
+/// One line that sums the machine up, and then what needs attention.
 pub fn report(report: &Report, paths: &Paths) -> String {
-    let summary = &report.summary;
-    let states = summary.by_state.iter().filter(|(_, number)| **number > 0);
-    let states =
-        list(states.map(|(state, n)| paint(style::of_state(*state), format!("{n} {state}"))));
-    let mut text = format!(
-        "{}{} · {}\n",
-        paint(BOLD, count(summary.ports, "port")),
-        if states.is_empty() { states } else { format!(": {states}") },
-        count(summary.live_sessions, "live agent session"),
-    );
     let (flagged, calm): (Vec<_>, Vec<_>) = report.ports.iter().partition(|port| port.attention);
     // A command with a port is shown by that port, unless berth cannot tell whose the port is.
     let is_flagged = |port: &Port| flagged.iter().any(|it| it.port == *port && it.left_behind);
-    let left =
-        report.commands.iter().filter(|it| it.left_behind && !it.ports.iter().any(is_flagged));
-    let left = Vec::from_iter(left);
-    let workers = report.commands.iter().filter(|it| !it.left_behind && it.ports.is_empty());
-    text += &match flagged.len() {
-        0 if !left.is_empty() => "No port needs attention.".into(),
-        0 => paint(style::GOOD, "Nothing needs attention."),
-        1 => paint(style::WARN, "1 port needs attention:"),
-        number => paint(style::WARN, format!("{number} ports need attention:")),
+    let left_workers = Vec::from_iter(
+        report.commands.iter().filter(|it| it.left_behind && !it.ports.iter().any(is_flagged)),
+    );
+    let agents = match report.summary.live_sessions {
+        0 => String::new(),
+        number => format!(" and {}", count(number, "running agent")),
     };
-    text.push('\n');
-    text += &needing_attention(flagged, paths);
-    text += &commands::left_behind(&left, paths);
+    let verdict = match flagged.len() {
+        0 if !left_workers.is_empty() => "No port needs attention.".into(),
+        0 => paint(style::GOOD, "Nothing needs attention."),
+        1 => paint(style::WARN, "1 port needs attention."),
+        number => paint(style::WARN, format!("{number} ports need attention.")),
+    };
+    let mut text = format!("Checked {}{agents}. {verdict}\n", count(report.summary.ports, "port"));
+    let (left, rest): (Vec<_>, Vec<_>) =
+        flagged.into_iter().partition(|it| it.left_behind && it.others.is_empty());
+    text.extend(rest.into_iter().map(|record| format!("\n{}", detail(record))));
+    text += &left_behind::section(&left, &left_workers, paths);
+    let workers = report.commands.iter().filter(|it| !it.left_behind && it.ports.is_empty());
     text += &commands::running(&Vec::from_iter(workers), paths);
-    let mut unmanaged = Table::indented(2);
-    let strangers: Vec<_> =
-        calm.into_iter().filter(|port| port.kind.is_none() && !port.switchboard).collect();
-    if !strangers.is_empty() {
-        unmanaged.text(format!("\n{}", paint(BOLD, "Listening outside berth's ports")));
+    // A first run has none of berth's own ports to check, so it shows what berth can see.
+    if !calm.is_empty() && report.ports.iter().all(|it| it.kind.is_none() && !it.switchboard) {
+        let mut table = Table::indented(2);
+        table.text(format!("\n{}", paint(BOLD, "Listening on this machine")));
+        calm.into_iter().for_each(|record| table.row(row(record, paths)));
+        text += &table.render();
     }
-    strangers.into_iter().for_each(|record| unmanaged.row(row(record, paths)));
-    text + &unmanaged.render()
+    text
 }

@@ -1,6 +1,6 @@
 //! Projects as text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_disk::paths::Paths;
 use berth_proto::ops::Registered;
@@ -15,18 +15,18 @@ pub fn table(projects: &[Project], paths: &Paths) -> String {
         let command = paint(COMMAND, "berth project add");
         return format!("No project is registered. In a repository, run {command}.\n");
     }
-    let mut table = Table::with_header(&["PROJECT", "P", "PORTS", "PATH"]);
+    let mut table = Table::with_header(&["PROJECT", "NUMBER", "PORTS", "PATH"]);
     for project in projects {
         table.row([
             cell(BOLD, &project.name),
             optional(project.number),
             plain(ports(project)),
-            optional(project.path.as_ref().map(|path| paths.abbreviate(path))).elastic(),
+            optional(project.path.as_ref().map(|path| paths.abbreviate(path))).name(),
             match (project.exists, project.isolate) {
                 (false, _) => cell(BAD, "missing"),
-                (true, isolate) => plain(if isolate { "isolated" } else { "" }),
+                (true, isolate) => plain(if isolate { "" } else { "servers are not moved" }),
             },
-            cell(DIM, shorten(project.note.as_deref().unwrap_or_default(), 50)).elastic(),
+            cell(DIM, shorten(project.note.as_deref().unwrap_or_default(), 50)),
         ]);
     }
     table.render()
@@ -45,9 +45,8 @@ pub fn registered(reply: &Registered, paths: &Paths) -> String {
     let rows = [
         ("ports", ports(project) + &number),
         ("path", project.path.as_ref().map(|path| paths.abbreviate(path)).unwrap_or_default()),
-        ("isolation", if project.isolate { "" } else { "off" }.into()),
-        ("usual", list(project.usual.iter().map(|(number, role)| format!("{number} → {role}")))),
-        ("declared", list(&project.declared)),
+        ("servers", if project.isolate { "" } else { "not moved" }.into()),
+        ("hardcoded", hardcoded(project)),
         ("extras", list(project.extras.keys())),
         (
             "apps",
@@ -65,9 +64,18 @@ pub fn registered(reply: &Registered, paths: &Paths) -> String {
     table.render()
 }
 
+/// Such as `3000 (web), 9229`.
+fn hardcoded(project: &Project) -> String {
+    let numbers = BTreeSet::from_iter(project.usual.keys().chain(&project.declared));
+    list(numbers.into_iter().map(|number| match project.usual.get(number) {
+        Some(role) => format!("{number} ({role})"),
+        None => number.to_string(),
+    }))
+}
+
 fn ports(project: &Project) -> String {
     match project.block {
         Some(first) => format!("{first}-{}", first.saturating_add(999)),
-        None => "overflow".into(),
+        None => "scattered".into(),
     }
 }

@@ -8,8 +8,10 @@ use super::table::{Table, cell, plain};
 
 pub fn projects(projects: &[Routing], paths: &Paths) -> String {
     if projects.is_empty() {
-        let command = paint(COMMAND, "berth project add --isolate");
-        return format!("No project is isolated. In a repository, a person can run {command}.\n");
+        let command = paint(COMMAND, "berth run -- COMMAND");
+        return format!(
+            "There is nothing to focus yet. In a repository, start a server with {command}.\n"
+        );
     }
     projects.iter().map(|it| project(it, paths)).collect::<Vec<_>>().join("\n")
 }
@@ -19,7 +21,7 @@ pub fn project(routing: &Routing, paths: &Paths) -> String {
     let mut table = Table::indented(2);
     table.text(match &routing.focus {
         _ if routing.suspended => {
-            format!("{name}: the switchboard answers for none of its ports until the next `berth focus`.")
+            format!("{name}: its hardcoded ports lead nowhere until the next `berth focus`.")
         }
         Some(root) if routing.numbers.iter().any(|it| detour(it, routing, paths).is_some()) => {
             format!("{name}: {} is in focus.", paint(BOLD, paths.abbreviate(root)))
@@ -36,7 +38,7 @@ pub fn project(routing: &Routing, paths: &Paths) -> String {
     table.render()
 }
 
-/// Why a number does not lead to a server of this project.
+/// Why a number does not lead to a server of the checkout in focus.
 fn detour(it: &MovedNumber, routing: &Routing, paths: &Paths) -> Option<String> {
     let end = it.leads_to.as_ref()?;
     let (number, root) = (it.number, paths.abbreviate(&end.checkout));
@@ -45,6 +47,9 @@ fn detour(it: &MovedNumber, routing: &Routing, paths: &Paths) -> Option<String> 
             Some(format!("{number} leads to {root}, of {}, until `berth focus` here", end.project))
         }
         None => Some(format!("{number} leads to {root}, which has no server for it")),
+        Some(_) if routing.focus.as_ref().is_some_and(|focus| *focus != end.checkout) => Some(
+            format!("the checkout in focus has no server for {number}, so it leads to another"),
+        ),
         Some(_) => None,
     }
 }
@@ -57,10 +62,10 @@ fn rows(it: &MovedNumber, paths: &Paths, table: &mut Table) {
         table.row(start().chain([cell(DIM, "-"), cell(DIM, "no server")]));
     }
     for route in &it.routes {
-        let focus = cell(GOOD, if route.focus { "in focus" } else { "" });
+        let focus = cell(GOOD, if route.focus { "← browsers" } else { "" });
         table.row(start().chain([
             plain(route.port),
-            plain(paths.abbreviate(&route.checkout)).elastic(),
+            plain(paths.abbreviate(&route.checkout)).name(),
             focus,
         ]));
     }

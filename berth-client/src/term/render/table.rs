@@ -1,6 +1,4 @@
-//! Aligned columns.
-
-use std::borrow::Cow;
+//! Aligned columns that fit a terminal. What does not fit goes on the next line.
 
 use anstyle::Style;
 use berth_proto::text::printable;
@@ -8,49 +6,24 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::style::{self, paint};
 
+const WIDTH: usize = 100;
 const GAP: usize = 2;
-/// A table is made to fit this many columns, as far as its elastic cells allow.
-pub const WIDTH: usize = 100;
-/// No elastic cell is made narrower than this.
-const NARROWEST: usize = 12;
+/// A wider cell pushes only its own row aside, and does not widen its column.
+const WIDEST_ALIGNED: usize = 36;
+/// How much further than its row a continued line is indented.
+const CONTINUATION: usize = 4;
 
 pub struct Cell {
     style: Style,
     text: String,
-    is_elastic: bool,
-}
-
-impl Cell {
-    /// Lets the table leave out the middle of this cell, to fit [`WIDTH`].
-    #[must_use]
-    pub fn elastic(self) -> Self {
-        Self { is_elastic: true, ..self }
-    }
-}
-
-/// Leaves out the middle of a text that is too wide. Long branches and paths often differ only at
-/// their end.
-pub fn squeeze(text: &str, width: usize) -> Cow<'_, str> {
-    if text.width() <= width {
-        return text.into();
-    }
-    let fitting = |characters: &mut dyn Iterator<Item = char>, room: usize| -> Vec<char> {
-        let mut used = 0;
-        let fits = |it: &char| {
-            used += it.width().unwrap_or_default();
-            used <= room
-        };
-        characters.take_while(fits).collect()
-    };
-    let room = width.saturating_sub(1);
-    let (start, end) =
-        (fitting(&mut text.chars(), room / 3), fitting(&mut text.chars().rev(), room - room / 3));
-    start.into_iter().chain(['…']).chain(end.into_iter().rev()).collect()
+    is_name: bool,
 }
 
 /// A cell in a style. Any escape codes in `text` are spelled out, so it is safe to print.
+///
+/// It may be wrapped between words, but never inside a word or between backticks.
 pub fn cell(style: Style, text: impl ToString) -> Cell {
-    Cell { style, text: printable(&text.to_string()).into_owned(), is_elastic: false }
+    Cell { style, text: printable(&text.to_string()).into_owned(), is_name: false }
 }
 
 pub fn plain(text: impl ToString) -> Cell {
@@ -60,6 +33,50 @@ pub fn plain(text: impl ToString) -> Cell {
 /// A cell that shows a dash for an unknown value.
 pub fn optional(value: Option<impl ToString>) -> Cell {
     value.map_or_else(|| cell(style::DIM, "-"), plain)
+}
+
+impl Cell {
+    /// Marks a path or a branch. It stays on one line, and loses its middle only if it is too long
+    /// for a line of its own.
+    #[must_use]
+    pub fn name(self) -> Self {
+        Self { is_name: true, ..self }
+    }
+
+    fn lines(&self, room: usize) -> Vec<String> {
+        if self.is_name { vec![squeezed(&self.text, room)] } else { wrapped(&self.text, room) }
+    }
+}
+
+/// Keeps more of the end than of the start, because that is where paths and branches differ.
+fn squeezed(text: &str, room: usize) -> String {
+    let mut characters = Vec::from_iter(text.chars());
+    let (cut, mut width) = ((room / 6).min(characters.len()), text.width());
+    if width > room {
+        let excess = characters[cut..].iter().take_while(|it| {
+            let is_excess = width >= room;
+            width = width.saturating_sub(it.width().unwrap_or_default());
+            is_excess
+        });
+        characters.splice(cut..cut + excess.count(), ['…']);
+    }
+    characters.into_iter().collect()
+}
+
+fn wrapped(text: &str, room: usize) -> Vec<String> {
+    let mut is_quoted = false;
+    let words = text.split(|it| {
+        is_quoted ^= it == '`';
+        it == ' ' && !is_quoted
+    });
+    let mut lines: Vec<String> = Vec::new();
+    for word in words {
+        match lines.last_mut() {
+            Some(line) if line.width() + word.width() < room => *line += &format!(" {word}"),
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
 }
 
 enum Line {
@@ -95,55 +112,66 @@ impl Table {
 
     pub fn render(&self) -> String {
         let widths = self.widths();
-        let mut out = String::new();
-        for line in &self.lines {
-            match line {
-                Line::Text(text) => out += text,
-                Line::Row(cells) => {
-                    let mut padding = self.indent;
-                    for (cell, width) in cells.iter().zip(&widths).filter(|(_, width)| **width > 0)
-                    {
-                        let text = squeeze(&cell.text, *width);
-                        if !text.is_empty() {
-                            out += &" ".repeat(std::mem::take(&mut padding));
-                            out += &paint(cell.style, &text);
-                        }
-                        padding += width.saturating_sub(text.width()) + GAP;
-                    }
-                }
-            }
-            out.push('\n');
-        }
-        out
+        let lines = self.lines.iter().map(|line| match line {
+            Line::Text(text) => format!("{text}\n"),
+            Line::Row(cells) => self.laid_out(cells, &widths) + "\n",
+        });
+        lines.collect()
     }
 
-    /// Takes one column at a time from the widest of the columns that can spare it.
+    /// The room that each column takes, with its gap. A row's last cell may reach across columns.
     fn widths(&self) -> Vec<usize> {
-        let (mut widths, mut least) = (Vec::new(), Vec::new());
+        let mut widths = Vec::new();
         for line in &self.lines {
             let Line::Row(cells) = line else { continue };
             widths.resize(widths.len().max(cells.len()), 0);
-            least.resize(widths.len(), 0);
-            for ((width, least), cell) in widths.iter_mut().zip(&mut least).zip(cells) {
-                let own = cell.text.width();
-                *width = own.max(*width);
-                *least = (*least).max(if cell.is_elastic { own.min(NARROWEST) } else { own });
+            let last = cells.iter().rposition(|it| !it.text.is_empty()).unwrap_or_default();
+            for (width, cell) in widths.iter_mut().zip(&cells[..last]) {
+                if let own @ 1..=WIDEST_ALIGNED = cell.text.width() {
+                    *width = (own + GAP).max(*width);
+                }
             }
         }
-        let used =
-            widths.iter().filter(|width| **width > 0).map(|width| width + GAP).sum::<usize>();
-        for _ in WIDTH + GAP..self.indent + used {
-            let spare = widths.iter_mut().zip(&least).filter(|(width, least)| **width > **least);
-            let Some((widest, _)) = spare.max_by_key(|(width, _)| **width) else { break };
-            *widest -= 1;
-        }
         widths
+    }
+
+    fn laid_out(&self, cells: &[Cell], widths: &[usize]) -> String {
+        let (mut out, mut used, mut column) = (String::new(), 0, self.indent);
+        for (cell, width) in cells.iter().zip(widths) {
+            let mut start = if used == 0 { column } else { column.max(used + GAP) };
+            column += width;
+            if cell.text.is_empty() {
+                continue;
+            }
+            let wraps_in_place = !cell.is_name
+                && start <= WIDTH / 2
+                && cell.lines(WIDTH - start).iter().all(|line| start + line.width() <= WIDTH);
+            let margin = self.indent + CONTINUATION;
+            if start > margin && start + cell.text.width() > WIDTH && !wraps_in_place {
+                out += if used > 0 { "\n" } else { "" };
+                // The rest of the row follows this cell, since its columns are on the line above.
+                (start, used, column) = (margin, 0, 0);
+            }
+            for (index, line) in cell.lines(WIDTH.saturating_sub(start)).iter().enumerate() {
+                let lead =
+                    if index == 0 { " ".repeat(start - used) } else { format!("\n{:start$}", "") };
+                out += &(lead + &paint(cell.style, line));
+                used = start + line.width();
+            }
+        }
+        out
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn row(cells: impl IntoIterator<Item = Cell>) -> String {
+        let mut table = Table::default();
+        table.row(cells);
+        table.render()
+    }
 
     #[test]
     fn columns_align_by_display_width_and_empty_ones_vanish() {
@@ -155,12 +183,24 @@ mod tests {
     }
 
     #[test]
-    fn only_elastic_cells_give_way_and_they_keep_both_ends() {
-        let (fixed, long) = ("f".repeat(70), format!("start{}end", "港".repeat(40)));
-        let mut table = Table::indented(2);
-        table.row([plain(&fixed), plain(long).elastic()]);
-        let line = table.render();
-        assert!((WIDTH - 2..=WIDTH).contains(&line.trim_end().width()), "{line}");
-        assert!(line.starts_with(&format!("  {fixed}  start")) && line.ends_with("end\n"));
+    fn a_cell_that_does_not_fit_goes_on_the_next_line_whole() {
+        let (first, path) = ("f".repeat(40), "~/my code/".repeat(7) + "x");
+        let shown = row([plain(&first), plain(&path).name(), plain("end")]);
+        assert_eq!(shown, format!("{first}\n    {path}  end\n"));
+    }
+
+    #[test]
+    fn a_sentence_wraps_in_its_column_but_a_command_or_url_is_never_broken() {
+        let (words, url) = ("word ".repeat(17), format!("http://{}", "a".repeat(100)));
+        let shown = row([plain("fix"), plain(format!("{words}`berth run -- a b`"))]);
+        assert_eq!(shown, format!("fix  {}\n     `berth run -- a b`\n", words.trim()));
+        assert_eq!(row([plain(&url)]), url + "\n");
+    }
+
+    #[test]
+    fn a_name_too_long_for_a_line_keeps_both_ends() {
+        let shown = row([plain(format!("start{}end", "港".repeat(60))).name()]);
+        assert!((WIDTH - 1..=WIDTH).contains(&shown.trim_end().width()), "{shown}");
+        assert!(shown.starts_with("start") && shown.contains('…') && shown.ends_with("end\n"));
     }
 }

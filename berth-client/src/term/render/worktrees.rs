@@ -1,4 +1,4 @@
-//! Worktree slots as text.
+//! Checkouts and their ports, as text.
 
 use berth_disk::paths::Paths;
 use berth_proto::ops::Pruned;
@@ -10,30 +10,26 @@ use super::table::{Table, cell, optional, plain};
 
 pub fn table(worktrees: &[Worktree], paths: &Paths) -> String {
     if worktrees.is_empty() {
-        return "No checkout has ports yet. Each gets them on its first env, claim or run.\n"
-            .into();
+        return "No checkout has ports yet. Each gets them at its first `berth run`.\n".into();
     }
-    let mut table = Table::with_header(&["PROJECT", "W", "WEB", "STATUS", "BRANCH", "PATH"]);
+    let mut table = Table::with_header(&["PROJECT", "NUMBER", "WEB", "STATUS", "BRANCH", "PATH"]);
     for Worktree { checkout, status, branch, .. } in worktrees {
         table.row([
-            cell(BOLD, &checkout.project).elastic(),
+            cell(BOLD, &checkout.project),
             optional(checkout.slot),
             optional(checkout.port("web")),
             match status {
-                WorktreeStatus::Active => cell(GOOD, "active"),
-                WorktreeStatus::Overflow => cell(GOOD, "overflow"),
-                WorktreeStatus::Tombstone => cell(WARN, "tombstone"),
+                WorktreeStatus::Active | WorktreeStatus::Overflow => cell(GOOD, "active"),
+                WorktreeStatus::Tombstone => cell(WARN, "removed"),
                 WorktreeStatus::Missing => cell(WARN, "missing"),
                 WorktreeStatus::Gone => cell(DIM, "gone"),
             },
-            optional(branch.as_ref()).elastic(),
-            plain(paths.abbreviate(&checkout.worktree)).elastic(),
+            optional(branch.as_ref()).name(),
+            plain(paths.abbreviate(&checkout.worktree)).name(),
         ]);
     }
     if worktrees.iter().any(|it| it.status == WorktreeStatus::Tombstone) {
-        table.text(
-            "\nA tombstone keeps a removed worktree's slot until a human runs `berth tidy`.".into(),
-        );
+        table.text("\nA removed worktree keeps its ports until a human runs `berth tidy`.".into());
     }
     table.render()
 }
@@ -45,13 +41,14 @@ pub fn title(Worktree { checkout, .. }: &Worktree, paths: &Paths) -> String {
 }
 
 pub fn pruned(reply: &Pruned, paths: &Paths) -> String {
-    let pruned = reply.pruned.iter().map(|it| format!("Pruned {}.\n", title(it, paths)));
+    let pruned =
+        reply.pruned.iter().map(|it| format!("Freed the ports of {}.\n", title(it, paths)));
     let kept = reply
         .kept
         .iter()
         .map(|it| format!("Kept {}: something still listens on its ports.\n", title(it, paths)));
     match pruned.chain(kept).collect::<String>() {
-        text if text.is_empty() => "No tombstone to prune.\n".into(),
+        text if text.is_empty() => "No removed worktree has ports to free.\n".into(),
         text => text,
     }
 }

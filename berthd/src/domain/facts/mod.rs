@@ -244,7 +244,7 @@ impl Source {
             Self::Process { id, name, .. }
             | Self::Forwarder { id, name }
             | Self::Foreign { process: Some((id, name)), .. } => Some((*id, name)),
-            Self::Switchboard { id } => Some((*id, "berth's switchboard")),
+            Self::Switchboard { id } => Some((*id, "berth")),
             Self::Container(_) | Self::Foreign { process: None, .. } => None,
         }
     }

@@ -118,8 +118,8 @@ impl Draft<'_> {
     pub fn focus(&mut self, caller: &Caller, kind: FocusKind) -> Result<()> {
         let allotment = self.require_allotment(caller, Need::PortsIfKnown)?;
         if self.world().isolated_project(&allotment.checkout).is_none() {
-            let why = format!("{} is not isolated, so it has no focus", allotment.project);
-            return Err(Error::invalid(why).hint("`berth project add --isolate` isolates it."));
+            let why = format!("berth moves no server of {}, so it has no focus", allotment.project);
+            return Err(Error::invalid(why).hint("`berth project add --isolate` turns that on."));
         }
         self.set_focus(&allotment.checkout.id, kind);
         Ok(())

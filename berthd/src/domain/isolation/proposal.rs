@@ -41,7 +41,8 @@ impl Policy {
             if known.is_none() {
                 let has_room = offsets.len() > SPARE_EXTRAS;
                 let Some(offset) = offsets.next().filter(|_| has_room) else {
-                    left_out.insert(*port, "no role is left for it, so it gets a pool port".into());
+                    left_out
+                        .insert(*port, "no role is left for it, so it gets a spare port".into());
                     continue;
                 };
                 extras.push((name.clone(), offset));

@@ -139,8 +139,9 @@ impl<'a> World<'a> {
 
     /// The lines of evidence that say what a port has to do with isolation.
     pub fn route_evidence(&self, number: Port) -> Vec<String> {
-        let moved =
-            self.moved_from(number).map(|from| format!("it stands for {from} in that checkout"));
+        let moved = self
+            .moved_from(number)
+            .map(|from| format!("programs in that checkout reach it as localhost:{from}"));
         let mut routes = self.routes(&self.served(Some(number)));
         let others = routes.len().saturating_sub(MOST_NAMED);
         if others > 0 {
@@ -164,12 +165,12 @@ impl<'a> World<'a> {
             .map(|it| format!("{} in {}", it.port, self.probe.show(&it.allotment.checkout.root)));
         let hint = match list(real) {
             real if real.is_empty() => {
-                "No server is behind it, so it lets go within 30 seconds.".into()
+                "No server is behind it, so berth lets go within 30 seconds.".into()
             }
             real => format!("The servers behind it are on {real}."),
         };
-        Error::conflict(format!("{number} is held by berth's switchboard, and {why}"))
-            .hint(format!("{hint} `berth focus --none` makes it let go of a project's numbers."))
+        Error::conflict(format!("{number} is held by berth itself, and {why}"))
+            .hint(format!("{hint}\n`berth focus --none` makes berth let go of a project's ports."))
     }
 }
 

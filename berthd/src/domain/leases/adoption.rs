@@ -24,7 +24,7 @@ impl World<'_> {
         let port = it.port;
         let Some(listener) = it.listeners.first() else {
             return Err(Error::not_found(format!("nothing listens on {port}"))
-                .hint("`berth claim` leases a port before its server starts."));
+                .hint("`berth claim` takes a port before its server starts."));
         };
         if listener.is_switchboard() {
             return Err(self.switchboard_refusal(port, "it is nobody's server to adopt"));
@@ -42,7 +42,7 @@ impl World<'_> {
             return Ok(listener);
         }
         if caller.is_human() {
-            return Err(Error::invalid("there is no agent session here to own the lease")
+            return Err(Error::invalid("there is no agent session here to adopt it")
                 .hint("A person adopts with --owner human."));
         }
         if let Some(stranger) =

@@ -100,8 +100,7 @@ impl World<'_> {
         let ports: Vec<Port> = unleased.chain(stale).take(number).collect();
         if ports.len() < number {
             let (pool, left) = (self.policy.dynamic, count(ports.len(), "port"));
-            let why =
-                format!("the dynamic pool {pool} is too full for {number}: it has {left} left");
+            let why = format!("too few spare ports for {number}: {pool} has {left} left");
             return Err(Error::new(Code::Exhausted, why).hint(
                 "Release ports that you are done with, or widen pools.dynamic in the policy.",
             ));
@@ -132,7 +131,7 @@ impl World<'_> {
         if self.kind_for(allotment, port).is_some() {
             return Ok(());
         }
-        let verdict = "is not one of this checkout's ports, its declared ports or the dynamic pool";
+        let verdict = "is not this checkout's, not hardcoded in its project, and not a spare port";
         let project = allotment.and_then(|allotment| self.project_of(&allotment.checkout));
         let why =
             match self.forbids(port, project).filter(|_| !self.assignment(port).is_checkouts()) {
@@ -140,7 +139,7 @@ impl World<'_> {
                 None => self.not_yours(port, verdict),
             };
         Err(Error::invalid(why).hint(
-            "Claim by --role or --dynamic. `berth adopt` leases a server that is already running.",
+            "Claim by --role or --dynamic. `berth adopt` takes a server that is already running.",
         ))
     }
 

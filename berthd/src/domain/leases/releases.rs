@@ -52,10 +52,8 @@ impl World<'_> {
             chosen.partition(|allotment| self.status(allotment) == WorktreeStatus::Tombstone);
         if let (Some(slot), [], [allotment, ..]) = (filter.w, &dead[..], &living[..]) {
             let root = self.probe.show(&allotment.checkout.root);
-            return Err(Error::conflict(format!(
-                "slot {slot} is no tombstone: it is kept for {root}"
-            ))
-            .hint("Remove the worktree with `git worktree remove` first."));
+            return Err(Error::conflict(format!("worktree {slot} was not removed: it is {root}"))
+                .hint("Remove the worktree with `git worktree remove` first."));
         }
         let (listening, silent) = dead.into_iter().cloned().partition(|it| self.has_listener(it));
         Ok(Tombstones { silent, listening })
@@ -91,8 +89,8 @@ impl World<'_> {
             linked().filter(|it| is_full && self.status(it) == WorktreeStatus::Tombstone).count();
         (tombstones > 0).then(|| {
             format!(
-                "{} has no free slot, so new worktrees get ports from the overflow pool; a human's \
-                 `berth tidy` frees the slots of its {}",
+                "{} has used up its ports, so new worktrees get scattered ones; a human's \
+             `berth tidy` frees the ports of its {}",
                 project.name,
                 count(tombstones, "removed worktree")
             )
@@ -171,7 +169,7 @@ impl Draft<'_> {
                 leases.iter().filter(|it| it.checkout.as_ref() == Some(&allotment.checkout.id))
             {
                 if !self.world().is_bound(lease.port) {
-                    self.drop_lease(lease, EventKind::Released, "went with its pruned worktree");
+                    self.drop_lease(lease, EventKind::Released, "went with its removed worktree");
                 }
             }
             self.registry.allotments.remove(&allotment.checkout.id);

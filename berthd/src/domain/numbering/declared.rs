@@ -70,7 +70,7 @@ impl<'a> World<'a> {
         };
         (!named.is_empty()).then(|| {
             format!(
-                "{} declares ports that other checkouts already have, and they keep them: {named}{more}; \
+                "{} hardcodes ports that other checkouts already have, and they keep them: {named}{more}; \
                  move its servers with `berth run`",
                 project.name
             )

@@ -127,7 +127,10 @@ impl World<'_> {
         }
         let (why, hint) = match &listener.source {
             Source::Switchboard { .. } => {
-                return Err(self.switchboard_refusal(port, "berth never signals that"));
+                return Err(self.switchboard_refusal(
+                    port,
+                    "stopping that would cut browsers off from every checkout",
+                ));
             }
             Source::Container(container) => (
                 "berth never signals a container, or what forwards for one",

@@ -116,7 +116,7 @@ impl fmt::Display for Forbidden<'_> {
             Self::Lint => f.write_str("a well-known service's port, on the policy's lint list"),
             Self::Browsers => f.write_str("a port that browsers refuse"),
             Self::Shared(stack) => write!(f, "a port of the shared stack {stack}"),
-            Self::Declared(project) => write!(f, "declared by {project}"),
+            Self::Declared(project) => write!(f, "hardcoded in {project}"),
         }
     }
 }

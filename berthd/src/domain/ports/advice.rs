@@ -40,8 +40,10 @@ impl World<'_> {
                 if matches!(finding, Finding::Unmoved) {
                     return self.about_unmoved(caller, listener, stop);
                 }
-                let text =
-                    format!("berth takes the number over as soon as it is free. {}", stop.text);
+                let text = format!(
+                    "Browsers reach the checkouts again as soon as this port is free. {}",
+                    stop.text
+                );
                 Advisory { text, ..stop }
             }
             (Finding::Misfit, Some(lease), _) => self.about_misfit(caller, lease),
@@ -62,13 +64,16 @@ impl World<'_> {
                     && is_from(listener, lease.checkout.as_ref()) == Some(true)
                     && self.owns_listener(caller, listener) =>
             {
-                advise("The lessee is gone: take its lease.", format!("berth claim --port {port}"))
+                advise(
+                    "Whoever claimed it is gone. Claim it yourself:",
+                    format!("berth claim --port {port}"),
+                )
             }
             (Finding::Unmanaged, _, Some(listener))
                 if !it.assignment.is_checkouts() && self.owns_listener(caller, listener) =>
             {
                 advise(
-                    "berth may give this port to someone else. Move your server, or lease it.",
+                    "berth may give this port to someone else. Move your server, or keep the port:",
                     format!("berth adopt {port} --owner {}", adopter(caller)),
                 )
             }
@@ -82,14 +87,13 @@ impl World<'_> {
         let is_there = format!("Its server is on {stray}, not {port}, so look for it there.");
         if self.owns_lease(caller, lease) {
             let text = format!(
-                "You claimed {port}, but your {} is on {stray}. {} Or keep it there, and lease \
-                 that port.",
+                "You claimed {port}, but your {} is on {stray}. {} Or keep it there:",
                 server.title().unwrap_or("server"),
                 self.way_to_move(server, port),
             );
             advise(text, format!("berth adopt {stray} --owner {}", adopter(caller)))
         } else if caller.is_human() {
-            let text = format!("{is_there} This drops the unused lease, and stops nothing:");
+            let text = format!("{is_there} This drops the unused claim, and stops nothing:");
             advise(text, format!("berth release --port {port} --force"))
         } else {
             let text = format!("{is_there} Only its owner can move it: otherwise ask a human.");
@@ -159,11 +163,11 @@ impl World<'_> {
     fn about_misfit(&self, caller: &Caller, lease: &Lease) -> Advisory {
         let release = format!("berth release --port {}", lease.port);
         if self.registry.same_owner(&caller.owner, &lease.owner) {
-            advise("The policy has changed. Release this lease, and claim again.", release)
+            advise("The policy has changed. Release this port, and claim again.", release)
         } else if caller.is_human() {
-            advise("The policy has changed. Release this lease.", format!("{release} --force"))
+            advise("The policy has changed. Release this port.", format!("{release} --force"))
         } else {
-            advise("The lease is not yours: ask a human to release it.", "berth tidy --dry-run")
+            advise("The claim is not yours: ask a human to release it.", "berth tidy --dry-run")
         }
     }
 
@@ -173,12 +177,11 @@ impl World<'_> {
                 Some(removal) => advise(removal.text(), removal.command()),
                 None => advise("Stop the container if it is not needed.", container.stop_command()),
             },
-            Source::Switchboard { .. } => advise(
-                "Make the switchboard let go of its project's numbers.",
-                "berth focus --none",
-            ),
+            Source::Switchboard { .. } => {
+                advise("Make berth let go of this project's hardcoded ports.", "berth focus --none")
+            }
             Source::Forwarder { .. } => advise(
-                "No engine says which container this is. Find it, and stop it if it is not needed.",
+                "berth cannot tell which container this is. Find it, and stop it if it is not needed.",
                 "docker ps",
             ),
             Source::Foreign { .. } => advise(

@@ -23,11 +23,21 @@ impl World<'_> {
         if it.listeners.is_empty() {
             lines.push("nothing listens on it".into());
         }
-        lines.extend(it.lease.map(|lease| self.leasing(lease)));
+        lines.extend(
+            it.lease.filter(|lease| !self.is_implied(lease, it)).map(|it| self.leasing(it)),
+        );
         lines.extend(self.purpose(it));
         lines.extend(self.route_evidence(it.port));
         lines.extend(self.reason(it, finding));
         lines
+    }
+
+    /// Whether the lines about a port's only server already say all that its lease would.
+    fn is_implied(&self, lease: &Lease, it: &Situation) -> bool {
+        let [server] = &it.listeners[..] else { return false };
+        lease.note.is_none()
+            && lease.cwd.as_deref() == server.location.cwd.as_deref()
+            && self.owner_of(server).is_some_and(|it| self.registry.same_owner(&it, &lease.owner))
     }
 
     /// `node (pid 41), started by a human in ~/code/shop`.
@@ -46,7 +56,10 @@ impl World<'_> {
         }
         match &listener.source {
             _ if is_dashboard(listener) => format!("berth's dashboard, {who}, listens on {on}"),
-            Source::Process { .. } | Source::Switchboard { .. } => format!("{who} listens on {on}"),
+            Source::Process { .. } => format!("{who} listens on {on}"),
+            Source::Switchboard { .. } => {
+                format!("{who} listens on {on}, and passes each connection to a checkout")
+            }
             Source::Container(container) if container.published.is_empty() => {
                 format!("{who} is on the host's network, and listens on {on}")
             }
@@ -93,11 +106,10 @@ impl World<'_> {
                 line += &format!(", and adopted by {}", named(&lease.owner, lease.created))
             }
             (None, Provenance::Doubtful { doubt: Doubt::Host(host), .. }) => {
-                line +=
-                    &format!(", owner unknown: {host} hands an agent's markers to whoever uses it");
+                line += &format!(", owner unknown: under {host}, a person and an agent look alike");
             }
             (None, Provenance::Doubtful { doubt: Doubt::Nested, .. }) => {
-                line += ", owner unknown: it has the markers of two agents";
+                line += ", owner unknown: it could be either of two agents";
             }
             (None, _) => {}
         }
@@ -110,7 +122,7 @@ impl World<'_> {
     }
 
     pub fn leasing(&self, lease: &Lease) -> String {
-        let mut line = format!("leased by {}", lease.owner.record());
+        let mut line = format!("claimed by {}", lease.owner.record());
         if !self.is_alive(&lease.owner, lease.created) {
             line += " (gone)";
         }
@@ -136,22 +148,23 @@ impl World<'_> {
                 Some(format!("it is the {role} port of {}", of(allotment)))
             }
             Assignment::Block { allotment: Some(allotment), .. } => {
-                Some(format!("it is in the block of {}", of(allotment)))
+                Some(format!("it is one of the ports of {}", of(allotment)))
             }
-            Assignment::Block { project, at, .. } => Some(format!(
-                "it is in slot {} of {}, which no checkout has taken",
-                at.w, project.name
-            )),
-            Assignment::Dynamic => Some("it is in the dynamic pool".into()),
+            Assignment::Block { project, .. } => {
+                Some(format!("it is kept for a checkout of {} that has no ports yet", project.name))
+            }
+            Assignment::Dynamic => Some("it is one of berth's spare ports".into()),
             Assignment::Declared => None,
             Assignment::Unassigned => match self.policy.forbids(it.port, None) {
                 Some(why) => Some(format!("it is {why}")),
-                None => self.policy.in_pool(it.port).then(|| "it is in the overflow pool".into()),
+                None => {
+                    self.policy.in_pool(it.port).then(|| "it is kept for further worktrees".into())
+                }
             },
         });
         let declaring = list(self.policy.declaring(it.port).map(|project| &project.name));
         if !declaring.is_empty() {
-            lines.push(format!("it is declared by {declaring}"));
+            lines.push(format!("it is hardcoded in {declaring}"));
         }
         lines
     }
@@ -160,10 +173,10 @@ impl World<'_> {
         let expires = it.lease.and_then(|lease| lease.expires).filter(|at| *at <= self.probe.now());
         Some(match finding {
             Finding::Crowded => "unrelated processes share it: a client may reach any".into(),
-            Finding::TakenFromLessee => "the listener is not the lessee's".into(),
-            Finding::OrphanLease => "the lease's checkout was deleted".into(),
-            Finding::Squatter => "the listener runs in another checkout".into(),
-            Finding::Overstay | Finding::Stale => format!("the lease ran out at {:.0}", expires?),
+            Finding::TakenFromLessee => "the server is not that of whoever claimed the port".into(),
+            Finding::OrphanLease => "the checkout that claimed it was deleted".into(),
+            Finding::Squatter => "the server runs in another checkout".into(),
+            Finding::Overstay | Finding::Stale => format!("the claim ran out at {:.0}", expires?),
             Finding::Strayed { server } => {
                 let (owner, name, port) = (it.lease?.owner.record(), server.title()?, server.port);
                 format!("{owner} claimed {}, but its {name} is on {port}", it.port)
@@ -179,16 +192,16 @@ impl World<'_> {
                 "no checkout is in focus, so browsers reach nothing".into()
             }
             Finding::Unserved => "no checkout serves it, so connections are reset".into(),
-            Finding::Shadowing => "browsers reach this listener, and not a checkout's".into(),
+            Finding::Shadowing => "browsers reach this server, and not a checkout's".into(),
             Finding::Recreated { owner } => format!(
                 "its Compose project, {}, is that of {}, whose volumes it uses",
                 it.listeners.first()?.container()?.project.as_ref()?,
                 self.probe.show(&owner.checkout.root)
             ),
             Finding::OnOldPort => {
-                "the stack was started without its override, so it is on its old ports".into()
+                "the stack was started without berth, so it is on its old ports".into()
             }
-            Finding::Misfit => "the policy no longer gives this port to that lease".into(),
+            Finding::Misfit => "the policy no longer gives this port to whoever claimed it".into(),
             Finding::PartlyUp { stack } => format!("other services of {stack} are up"),
             _ => return None,
         })

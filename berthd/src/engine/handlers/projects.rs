@@ -163,7 +163,7 @@ impl Handle for ProjectDeclare {
     fn handle(self, call: &Call) -> Result<Registered> {
         call.write(Some(Need::PortsIfKnown), |it| {
             let found = Proposal { declared: self.ports.clone(), ..Proposal::default() };
-            let name = extend_project(it, &found, "declare ports")?;
+            let name = extend_project(it, &found, "record its hardcoded ports")?;
             registered(it, &name, false)
         })
     }

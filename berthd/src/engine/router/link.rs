@@ -135,7 +135,7 @@ impl Shared {
         };
         let late = state
             .is_late
-            .then(|| "berth's switchboard does not answer, and may be suspended".into());
+            .then(|| "berth's process for browsers does not answer, and may be suspended".into());
         let crowding =
             state.crowding.clone().filter(|(when, _)| when.elapsed() < CROWDING_REMEMBERED);
         state

@@ -197,7 +197,7 @@ impl Engine {
     ) -> Result<(), String> {
         if lookout.link.is_none() && !plan.lines.is_empty() && !self.adopt_switchboard(lookout) {
             let started = self.start_switchboard(lookout);
-            started.map_err(|cause| format!("browsers reach no moved port, because berth's switchboard cannot start: {cause}"))?;
+            started.map_err(|cause| format!("browsers reach no hardcoded port, because berth cannot listen for them: {cause}"))?;
         }
         lookout.link.iter_mut().for_each(|link| link.follow(plan.clone(), doubt));
         Ok(())

@@ -56,7 +56,7 @@ fn two_terminals_on_one_app_server_are_two_owners_until_each_ends() {
     assert!(sessions[0]["pid"].is_number() && sessions[0]["pid"] == sessions[1]["pid"]);
     let state = |port| person.who(&shop, port)["state"].take();
     assert_eq!([state(api), state(db)], ["idle", "idle"]);
-    assert_contains(second.shell("berth claim --role api"), "is leased by codex");
+    assert_contains(second.shell("berth claim --role api"), "is claimed by codex");
     assert_contains(second.shell("berth release --all"), format!("Released {db}."));
     second.shell("berth claim --role db");
 

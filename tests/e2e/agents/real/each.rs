@@ -53,7 +53,7 @@ fn works_in_its_own_worktree(program: Program) {
     let printed = session.end().to_lowercase();
     assert_eq!(printed.lines().find(|it| it.contains("hook") && it.contains("fail")), None);
     eventually("the session to be missed", || is_alive() == 0);
-    let doctor = person.berth(&own, "doctor").ok();
+    let doctor = person.berth(&own, "doctor --all").ok();
     let has =
         if program == Program::OpenCode { "OpenCode: installed in" } else { "plugin is enabled" };
     assert_contains(doctor, has);

@@ -2,7 +2,7 @@
 
 /** @import { Agent, Entry, Findable, Model, Place, Port, PortEvent, Route, Server } from "../types.js" */
 import { parsePort } from "../route.js";
-import { abbreviate, dataMark, dotted, marksOf, placeMarks, urlOf } from "../words.js";
+import { abbreviate, dataMark, dotted, inWords, marksOf, placeMarks, urlOf } from "../words.js";
 
 /** @param {unknown[]} parts Words, in lists to any depth. */
 export function textOf(...parts) {
@@ -87,7 +87,7 @@ export function prepareSearch(model) {
     return [process, container, urlOf(server), marksOf(server), ofAgent(agent)];
   });
   /** @param {Port} it */
-  const ofNumber = (it) => [it.port, it.state, it.leftBehind && "left behind", it.kind, it.role, it.stack, it.movedFrom];
+  const ofNumber = (it) => [it.port, it.state, inWords(it.state), it.leftBehind && "left behind", it.kind, it.role, it.stack, it.movedFrom];
   /** @param {Port} port */
   const ofLease = ({ lease }) => lease && [
     lease.note, lease.owner.tool, lease.owner.session_id, ofAgent(model.bySession.get(lease.owner.session_id ?? "")),

@@ -36,7 +36,7 @@ export function checkoutSections(scene, place) {
     place.displaced && h("p.remark", {}, prose(DISPLACED)),
     problems.length > 0 && section("Needs attention", problems),
     section("Servers", servers.length > 0 ? servers : h("p.remark", {}, "None is running.")),
-    routing && section("Usual ports", focusLines(scene, routing, false)),
+    routing && section("Hardcoded ports", focusLines(scene, routing, false)),
     ...commandsFor(scene, place).map(([text, line]) => section(text, command(line))),
     commands.length > 0 && section("Commands", commands),
     place.databases.length > 0 && section("Data", dataFacts(place, opened?.dataBytes)),
@@ -82,12 +82,12 @@ function dataFacts({ main, databases }, bytes) {
 function commandsFor({ model }, { root, project, status, slot, removed, inFocus }) {
   if (removed) {
     const prune = `berth worktrees prune --project ${project}${slot === null ? "" : ` --w ${slot}`}`;
-    return status === "tombstone" ? [["Give its slot back", prune]] : [];
+    return status === "tombstone" ? [["Free its ports", prune]] : [];
   }
   /** @type {[string, string][]} */
   const commands = [["Go there", `cd ${typed(root, model)}`]];
   if (!inFocus && model.routing.some((it) => it.project === project)) {
-    commands.unshift(["Make the usual ports lead here", focusCommand(root, model)]);
+    commands.unshift(["Make browsers reach it", focusCommand(root, model)]);
   }
   if (!status) commands.push(["Give it ports", `berth ${project ? "env" : "project add"} --cwd ${typed(root, model)}`]);
   return commands;

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { isNarrowed, shownPlaces, shownPorts } from "../model/filters.js";
 import { byProject, isRunning, problemsOf, workersOf } from "../model/index.js";
 import { agentLine, card, placeName, portButton, serverChip, showMore, tag, workerChip } from "../parts.js";
-import { abbreviate, complaint, count, dataMark, dotted, purpose, standing } from "../words.js";
+import { abbreviate, complaint, count, dataMark, dotted, inWords, purpose, standing } from "../words.js";
 import { attention } from "./attention.js";
 import { focusLines } from "./routing.js";
 import { welcome } from "./welcome.js";
@@ -92,6 +92,6 @@ function row(scene, place) {
  */
 export function problem({ model }, place, port) {
   return h("button.problem", { "data-port": port.port, "data-state": standing(port) },
-    h("b", {}, `${port.port} ${standing(port)}`), " ", complaint(port, model, place),
+    h("b", {}, `${port.port} ${inWords(standing(port))}`), " ", complaint(port, model, place),
   );
 }

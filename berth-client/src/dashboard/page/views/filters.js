@@ -3,7 +3,7 @@
 /** @import { Filter, Scene } from "../types.js" */
 import { h } from "../dom.js";
 import { placePasses, portPasses } from "../model/filters.js";
-import { MEANINGS, STATES, count } from "../words.js";
+import { MEANINGS, STATES, count, inWords } from "../words.js";
 
 /** @type {Partial<Record<Filter, string>>} */
 const LABELS = {
@@ -46,7 +46,7 @@ function bar(offered, chosen, tally, noun) {
       title: state && MEANINGS[state],
     };
     const amount = filter === "attention" ? count(total, noun) : total.toLocaleString("en");
-    const label = [filter ? (LABELS[filter] ?? filter) : "All", h("small", {}, amount)];
+    const label = [filter ? (LABELS[filter] ?? inWords(filter)) : "All", h("small", {}, amount)];
     return (total > 0 || !filter || filter === chosen) && h(state ? "button.shape" : "button", attributes, label);
   });
   return h("div.filters", { role: "group", "aria-label": "Filter" }, buttons);

@@ -51,7 +51,7 @@ export function linkState(link) {
 
 /**
  * @param {Link} link
- * @returns {[cause: string, remedy: string] | null}
+ * @returns {[cause: string, advice: string] | null}
  */
 function diagnosis(link) {
   switch (link.status) {

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { isNarrowed, shownPorts } from "../model/filters.js";
 import { byProject } from "../model/index.js";
 import { card, placeName, portButton, roving, showMore } from "../parts.js";
-import { abbreviate, count, dotted, processName, purpose } from "../words.js";
+import { abbreviate, count, dotted, inWords, processName, purpose } from "../words.js";
 import { attention } from "./attention.js";
 import { welcome } from "./welcome.js";
 
@@ -28,7 +28,7 @@ export const map = {
     const cards = byProject(model, places).map(({ name, project, places: rows }) => {
       const wide = ofProject.get(name);
       if (isNarrowed(scene) && rows.length === 0 && !wide) return null;
-      const block = project?.block ? `${project.block}–${project.block + 999}` : "overflow ports";
+      const block = project?.block ? `${project.block}–${project.block + 999}` : "scattered ports";
       return roving(card(name, dotted(project ? block : "not registered", project?.path && abbreviate(project.path, model)),
         rows.length > 0 && headings(rows.length, roles),
         rows.slice(0, PAGE * pages).map((place) => row(scene, place, shown, roles)),
@@ -88,12 +88,12 @@ function row(scene, place, shown, roles) {
     const port = numbers.get(role);
     if (port === undefined || !(unplaced.delete(port) || isWhole)) return h("span.gap");
     const cell = portButton(scene, port, role);
-    cell.ariaLabel = `${port} ${role}, ${cell.dataset.state}, ${place.name}`;
+    cell.ariaLabel = `${port} ${role}, ${inWords(cell.dataset.state ?? "")}, ${place.name}`;
     return cell;
   });
   return h("div.row", { "data-row": true, "data-key": place.key },
     h("div.label", { title: abbreviate(place.root, scene.model) },
-      h("span.slot", { title: place.slot === null ? "Overflow: no slot" : `Slot ${place.slot}` }, place.slot ?? "+"),
+      h("span.slot", { title: place.slot === null ? "Its ports are scattered" : `Worktree ${place.slot}` }, place.slot ?? "+"),
       placeName(scene, place),
     ),
     h("div.cells", {}, cells),

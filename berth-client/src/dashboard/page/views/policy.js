@@ -95,7 +95,7 @@ function sectionsOf(model) {
     { title: "Pools", remark: "", rows: [
       ["Dynamic", [it.dynamic]],
       ["Overflow", [it.overflow]],
-      ["Leases last", count(it.ttlHours, "hour")],
+      ["Claims last", count(it.ttlHours, "hour")],
       ["Throwaway", it.throwaway],
     ] },
     { title: "Never allocated", remark: "", rows: [

@@ -18,7 +18,7 @@ export function portSections(scene, port) {
     advice(scene, port),
     port.routes.length > 0 && section("Routes", routeList(scene, port)),
     ...port.servers.map((server) => section("Listener", serverFacts(scene, server))),
-    port.lease && section("Lease", leaseFacts(scene, port.lease)),
+    port.lease && section("Claim", leaseFacts(scene, port.lease)),
     section("Evidence", h("ul.evidence", {}, port.evidence.map((line) => h("li", {}, retold(line, scene.model))))),
     section("History", timeline(scene, (entry) => entry.port === port.port)),
   ];

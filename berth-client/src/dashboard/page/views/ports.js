@@ -19,7 +19,7 @@ const COLUMNS = {
   state: ["State", urgency],
   place: ["Belongs to", belonging],
   listener: ["Listener", (port) => port.live && processName(port.live)],
-  lease: ["Lease", (port, model) => port.lease && lessee(port.lease, model)],
+  lease: ["Claimed by", (port, model) => port.lease && lessee(port.lease, model)],
 };
 
 /** @type {View} */
@@ -28,7 +28,7 @@ export const ports = {
   draw(scene) {
     const { model, route, pages } = scene;
     if (model.ports.size === 0) {
-      return emptyState("No ports in use", "A port appears here once it is leased or something listens on it.");
+      return emptyState("No ports in use", "A port appears here once it is claimed or something listens on it.");
     }
     const isDescending = route.sort.startsWith("-");
     const column = Object.keys(COLUMNS).find((it) => it === route.sort.replace("-", "")) ?? "port";

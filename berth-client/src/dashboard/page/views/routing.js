@@ -20,15 +20,15 @@ export function focusCommand(root, model) {
  * A line for each place where a browser ends up on an isolated project's numbers.
  * @param {Scene} scene
  * @param {Routing} routing
- * @param {boolean} [offersRemedy] A checkout's drawer has a command of its own.
+ * @param {boolean} [offersAdvice] A checkout's drawer has a command of its own.
  */
-export function focusLines(scene, { project, focus, suspended, numbers }, offersRemedy = true) {
+export function focusLines(scene, { project, focus, suspended, numbers }, offersAdvice = true) {
   const { model } = scene;
   const served = numbers.filter((it) => it.routes.length > 0);
   if (suspended) {
-    return h("div.focus", {}, h("span", {}, prose("The usual ports lead nowhere, until `berth focus` in a checkout.")));
+    return h("div.focus", {}, h("span", {}, prose("The hardcoded ports lead nowhere, until `berth focus` in a checkout.")));
   }
-  if (served.length === 0) return h("div.focus", {}, "It is isolated, and no server is on a moved port.");
+  if (served.length === 0) return h("div.focus", {}, "No server is on a hardcoded port.");
   const groups = Map.groupBy(served, ({ heldBy, leadsTo }) => `${heldBy} ${leadsTo?.checkout} ${!leadsTo?.port}`);
   const lines = [...groups.values()].map((group) => {
     const chips = group.map(({ number, role, leadsTo }) => {
@@ -39,11 +39,11 @@ export function focusLines(scene, { project, focus, suspended, numbers }, offers
     const [first] = group;
     const isAstray = first && !first.heldBy && !(first.leadsTo?.port && first.leadsTo.project === project);
     const roots = (isAstray ? first.routes : []).map((it) => it.checkout).filter((it) => model.byRoot.get(it)?.removed === false);
-    const remedy = offersRemedy && (roots.find((it) => it === focus) ?? roots[0]);
+    const advised = offersAdvice && (roots.find((it) => it === focus) ?? roots[0]);
     return h("div", { "data-row": true },
       chips,
       first && h("span", {}, ending(first, group.length > 1 ? "lead" : "leads", project, model)),
-      remedy && command(focusCommand(remedy, model)),
+      advised && command(focusCommand(advised, model)),
     );
   });
   return h("div.focus", {}, lines);
