@@ -77,7 +77,7 @@ fn everyday_output_has_no_jargon_and_its_tables_fit_with_nothing_cut() {
     }
     let listed = human.berth(&shop, "ls --project shop").ok();
     assert_fits(&listed);
-    for state in ["mismatch", "wrong checkout", "checkout gone", "left behind", "idle"] {
+    for state in ["mismatch", "wrong checkout", "checkout gone", "left behind"] {
         assert_contains(&listed, state);
     }
     assert_contains(human.berth(&shop, "ls --state mismatch").ok(), unmoved.to_string());

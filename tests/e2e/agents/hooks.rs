@@ -232,7 +232,7 @@ fn advice_fits_the_directory_and_knows_the_sessions_other_checkouts() {
     };
     let directory = feature.join("services/api/src");
     let text = context(&agent, "tool-hook", &directory, &read("/tmp/tasks/b1.output"));
-    assert_contains(&text, "started it for another checkout");
+    assert_contains(&text, "has it for another checkout");
     assert_contains(&text, "`berth run -- COMMAND`, which moves it");
     machine.configure("projects.shop", "isolate = false");
     let text = context(&agent, "tool-hook", &directory, &read("/tmp/tasks/b1.output"));

@@ -24,7 +24,7 @@ fn in_codexs_sandbox_leases_outlast_a_command_and_no_daemon_starts() {
     let applied =
         session.shell(r#"eval "$(berth env --compose-override)"; cat "${COMPOSE_FILE##*:}""#);
     assert_contains(applied, machine.port(1, 0, 2).to_string());
-    let doctor = session.shell("berth doctor");
+    let doctor = session.shell("berth doctor --all");
     assert!(
         doctor.contains("sandbox, which reaches the daemon") && !doctor.contains("chmod"),
         "{doctor}"
