@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! network 4096 4026531840
+//! edition 5f1d0c9be2a4417b
 //! bind except ssh,kubectl
 //! bind sure 1-1023 32768-60999
 //! connect likely 1-65535
@@ -11,6 +12,8 @@
 //! bind likely 3000:11000
 //! connect sure 3000:11000
 //! ```
+//!
+//! The edition is a digest of the rest, so a mover that has searched one table knows it again.
 //!
 //! A rule names a call, says how far a mover may trust it, and lists numbers. `3000:11000` moves
 //! a number, and any other entry leaves its numbers as they are. Nothing listens on port 0, so a

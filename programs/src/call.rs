@@ -1,6 +1,7 @@
 //! Finding the row for a command.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use crate::arguments::{
     Setting, after_separator, has, leading_options, partition, skip_separator, values,
@@ -52,7 +53,12 @@ pub fn is_assignment(word: &str) -> bool {
 
 /// Returns a program's rows, whatever their verbs.
 pub fn named(program: &str) -> impl Iterator<Item = &'static Tool> {
-    all().filter(move |tool| tool.programs.contains(program))
+    // A report asks this about the ancestors of every server.
+    static BY_PROGRAM: LazyLock<Vec<(&str, &Tool)>> = LazyLock::new(|| {
+        let names = |tool: &'static Tool| tool.programs.iter().map(move |name| (name, tool));
+        all().flat_map(names).collect()
+    });
+    BY_PROGRAM.iter().filter(move |(name, _)| *name == program).map(|(_, tool)| *tool)
 }
 
 /// Returns the first row that is about `program` with these arguments. `vite build` has none.

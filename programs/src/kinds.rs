@@ -8,7 +8,7 @@ pub struct Processes(pub &'static str);
 
 impl Processes {
     pub fn iter(self) -> impl Iterator<Item = &'static str> {
-        self.0.split(", ")
+        self.0.split(',').map(str::trim_ascii_start)
     }
 
     /// Whether it has this name, in any case.

@@ -1,6 +1,8 @@
 //! Reading a process and its ancestors.
 
+use std::collections::HashMap;
 use std::path::Path;
+use std::sync::{LazyLock, Mutex};
 
 use berth_programs::agents::{AGENTS, Agent};
 use berth_programs::hosts::{EDITOR, HostMark};
@@ -10,10 +12,15 @@ use super::Host;
 use super::platform::{Platform, Process};
 use crate::domain::facts::{Ancestor, FormerHost, Lineage};
 use crate::domain::registry::ProcessId;
+use crate::locks::lock;
 
 /// Ends a loop, should pids be reused while they are read.
 const DEEPEST: usize = 128;
+/// How many ancestors are remembered.
+const MOST_KNOWN: usize = 256;
 const INTERPRETERS: [&str; 4] = ["node", "nodejs", "bun", "deno"];
+
+type Description = (Ancestor, Vec<HostMark>);
 
 /// A process, then its parent, and so on.
 pub fn ancestry(host: &Host, pid: u32) -> impl Iterator<Item = Process> {
@@ -30,8 +37,10 @@ pub fn ancestry(host: &Host, pid: u32) -> impl Iterator<Item = Process> {
 }
 
 pub fn read(host: &Host, pid: u32) -> Lineage {
+    let mut ancestry = ancestry(host, pid);
+    let own = ancestry.next().map(|process| describe_with_marks(host, process));
     let (ancestors, marks): (Vec<_>, Vec<_>) =
-        ancestry(host, pid).map(|process| describe_with_marks(host, process)).unzip();
+        own.into_iter().chain(ancestry.map(|process| describe_once(host, process))).unzip();
     let mut lineage = Lineage(ancestors);
     let has_left_hosts = lineage.below_host().len() == lineage.0.len();
     let outermost = lineage.0.iter_mut().zip(marks).rfind(|(_, marks)| !marks.is_empty());
@@ -48,7 +57,26 @@ pub fn describe(host: &Host, process: Process) -> Ancestor {
     describe_with_marks(host, process).0
 }
 
-fn describe_with_marks(host: &Host, process: Process) -> (Ancestor, Vec<HostMark>) {
+/// Every caller has the same few shells and terminals above it, and reading their environments
+/// again would be most of a request's work.
+fn describe_once(host: &Host, process: Process) -> Description {
+    static KNOWN: LazyLock<Mutex<HashMap<Process, Description>>> = LazyLock::new(Mutex::default);
+    if let Some(known) = lock(&KNOWN).get(&process) {
+        return known.clone();
+    }
+    let description = describe_with_marks(host, process.clone());
+    // A read that failed, as it does without a free descriptor, must be tried again.
+    if process.image.is_some() && description.0.markers.is_some() {
+        let mut known = lock(&KNOWN);
+        if known.len() >= MOST_KNOWN {
+            known.clear();
+        }
+        known.insert(process, description.clone());
+    }
+    description
+}
+
+fn describe_with_marks(host: &Host, process: Process) -> Description {
     let pid = process.id.pid;
     let environment = host.environment(pid);
     let run = environment.as_ref().and_then(|it| it.run);

@@ -34,13 +34,16 @@ pub struct Socket {
     pub pid: Option<u32>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Process {
     pub id: ProcessId,
     pub parent: u32,
     pub name: String,
     /// It is a copy of its parent: forked, and never replaced by another program.
     pub is_fork: bool,
+    /// Where its arguments and its environment lie in its memory, on a system that says. That
+    /// changes when it becomes another program.
+    pub image: Option<[u64; 3]>,
 }
 
 /// The little that berth keeps of a process's environment.
@@ -222,11 +225,13 @@ impl Socket {
 
 impl Environment {
     /// Reads `NAME=value` entries. None if there is not one, as after a server erases them.
-    pub fn parse<'a>(entries: impl Iterator<Item = &'a [u8]> + Clone) -> Option<Self> {
+    pub fn parse<'a>(entries: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         let variables = entries.filter_map(|entry| {
             let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
             Some((OsStr::from_bytes(name), OsStr::from_bytes(&value[1..])))
         });
+        let variables = Vec::from_iter(variables);
+        let variables = variables.iter().copied();
         variables.clone().next()?;
         let allow = variables.clone().find(|(name, _)| *name == OVERRIDE);
         let run = variables.clone().find(|(name, _)| *name == berth_mover::RUN);

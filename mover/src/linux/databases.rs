@@ -2,9 +2,9 @@
 
 use super::process::{Process, in_state};
 use super::routing::route;
+use super::searching::for_each_line;
 use super::sys::{self, Fd};
 use super::text::Text;
-use super::whereabouts::for_each_line;
 use crate::table::{self, Call, DOOR_SUFFIX, DOORS, split};
 
 const AF_UNIX: [u8; 2] = 1_u16.to_ne_bytes();

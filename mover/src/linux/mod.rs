@@ -14,6 +14,7 @@ mod library;
 mod process;
 mod programs;
 mod routing;
+mod searching;
 mod sockets;
 #[allow(dead_code, reason = "each mover needs only some of the calls")]
 mod sys;

@@ -7,6 +7,7 @@ use core::ffi::CStr;
 
 use super::daemon::is_installed;
 use super::process::{Own, Process, beside_library};
+use super::searching;
 use super::sys::{self, Fd, O_RDONLY};
 use super::text::Text;
 use super::whereabouts::{self, Directory};
@@ -41,7 +42,7 @@ fn by_place(file: Fd) -> Option<Treatment> {
     let name = path.bytes().rsplit(|byte| *byte == b'/').next()?;
     let mut listed = None;
     let each = |line: &[u8]| listed = Treatment::by_line(line, name).or(listed);
-    whereabouts::for_each_line(beside_library(treatment::FILE).path(), each);
+    searching::for_each_line(beside_library(treatment::FILE).path(), each);
     listed.or_else(|| {
         let inside = path.bytes().get(whereabouts::root_around(path.bytes(), name)?..)?;
         let is_built = !inside.rsplit(|byte| *byte == b'/').skip(1).any(holds_installed);

@@ -1,12 +1,11 @@
 //! Which checkout the process is in, and what the table says there.
 
-use core::ffi::CStr;
-
-use super::process::{self, Process};
+use super::process::Process;
+use super::searching::search;
 use super::sys::{self, Fd, O_RDONLY};
 use super::text::{Text, after};
 use crate::ORIGIN;
-use crate::table::{self, Call, Found, LONGEST_ROOT, Search, Verdict, is_within, number, split};
+use crate::table::{Call, Found, LONGEST_ROOT, Verdict, is_within, number, split};
 
 pub type Directory = Text<{ LONGEST_ROOT + 24 }>;
 
@@ -109,30 +108,6 @@ fn is_nowhere(process: &impl Process, directory: &[u8]) -> bool {
     directory == b"/"
         || process.variable("TMPDIR").is_some_and(is_under)
         || (is_shared_temporary && !process.variable("HOME").is_some_and(is_under))
-}
-
-#[inline(never)]
-fn search(call: Call, number: u16, directory: &[u8], program: &[u8]) -> Found {
-    let mut search = Search::new(call, number, directory, program);
-    for_each_line(process::in_state(table::FILE).path(), |line| search.read(line));
-    search.found
-}
-
-pub fn for_each_line(path: &CStr, mut each: impl FnMut(&[u8])) -> Option<()> {
-    let file = sys::open(path, O_RDONLY).ok()?;
-    let (mut buffer, mut kept) = ([0; 3 << 10], 0);
-    loop {
-        let filled = kept + file.0.read(buffer.get_mut(kept..)?).ok()?;
-        let mut lines = buffer.get(..filled)?.split(|byte| *byte == b'\n');
-        let unfinished = lines.next_back()?.len();
-        lines.for_each(&mut each);
-        // A short read of a regular file is its end.
-        if filled < buffer.len() || unfinished == filled {
-            return Some(());
-        }
-        buffer.rotate_right(unfinished);
-        kept = unfinished;
-    }
 }
 
 fn is_other_network(

@@ -1,5 +1,6 @@
 //! Writing the table, which only the daemon does.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::RangeInclusive;
 
 use super::{Call, LONGEST_ROOT, Verdict};
@@ -90,7 +91,11 @@ impl Writer {
         }
     }
 
-    pub fn finish(self) -> Vec<u8> {
+    /// Puts the edition after the first line.
+    pub fn finish(mut self) -> Vec<u8> {
+        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.0);
+        let second = self.0.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        self.0.splice(second..second, format!("edition {digest:016x}\n").into_bytes());
         self.0
     }
 }

@@ -34,36 +34,45 @@ impl World<'_> {
     /// None if the listener is no server that the caller could signal, or has just gone.
     pub fn command_of(&self, caller: &Caller, listener: &Listener) -> Option<Command> {
         let (id, _) = listener.lineage().and(listener.source.process())?;
-        self.command_in(caller, listener, &self.probe.lineage(id))
+        let lineage = self.probe.lineage(id);
+        let server = self.stoppable_server(caller, &lineage)?;
+        let alone = || Command { root: server.id, processes: self.family(server).0 };
+        Some(self.command_around(caller, listener, &lineage).unwrap_or_else(alone))
     }
 
     /// Whether a launcher would start the server again. It goes by the ancestors that the server
     /// had when it was first seen, because a report asks this of every listener.
     pub fn has_launcher(&self, listener: &Listener) -> bool {
-        let seen = listener.lineage().into_iter().flat_map(|lineage| &lineage.0);
-        let lineage =
-            Lineage(seen.take_while(|it| self.probe.is_running(it.id)).cloned().collect());
-        let command = self.command_in(&Caller::OPERATOR, listener, &lineage);
-        command.zip(lineage.0.first()).is_some_and(|(command, server)| command.root != server.id)
+        let Some(seen) = listener.lineage() else { return false };
+        let ended = seen.0.iter().skip(1).position(|it| !self.probe.is_running(it.id));
+        let living = ended.map(|ended| Lineage(seen.0[..=ended].to_vec()));
+        let lineage = living.as_ref().unwrap_or(seen);
+        self.stoppable_server(&Caller::OPERATOR, lineage).is_some_and(|server| {
+            let command = self.command_around(&Caller::OPERATOR, listener, lineage);
+            command.is_some_and(|command| command.root != server.id)
+        })
     }
 
-    fn command_in(
+    /// The first process of a lineage, if the caller could signal it.
+    fn stoppable_server<'l>(&self, caller: &Caller, lineage: &'l Lineage) -> Option<&'l Ancestor> {
+        let (server, ancestors) = lineage.0.split_first()?;
+        // An agent's sandboxed commands have pids of their own, and cannot signal each other.
+        let is_out_of_reach = !caller.is_human() && ancestors.iter().any(|it| it.is_sandbox);
+        let is_spared = self.is_untouchable(server) || self.lineage_of(caller).includes(server.id);
+        (!is_spared && !is_out_of_reach).then_some(server)
+    }
+
+    /// The launcher or the run that a server is part of, with all that it has started.
+    fn command_around(
         &self,
         caller: &Caller,
         listener: &Listener,
         lineage: &Lineage,
     ) -> Option<Command> {
         let (server, ancestors) = lineage.0.split_first()?;
-        let id = server.id;
         // Whatever runs the caller is not the server's launcher, even if it started the server.
         let callers = self.lineage_of(caller);
-        // An agent's sandboxed commands have pids of their own, and cannot signal each other.
-        let is_out_of_reach = !caller.is_human() && ancestors.iter().any(|it| it.is_sandbox);
-        if self.is_untouchable(server) || callers.includes(id) || is_out_of_reach {
-            return None;
-        }
-        let mut command = Command { root: id, processes: self.family(server).0 };
-        let run = self.run_of(lineage);
+        let (mut command, run) = (None, self.run_of(lineage));
         for ancestor in ancestors {
             if self.is_untouchable(ancestor) || callers.includes(ancestor.id) {
                 break;
@@ -88,16 +97,17 @@ impl World<'_> {
             if !is_whole || (!is_run && is_elsewhere(ancestor)) || processes.iter().any(strays) {
                 break;
             }
-            command = Command { root: ancestor.id, processes };
+            command = Some(Command { root: ancestor.id, processes });
         }
         // What a run has sent into the background is as much a part of it.
-        let parent = lineage.0.iter().skip_while(|it| it.id != command.root).nth(1);
+        let root = command.as_ref().map_or(server.id, |command| command.root);
+        let parent = lineage.0.iter().skip_while(|it| it.id != root).nth(1);
         let whole = run.and_then(|run| self.processes_of(run)).filter(|whole| {
-            whole.includes(command.root)
+            whole.includes(root)
                 && parent.is_none_or(|parent| !whole.includes(parent.id))
                 && !self.runs_caller(caller, whole)
         });
-        Some(whole.unwrap_or(command))
+        whole.or(command)
     }
 
     pub fn command_detail(&self, command: &Command) -> CommandDetail {
@@ -166,8 +176,9 @@ fn is_beside(a: &Location, b: &Location) -> bool {
 }
 
 /// Whether the script that a launcher runs belongs to the server's own project.
-fn is_own_file(file: &str, place: &Location) -> bool {
-    let root = place.checkout.as_ref().map(|checkout| &*checkout.root).or(place.cwd.as_deref());
+fn is_own_file(file: &str, location: &Location) -> bool {
+    let root =
+        location.checkout.as_ref().map(|checkout| &*checkout.root).or(location.cwd.as_deref());
     let file = Path::new(file);
     (file.is_relative() && !file.starts_with("..")) || root.is_some_and(|it| file.starts_with(it))
 }

@@ -147,9 +147,16 @@ impl Handle for Locate {
 
 impl Handle for Routes {
     fn handle(self, call: &Call) -> Result<Vec<Routing>> {
-        call.read_routed(|world| {
+        let routes = |world: &World| -> Result<Vec<Routing>> {
             Ok(world.isolated_projects().map(|it| world.routing(&call.caller, it)).collect())
-        })
+        };
+        // Every session's start asks this, and with no server up there is nothing to catch up with.
+        let known = call.read(routes)?;
+        let mut numbers = known.iter().flat_map(|project| &project.numbers);
+        match numbers.any(|it| it.switchboard || !it.routes.is_empty()) {
+            true => call.read_routed(routes),
+            false => Ok(known),
+        }
     }
 }
 

@@ -192,6 +192,11 @@ impl Platform for Linux {
             parent: stat.ppid.unsigned_abs(),
             is_fork: stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0,
             name: stat.comm,
+            // The kernel gives zeros for a process that this user may not read.
+            image: match (stat.arg_start, stat.env_start, stat.env_end) {
+                (Some(arguments), Some(start), Some(end @ 1..)) => Some([arguments, start, end]),
+                _ => None,
+            },
         })
     }
 

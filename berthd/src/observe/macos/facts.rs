@@ -65,6 +65,7 @@ impl ProcessEntry<'_> {
             parent: self.parent,
             name: String::from_utf8_lossy(until_zero(self.name)).into(),
             is_fork: self.flags & P_EXEC == 0,
+            image: None,
         })
     }
 }

@@ -1,5 +1,8 @@
 //! The machine as one request sees it: each fact is read when first needed, then kept.
 
+mod locating;
+mod recalling;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
@@ -13,15 +16,17 @@ use berth_proto::{Port, RawPath, Result};
 use jiff::Timestamp;
 use nix::unistd::geteuid;
 
-use super::checkouts::{self, Locator, Marking};
+use self::locating::Located;
+pub use self::recalling::Recalled;
+use super::checkouts;
 use super::copies::Home;
 use super::databases;
 use super::lineage;
-use super::listeners::{self, Surroundings};
+use super::listeners;
 use super::looks::Looks;
 use super::looks::questions::{Around, IsDeleted, PresenceOf};
-use super::platform::{Directory, Network, Platform, Socket, SocketId};
-use super::scanner::{Held, Holding, Scanner};
+use super::platform::{Directory, Network, Platform, Socket};
+use super::scanner::{Held, Scanner};
 use super::sockets::Sockets;
 use crate::domain::data::{Footprint, Original, PrivateCopy};
 use crate::domain::facts::containers::{Container, Inventory};
@@ -57,22 +62,10 @@ pub struct Snapshot<'a> {
     expected: RefCell<BTreeSet<RawPath>>,
     listeners: Memo<Port, Arc<[Listener]>>,
     running: Memo<ProcessId, bool>,
+    arguments: Memo<ProcessId, Vec<String>>,
     marked_children: Memo<u32, Rc<[Ancestor]>>,
     checkouts: Memo<PathBuf, Located>,
     presences: Memo<(CheckoutId, PathBuf), Presence>,
-}
-
-/// The listeners that an earlier look found, by port, each with its sockets. Where a server was
-/// when it was first seen is what counts for routing, so only new sockets need a look.
-#[derive(Default)]
-pub struct Recalled(HashMap<Port, (Vec<SocketId>, Arc<[Listener]>)>);
-
-/// The checkout around a directory.
-#[derive(Clone)]
-enum Located {
-    Seen(Option<Checkout>),
-    /// The directory cannot be looked at, and this is what is on record there.
-    LastKnown(Option<Checkout>),
 }
 
 struct Memo<K, V>(RefCell<HashMap<K, V>>);
@@ -126,6 +119,7 @@ impl<'a> Snapshot<'a> {
             expected: RefCell::default(),
             listeners: Memo::default(),
             running: Memo::default(),
+            arguments: Memo::default(),
             marked_children: Memo::default(),
             checkouts: Memo::default(),
             presences: Memo::default(),
@@ -151,39 +145,6 @@ impl<'a> Snapshot<'a> {
         Self { inventory, ..self }
     }
 
-    /// Takes the listeners from `recalled` wherever the sockets are the same, looks at the other
-    /// ports outside the ephemeral range, and leaves all of that in `recalled`.
-    pub fn recall(&self, recalled: &mut Recalled) {
-        let mut now: HashMap<Port, Vec<SocketId>> = HashMap::new();
-        for socket in self.all_sockets() {
-            let port = socket.port().filter(|port| !self.policy.ephemeral.contains(*port));
-            port.into_iter().for_each(|port| now.entry(port).or_default().push(socket.id));
-        }
-        recalled.0.retain(|port, (sockets, _)| now.get(port) == Some(sockets));
-        now.retain(|port, _| !recalled.0.contains_key(port));
-        let known = recalled.0.iter().map(|(port, (_, listeners))| (*port, listeners.clone()));
-        self.listeners.0.borrow_mut().extend(known);
-        let new = self
-            .all_sockets()
-            .iter()
-            .filter(|it| it.port().is_some_and(|it| now.contains_key(&it)));
-        self.identify(&Vec::from_iter(new.cloned()));
-        // A checkout's id changes when it first gets ports.
-        let is_lasting = |listener: &Listener| match &listener.location.checkout {
-            Some(checkout) => {
-                self.registry.allotments.get(&checkout.id).is_some()
-                    || self.policy.project_at(&checkout.repository).is_none()
-            }
-            None => listener.location.cwd.is_some() || listener.lineage().is_none(),
-        };
-        for (port, sockets) in now {
-            let listeners = self.listeners(port);
-            if listeners.iter().all(is_lasting) {
-                recalled.0.insert(port, (sockets, listeners));
-            }
-        }
-    }
-
     /// Finds the listeners behind these sockets, which must be all that their ports have.
     fn identify(&self, sockets: &[Socket]) {
         let mut by_port: HashMap<Port, Vec<Held>> = HashMap::new();
@@ -201,16 +162,7 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    fn locate(&self, directory: &Path) -> Located {
-        self.checkouts.get(directory.into(), || {
-            let locator =
-                Locator { looks: self.looks, policy: &self.policy, registry: &self.registry };
-            let seen = locator.locate(directory, Marking::ReadOnly);
-            seen.map_or_else(|_| Located::LastKnown(locator.last_known(directory)), Located::Seen)
-        })
-    }
-
-    fn all_sockets(&self) -> &[Socket] {
+    pub fn all_sockets(&self) -> &[Socket] {
         self.sockets.get_or_init(|| self.table.dump(Protocol::Tcp, Range::ALL))
     }
 
@@ -243,115 +195,6 @@ impl<'a> Snapshot<'a> {
             }
         }
         listeners.into()
-    }
-
-    /// The checkout whose command holds this port, if git has dropped it. A worktree manager moves
-    /// a worktree to its trash before it deletes it, and the server's directory goes along.
-    fn dropped_checkout(&self, listener: &Listener) -> Option<Checkout> {
-        let lease = self.registry.leases.get(&listener.port)?;
-        let checkout = &self.registry.allotments.get(lease.checkout.as_ref()?)?.checkout;
-        let (lineage, location) = (listener.lineage()?, &listener.location);
-        let is_in_trash = location.checkout.as_ref().is_none_or(|it| it.id != checkout.id)
-            && lease.commands().any(|command| lineage.includes(command));
-        (is_in_trash && self.presence(checkout) == Presence::Dropped).then(|| checkout.clone())
-    }
-
-    fn find_container(&self, container: &Container) -> Location {
-        let Some(directory) = container.directory() else { return Location::default() };
-        let found = self.looks.ask(&Around(directory.as_path().into()));
-        if let Some(real) =
-            found.map_or(Some(directory.clone()), |it| it.is_directory.then_some(it.path.0))
-        {
-            return Location { checkout: self.checkout(&real), cwd: Some(real), deleted: false };
-        }
-        // The directory may never have been on this machine.
-        let location = self.deleted_place(directory.clone(), Some(None));
-        // A container keeps its labels when its checkout is moved.
-        let moved = || {
-            let project = container.project.as_ref().filter(|_| !location.deleted)?;
-            let allotment =
-                self.registry.allotments.iter().find(|it| it.stacks.contains_key(project))?;
-            let Presence::At(root) = self.presence(&allotment.checkout) else { return None };
-            Some(Location { checkout: self.checkout(&root), cwd: Some(root.0), deleted: false })
-        };
-        moved().unwrap_or(location)
-    }
-
-    /// The place of something whose directory is gone. `seen_in` is the checkout that it was
-    /// last seen in, if it has been seen.
-    fn deleted_place(&self, cwd: PathBuf, seen_in: Option<Option<PathBuf>>) -> Location {
-        let around = match self.locate(&cwd) {
-            Located::Seen(around) => around,
-            Located::LastKnown(checkout) => {
-                return Location { cwd: Some(cwd), checkout, deleted: false };
-            }
-        };
-        let encloses = |root: &Path| around.as_ref().is_none_or(|it| root.starts_with(&*it.root));
-        let gone = self.registry.allotments.iter().map(|allotment| &allotment.checkout).filter(
-            |checkout| {
-                cwd.starts_with(&*checkout.root)
-                    && encloses(&checkout.root)
-                    && self.presence(checkout).is_gone()
-            },
-        );
-        if let Some(checkout) = gone.max_by_key(|checkout| checkout.root.as_os_str().len()) {
-            return Location { cwd: Some(cwd), checkout: Some(checkout.clone()), deleted: true };
-        }
-        // A deleted build directory in a living checkout makes no orphan.
-        let deleted = match (seen_in, &around) {
-            (_, Some(around)) if *around.root == *cwd => true,
-            (Some(Some(root)), Some(around)) => root != *around.root,
-            (Some(Some(_)) | None, None) => true,
-            (Some(None), _) | (None, Some(_)) => false,
-        };
-        Location { cwd: Some(cwd), checkout: around.filter(|_| !deleted), deleted }
-    }
-}
-
-impl Surroundings for Snapshot<'_> {
-    fn location_of_process(&self, holding: &Holding, pid: u32) -> Location {
-        let Some(Directory { path, deleted, .. }) =
-            self.looks.directory_of(&self.scanner.host, pid)
-        else {
-            return Location::default();
-        };
-        let seen_in = || lock(&holding.sighting.last_checkout);
-        if deleted {
-            let seen_in = seen_in().clone();
-            return self.deleted_place(path, seen_in);
-        }
-        let checkout = match self.locate(&path) {
-            Located::Seen(checkout) => checkout,
-            Located::LastKnown(checkout) => {
-                return Location { cwd: Some(path), checkout, deleted: false };
-            }
-        };
-        let former = seen_in().clone().flatten();
-        if let Some(former) =
-            former.filter(|it| checkout.as_ref().is_none_or(|now| *now.root != **it))
-        {
-            let mut checkouts =
-                self.registry.allotments.iter().map(|allotment| &allotment.checkout);
-            let is_dropped =
-                |it: &&Checkout| *it.root == *former && self.presence(it) == Presence::Dropped;
-            if let Some(dropped) = checkouts.find(is_dropped) {
-                return Location {
-                    cwd: Some(path),
-                    checkout: Some(dropped.clone()),
-                    deleted: true,
-                };
-            }
-        }
-        let mut seen_in = seen_in();
-        // While a checkout is being deleted its `.git` may go before the directory does.
-        if checkout.is_some() || seen_in.is_none() {
-            *seen_in = Some(checkout.as_ref().map(|checkout| checkout.root.0.clone()));
-        }
-        Location { cwd: Some(path), checkout, deleted: false }
-    }
-
-    fn is_switchboard(&self, pid: u32) -> bool {
-        self.switchboard == Some(pid)
     }
 }
 
@@ -559,12 +402,12 @@ impl Probe for Snapshot<'_> {
     }
 
     fn arguments(&self, process: ProcessId) -> Vec<String> {
-        self.scanner.host.arguments(process.pid)
+        self.arguments.get(process, || self.scanner.host.arguments(process.pid))
     }
 
     fn location(&self, process: ProcessId) -> Location {
         match self.looks.directory_of(&self.scanner.host, process.pid) {
-            Some(Directory { path, deleted: true, .. }) => self.deleted_place(path, None),
+            Some(Directory { path, deleted: true, .. }) => self.deleted_location(path, None),
             Some(Directory { path, .. }) => {
                 Location { checkout: self.checkout(&path), cwd: Some(path), deleted: false }
             }
