@@ -58,7 +58,7 @@ impl Context {
     }
 
     /// Looks at another checkout, unless that is on a mount which could hang this command.
-    pub fn warily<T>(&self, look: impl FnOnce() -> T) -> Option<T> {
+    pub fn without_hanging<T>(&self, look: impl FnOnce() -> T) -> Option<T> {
         let mounts =
             self.foreign_mounts.get_or_init(|| reach::foreign_mounts(self.directory.as_deref()));
         reach::avoiding(mounts.clone(), look)

@@ -59,7 +59,7 @@ fn run(cli: Cli, out: Output) -> Result<ExitCode> {
     let runtime = runtime.cannot("start the async runtime")?;
     let exit = runtime.block_on(async {
         let cx = Context::reaching(cli.options.cwd.as_deref(), cli.command.target(), out).await?;
-        links::mend(&cx.paths);
+        links::renew_if_broken(&cx.paths);
         if cli.command.reads_checkout() {
             cx.reach().await?;
         }

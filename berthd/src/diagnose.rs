@@ -16,7 +16,7 @@ const RESERVATIONS: &str = "/proc/sys/net/ipv4/ip_local_reserved_ports";
 const FEWEST_EPHEMERAL: u32 = 4000;
 
 /// How a system keeps outgoing connections off some ports.
-enum Remedy {
+enum Exclusion {
     /// Linux skips the ports on a list, which holds these now.
     Reserve(Vec<Range>),
     /// macOS can only narrow its range.
@@ -49,28 +49,28 @@ fn facts(policy: &Policy, exists: bool) -> PolicyFacts {
             .filter_map(|it| Some(LostProject { name: it.name.clone(), path: it.path.clone()? }))
             .collect(),
         ephemeral: policy.ephemeral.to_string(),
-        overlap: overlap(policy, &remedy()),
+        overlap: overlap(policy, &exclusion()),
     }
 }
 
-fn remedy() -> Remedy {
+fn exclusion() -> Exclusion {
     if cfg!(target_os = "macos") {
-        return Remedy::Narrow;
+        return Exclusion::Narrow;
     }
     let listed = std::fs::read_to_string(RESERVATIONS).unwrap_or_default();
-    Remedy::Reserve(listed.split(',').filter_map(|it| it.to_owned().try_into().ok()).collect())
+    Exclusion::Reserve(listed.split(',').filter_map(|it| it.to_owned().try_into().ok()).collect())
 }
 
-fn overlap(policy: &Policy, remedy: &Remedy) -> Option<Overlap> {
+fn overlap(policy: &Policy, exclusion: &Exclusion) -> Option<Overlap> {
     let numbers = policy.projects.iter().filter_map(|project| project.number);
     let used = [
         ("the project blocks", blocks(policy.base, numbers.fold(policy.project_max, u8::max))),
         ("the dynamic pool", policy.dynamic),
         ("the overflow pool", policy.overflow),
     ];
-    let reserved = match remedy {
-        Remedy::Reserve(reserved) => &reserved[..],
-        Remedy::Narrow => &[],
+    let reserved = match exclusion {
+        Exclusion::Reserve(reserved) => &reserved[..],
+        Exclusion::Narrow => &[],
     };
     let outgoing = policy.ephemeral.without(reserved);
     let (parts, exposed): (Vec<String>, Vec<Range>) = used
@@ -81,12 +81,14 @@ fn overlap(policy: &Policy, remedy: &Remedy) -> Option<Overlap> {
 
     let kept_clear = [reserved, &exposed].concat();
     let left = policy.ephemeral.without(&kept_clear).into_iter();
-    let sysctl = match remedy {
-        Remedy::Reserve(_) => (left.map(Range::size).sum::<u32>() >= FEWEST_EPHEMERAL).then(|| {
-            let ranges: Vec<_> = kept_clear.iter().map(Range::to_string).collect();
-            format!("net.ipv4.ip_local_reserved_ports={}", ranges.join(","))
-        }),
-        Remedy::Narrow => {
+    let sysctl = match exclusion {
+        Exclusion::Reserve(_) => {
+            (left.map(Range::size).sum::<u32>() >= FEWEST_EPHEMERAL).then(|| {
+                let ranges: Vec<_> = kept_clear.iter().map(Range::to_string).collect();
+                format!("net.ipv4.ip_local_reserved_ports={}", ranges.join(","))
+            })
+        }
+        Exclusion::Narrow => {
             let widest =
                 left.filter(|gap| gap.size() >= FEWEST_EPHEMERAL).max_by_key(|it| it.size());
             widest.map(|Range { first, last }| {
@@ -103,13 +105,14 @@ mod tests {
     use super::*;
     use crate::domain::policy::defaults::System;
 
-    fn overlap_of(dynamic: &str, system: &System, remedy: &Remedy) -> Option<Overlap> {
-        overlap(&Policy::parse(&format!("pools.dynamic = '{dynamic}'"), system).unwrap(), remedy)
+    fn overlap_of(dynamic: &str, system: &System, exclusion: &Exclusion) -> Option<Overlap> {
+        overlap(&Policy::parse(&format!("pools.dynamic = '{dynamic}'"), system).unwrap(), exclusion)
     }
 
     #[test]
     fn linux_reserves_the_pool_beside_what_is_reserved_and_is_then_content() {
-        let with = |reserved| overlap_of("40000-40999", &System::LINUX, &Remedy::Reserve(reserved));
+        let with =
+            |reserved| overlap_of("40000-40999", &System::LINUX, &Exclusion::Reserve(reserved));
         let found = with(vec![Range::new(50000, 50009)]).unwrap();
         assert_eq!(found.parts, ["the dynamic pool (40000-40999)"]);
         assert_eq!(
@@ -121,7 +124,7 @@ mod tests {
 
     #[test]
     fn macos_narrows_its_range_only_if_enough_is_left() {
-        let with = |dynamic| overlap_of(dynamic, &System::MACOS, &Remedy::Narrow);
+        let with = |dynamic| overlap_of(dynamic, &System::MACOS, &Exclusion::Narrow);
         assert_eq!(with("40000-40999"), None);
         assert_eq!(
             with("61000-61999").unwrap().sysctl.unwrap(),

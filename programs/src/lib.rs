@@ -21,7 +21,7 @@ mod tool;
 pub use crate::arguments::Names;
 pub use crate::call::{Call, Inner, find, is_assignment, named, program, program_under, resolve};
 pub use crate::part::{Part, part};
-pub use crate::process::{Remedy, process_name, remedy};
+pub use crate::process::{PortChange, port_change, process_name};
 pub use crate::server::{
     Argument, Config, Given, Second, Server, Variable, fill, host_in, port_in,
 };

@@ -57,7 +57,7 @@ fn source_name(path: &str) -> Option<&str> {
 
 /// The one change that puts a server on another port. It is displayed as an imperative clause.
 #[derive(Debug, PartialEq)]
-pub enum Remedy {
+pub enum PortChange {
     /// Start it with these words, in place of any port that it is given now.
     Argument(String),
     /// Start it with this `NAME=value`.
@@ -68,7 +68,7 @@ pub enum Remedy {
     Source { file: String, expression: &'static str },
 }
 
-impl fmt::Display for Remedy {
+impl fmt::Display for PortChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Argument(words) | Self::Variable(words) => write!(f, "start it with `{words}`"),
@@ -80,7 +80,7 @@ impl fmt::Display for Remedy {
     }
 }
 
-impl Remedy {
+impl PortChange {
     /// Returns the expression that reads `PORT` in the language of a source file.
     pub fn expression_for(file: &str) -> Option<&'static str> {
         Some(match file.rsplit_once('.')?.1 {
@@ -96,15 +96,15 @@ impl Remedy {
 
 /// Returns what would put this process on `port`, or none if berth does not know the program.
 /// Like [`process_name`], it repeats nothing from `argv` but a base name and a host.
-pub fn remedy<W: AsRef<str>>(name: &str, argv: &[W], port: u16) -> Option<Remedy> {
+pub fn port_change<W: AsRef<str>>(name: &str, argv: &[W], port: u16) -> Option<PortChange> {
     let call = resolve(argv);
     let by_call = call.as_ref().and_then(|call| call.tool.filter(|it| it.server().is_some()));
     let Some(tool) = by_call.or_else(|| by_title(name, argv)) else {
         let Call { word, .. } = call.filter(|call| call.interpreter.is_some())?;
         let file = source_name(word).filter(|_| !word.contains("node_modules/"))?;
-        return Some(Remedy::Source {
+        return Some(PortChange::Source {
             file: file.into(),
-            expression: Remedy::expression_for(file)?,
+            expression: PortChange::expression_for(file)?,
         });
     };
     let server = tool.server().filter(|_| tool.evidence != Evidence::Unchecked)?;
@@ -114,18 +114,18 @@ pub fn remedy<W: AsRef<str>>(name: &str, argv: &[W], port: u16) -> Option<Remedy
     if let Some(argument) = server.argument {
         let words = argument.words(host, &number).into_iter();
         let quoted = words.map(|it| if it.contains(' ') { format!("'{it}'") } else { it });
-        return Some(Remedy::Argument(quoted.collect::<Vec<_>>().join(" ")));
+        return Some(PortChange::Argument(quoted.collect::<Vec<_>>().join(" ")));
     }
     if let Some(variable) = server.variable {
-        return Some(Remedy::Variable(format!(
+        return Some(PortChange::Variable(format!(
             "{}={}",
             variable.name,
             fill(variable.form, host, &number)
         )));
     }
     if server.reads_port {
-        return Some(Remedy::Variable(format!("PORT={port}")));
+        return Some(PortChange::Variable(format!("PORT={port}")));
     }
     let config = server.configs.first()?;
-    Some(Remedy::Config { file: config.files.first()?, key: config.keys.first()?, port })
+    Some(PortChange::Config { file: config.files.first()?, key: config.keys.first()?, port })
 }

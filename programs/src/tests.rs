@@ -90,15 +90,17 @@ fn a_process_gets_the_name_that_people_know() {
 }
 
 #[test]
-fn the_remedy_is_the_flag_or_the_edit() {
-    let remedy = |line| remedy("", &words(line), 7).map(|it| it.to_string()).unwrap_or_default();
-    assert_eq!(remedy("node /a/.bin/vite"), "start it with `--port 7`");
-    assert_eq!(remedy("gunicorn -b 0.0.0.0:80 a:b"), "start it with `--bind 0.0.0.0:7`");
-    assert_eq!(remedy("node react-scripts start"), "start it with `PORT=7`");
+fn the_port_change_is_the_flag_or_the_edit() {
+    let port_change =
+        |line| port_change("", &words(line), 7).map(|it| it.to_string()).unwrap_or_default();
+    assert_eq!(port_change("node /a/.bin/vite"), "start it with `--port 7`");
+    assert_eq!(port_change("gunicorn -b 0.0.0.0:80 a:b"), "start it with `--bind 0.0.0.0:7`");
+    assert_eq!(port_change("node react-scripts start"), "start it with `PORT=7`");
     assert!(
-        remedy("node src/server.js").starts_with("make server.js listen on `process.env.PORT`")
+        port_change("node src/server.js")
+            .starts_with("make server.js listen on `process.env.PORT`")
     );
-    assert_eq!(remedy("celery flower"), "start it with `--port=7`");
-    assert_eq!(remedy("./mvnw spring-boot:run"), "start it with `SERVER_PORT=7`");
-    assert_eq!(remedy("./mystery"), "");
+    assert_eq!(port_change("celery flower"), "start it with `--port=7`");
+    assert_eq!(port_change("./mvnw spring-boot:run"), "start it with `SERVER_PORT=7`");
+    assert_eq!(port_change("./mystery"), "");
 }

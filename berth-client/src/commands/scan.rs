@@ -116,8 +116,8 @@ async fn current(cx: &Context) -> Result<(PathBuf, Option<Project>)> {
         answer => answer?,
     };
     let placed = projects.into_iter().filter_map(|it| Some((path_of(&it)?, it)));
-    let innermost =
-        placed.filter(|(path, _)| cx.warily(|| same_repository(directory, path)) == Some(true));
+    let innermost = placed
+        .filter(|(path, _)| cx.without_hanging(|| same_repository(directory, path)) == Some(true));
     let (path, project) = innermost.max_by(|a, b| a.0.cmp(&b.0)).unzip();
     let root = GitCheckout::around(directory).map(|checkout| checkout.root).or(path);
     Ok((root.unwrap_or_else(|| directory.into()), project))

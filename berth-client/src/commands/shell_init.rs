@@ -103,7 +103,7 @@ async fn ask(cx: &Context) -> Result<(Variables, Vec<String>)> {
     exposure::withhold_port(&mut exported);
     let projects = daemon.call(&ProjectList {}).await?.into_iter().filter(|it| it.exists);
     let is_in_git = |path: &str| {
-        cx.warily(|| berth_disk::files::metadata(&Path::new(path).join(".git")).is_ok())
+        cx.without_hanging(|| berth_disk::files::metadata(&Path::new(path).join(".git")).is_ok())
     };
     let plain = projects.filter_map(|it| it.path).filter(|it| is_in_git(it) != Some(true));
     Ok((exported.variables, plain.collect()))

@@ -1,4 +1,4 @@
-//! Warnings about what a Compose override cannot mend by itself.
+//! Warnings about what a Compose override cannot put right by itself.
 
 use std::collections::HashSet;
 
@@ -73,11 +73,11 @@ impl Clients<'_> {
             let (stale, template) = self.stale(&setting.value, routed)?;
             let why = match &setting.variable {
                 Some(name) if self.is_given(name) || !warned.insert(name) => return None,
-                Some(name) => format!("{name} {stale}; add {}", self.mend(name, &template)),
+                Some(name) => format!("{name} {stale}; add {}", self.policy_entry(name, &template)),
                 None => {
                     let name = format!("{}_URL", stale.role.shouted());
-                    let mend = self.mend(&name, &template);
-                    format!("this line {stale}; read it from the environment, and add {mend}")
+                    let entry = self.policy_entry(&name, &template);
+                    format!("this line {stale}; read it from the environment, and add {entry}")
                 }
             };
             Some(Problem::at(&setting.place, why))
@@ -96,10 +96,12 @@ impl Clients<'_> {
             let (stale, template) = self.stale(value, &[]).filter(|_| value.contains("://"))?;
             let why = match regex!(r"^\$\{(\w+):?-(.*)\}$").captures(&template) {
                 Some(parts) if self.is_given(&parts[1]) => return None,
-                Some(parts) => format!("{name} {stale}; add {}", self.mend(&parts[1], &parts[2])),
+                Some(parts) => {
+                    format!("{name} {stale}; add {}", self.policy_entry(&parts[1], &parts[2]))
+                }
                 None => {
-                    let mend = self.mend(name, &template);
-                    format!("{name} {stale}; write `${{{name}:-{value}}}` there, and add {mend}")
+                    let entry = self.policy_entry(name, &template);
+                    format!("{name} {stale}; write `${{{name}:-{value}}}` there, and add {entry}")
                 }
             };
             Some(Problem::at(place, why))
@@ -137,7 +139,7 @@ impl Clients<'_> {
         self.environment.variables.contains_key(variable)
     }
 
-    fn mend(&self, variable: &str, template: &str) -> String {
+    fn policy_entry(&self, variable: &str, template: &str) -> String {
         let project = toml_edit::Key::new(self.environment.checkout.project.as_str());
         let (key, value) = (toml_edit::Key::new(variable), toml_edit::Value::from(template));
         format!("to the policy's [projects.{project}] env: {key} = {value}")

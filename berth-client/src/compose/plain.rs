@@ -102,7 +102,7 @@ fn checkouts(git: &GitCheckout, cx: &Context) -> IndexSet<PathBuf> {
     let entries = fs::read_dir(git.common_dir.join("worktrees")).into_iter().flatten().flatten();
     let mut linked: Vec<PathBuf> = entries
         .filter_map(|entry| read_pointer(&entry.path().join("gitdir"), ""))
-        .filter_map(|dot_git| cx.warily(|| real_path(dot_git.parent()?).ok())?)
+        .filter_map(|dot_git| cx.without_hanging(|| real_path(dot_git.parent()?).ok())?)
         .collect();
     linked.sort();
     main_of(git).map(|it| it.root).into_iter().chain(linked).chain([git.root.clone()]).collect()

@@ -44,7 +44,7 @@ pub fn renew(paths: &Paths) {
 
 /// Renews the links if an upgrade has removed what they led to. Every command calls this, so it
 /// costs one system call when all is well.
-pub fn mend(paths: &Paths) {
+pub fn renew_if_broken(paths: &Paths) {
     // Under sudo, root would leave a directory that the user could not write.
     let is_own = |state: fs::Metadata| state.uid() == nix::unistd::geteuid().as_raw();
     if !paths.link("berth").exists() && fs::metadata(&paths.state).is_ok_and(is_own) {

@@ -96,7 +96,7 @@ impl Override {
         let Some(project) = files.first().and_then(|file| file.parent()) else { return Self::None };
         let is_here = cx.directory().is_ok_and(|here| match GitCheckout::around(here) {
             Some(checkout) => {
-                cx.warily(|| GitCheckout::around(project)).flatten() == Some(checkout)
+                cx.without_hanging(|| GitCheckout::around(project)).flatten() == Some(checkout)
             }
             None => here.starts_with(project),
         });

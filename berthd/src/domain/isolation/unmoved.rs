@@ -50,14 +50,14 @@ impl<'a> World<'a> {
             (Some(_), Some((process, name)), Some(allotment)) => {
                 let port = self.port_for_unmoved(allotment, listener.port);
                 let arguments = self.probe.arguments(process);
-                let remedy =
-                    port.and_then(|port| berth_programs::remedy(name, &arguments, port.get()));
-                let remedy = remedy.map(|it| it.to_string());
-                let remedy = remedy.unwrap_or_else(|| match port {
+                let port_change =
+                    port.and_then(|port| berth_programs::port_change(name, &arguments, port.get()));
+                let port_change = port_change.map(|it| it.to_string());
+                let port_change = port_change.unwrap_or_else(|| match port {
                     Some(port) => format!("make it listen on {port}"),
                     None => "make it listen on a port from `berth claim --dynamic 1`".into(),
                 });
-                format!("`berth run` could not move it, so stop it, and then {remedy}.")
+                format!("`berth run` could not move it, so stop it, and then {port_change}.")
             }
             _ => "It was started without berth. Stop it, and start it again with \
                   `berth run -- COMMAND`."

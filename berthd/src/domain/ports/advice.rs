@@ -153,11 +153,11 @@ impl World<'_> {
     /// How a server that ignored its claim gets to `port`. It may have been started by `berth run`
     /// already, so that alone is no answer.
     fn way_to_move(&self, server: &Listener, port: Port) -> String {
-        let remedy = server.source.process().and_then(|(process, name)| {
-            berth_programs::remedy(name, &self.probe.arguments(process), port.get())
+        let port_change = server.source.process().and_then(|(process, name)| {
+            berth_programs::port_change(name, &self.probe.arguments(process), port.get())
         });
-        let remedy = remedy.map_or("make it listen on $PORT".into(), |it| it.to_string());
-        format!("To move it, {remedy}.")
+        let port_change = port_change.map_or("make it listen on $PORT".into(), |it| it.to_string());
+        format!("To move it, {port_change}.")
     }
 
     fn about_misfit(&self, caller: &Caller, lease: &Lease) -> Advisory {
