@@ -50,7 +50,7 @@ impl Command for Args {
         let existing = String::from_utf8(contents(&file)?).cannot(format_args!("read {FILE}"))?;
         let merged = launch_json::merge(&existing, &apps, &checkout).map_err(|fault| {
             Error::invalid(Problem { file: file.clone(), fault }.describe(root))
-                .hint("The file is as it was. Mend it and try again.")
+                .hint("The file is as it was. Fix it and try again.")
         })?;
         for App { role, .. } in merged.added.iter().filter(|app| app.command.is_none()) {
             let guess = GUESS.join(" ");

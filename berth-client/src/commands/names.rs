@@ -63,7 +63,7 @@ impl Command for Args {
         let writes = self.action == Action::Sync { dry_run: false };
         let policy = cx.daemon.call(&ShowPolicy {}).await?;
         if let Some(why) = policy.error.filter(|_| writes) {
-            return Err(Error::new(Code::BadPolicy, why).hint("Mend the policy, then sync again."));
+            return Err(Error::new(Code::BadPolicy, why).hint("Fix the policy, then sync again."));
         }
         let is_on = policy.names_provider == NamesProvider::Portless;
         let mut worktrees = Vec::new();

@@ -88,8 +88,8 @@ impl Clients<'_> {
     /// Warns about URLs in a container's environment that name a moved port on the host.
     pub fn in_containers(&self, project: &Project) -> Vec<Problem> {
         let settings = project.services.values().flat_map(|service| {
-            let mended = self.plan.on_host.environment(service);
-            service.environment.iter().filter(move |(name, _)| !mended.contains_key(*name))
+            let replaced = self.plan.on_host.environment(service);
+            service.environment.iter().filter(move |(name, _)| !replaced.contains_key(*name))
         });
         let problems = settings.filter_map(|(name, Setting { value, place, .. })| {
             // Only URLs count, because a bare number here is a port on the containers' own network.
@@ -119,8 +119,8 @@ impl Clients<'_> {
         let following: HashSet<&str> = following.collect();
         let moved: HashSet<String> = self.plan.roles.values().map(Name::port_variable).collect();
         let settings = project.services.values().flat_map(|service| {
-            let mended = self.plan.on_host.environment(service);
-            service.environment.iter().filter(move |(name, _)| !mended.contains_key(*name))
+            let replaced = self.plan.on_host.environment(service);
+            service.environment.iter().filter(move |(name, _)| !replaced.contains_key(*name))
         });
         let problems = settings.filter_map(|(name, Setting { value, place, .. })| {
             let variable =

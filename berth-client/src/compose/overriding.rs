@@ -200,7 +200,7 @@ async fn shared_ports(cx: &Context, checkout: &CheckoutPorts) -> Result<Vec<Port
 
 fn unreadable(problem: &Problem, root: &Path) -> Error {
     Error::invalid(problem.describe(root))
-        .hint("No override was written. Mend the file and try again.")
+        .hint("No override was written. Fix the file and try again.")
 }
 
 fn no_file(directory: &Path, survey: &Survey) -> Error {

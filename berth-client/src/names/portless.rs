@@ -97,7 +97,7 @@ impl Portless {
         let json = read_if_present(&file).cannot(&action)?.unwrap_or_else(|| "[]".into());
         let mut routes: Vec<Route> = serde_json::from_slice(&json)
             .cannot(&action)
-            .map_err(|error| error.hint("No route was changed. Mend or delete the file."))?;
+            .map_err(|error| error.hint("No route was changed. Fix or delete the file."))?;
         routes.retain(Route::is_live);
 
         let text = |name| fs::read_to_string(self.directory.join(name)).ok();

@@ -129,7 +129,7 @@ impl Loaded {
         match &self.broken {
             Some(why) => {
                 Err(Error::new(Code::BadPolicy, why)
-                    .hint("Nothing is allocated until it is mended."))
+                    .hint("No port is given out until it is fixed."))
             }
             None => Ok(()),
         }

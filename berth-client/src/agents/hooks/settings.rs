@@ -114,7 +114,7 @@ fn is_copy(text: &str, script: &str) -> bool {
 
 fn unusable(path: &Path, cause: &Error) -> Error {
     Error::invalid(format!("cannot use {}: {cause}", path.display()))
-        .hint("The file is unchanged. Mend it, and try again.")
+        .hint("The file is unchanged. Fix it, and try again.")
 }
 
 /// A settings file's text, and the JSON value that it parses to.

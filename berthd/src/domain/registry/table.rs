@@ -67,7 +67,9 @@ impl<V: Keyed> Table<V> {
     /// Each key whose record differs from `before`'s, with its record now.
     pub fn changes<'a>(&'a self, before: &'a Self) -> Vec<(&'a V::Key, Option<&'a V>)> {
         let changes = before.0.diff(&self.0).map(|change| match change {
-            DiffItem::Add(key, now) | DiffItem::Update { new: (key, now), .. } => (key, Some(&**now)),
+            DiffItem::Add(key, now) | DiffItem::Update { new: (key, now), .. } => {
+                (key, Some(&**now))
+            }
             DiffItem::Remove(key, _) => (key, None),
         });
         changes.collect()
