@@ -129,7 +129,7 @@ fn bad_input_gets_a_clear_error_and_changes_nothing() {
         ("claim --port 70000", 2, "1 to 65535"),
         ("release --port abc", 2, "`abc` is not a port"),
         ("claim --role wbe", 1, "the roles here are web, api"),
-        ("claim --dynamic 3", 1, "it has 2 ports left"),
+        ("claim --dynamic 3", 1, "has 2 ports left"),
         ("claim --dynamic 0", 2, "1..=100"),
         ("claim --dynamic 101", 2, "1..=100"),
         ("claim --role web --dynamic 1", 2, "cannot be used with"),
