@@ -10,6 +10,8 @@ const WIDTH: usize = 100;
 const GAP: usize = 2;
 /// A wider cell pushes only its own row aside, and does not widen its column.
 const WIDEST_ALIGNED: usize = 36;
+/// A sentence that has less room than this in its column starts on the next line instead.
+const NARROWEST_WRAPPED: usize = 40;
 /// How much further than its row a continued line is indented.
 const CONTINUATION: usize = 4;
 
@@ -144,7 +146,7 @@ impl Table {
                 continue;
             }
             let wraps_in_place = !cell.is_name
-                && start <= WIDTH / 2
+                && start + NARROWEST_WRAPPED <= WIDTH
                 && cell.lines(WIDTH - start).iter().all(|line| start + line.width() <= WIDTH);
             let margin = self.indent + CONTINUATION;
             if start > margin && start + cell.text.width() > WIDTH && !wraps_in_place {

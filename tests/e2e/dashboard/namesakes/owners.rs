@@ -17,7 +17,9 @@ pub fn only_the_server_whose_agent_ended_is_left_behind(it: &mut Namesakes) {
     for holder in [&record["live"], &record["others"][0]] {
         assert_eq!(holder["leftBehind"], holder["holder"] == "agents", "{record}");
     }
-    assert_contains(it.human.berth(&it.shop, "ls").ok(), "claude-code gone  left behind");
+    let listed = it.human.berth(&it.shop, "ls").ok();
+    let words = Vec::from_iter(listed.split_whitespace()).join(" ");
+    assert_contains(words, "claude-code gone conflict, left behind");
 
     it.page.press("4");
     it.page.see(".cards .card:has(header [data-tag='left behind']) .facts", "Projectblog");
