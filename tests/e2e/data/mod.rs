@@ -5,6 +5,7 @@ mod django;
 mod faults;
 mod keeping;
 mod sharing;
+mod tls;
 
 use std::path::{Path, PathBuf};
 

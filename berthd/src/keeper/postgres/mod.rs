@@ -3,9 +3,11 @@
 //! A client's first packet names its user and database, and a server may ask it for its password.
 //! So the keeper learns what to copy, and with which credentials, without reading any config.
 
+mod certificate;
 mod cluster;
 mod copying;
 mod source;
+mod tls;
 mod wire;
 
 use std::cell::{Cell, OnceCell};
@@ -49,9 +51,10 @@ impl Engine for Postgres {
         }
     }
 
-    fn serve(&self, keeper: &Keeper, client: Client) -> io::Result<()> {
+    fn serve(&self, keeper: &Keeper, mut client: Client) -> io::Result<()> {
         client.socket.set_read_timeout(Some(LOGIN_TIME))?;
-        let opening = wire::read_opening(&client.socket)?;
+        let offer = || certificate::offer(keeper, client.way);
+        let opening = wire::read_opening(&mut client.socket, offer, tls::accept)?;
         let Some(login) = &opening.login else {
             let mut server = keeper.home.dial_server()?;
             return server.write_all(&opening.packet).and_then(|()| client.relay(server));
@@ -60,6 +63,7 @@ impl Engine for Postgres {
             keeper,
             client: &client,
             login,
+            is_encrypted: opening.is_encrypted,
             password: OnceCell::new(),
             stderr: OnceCell::new(),
             is_welcomed: Cell::new(false),
@@ -85,6 +89,8 @@ struct Guest<'a> {
     keeper: &'a Keeper,
     client: &'a Client,
     login: &'a Login,
+    /// The original is asked for TLS too, because its rules for logging in may depend on that.
+    is_encrypted: bool,
     /// It is asked for once, and forgotten with the guest.
     password: OnceCell<Vec<u8>>,
     stderr: OnceCell<Option<RunsStderr>>,
@@ -97,10 +103,11 @@ impl Guest<'_> {
     fn connect(&self, packet: &[u8]) -> Result<Socket, Failure> {
         self.prepare()?;
         let mut server = match self.keeper.is_shared() {
-            true => self.keeper.dial_original(self.client)?,
+            true => tls::connect_if(self.is_encrypted, self.keeper.dial_original(self.client)?)?,
             false => self.keeper.dial()?.into(),
         };
-        if self.password.get().is_none() && !self.is_welcomed.get() {
+        // A client that logged in itself would bind its password to the wrong TLS session.
+        if self.password.get().is_none() && !self.is_welcomed.get() && !self.is_encrypted {
             server.write_all(packet)?;
         } else {
             wire::log_in(&server, packet, &self.login.user, || self.password())?;
@@ -168,7 +175,8 @@ impl Guest<'_> {
     /// An error of the original's, such as a wrong password, goes to the client as it is.
     fn copy(&self) -> Result<(), Failure> {
         let original = self.keeper.original()?;
-        let source = Source::open(original, self.client.way, self.login, || self.password())?;
+        let (way, password) = (self.client.way, || self.password());
+        let source = Source::open(original, way, self.is_encrypted, self.login, password)?;
         let copied =
             copying::copy(self.keeper, &source, &self.login.database, &|line| self.tell(line));
         Ok(copied.map_err(Failure::trouble)?)

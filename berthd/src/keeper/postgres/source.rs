@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 
 use serde::Deserialize;
 
+use super::tls;
 use super::wire::{Failure, Login, Session};
 use crate::domain::data::Original;
 use crate::keeper::client::Way;
@@ -66,6 +67,7 @@ pub struct Source {
     /// The wanted database exists there.
     pub has_database: bool,
     host: PathBuf,
+    is_encrypted: bool,
     /// With a database that exists.
     login: Login,
     password: Option<Vec<u8>>,
@@ -76,6 +78,7 @@ impl Source {
     pub fn open(
         original: Original,
         way: Way,
+        is_encrypted: bool,
         wanted: &Login,
         mut password: impl FnMut() -> io::Result<Vec<u8>>,
     ) -> Result<Self, Failure> {
@@ -83,6 +86,7 @@ impl Source {
         let mut enter = |database: &str| {
             let login = Login { database: database.into(), ..wanted.clone() };
             let (server, host) = way.dial(original.number, &original.sockets)?;
+            let server = tls::connect_if(is_encrypted, server)?;
             let remember = || password().inspect(|password| given = Some(password.clone()));
             Ok((Session::open(server, &login, READ_ONLY, remember)?, login, host))
         };
@@ -103,7 +107,7 @@ impl Source {
         })?;
         let facts =
             serde_json::from_str(&facts.concat()).map_err(|it| unreadable(&it.to_string()))?;
-        Ok(Self { original, facts, has_database, host, login, password: given })
+        Ok(Self { original, facts, has_database, host, is_encrypted, login, password: given })
     }
 
     /// Prints the roles, without their passwords.
@@ -131,7 +135,7 @@ impl Source {
         command.env("PGUSER", &self.login.user).env("PGDATABASE", &self.login.database);
         command
             .env("PGOPTIONS", READ_ONLY)
-            .env("PGSSLMODE", "disable")
+            .env("PGSSLMODE", if self.is_encrypted { "prefer" } else { "disable" })
             .env("PGGSSENCMODE", "disable");
         // Any user may read a command line, but only this one an environment.
         command.envs(self.password.iter().map(|it| ("PGPASSWORD", OsStr::from_bytes(it))));

@@ -2,9 +2,11 @@
 //! queries.
 
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 
 use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
+use nix::sys::socket::{MsgFlags, recv};
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
 use postgres_protocol::message::backend::{ErrorResponseBody, Message};
@@ -14,8 +16,10 @@ use socket2::Socket;
 use crate::keeper::Trouble;
 
 const CANCEL: u32 = 80_877_102;
-/// The requests for SSL and for GSSAPI.
-const ENCRYPT: [u32; 2] = [80_877_103, 80_877_104];
+const TLS: u32 = 80_877_103;
+const GSSAPI: u32 = 80_877_104;
+/// The first byte from a client that begins TLS without asking.
+const TLS_HANDSHAKE: u8 = 22;
 /// No message that berth reads is longer.
 const LONGEST: usize = 1 << 20;
 
@@ -24,6 +28,7 @@ pub struct Opening {
     pub packet: Vec<u8>,
     /// None for a request to cancel a query.
     pub login: Option<Login>,
+    pub is_encrypted: bool,
 }
 
 #[derive(Clone)]
@@ -72,18 +77,46 @@ impl Failure {
     }
 }
 
-/// Reads up to the client's first packet. Encryption is declined: both ends are on this machine.
-pub fn read_opening(mut client: &Socket) -> io::Result<Opening> {
+/// Reads up to the client's first packet. If the client wants TLS and `offer` gives some, `accept`
+/// shakes hands, and its socket takes the place of `client`.
+pub fn read_opening<T>(
+    client: &mut Socket,
+    offer: impl Fn() -> Option<T>,
+    accept: impl Fn(&Socket, T) -> io::Result<Socket>,
+) -> io::Result<Opening> {
+    let (mut first, mut is_encrypted) = ([0], false);
+    recv(client.as_raw_fd(), &mut first, MsgFlags::MSG_PEEK)?;
+    let mut agreed = (first == [TLS_HANDSHAKE]).then(&offer).flatten();
     loop {
+        if let Some(tls) = agreed.take() {
+            let patience = client.read_timeout()?;
+            (*client, is_encrypted) = (accept(client, tls)?, true);
+            client.set_read_timeout(patience)?;
+        }
         let packet = read_counted(client, Vec::new())?;
         let code =
             packet.get(4..).and_then(<[u8]>::first_chunk).ok_or(io::ErrorKind::InvalidData)?;
-        match u32::from_be_bytes(*code) {
-            code if ENCRYPT.contains(&code) => client.write_all(b"N")?,
-            CANCEL => return Ok(Opening { packet, login: None }),
-            _ => return Ok(Opening { login: Some(login_in(&packet[8..])?), packet }),
-        }
+        let login = match u32::from_be_bytes(*code) {
+            code @ (TLS | GSSAPI) => {
+                agreed = (code == TLS && !is_encrypted).then(&offer).flatten();
+                client.write_all(if agreed.is_some() { b"S" } else { b"N" })?;
+                continue;
+            }
+            CANCEL => None,
+            _ => Some(login_in(&packet[8..])?),
+        };
+        return Ok(Opening { packet, login, is_encrypted });
     }
+}
+
+/// Says whether the server agrees.
+pub fn ask_for_tls(mut server: &Socket) -> io::Result<bool> {
+    send(server, |out| {
+        frontend::ssl_request(out);
+        Ok(())
+    })?;
+    let mut answer = [0];
+    server.read_exact(&mut answer).map(|()| answer == *b"S")
 }
 
 fn login_in(parameters: &[u8]) -> io::Result<Login> {
