@@ -166,6 +166,32 @@ fn each_driver_reaches_the_copy_and_no_password_is_kept() {
 
 #[test]
 #[ignore = "needs root and .ci/programs/data"]
+fn a_foreign_table_of_a_copy_leads_to_the_copy_and_not_to_the_original() {
+    let shop = Shop::new();
+    let (machine, linked, root) = (&shop.machine, &shop.linked, shop.machine.human());
+    shop.original(&format!(
+        "CREATE EXTENSION postgres_fdw; GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO shop;
+         SET ROLE shop;
+         CREATE SERVER near FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host 'localhost', dbname 'shop');
+         CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host 'db.invalid');
+         CREATE USER MAPPING FOR shop SERVER near OPTIONS (user 'shop', password '{PASSWORD}');
+         CREATE FOREIGN TABLE distant (name text) SERVER near OPTIONS (table_name 'items');"
+    ));
+    let programs = ["berth", "berthd"].map(|name| berth_tests::bin_dir().join(name));
+    root.command(linked, "cp").arg(&programs[0]).arg(&programs[1]).arg(machine.bin()).ok();
+    root.command(linked, "chown").args("-R nobody").arg(machine.home.parent().unwrap()).ok();
+    let sql = |script: &str| {
+        let psql = "berth run -- psql -XqAt postgres://shop@localhost/shop -c";
+        as_account(&root, "nobody", linked).args(psql).arg(script).env("PGPASSWORD", PASSWORD).ok()
+    };
+    sql("INSERT INTO distant VALUES ('mine')");
+    assert_eq!([sql(NAMES).trim(), &shop.original(NAMES)], ["main mine", "main"]);
+    let far = "SELECT srvoptions FROM pg_foreign_server WHERE srvname = 'far'";
+    assert_eq!(sql(far), "{host=db.invalid}\n");
+}
+
+#[test]
+#[ignore = "needs root and .ci/programs/data"]
 fn a_user_who_is_not_root_gets_copies_that_no_other_user_reaches() {
     let shop = Shop::new();
     let (machine, linked) = (&shop.machine, &shop.linked);

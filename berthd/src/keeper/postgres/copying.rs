@@ -12,7 +12,7 @@ use berth_proto::text::size;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 
 use super::source::Source;
-use super::wire::{Failure, Session};
+use super::wire::{Failure, Login, Session};
 use super::{ADMIN, admin, cluster, first_complaint};
 use crate::domain::data::Stage;
 use crate::keeper::server::{free_bytes, is_full};
@@ -60,6 +60,7 @@ pub fn copy(
         let restored = restore(keeper, source.dump_database(&programs), &programs, progress);
         // The restore did not wait for the disk. One ordinary commit flushes all the log before it.
         let commit = "SELECT pg_logical_emit_message(true, 'berth', '')";
+        let restored = restored.and_then(|()| redirect_foreign_servers(keeper, database));
         let flushed = restored.and_then(|()| admin(keeper)?.query(commit));
         flushed.inspect_err(|_| drop(drop_unfinished(keeper)))?;
     }
@@ -76,6 +77,39 @@ pub fn copy(
         ));
     }
     Ok(())
+}
+
+/// Points the foreign servers that name the original at the copy's own door. A write to a foreign
+/// table would otherwise change main's data.
+fn redirect_foreign_servers(keeper: &Keeper, database: &str) -> Result<(), Failure> {
+    let (number, port) = {
+        let copy = keeper.copy();
+        (copy.number, copy.port)
+    };
+    let directory = escape_literal(&keeper.home.directory().to_string_lossy());
+    // The copy asks for no password, which postgres_fdw minds unless it is told otherwise.
+    let update = format!(
+        "WITH redirected AS (
+            UPDATE pg_foreign_server SET srvoptions = 'port={port}'::text
+                || array(SELECT it FROM unnest(srvoptions) it WHERE it !~ '^(port=|host=/)')
+                || array(SELECT 'host=' || {directory} WHERE NOT EXISTS
+                    (SELECT FROM unnest(srvoptions) it WHERE it ~ '^host(addr)?=[^/]'))
+            WHERE srvfdw IN (SELECT oid FROM pg_foreign_data_wrapper
+                    WHERE fdwname IN ('postgres_fdw', 'dblink_fdw'))
+                AND NOT EXISTS (SELECT FROM unnest(srvoptions) it
+                    WHERE it ~ '^(host|hostaddr|service)=' AND it !~ '=(localhost$|127[.]|::1$|/)')
+                AND 'port={number}' = coalesce(
+                    (SELECT it FROM unnest(srvoptions) it WHERE it ~ '^port='), 'port=5432')
+            RETURNING oid, srvfdw)
+        UPDATE pg_user_mapping SET umoptions = 'password_required=false'::text
+            || array(SELECT it FROM unnest(umoptions) it WHERE it !~ '^password_required=')
+        WHERE current_setting('server_version_num')::int >= 130000 AND umserver IN
+            (SELECT oid FROM redirected WHERE srvfdw IN
+                (SELECT oid FROM pg_foreign_data_wrapper WHERE fdwname = 'postgres_fdw'))"
+    );
+    let login = Login { user: ADMIN.into(), database: database.into() };
+    let options = "-c default_transaction_read_only=off -c search_path=pg_catalog -c role=none";
+    Session::open(keeper.dial()?, &login, options, || Ok(Vec::new()))?.query(&update).map(drop)
 }
 
 /// A copy must not fill the disk, which the original may be on too.
