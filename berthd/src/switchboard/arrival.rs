@@ -1,6 +1,6 @@
 //! A new connection: who it is from, and whether it is served request by request or as bytes.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ use crate::domain::isolation::plan::Plan;
 use crate::observe::platform::Platform;
 
 /// A container may connect this long before its engine lists its address.
-const ENGINE_LAG: Duration = Duration::from_secs(3);
+const ENGINE_LAG: Duration = Duration::from_secs(10);
 
 pub fn answer(
     exchange: Rc<Exchange>,
@@ -64,21 +64,22 @@ async fn stranger(
         return if is_hidden { Client::Foreign } else { Client::Program(Whereabouts::Unknown) };
     }
     // A container may have started, or taken another's address, since the plan was made.
-    let is_known = |plan: &Plan| plan.checkouts.iter().any(|it| it.containers.contains(&ip));
     let began = Instant::now();
     while exchange.plan().has_engine {
         let (is_fresh, plan) = (exchange.refresh().await, exchange.plan());
-        if is_known(&plan) {
+        if plan.knows_container(ip) || (is_fresh && !is_containers(&plan, ip)) {
             break;
-        } else if !is_fresh {
+        } else if !is_fresh || began.elapsed() > ENGINE_LAG {
             return Client::Program(Whereabouts::Unknown);
-        } else if !plan.has_unaddressed || exchange.outsiders.borrow().contains(&ip) {
-            break;
-        } else if began.elapsed() > ENGINE_LAG {
-            exchange.outsiders.borrow_mut().insert(ip);
-            break;
         }
-        tokio::time::sleep(ENGINE_LAG / 30).await;
+        tokio::time::sleep(Duration::from_millis(100) + began.elapsed() / 4).await;
     }
     Client::Remote(ip)
+}
+
+/// Whether only a container can have this address. An engine in a virtual machine has its gateways
+/// there, and its networks say nothing about this machine's callers.
+fn is_containers(plan: &Plan, ip: IpAddr) -> bool {
+    let is_here = |gateway: IpAddr| UdpSocket::bind((gateway, 0)).is_ok();
+    plan.bridges.iter().any(|bridge| bridge.subnet.contains(&ip) && is_here(bridge.gateway))
 }

@@ -17,8 +17,6 @@ mod servers;
 mod shares;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
-use std::net::IpAddr;
 use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -48,8 +46,6 @@ struct Exchange {
     reception: Reception,
     servers: Servers,
     shares: Shares,
-    /// The addresses that were waited for in vain, and so are no checkout's container.
-    outsiders: RefCell<HashSet<IpAddr>>,
     /// The way to the daemon, while one is connected.
     daemon: RefCell<Option<mpsc::UnboundedSender<Report>>>,
     /// The numbers of the last doubt, of the last that the daemon was late for, and of the last
@@ -76,7 +72,6 @@ pub fn run(paths: &Paths) -> Result<()> {
         reception: Reception::open(host.clone()).cannot("start a thread")?,
         servers: Servers::new(host),
         shares: Shares::of_this_process(),
-        outsiders: RefCell::default(),
         daemon: RefCell::default(),
         doubted: Cell::new(0),
         unanswered: Cell::new(0),

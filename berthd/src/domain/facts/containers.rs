@@ -7,6 +7,8 @@ use std::sync::Arc;
 use berth_proto::Port;
 use berth_proto::records::{ContainerDetail, Health, Protocol};
 use berth_proto::text::shell_word;
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 
 use super::lineage::Lineage;
 
@@ -17,6 +19,16 @@ pub struct Inventory {
     pub volumes: Vec<Arc<Volume>>,
     /// The names of Podman's pods.
     pub pods: Vec<String>,
+    /// The bridge networks, with those of an engine that has fallen silent.
+    pub bridges: Vec<Bridge>,
+}
+
+/// The addresses that an engine gives out on one network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Bridge {
+    pub subnet: IpNet,
+    /// The address of the engine's own machine there.
+    pub gateway: IpAddr,
 }
 
 impl Inventory {

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use berth_proto::Port;
 
 use super::callers::{Browser, Client, Whereabouts};
-use super::plan::{Destination, Plan};
+use super::plan::{Destination, Origin, Plan};
 use crate::domain::registry::CheckoutId;
 
 /// The headers by which a browser's request may name a checkout.
@@ -79,6 +79,11 @@ impl Plan {
                 .checkout_of_agent(agent)
                 .cloned()
                 .map_or(started_in.clone(), Whereabouts::Checkout),
+            Client::Remote(ip) if self.other_containers.get(ip) == Some(&Origin::Unknown) => {
+                // It may be any checkout's, so it is put through only where there is no neighbour.
+                let mut using = self.checkouts.iter().filter(|it| self.uses(&it.project, number));
+                return own(using.next().filter(|_| using.next().is_none())?);
+            }
             Client::Remote(ip) => {
                 let checkout = self.checkouts.iter().find(|it| it.containers.contains(ip));
                 checkout.map_or(Whereabouts::Elsewhere, |it| Whereabouts::Checkout(it.id.clone()))

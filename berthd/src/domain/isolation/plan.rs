@@ -7,6 +7,8 @@ use berth_proto::text::named_host;
 use berth_proto::{Name, Port, RawPath};
 use serde::{Deserialize, Serialize};
 
+use crate::domain::facts::Location;
+use crate::domain::facts::containers::Bridge;
 use crate::domain::numbering::checkout_name::checkout_name;
 use crate::domain::policy;
 use crate::domain::registry::{Allotment, CheckoutId, ProcessId};
@@ -21,11 +23,23 @@ pub struct Plan {
     pub agents: Vec<Worker>,
     /// There is a container engine, so a caller from the network may be a checkout's container.
     pub has_engine: bool,
-    /// A checkout has a container with no address, which may be starting.
-    pub has_unaddressed: bool,
+    /// The networks on which every caller is a container.
+    #[serde(default)]
+    pub bridges: Vec<Bridge>,
+    /// The addresses of the containers that are of no project's checkout, as far as is known.
+    #[serde(default)]
+    pub other_containers: BTreeMap<IpAddr, Origin>,
     /// The listening sockets that were known when the plan was made. A later one may be a
     /// stranger's.
     pub sockets: BTreeSet<u64>,
+}
+
+/// Where a container was started.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Origin {
+    Elsewhere,
+    /// It has no Compose labels, and the daemon did not see the command that started it.
+    Unknown,
 }
 
 /// The numbers that the switchboard holds.
@@ -84,6 +98,11 @@ impl Plan {
         self.checkouts.iter().find(|checkout| checkout.id == *id)
     }
 
+    pub fn knows_container(&self, ip: IpAddr) -> bool {
+        self.other_containers.contains_key(&ip)
+            || self.checkouts.iter().any(|it| it.containers.contains(&ip))
+    }
+
     pub fn uses(&self, project: &Name, number: Port) -> bool {
         self.projects.iter().any(|it| it.name == *project && it.numbers.contains(&number))
     }
@@ -95,18 +114,21 @@ impl World<'_> {
             return Plan::default();
         }
         let mut containers: BTreeMap<CheckoutId, Vec<IpAddr>> = BTreeMap::new();
-        let mut has_unaddressed = false;
-        for container in &self.probe.inventory().containers {
-            let checkout = self.probe.location_of_container(container).checkout;
-            if let Some(checkout) =
-                checkout.and_then(|it| self.checkout_around(&it.root, Some(&it)))
-            {
-                has_unaddressed |= container.addresses.is_empty();
-                containers.entry(checkout.id).or_default().extend(&container.addresses);
+        let inventory = self.probe.inventory();
+        let (bridges, agents) = (inventory.bridges.clone(), self.workers());
+        let mut plan = Plan { lines, has_engine, bridges, agents, ..Plan::default() };
+        for container in &inventory.containers {
+            let Location { cwd, checkout, deleted } = self.probe.location_of_container(container);
+            match checkout.and_then(|it| self.checkout_around(&it.root, Some(&it))) {
+                Some(own) => containers.entry(own.id).or_default().extend(&container.addresses),
+                None => {
+                    let is_proved = cwd.is_some() && !deleted;
+                    let origin = if is_proved { Origin::Elsewhere } else { Origin::Unknown };
+                    plan.other_containers
+                        .extend(container.addresses.iter().map(|ip| (*ip, origin)));
+                }
             }
         }
-        let mut plan =
-            Plan { lines, has_engine, has_unaddressed, agents: self.workers(), ..Plan::default() };
         for project in &self.policy.projects {
             let allotments = Vec::from_iter(self.one_for_each_root(project));
             plan.projects.push(self.project_in_plan(project, &allotments));

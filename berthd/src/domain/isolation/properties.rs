@@ -41,7 +41,8 @@ fn plan(listed: &[bool; 3], focus: usize) -> Plan {
     };
     Plan {
         sockets: [].into(),
-        has_unaddressed: false,
+        bridges: Vec::new(),
+        other_containers: [].into(),
         lines: [(port(3001), Line { focus: Some(id(focus)), ..Line::default() })].into(),
         checkouts: (0..3).filter(|it| listed[*it] || *it == focus).map(checkout).collect(),
         projects: vec![Project {
@@ -123,6 +124,20 @@ fn only_a_caller_that_is_proved_to_be_elsewhere_follows_the_focus() {
     assert_eq!(reached(vec![Directory::Unreadable, outside()]), None);
     assert_eq!(reached(vec![outside(), Directory::Unreadable]), None);
     assert_eq!(reached(Vec::new()), None);
+}
+
+#[test]
+fn a_container_of_unknown_origin_is_put_through_only_where_there_is_no_neighbour() {
+    use super::plan::Origin;
+    let reached = |listed, origin| {
+        let (mut plan, ip) = (plan(&listed, 0), [172, 17, 0, 2].into());
+        plan.other_containers.insert(ip, origin);
+        let route = plan.route(&Client::Remote(ip), port(3001), Headers::default());
+        route.map(|it| it.checkout.id.clone())
+    };
+    assert_eq!(reached([true; 3], Origin::Elsewhere), Some(id(0)));
+    assert_eq!(reached([true; 3], Origin::Unknown), None);
+    assert_eq!(reached([true, false, false], Origin::Unknown), Some(id(0)));
 }
 
 #[test]

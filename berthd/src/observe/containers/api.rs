@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::domain::facts::containers::{Cli, Container, Phase, Publication, Volume};
+use crate::domain::facts::containers::{Bridge, Cli, Container, Phase, Publication, Volume};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// `{"type":["container","network","volume"]}`. A container joins its network a moment before it
@@ -34,6 +34,8 @@ pub struct Listing {
     pub containers: Vec<Container>,
     pub volumes: Vec<Arc<Volume>>,
     pub pods: Vec<String>,
+    /// None if they could not be listed.
+    pub bridges: Option<Vec<Bridge>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,6 +100,27 @@ struct Volumes {
     volumes: Option<Vec<Named>>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Network {
+    driver: String,
+    #[serde(rename = "IPAM")]
+    addressing: Value,
+}
+
+impl Network {
+    /// Other drivers put containers among the machines of a real network.
+    fn bridges(&self) -> impl Iterator<Item = Bridge> {
+        let ranges = self.addressing["Config"].as_array().filter(|_| self.driver == "bridge");
+        ranges.into_iter().flatten().filter_map(|range| {
+            let subnet: ipnet::IpNet = range["Subnet"].as_str()?.parse().ok()?;
+            let gateway = range["Gateway"].as_str().and_then(|it| it.parse().ok());
+            let first = || subnet.hosts().find(|ip| *ip != subnet.network());
+            Some(Bridge { subnet, gateway: gateway.or_else(first)? })
+        })
+    }
+}
+
 impl Connection {
     pub async fn open(socket: &Path) -> Result<Self> {
         let http = reqwest::Client::builder().no_proxy().unix_socket(socket).build();
@@ -122,9 +145,10 @@ impl Connection {
     }
 
     pub async fn list(&self) -> Result<Listing> {
-        let (summaries, volumes, pods) = tokio::join!(
+        let (summaries, volumes, networks, pods) = tokio::join!(
             self.get::<Vec<Summary>>("containers/json?all=true"),
             self.get::<Volumes>("volumes"),
+            self.get::<Vec<Network>>("networks"),
             self.pods()
         );
         let mut containers: Vec<_> = summaries?.into_iter().map(|it| self.container(it)).collect();
@@ -141,7 +165,8 @@ impl Connection {
             let project = it.labels.compose("project")?;
             Some(Arc::new(Volume { name: it.name?, project, cli: self.cli }))
         });
-        Ok(Listing { containers, volumes: volumes.collect(), pods })
+        let bridges = networks.ok().map(|all| all.iter().flat_map(Network::bridges).collect());
+        Ok(Listing { containers, volumes: volumes.collect(), pods, bridges })
     }
 
     /// Docker's API has no pods, so Podman is asked through its own.

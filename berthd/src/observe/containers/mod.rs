@@ -99,6 +99,8 @@ impl Engines {
             inventory.volumes.extend_from_slice(&engine.inventory.volumes);
             inventory.pods.extend_from_slice(&engine.inventory.pods);
         }
+        inventory.bridges.extend(known.values().flat_map(|it| &it.inventory.bridges));
+        inventory.bridges.sort();
         // Docker Desktop serves one engine on several sockets.
         inventory.containers.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
         inventory.containers.dedup_by(|a, b| a.id == b.id);
@@ -214,7 +216,7 @@ impl Engines {
 
     async fn relist(&self, socket: &Path, engine: &Connection) -> Result<()> {
         let asked = Instant::now();
-        let Listing { mut containers, volumes, pods } = engine.list().await?;
+        let Listing { mut containers, volumes, pods, bridges } = engine.list().await?;
         // Only a start that happens while the daemon watches can be traced to a command. A later
         // `up` may merely be attached to what someone else started.
         let has_started = |container: &Container| {
@@ -235,7 +237,8 @@ impl Engines {
                 }
             }
             let containers = containers.into_iter().map(Arc::new).collect();
-            let inventory = Inventory { containers, volumes, pods };
+            let bridges = bridges.unwrap_or_else(|| followed.inventory.bridges.clone());
+            let inventory = Inventory { containers, volumes, pods, bridges };
             *followed = Followed { inventory, listed: Some(asked), silence: None };
         }
         self.settled.notify_one();

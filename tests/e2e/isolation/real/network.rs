@@ -84,6 +84,35 @@ fn a_checkouts_containers_reach_that_checkout() {
 }
 
 #[test]
+#[ignore = "needs root and .ci/programs/containers"]
+fn an_address_on_a_container_network_that_cannot_be_placed_never_follows_the_focus() {
+    let machine = private_machine();
+    let _docker = Docker::on(&machine);
+    let (human, [main, _linked], phone) =
+        (machine.human(), repository(&machine, &[]), phone(&machine));
+    let _server =
+        human.berth(&main, "run -- berth-puppet web serve 3000 --address 0.0.0.0").spawn();
+    human.berth(&main, "wait 3000").ok();
+    // To berth, this is a container that its engine has yet to list.
+    let pid = phone.pid;
+    let join = format!(
+        "docker network create --subnet 198.51.100.0/24 -o com.docker.network.bridge.name=stack stack && \
+         ip link add plug type veth peer name eth0 netns {pid} && ip link set plug master stack up && \
+         nsenter -t {pid} -n sh -c 'ip addr add 198.51.100.9/24 dev eth0 && ip link set eth0 up'"
+    );
+    human.sh(&machine.home, &join).ok();
+    let ask = |host: &str| {
+        let curl = format!("-t {pid} -n curl --silent --show-error {host}:3000");
+        human.command(&machine.home, "nsenter").args(&curl).run()
+    };
+    assert_contains(ask("198.51.100.1").stderr, "reset");
+    assert_contains(ask(LAN).stdout, mark(&main));
+
+    let elsewhere = "run --rm --network stack bb wget -qO- 198.51.100.1:3000";
+    assert_contains(human.command(&machine.home, "docker").args(elsewhere).ok(), mark(&main));
+}
+
+#[test]
 #[ignore = "needs root, to act as two users"]
 fn two_users_both_work_and_neither_is_routed_to_the_others_server() {
     let machine = machine();
