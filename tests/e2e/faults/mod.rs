@@ -4,6 +4,7 @@
 
 mod clock;
 mod crashes;
+mod homes;
 #[cfg(target_os = "linux")]
 mod network;
 mod socket;

@@ -247,7 +247,7 @@ fn what_every_release_stored_opens_whole() {
 }
 
 /// Later releases may add keys to an object, and items after those of a list.
-fn includes(actual: &Value, expected: &Value) -> bool {
+pub(super) fn includes(actual: &Value, expected: &Value) -> bool {
     match expected {
         Value::Object(keys) => keys.iter().all(|(key, value)| includes(&actual[key], value)),
         Value::Array(items) => {
