@@ -119,6 +119,7 @@ impl Engine {
             self.containers.facts().inventory,
             self.router.switchboard_pid(),
         )
+        .with_lines(self.router.lines())
         .with_copies(self.data.copies())
     }
 }

@@ -79,6 +79,21 @@ fn of_two_projects_on_one_number_the_one_that_a_person_chose_last_answers() {
 }
 
 #[test]
+fn a_shared_number_is_reported_to_lead_where_it_does_while_one_project_restarts() {
+    let shop = Shop::new();
+    let (machine, human, agent) = (&shop.machine, shop.machine.human(), shop.machine.agent("a"));
+    let blog = isolated(machine, "blog", &format!("{} = 'web'", shop.web));
+    let shops = shop.serve(&human, &shop.main, shop.web);
+    let _blogs = shop.serve(&agent, &blog, shop.web);
+    shops.stop();
+    let routing = human.berth(&blog, "focus --show").json();
+    let leads_to = &routing[0]["numbers"][0]["leadsTo"];
+    assert_eq!([&leads_to["project"], &leads_to["port"]], [&json!("shop"), &json!(null)]);
+    assert_eq!(shop.dial(&human, &machine.home, shop.web), "reset");
+    assert_eq!(human.who(&blog, shop.web)["state"], "drift");
+}
+
+#[test]
 fn none_lets_the_numbers_go_until_a_person_focuses_again() {
     let shop = Shop::new();
     let human = shop.machine.human();

@@ -76,13 +76,26 @@ fn one_that_is_suspended_across_a_restart_is_still_known_and_goes_on_at_once() {
 fn it_keeps_a_number_across_a_restart_and_exits_once_it_holds_none() {
     let shop = Shop::new();
     let human = shop.machine.human();
-    let server = shop.serve(&human, &shop.main, shop.web);
+    let script = format!("berth-puppet serve {}; sleep 600", shop.web);
+    let _watcher = human.berth(&shop.main, "run -- sh -c").arg(script).spawn();
+    let server = human.berth(&shop.main, &format!("wait {}", shop.web)).json();
     let switchboard = shop.switchboard(&human);
-    shop.stop(&human, server, &shop.main);
-    assert_eq!(shop.dial(&human, &shop.main, shop.web), "reset");
+    kill(Pid::from_raw(server["live"]["pid"].as_i64().unwrap() as i32), Signal::SIGKILL).unwrap();
+    eventually("the route to end", || human.who(&shop.main, shop.web)["state"] == "idle");
+    human.berth(&shop.main, "focus --show").ok();
+    assert_eq!(shop.dial(&human, &shop.machine.home, shop.web), "reset");
     as_person(&human, &shop.main, "focus --none").ok();
     assert_eq!(shop.dial(&human, &shop.main, shop.web), "refused");
     eventually("its exit", || kill(switchboard, None).is_err());
+}
+
+#[test]
+fn a_number_is_free_for_other_programs_once_the_last_command_that_served_it_has_ended() {
+    let shop = Shop::new();
+    let human = shop.machine.human();
+    let server = shop.serve(&human, &shop.main, shop.web);
+    shop.stop(&human, server, &shop.main);
+    std::net::TcpListener::bind(("0.0.0.0", shop.web)).unwrap();
 }
 
 #[test]

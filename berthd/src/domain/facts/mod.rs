@@ -59,6 +59,11 @@ pub trait Probe {
         Vec::new()
     }
 
+    /// The checkout that the switchboard was last told is in focus on a number.
+    fn focus_on(&self, _: Port) -> Option<&CheckoutId> {
+        None
+    }
+
     fn copies(&self) -> &[Arc<PrivateCopy>] {
         &[]
     }

@@ -14,7 +14,7 @@ use crate::domain::policy::Project;
 use crate::domain::registry::{CheckoutId, FocusKind};
 use crate::domain::world::World;
 
-/// How long a usual port is held after its last server, to span a restart.
+/// How long a usual port is kept for a checkout after its last server, to span a restart.
 const HELD_FOR: Duration = Duration::from_secs(30);
 /// How long a move to the pool lasts after its port was last bound.
 const MOVED_FOR: Duration = Duration::from_secs(60);
@@ -168,6 +168,9 @@ impl Board {
     /// The numbers that the switchboard should hold now.
     pub fn lines<'a>(&mut self, world: &World<'a>, served: &[Served<'a>], now: Duration) -> Lines {
         let mut wanted: BTreeMap<Port, BTreeMap<&Name, &Project>> = BTreeMap::new();
+        // A number that nobody is about to serve is free for a program outside berth, as it would
+        // be without berth.
+        let mut in_use = BTreeSet::new();
         for ((checkout, number), activity) in &self.numbers {
             let allotment = world.registry.allotments.get(checkout);
             let Some(project) =
@@ -182,11 +185,19 @@ impl Board {
             };
             if !activity.has_rested(grace, now) {
                 wanted.entry(*number).or_default().insert(&project.name, project);
+                let is_active = !matches!(activity, Activity::Down { .. })
+                    && !activity.has_rested(EXPECTED_WITHIN, now);
+                if is_active || allotment.is_some_and(|it| world.may_restart(it, *number)) {
+                    in_use.insert(*number);
+                }
             }
         }
         wanted.retain(|number, projects| {
             projects.retain(|_, project| !world.is_suspended(project));
-            !projects.is_empty() && !world.is_allocatable(*number) && may_hold(world, *number)
+            in_use.contains(number)
+                && !projects.is_empty()
+                && !world.is_allocatable(*number)
+                && may_hold(world, *number)
         });
         let line = |(number, projects): (Port, BTreeMap<_, _>)| {
             let is_behind =

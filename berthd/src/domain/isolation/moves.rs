@@ -77,6 +77,12 @@ impl<'a> World<'a> {
         lease.moved_from.is_some_and(|number| usual_port(number) != Some(lease.port))
     }
 
+    /// Whether a command that has served the number is still running, as a watcher is.
+    pub(super) fn may_restart(&self, allotment: &Allotment, number: Port) -> bool {
+        let lease = self.moved_to(allotment, number).and_then(|port| self.lease(port));
+        lease.is_some_and(|lease| lease.commands().any(|it| self.probe.is_running(it)))
+    }
+
     /// A checkout's server on one of its ports. There is none if a stranger has taken the port or
     /// shares it, because a connection could then reach that one.
     pub(super) fn server_on(&self, allotment: &Allotment, port: Port) -> Option<Listener> {

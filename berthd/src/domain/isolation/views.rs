@@ -51,9 +51,13 @@ impl<'a> World<'a> {
     }
 
     fn answering_among(&self, served: &[Served<'a>]) -> Option<&'a Allotment> {
-        let projects: BTreeMap<_, _> =
-            served.iter().map(|it| (&it.project.name, it.project)).collect();
-        self.answering(served.first()?.number, projects.into_values(), &Vec::from_iter(served))
+        let number = served.first()?.number;
+        // A project keeps a number for a while after its last server, to span a restart.
+        let keeping = self.probe.focus_on(number).and_then(|id| self.registry.allotments.get(id));
+        let keeping = keeping.and_then(|allotment| self.isolated_project(&allotment.checkout));
+        let projects = served.iter().map(|it| it.project).chain(keeping);
+        let projects: BTreeMap<_, _> = projects.map(|it| (&it.name, it)).collect();
+        self.answering(number, projects.into_values(), &Vec::from_iter(served))
     }
 
     /// Whether a number that the switchboard holds leads anywhere.

@@ -136,6 +136,7 @@ impl Engine {
         let mut board = lock(&self.router.board);
         let (news, lines) = (board.look(&world, &served, time), board.lines(&world, &served, time));
         drop(board);
+        *lock(&self.router.lines) = lines.clone().into();
         let table = is_routing.then(|| world.mover_table(self.scanner.host.network_names()));
         let mut plan = world.plan(lines, engines.status != Containers::Absent);
         let moved = BTreeSet::from_iter(plan.checkouts.iter().flat_map(|it| it.moves.values()));

@@ -16,6 +16,7 @@ use tokio::runtime::Handle;
 use self::look::{Basis, Lookout};
 use super::Engine;
 use crate::domain::isolation::Board;
+use crate::domain::isolation::plan::Lines;
 use crate::domain::registry::CheckoutId;
 use crate::domain::world::World;
 use crate::locks::lock;
@@ -34,6 +35,8 @@ pub struct Router {
     /// How many looks have begun.
     looks: AtomicU64,
     board: Mutex<Board>,
+    /// What the switchboard was last told to hold. Requests read it while the board is locked.
+    lines: Mutex<Arc<Lines>>,
     /// What the last look went by.
     basis: Mutex<Basis>,
     /// The switchboard's pid, or 0 while there is none.
@@ -56,6 +59,7 @@ impl Router {
             lookout: Mutex::default(),
             looks: AtomicU64::new(0),
             board: Mutex::default(),
+            lines: Mutex::default(),
             basis: Mutex::default(),
             pid: AtomicU32::new(0),
             troubles: Mutex::default(),
@@ -70,6 +74,10 @@ impl Router {
 
     pub fn switchboard_pid(&self) -> Option<u32> {
         Some(self.pid.load(Ordering::Relaxed)).filter(|pid| *pid != 0)
+    }
+
+    pub fn lines(&self) -> Arc<Lines> {
+        lock(&self.lines).clone()
     }
 
     pub fn troubles(&self) -> Vec<String> {

@@ -31,6 +31,7 @@ use super::sockets::Sockets;
 use crate::domain::data::{Footprint, Original, PrivateCopy};
 use crate::domain::facts::containers::{Container, Inventory};
 use crate::domain::facts::{Ancestor, Lineage, Listener, Location, Presence, Probe, SlotNotes};
+use crate::domain::isolation::plan::Lines;
 use crate::domain::policy::Policy;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{Checkout, CheckoutId, ProcessId, Registry, Uptime};
@@ -50,6 +51,7 @@ pub struct Snapshot<'a> {
     copies: Vec<Arc<PrivateCopy>>,
     database_servers: OnceCell<Vec<Original>>,
     switchboard: Option<u32>,
+    lines: Arc<Lines>,
     now: Timestamp,
     sockets: OnceCell<Vec<Socket>>,
     bound: OnceCell<BTreeSet<Port>>,
@@ -106,6 +108,7 @@ impl<'a> Snapshot<'a> {
             registry,
             inventory,
             switchboard,
+            lines: Arc::default(),
             copies: Vec::new(),
             database_servers: OnceCell::new(),
             now: berth_proto::now(),
@@ -139,6 +142,10 @@ impl<'a> Snapshot<'a> {
 
     pub fn with_copies(self, copies: Vec<Arc<PrivateCopy>>) -> Self {
         Self { copies, ..self }
+    }
+
+    pub fn with_lines(self, lines: Arc<Lines>) -> Self {
+        Self { lines, ..self }
     }
 
     pub fn with_inventory(self, inventory: Inventory) -> Self {
@@ -239,6 +246,10 @@ impl Probe for Snapshot<'_> {
         let is_wanted =
             |directory: &Path| linked().any(|it| directory.starts_with(&*it.checkout.root));
         databases::clients(&self.scanner.host, server, is_wanted)
+    }
+
+    fn focus_on(&self, number: Port) -> Option<&CheckoutId> {
+        self.lines.get(&number)?.focus.as_ref()
     }
 
     fn copies(&self) -> &[Arc<PrivateCopy>] {
