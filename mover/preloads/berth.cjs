@@ -22,7 +22,7 @@ const [UNINSTALLED, FORBIDDEN] = [127, 77];
 
 // Test tools fake the clock and the file system later, so the real ones are taken now.
 const { existsSync, fstatSync, readFileSync, readlinkSync, readSync, writeFileSync, writeSync } = require('fs');
-const { uptime } = process;
+const { kill, uptime } = process;
 const now = () => uptime() * 1000;
 const sleep = (/** @type {number} */ ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 
@@ -139,11 +139,24 @@ function exchangeInWorker(request, deadline) {
 /** @type {import('worker_threads').Worker | undefined} */
 let helper;
 
-/** @param {'now' | 'later'} when @returns {number | null} */
-function startDaemon(when) {
+/** @returns {number | null} */
+function startDaemon() {
   if (!may('run') || !may('env')) return FORBIDDEN;
   if (!existsSync(STARTER)) return UNINSTALLED;
-  return require('child_process').spawnSync('/bin/sh', [STARTER, when], { stdio: 'ignore' }).status;
+  return require('child_process').spawnSync('/bin/sh', [STARTER], { stdio: 'ignore' }).status;
+}
+
+/** Starts a dead berthd in a worktree that has databases, since only berthd can start those. */
+function wakeCopies() {
+  if (!may('read') || !may('run') || variable('BERTH_MOVER') === 'off') return;
+  try {
+    kill.call(process, parseInt(read(`${STATE}/berthd.lock`)), 0);
+  } catch (error) {
+    if (/** @type {NodeJS.ErrnoException} */ (error).code === 'EPERM') return;
+    const table = read(`${STATE}/moves`);
+    const [, own = ''] = table.split(`\ncheckout ${ownCheckout(table)}\n`);
+    if (/^copies /m.test(own.split('\ncheckout ', 1)[0])) attempt(startDaemon);
+  }
 }
 
 /**
@@ -158,19 +171,18 @@ function ask(call, number, root, settled) {
   // Where berthd may not be asked, the table holds and a new number stays.
   const denied = settled === undefined ? { port: number } : {};
   if (!may('write')) return denied;
-  for (const deadline = now() + (settled === undefined ? 30000 : 200); now() < deadline; sleep(10)) {
+  for (let deadline = now() + (settled === undefined ? 30000 : 200); now() < deadline; sleep(10)) {
     const response = (Deno ? exchangeInWorker : exchange)(request, deadline);
     if (response === undefined) break;
     const answer = attempt(() => JSON.parse(response.split('\r\n\r\n')[1]));
     if (answer) return response.includes('"not_permitted"') ? denied : answer;
-    if (settled !== undefined && isInstalled()) {
-      // A settled server does not wait for the daemon, but browsers need one to reach it.
-      if (call === 'bind') startDaemon('later');
-      break;
-    }
+    // A settled server needs no daemon either, but its lease and its browsers do.
+    if (settled !== undefined && call !== 'bind' && isInstalled()) break;
+    const began = now();
     // macOS refuses at once when the daemon's queue is full, so success means another try.
-    const code = startDaemon('now');
+    const code = startDaemon();
     if (code !== 0) return code === UNINSTALLED ? { port: number } : code === FORBIDDEN ? denied : {};
+    if (settled !== undefined) deadline += now() - began;
   }
   return {};
 }
@@ -199,6 +211,7 @@ function route(call, number) {
     if (call === 'bind') tell(`port ${number} is not moved, because Deno needs \`-RWE --allow-net\` for that`);
     return number;
   }
+  if (call === 'connect') wakeCopies();
   const table = read(`${STATE}/moves`);
   const root = ownCheckout(table);
   if (!root || isOtherNetwork(table)) return number;
@@ -405,6 +418,9 @@ if (Bun) {
 } else if (/\/(\.bin\/next$|next\/dist\/)/.test(process.argv[1])) {
   hideFromNext();
 }
+
+// A native driver connects unseen.
+wakeCopies();
 
 if (Bun || Deno) {
   patchNet();

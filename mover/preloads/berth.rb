@@ -88,10 +88,21 @@ module BerthPreload
   end
 
   # Waiting in another thread keeps the program's own `$?` as it is.
-  def self.start_daemon(moment)
+  def self.start_daemon
     return UNINSTALLED unless File.exist?(STARTER)
 
-    Process.detach(Process.spawn("/bin/sh", STARTER, moment)).value&.exitstatus
+    Process.detach(Process.spawn("/bin/sh", STARTER)).value&.exitstatus
+  end
+
+  # Starts a dead berthd in a worktree that has databases, since only berthd can start those.
+  def self.wake_copies
+    Process.kill(0, Integer(read("#{STATE}/berthd.lock")))
+  rescue Errno::ESRCH, ArgumentError
+    table = read("#{STATE}/moves")
+    own = table.partition("\ncheckout #{own_checkout(table)}\n")[2].partition("\ncheckout ")[0]
+    start_daemon if own.match?(/^copies /) && ENV["BERTH_MOVER"] != "off"
+  rescue SystemCallError
+    nil
   end
 
   # Returns the response, which is empty if berthd is too slow.
@@ -125,14 +136,15 @@ module BerthPreload
       rescue Errno::EPERM, Errno::EACCES
         return denied
       rescue SystemCallError
-        if settled && installed?
-          # A settled server does not wait for the daemon, but browsers need one to reach it.
-          start_daemon("later") if call == "bind"
-          break
-        end
+        # A settled server needs no daemon either, but its lease and its browsers do.
+        break if settled && call != "bind" && installed?
+
+        began = now
         # macOS refuses at once when the daemon's queue is full, so success means another try.
-        code = start_daemon("now")
+        code = start_daemon
         return { UNINSTALLED => %({"port":#{number}}), FORBIDDEN => denied }.fetch(code, "") unless code == 0
+
+        deadline += now - began if settled
       end
       sleep 0.01
     end
@@ -159,6 +171,7 @@ module BerthPreload
 
   # Returns the port for a call, or nothing if the call must fail.
   def self.route(call, number)
+    wake_copies if call == "connect"
     table = read("#{STATE}/moves")
     root = own_checkout(table)
     return number if root.nil? || ENV["BERTH_MOVER"] == "off" || other_network?(table)
@@ -278,6 +291,8 @@ module BerthPreload
     end
   end
 
+  # A native driver connects unseen.
+  wake_copies
   IO.singleton_class.prepend(PatchOnDefinition)
   PATCHES.each { |name, patch| Object.const_get(name).prepend(patch) if Object.const_defined?(name) }
 end

@@ -101,10 +101,22 @@ def is_other_network(table: str) -> bool:
     return False
 
 
-def start_daemon(when: str) -> int:
+def start_daemon() -> int:
     import subprocess
 
-    return subprocess.call(["/bin/sh", STARTER, when]) if os.path.exists(STARTER) else UNINSTALLED
+    return subprocess.call(["/bin/sh", STARTER]) if os.path.exists(STARTER) else UNINSTALLED
+
+
+def wake_copies() -> None:
+    """Starts a dead berthd in a worktree that has databases, since only berthd can start those."""
+    with suppress_errors:
+        try:
+            os.kill(int(read(f"{STATE}/berthd.lock")), 0)
+        except (ProcessLookupError, ValueError):
+            table = read(f"{STATE}/moves")
+            own = table.partition(f"\ncheckout {own_checkout(table)}\n")[2].partition("\ncheckout ")[0]
+            if "\ncopies " in f"\n{own}" and os.environ.get("BERTH_MOVER") != "off":
+                start_daemon()
 
 
 def ask(call: str, number: int, root: str, settled: "int | None") -> "dict[str, Any]":
@@ -136,15 +148,16 @@ def ask(call: str, number: int, root: str, settled: "int | None") -> "dict[str, 
         except (_socket.timeout, BlockingIOError):
             pass
         except (OSError, ValueError):
-            if settled is not None and os.path.exists(f"{STATE}/bin/berth"):
-                # A settled server does not wait for the daemon, but browsers need one to reach it.
-                if call == "bind":
-                    start_daemon("later")
+            # A settled server needs no daemon either, but its lease and its browsers do.
+            if settled is not None and call != "bind" and os.path.exists(f"{STATE}/bin/berth"):
                 break
+            began = monotonic()
             # macOS refuses at once when the daemon's queue is full, so success means another try.
-            code = start_daemon("now")
+            code = start_daemon()
             if code:
                 return {UNINSTALLED: {"port": number}, FORBIDDEN: denied}.get(code, {})
+            if settled is not None:
+                deadline += monotonic() - began
         finally:
             daemon.close()
         sleep(0.01)
@@ -166,6 +179,8 @@ def tell(line: "str | None") -> None:
 
 def route(call: str, number: int) -> "int | None":
     """Returns the port for a call, or nothing if the call must fail."""
+    if call == "connect":
+        wake_copies()
     table = read(f"{STATE}/moves")
     root = own_checkout(table)
     if not root or os.environ.get("BERTH_MOVER") == "off" or is_other_network(table):
@@ -305,6 +320,8 @@ def install() -> None:
     for name in patches.keys() & sys.modules.keys():
         with suppress_errors:
             patches[name](sys.modules[name])
+    # A native driver connects unseen.
+    wake_copies()
     # This file hides any other `sitecustomize`, so it leaves the path and imports the next one.
     # With none, `site` expects the ImportError. The functions above outlive their module.
     here = os.path.dirname(__file__)

@@ -86,11 +86,8 @@ fn each_front_end_of_a_monorepo_is_given_its_own_api() {
         assert_contains(page(web), format!("apps/web asks http://localhost:{api}"));
         assert_contains(page(admin), format!("apps/admin asks http://localhost:{api}"));
         assert_contains(page(api), checkout.join("services/api").to_str().unwrap());
-        // A bind does not wait for a slow daemon to lease its port, so leases are not counted.
-        for port in [web, admin, api] {
-            assert_eq!(human.who(&checkout, port)["state"], "ok");
-        }
     }
+    assert_eq!(leased_states(&human, &shop), ["ok"; 6]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{Access, Command};
 use crate::compose::model::discovery::Invocation;
 use crate::compose::{self, Named, Override, shims};
 use crate::context::Context;
-use crate::env::{environment, exposure};
+use crate::env::{data, environment, exposure};
 use crate::scan::Reading;
 use crate::term::output;
 use crate::term::shell;
@@ -71,6 +71,7 @@ impl Command for Args {
         if self.changes {
             let mut exported = cx.daemon.call(&Exports {}).await?;
             exposure::withhold_port(&mut exported);
+            data::export_to_shell(&cx.daemon, cx.directory()?, &mut exported.variables).await;
             let changes = environment::changes(cx, &exported.variables);
             return cx.out.result(&changes, |it| format!("{:#}\n", serde_json::json!(it)));
         }

@@ -161,3 +161,19 @@ pub fn hidden_holder(host: &Host, plan: &Plan) -> Client {
         false => Client::Program(Whereabouts::Unknown),
     }
 }
+
+/// Who holds a socket of another account's, where even root may not look into its processes, as in
+/// a container. They are placed by what started them, and only if they all agree.
+pub fn unreadable_account(host: &Host, plan: &Plan, uid: u32) -> Client {
+    let started_in = |pid: u32| {
+        let mut ancestors = lineage::ancestry(host, pid).take_while(|it| !is_shared_host(&it.name));
+        let readable = ancestors.find(|it| host.directory(it.id.pid).is_some());
+        readable.map_or(Whereabouts::Elsewhere, |it| {
+            Glimpse::of(host, it.id.pid).whereabouts(host, plan)
+        })
+    };
+    let mut places =
+        host.pids().into_iter().filter(|pid| host.uid(*pid) == Some(uid)).map(started_in);
+    let agreed = places.next().filter(|first| places.all(|other| other == *first));
+    Client::Program(agreed.unwrap_or(Whereabouts::Unknown))
+}

@@ -109,19 +109,30 @@ impl Arrival {
     }
 }
 
+fn other_account(socket: &Socket) -> Option<u32> {
+    socket.uid.filter(|uid| *uid != geteuid().as_raw())
+}
+
+/// Another account's browser is none of this user's, whatever its profile is called.
+fn by_account(client: Client, socket: &Socket) -> Client {
+    let is_foreign = matches!(client, Client::Browser(_)) && other_account(socket).is_some();
+    if is_foreign { Client::Foreign } else { client }
+}
+
 impl Desks {
     fn receive(&self) {
         let Some(arrival) = self.arrivals.take(Vec::pop) else { return };
         let Some(socket) = self.host.connected_socket(arrival.from, arrival.to) else {
             return arrival.comes_from(None);
         };
-        if socket.uid.is_some_and(|uid| uid != geteuid().as_raw()) {
+        // Root's servers may give up their rights, and with them the use of the movers' table.
+        if other_account(&socket).is_some() && !geteuid().is_root() {
             return arrival.comes_from(Some(Client::Foreign));
         }
         let holder = lock(&self.holders).likely(&self.host, &socket);
         match holder {
             Some(pid) => {
-                let client = self.client(pid, &arrival.plan);
+                let client = by_account(self.client(pid, &arrival.plan), &socket);
                 arrival.comes_from(Some(client));
             }
             None => self.unfound.push((arrival, socket)),
@@ -139,7 +150,10 @@ impl Desks {
             let client = match found.get(&socket.id) {
                 Some((pid, fd)) => {
                     lock(&self.holders).remember(&self.host, *pid, *fd);
-                    self.client(*pid, &arrival.plan)
+                    by_account(self.client(*pid, &arrival.plan), &socket)
+                }
+                None if let Some(uid) = other_account(&socket) => {
+                    callers::unreadable_account(&self.host, &arrival.plan, uid)
                 }
                 None if is_open(&arrival) => callers::hidden_holder(&self.host, &arrival.plan),
                 None => Client::Program(Whereabouts::Unknown),

@@ -8,6 +8,9 @@ use crate::{FORBIDDEN, STARTER, UNINSTALLED};
 
 pub type Line = Text<400>;
 
+/// How many milliseconds a call that the table has settled waits for an answer.
+const BRIEFLY: u64 = 200;
+
 /// What the daemon has to say beside its answer.
 pub struct Lines {
     /// Where the server is, or why there is no port for it.
@@ -47,7 +50,7 @@ pub fn is_installed() -> bool {
 
 impl<P: Process> Question<'_, P> {
     pub fn ask(&self, patience: Patience, lines: &mut Lines) -> Answer {
-        let deadline = sys::now() + if patience == Patience::Full { 30_000 } else { 200 };
+        let mut deadline = sys::now() + if patience == Patience::Full { 30_000 } else { BRIEFLY };
         let mut has_started = false;
         loop {
             match sys::dial(in_state("berthd.sock").bytes()) {
@@ -63,7 +66,10 @@ impl<P: Process> Question<'_, P> {
                 Err(_) if has_started => return Answer::Missing,
                 Err(_) => match self.start_daemon(patience) {
                     Some(answer) => return answer,
-                    None => has_started = true,
+                    None => {
+                        (has_started, deadline) = (true, deadline.max(sys::now() + BRIEFLY));
+                        continue;
+                    }
                 },
             }
             if patience == Patience::Brief || sys::now() >= deadline {
@@ -75,17 +81,15 @@ impl<P: Process> Question<'_, P> {
 
     /// Returns an answer if there is no point in asking again.
     fn start_daemon(&self, patience: Patience) -> Option<Answer> {
-        // A settled server does not wait for the daemon, but browsers need one to reach it.
-        let how = match (patience, is_installed(), self.call) {
-            (Patience::Brief, true, Call::Bind) => c"later",
-            (Patience::Brief, true, _) => return Some(Answer::Missing),
-            _ => c"now",
-        };
+        // A settled server needs no daemon either, but its lease and its browsers do.
+        if patience == Patience::Brief && self.call != Call::Bind && is_installed() {
+            return Some(Answer::Missing);
+        }
         let starter = beside_library(STARTER);
         if !sys::exists(starter.path()) {
             return Some(Answer::Uninstalled);
         }
-        match sys::run_unseen(starter.path(), how, process::environment().start()) {
+        match sys::run_unseen(starter.path(), process::environment().start()) {
             Some(UNINSTALLED) => Some(Answer::Uninstalled),
             Some(FORBIDDEN) => Some(Answer::Denied),
             _ => None,

@@ -209,3 +209,25 @@ fn with_the_preloads_a_hooked_shell_sends_native_drivers_to_the_copy() {
     );
     assert_eq!(shop.original(NAMES), "main");
 }
+
+#[test]
+#[ignore = "needs root, node, ruby and .ci/programs/data"]
+fn with_the_preloads_a_stopped_copy_is_reached_although_the_daemon_is_dead() {
+    let shop = Shop::new();
+    let human = shop.machine.human().with("BERTH_MOVER", "preloads").with("BERTH_DATA_IDLE", 1);
+    psql(&human, &shop.linked, "shop", "INSERT INTO items VALUES ('mine')").ok();
+    let hooked = human.hooked(&shop.linked).with("QUERY", NAMES);
+    let native = r#"psql -XAt shop -c "$QUERY""#;
+    for (runtime, flag, code) in [
+        ("python3", "-c", format!("import os; os.system('{native}')")),
+        ("node", "-e", format!("child_process.execSync('{native}', {{stdio: 'inherit'}})")),
+        ("ruby", "-e", format!("system('{native}')")),
+    ] {
+        let keeper = shop.keeper();
+        eventually("the copy's stop", || nix::sys::signal::kill(keeper, None).is_err());
+        let daemon = shop.machine.daemon_pid().unwrap();
+        shop.kill_daemon();
+        eventually("the daemon's reaping", || nix::sys::signal::kill(daemon, None).is_err());
+        assert_eq!(hooked.command(&shop.linked, runtime).arg(flag).arg(code).ok(), "main mine\n");
+    }
+}

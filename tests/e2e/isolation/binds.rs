@@ -286,3 +286,65 @@ fn what_is_settled_needs_no_daemon_and_a_new_number_starts_one() {
     assert_eq!(shop.dial(&hooked, &shop.linked, number), pid(&new));
     assert_eq!(shop.dial(&hooked, &shop.main, number), "refused");
 }
+
+#[test]
+fn a_server_that_did_not_wait_for_a_slow_or_dead_daemon_gets_its_lease() {
+    let shop = Shop::new();
+    let (machine, hooked) = (&shop.machine, shop.machine.human().hooked(&shop.linked));
+    let lessee = |role| hooked.who(&shop.linked, machine.port(1, 1, role))["lease"]["role"].take();
+    let daemon = machine.daemon_pid().unwrap();
+    nix::sys::signal::kill(daemon, Signal::SIGSTOP).unwrap();
+    let web = hooked.serve(&shop.linked, shop.web);
+    nix::sys::signal::kill(daemon, Signal::SIGCONT).unwrap();
+    eventually("the lease", || lessee(0) == "web");
+    web.stop();
+    eventually("the lease's end", || lessee(0).is_null());
+
+    hooked.berth(&shop.linked, "daemon stop").ok();
+    let _api = hooked.serve(&shop.linked, shop.api);
+    eventually("the lease", || lessee(1) == "api");
+}
+
+#[test]
+fn wait_and_url_with_no_argument_find_a_server_that_a_hooked_shell_moved_to_the_pool() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), isolated(&machine, "shop", ""));
+    let server = machine.human().hooked(&shop).serve(&shop, machine.spare_port(5));
+    let record = human.berth(&shop, "wait --timeout 10").json();
+    assert_eq!([&record["kind"], &record["live"]["pid"]], [&json!("dynamic"), &json!(server.pid)]);
+    assert_eq!(human.berth(&shop, "url").json()["port"], record["port"]);
+    human.berth(&shop, "wait --role web --timeout 0").error();
+
+    // A command that is on its way to the role's port is waited for.
+    let starting = run(&human, &shop, "", "echo begun; sleep 600");
+    starting.wait_for_output("begun");
+    assert_eq!(human.berth(&shop, "wait --timeout 0.5").error()["code"], "timeout");
+}
+
+#[test]
+#[ignore = "needs root, to give it up"]
+fn a_server_that_gave_up_root_reaches_its_own_checkout() {
+    // In a container, root may not look into another account's processes.
+    for rights in ["+sys_ptrace", "-sys_ptrace"] {
+        let shop = Shop::new();
+        let (home, human) = (&shop.machine.home, shop.machine.human());
+        human.berth(home, "daemon stop").ok();
+        let limited = |cwd: &Path, line: &str| {
+            human.command(cwd, "setpriv").args(&format!("--bounding-set {rights} {line}"))
+        };
+        limited(home, "berth daemon start").ok();
+        let [main, linked] = [&shop.main, &shop.linked].map(|checkout| {
+            let serve = format!("berth run -- berth-puppet serve {}", shop.web);
+            let server = limited(checkout, &serve).spawn();
+            limited(checkout, &format!("berth wait {}", shop.web)).ok();
+            server
+        });
+        let dial = format!("exec 3<>/dev/tcp/127.0.0.1/{}; head -1 <&3", shop.web);
+        let script = format!("setpriv --reuid 54321 bash -c '{dial}'; true");
+        let reached = |cwd: &Path| {
+            let line = if cwd == home { "sh -c" } else { "berth run -- sh -c" };
+            limited(cwd, line).arg(&script).ok().trim().to_owned()
+        };
+        assert_eq!([reached(&shop.linked), reached(home)], [pid(&linked), pid(&main)], "{rights}");
+    }
+}

@@ -10,7 +10,7 @@ use berth_proto::{Name, Port, Result};
 use sha2::{Digest, Sha256};
 
 use crate::domain::draft::Draft;
-use crate::domain::facts::Lineage;
+use crate::domain::facts::{Lineage, Listener};
 use crate::domain::identity::Caller;
 use crate::domain::policy::{FIRST_UNPRIVILEGED, Project};
 use crate::domain::registry::{Allotment, Lease, Run};
@@ -253,7 +253,13 @@ impl Draft<'_> {
             let is_restart = caller.is_human() || self.registry.same_owner(&lease.owner, owner);
             world.blocks(lease) && (lease.process.is_none() || is_restart)
         };
-        let is_taken = !self.probe.listeners(port).is_empty();
+        // A bind does not wait for a slow daemon, so its own server may be listening by now.
+        let is_binders = |listener: &Listener| {
+            let own = listener.lineage().zip(caller.process);
+            world.lease(port).is_none_or(|lease| !world.blocks(lease))
+                && own.is_some_and(|(lineage, binder)| lineage.includes(binder))
+        };
+        let is_taken = !self.probe.listeners(port).iter().all(is_binders);
         match world.lease(port).filter(|lease| is_taken || stays(lease)) {
             Some(lease) => {
                 let mut lease =

@@ -1,13 +1,15 @@
 //! Finding a checkout's server by its number or its role, wherever it was moved.
 
+use berth_programs::kinds::is_debugger_port;
 use berth_proto::ops::{Locate, Located};
+use berth_proto::roles::speaks_http;
 use berth_proto::text::list;
 use berth_proto::{Error, Name, Port, Result};
 
 use super::dials::Reach;
 use crate::domain::identity::Caller;
 use crate::domain::numbering::checkout_name::checkout_name;
-use crate::domain::registry::Allotment;
+use crate::domain::registry::{Allotment, Lease, Run};
 use crate::domain::world::World;
 
 impl World<'_> {
@@ -27,7 +29,10 @@ impl World<'_> {
             (None, Some(allotment)) => {
                 let (role, project) = (role(), self.isolated_project(&allotment.checkout));
                 let number = project.and_then(|project| project.usual_port(&role));
-                (self.port_playing(allotment, &role)?, Some(role), number)
+                let port = self.port_playing(allotment, &role)?;
+                let is_vague = wanted.role.is_none() && number.is_none();
+                let in_pool = is_vague.then(|| self.standing_in_for(allotment, port)).flatten();
+                (in_pool.unwrap_or(port), Some(role), number)
             }
         };
         let is_unmoved_here = |number: &Port| {
@@ -64,6 +69,26 @@ impl World<'_> {
             Reach::Server(port) => port,
             _ => self.moved_to(allotment, number).unwrap_or(number),
         }
+    }
+
+    /// The first server that was moved to the pool, if nothing is at `port` or on its way there.
+    /// `berth run` would have given it that port, but a hooked shell has no role to give.
+    fn standing_in_for(&self, allotment: &Allotment, port: Port) -> Option<Port> {
+        let is_awaited = |run: &Run| run.port == Some(port) && self.probe.is_running(run.process);
+        if self.is_bound(port) || self.registry.runs.iter().any(is_awaited) {
+            return None;
+        }
+        let serves_pages = |lease: &&&Lease| {
+            let server = self.server_on(allotment, lease.port);
+            let process = server.as_ref().and_then(|it| it.source.process());
+            lease.moved_from.zip(process).is_some_and(|(number, (process, _))| {
+                self.policy.in_pool(lease.port)
+                    && lease.role.as_ref().is_none_or(speaks_http)
+                    && !is_debugger_port(&self.probe.arguments(process), number.get())
+            })
+        };
+        let servers = self.leases_of(allotment).iter().filter(serves_pages);
+        servers.min_by_key(|lease| lease.created).map(|lease| lease.port)
     }
 
     /// The role's own port, unless a server that was moved to the pool plays the role.

@@ -60,7 +60,7 @@ pub fn with_memory<T>(count: usize, using: impl FnOnce(&mut [usize]) -> T) -> Op
 ///
 /// The program must see no child that it did not start. A child that sends no signal is hidden
 /// from its `wait`, but `exec` would undo that, so the hidden child starts the script in turn.
-pub fn run_unseen(script: &CStr, argument: &CStr, environment: List) -> Option<u8> {
+pub fn run_unseen(script: &CStr, environment: List) -> Option<u8> {
     // None of the program's handlers may run in a copy of it.
     let mask = set_mask(u64::MAX);
     let child = unsafe { call(CLONE, [0]) };
@@ -69,7 +69,7 @@ pub fn run_unseen(script: &CStr, argument: &CStr, environment: List) -> Option<u
         close_range(0, u32::MAX as usize);
         let grandchild = unsafe { call(CLONE, [SIGCHLD]) };
         if grandchild == Ok(0) {
-            let words = [c"/bin/sh".as_ptr(), script.as_ptr(), argument.as_ptr(), null()];
+            let words = [c"/bin/sh".as_ptr(), script.as_ptr(), null()];
             set_mask(0);
             unsafe { execute(words[0], words.as_ptr(), environment) };
         }
