@@ -111,6 +111,10 @@ impl Plan {
         {
             exposure::withhold_port(&mut exported);
         }
+        // A command that spells out `$PORT` would have it without berth too.
+        if self.flag.is_none() && !needs_port {
+            own.extend(exposure::confinement(&exported));
+        }
         if self.request.log.is_some() && env::var_os(UNBUFFERED).is_none() {
             own.push((UNBUFFERED.into(), Some("1".into())));
         }

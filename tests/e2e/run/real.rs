@@ -119,8 +119,15 @@ fn a_server_on_loopback_stays_there() {
     fill(&shop, &[WSGI[0], RACK, ("config/puma.rb", "bind 'tcp://127.0.0.1:9292'")]);
     fill(&shop, &[("Makefile", "dev:\n\tgunicorn app:app")]);
     let port = machine.port(1, 0, 0);
-    for line in ["-- gunicorn app:app", "-- make dev", "--no-claim -- gunicorn app:app", "-- puma"]
-    {
+    for line in [
+        "-- gunicorn app:app",
+        "-- make dev",
+        "--no-claim -- gunicorn app:app",
+        "--role web -- gunicorn app:app",
+        "--role web -- make dev",
+        "--role web -- sh -c 'gunicorn app:app'",
+        "-- puma",
+    ] {
         let server = human.berth(&shop, &format!("run {line}")).spawn();
         assert_contains(bound_address(&human, &shop, &server, port), "127.0.0.1");
         server.stop();
