@@ -16,6 +16,8 @@ use crate::repo::walk::name_of;
 
 const INCLUDE: &str = ".worktreeinclude";
 const USUAL: [&str; 3] = [".env", ".env.*", ".dev.vars"];
+/// A file with one of these in its name has the secrets of a system that others use.
+const DEPLOYED: [&str; 3] = ["prod", ".stag", ".live"];
 /// More than this is a directory of dependencies, which a package manager restores better.
 const MOST_FILES: usize = 1000;
 
@@ -94,7 +96,7 @@ impl Wanted {
             Some(_) => self.patterns.matched_path_or_any_parents(file, false).is_ignore(),
             None => {
                 self.patterns.matched(file, false).is_ignore()
-                    && !name_of(file).to_lowercase().contains("prod")
+                    && !DEPLOYED.iter().any(|it| name_of(file).to_lowercase().contains(it))
             }
         }
     }

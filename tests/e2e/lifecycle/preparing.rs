@@ -37,7 +37,8 @@ fn env_files_are_copied_once_at_any_depth_with_their_modes() {
     let saved = "\u{feff}A=1\r\n";
     let wanted = [".env", ".env.local", "apps/web/.dev.vars", "only/ignored/.env"];
     let main = shop(&machine, &wanted.map(|file| (file, saved)));
-    for unwanted in [".env.production", ".env.PROD", "node_modules/x/.env", "master.key"] {
+    let deployed = [".env.production", ".env.PROD", ".env.staging", ".env.live"];
+    for unwanted in deployed.into_iter().chain(["node_modules/x/.env", "master.key"]) {
         write(main.join(unwanted), saved);
     }
     fs::set_permissions(main.join(".env"), Permissions::from_mode(0o600)).unwrap();
