@@ -1,6 +1,7 @@
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
-use std::time::Duration;
+use std::process::{Child, ExitCode, Stdio};
+use std::time::{Duration, Instant};
 
 use berth_proto::Result;
 use berth_proto::ops::{CHECKOUT, Exports, ProjectList};
@@ -19,6 +20,7 @@ use berth_proto::text::printable;
 
 /// The longest that a prompt waits for the daemon, which may have to start.
 const PATIENCE: Duration = Duration::from_secs(2);
+const CATCH_UP_WITHIN: Duration = Duration::from_mins(5);
 const NO_ANSWER: &str = "berth: the daemon did not answer, so no ports are set; see `berth doctor`";
 
 /// Print the code that lets a shell do without `berth run`
@@ -38,6 +40,10 @@ pub struct Args {
     /// Print what the hook runs when it starts in a shell
     #[arg(long, hide = true, conflicts_with = "transition")]
     first_transition: bool,
+
+    /// Wait for a slow daemon, and then have the shells ask it again
+    #[arg(long, hide = true)]
+    catch_up: bool,
 }
 
 impl Args {
@@ -57,6 +63,9 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
+        if self.catch_up {
+            return catch_up(cx).await.map(|()| ExitCode::SUCCESS);
+        }
         let code = match self.changes() {
             Some(changes) => transition(self.shell, changes, cx).await,
             None => {
@@ -80,6 +89,9 @@ async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
     let prepared =
         tokio::time::timeout(PATIENCE, preparing).await.ok().flatten().unwrap_or_default();
     let warning = answer.is_err().then(|| shell.warning(NO_ANSWER));
+    if warning.is_some() {
+        let _ = start_catching_up();
+    }
     let (wanted, plain) = answer.ok().and_then(Result::ok).unzip();
     let (mut wanted, daemon) = (wanted.unwrap_or_default(), cx.daemon.clone().quiet());
     // A new worktree has only just got its env files. The hook runs once for the whole checkout,
@@ -94,6 +106,24 @@ async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
         .chain(said)
         .chain(warning)
         .collect()
+}
+
+/// A shell that asked again at each prompt would be slow for as long as the daemon is.
+fn start_catching_up() -> std::io::Result<Child> {
+    let mut helper = std::process::Command::new(std::env::current_exe()?);
+    helper.args(["shell-init", "bash", "--catch-up"]).process_group(0);
+    helper.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+}
+
+async fn catch_up(cx: &Context) -> Result<()> {
+    let (daemon, began) = (cx.daemon.clone().without_starting(), Instant::now());
+    while began.elapsed() < CATCH_UP_WITHIN && cx.paths.state.exists() {
+        if daemon.call(&Exports {}).await.is_ok() {
+            return stamp::renew(&cx.paths);
+        }
+        tokio::time::sleep(PATIENCE / 4).await;
+    }
+    Ok(())
 }
 
 /// The variables for this directory, and the real paths of the projects that are not in git.

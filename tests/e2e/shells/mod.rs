@@ -112,6 +112,19 @@ fn a_suspended_daemon_does_not_hang_the_shell_or_keep_old_ports() {
 }
 
 #[test]
+fn a_shell_that_a_slow_daemon_left_without_ports_gets_them_once_it_answers() {
+    let machine = Machine::new();
+    machine.project("shop");
+    let (daemon, stamp) = (machine.daemon_pid().unwrap(), machine.state().join("shells.stamp"));
+    let lines = format!(
+        "rm -f {stamp:?}; kill -STOP {daemon}; cd shop 2>/dev/null; show; kill -CONT {daemon}
+         until [ -e {stamp:?} ]; do sleep 0.1; done; cd .; show"
+    );
+    let ports = format!("{} none", machine.port(1, 0, 0));
+    assert_eq!(session(&machine, "bash", &lines), ["3000 none", &ports]);
+}
+
+#[test]
 fn the_prompt_catches_up_and_keeps_the_exit_status_and_other_hooks() {
     let machine = Machine::new();
     machine.project("shop");

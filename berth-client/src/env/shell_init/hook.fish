@@ -100,6 +100,16 @@ function _berth_hook --on-variable PWD --on-event fish_prompt
     return 0
 end
 
+# fish cannot load berth's library, so it would start a Go program with no filter. `env` has the
+# library, and is put before such a program as it is typed. A function could not run as a job.
+function _berth_through_env
+    string match -q '*/libberth.so' -- "$LD_PRELOAD"; and not functions -q -- $argv[1]
+    and set -l file (command -s -- $argv[1])
+    and command grep -qa 'Go buildinf:' $file 2>/dev/null
+    and echo env $argv[1]
+end
+abbr --add _berth_go --regex '.*/.*|caddy|go|hugo|task' --function _berth_through_env 2>/dev/null
+
 # Each transition defines these three anew.
 function _berth_forget
     function _berth_lift; end
