@@ -66,6 +66,11 @@ const MACHINE_WIDE: Processes =
 pub const GO_STARTERS: Processes =
     Processes("asdf, go, gotestsum, gow, mage, mise, modd, reflex, richgo, task, wgo");
 
+/// Go programs that have a database driver, but whose work is to set machines up. They may start
+/// `sudo`, which the filter would break.
+pub const PROVISIONERS: Processes =
+    Processes("helm, k3s, minikube, packer, pulumi, terraform, tofu");
+
 /// The programs that are in no checkout wherever they start, and so are never moved.
 pub const UNMOVED: [Processes; 3] = [CONTAINER_FORWARDERS, TUNNELS, MACHINE_WIDE];
 

@@ -1,7 +1,8 @@
 //! Which programs get the filter.
 //!
 //! A filter makes setuid programs powerless in all that its program starts. So it goes only on
-//! programs that bypass libc, and that were built in a checkout or are known servers.
+//! programs that bypass libc, and that were built in a checkout, are known servers, or have a
+//! database driver. Without the filter, one of the last kind would work on main's data.
 
 use core::ffi::CStr;
 
@@ -12,7 +13,7 @@ use super::sys::{self, Fd, O_RDONLY};
 use super::text::Text;
 use super::whereabouts::{self, Directory};
 use crate::FILTER;
-use crate::elf::bypasses_libc;
+use crate::elf::{bypasses_libc, has_go_driver};
 use crate::table::Call;
 use crate::treatment::{self, Treatment};
 
@@ -44,9 +45,12 @@ fn by_place(file: Fd) -> Option<Treatment> {
     let each = |line: &[u8]| listed = Treatment::by_line(line, name).or(listed);
     searching::for_each_line(beside_library(treatment::FILE).path(), each);
     listed.or_else(|| {
-        let inside = path.bytes().get(whereabouts::root_around(path.bytes(), name)?..)?;
-        let is_built = !inside.rsplit(|byte| *byte == b'/').skip(1).any(holds_installed);
-        (is_built && name != FILTER.as_bytes()).then_some(Treatment::Filter)
+        let root = whereabouts::root_around(path.bytes(), name);
+        let inside = root.and_then(|root| path.bytes().get(root..));
+        let is_built =
+            inside.is_some_and(|it| !it.rsplit(|byte| *byte == b'/').skip(1).any(holds_installed));
+        let is_wanted = is_built || has_go_driver(|buffer, at| file.read_at(buffer, at).ok());
+        (is_wanted && name != FILTER.as_bytes()).then_some(Treatment::Filter)
     })
 }
 

@@ -2,7 +2,7 @@
 
 use berth_mover::treatment::Treatment;
 use berth_programs::Kind;
-use berth_programs::kinds::GO_STARTERS;
+use berth_programs::kinds::{GO_STARTERS, PROVISIONERS, UNMOVED};
 
 /// The list, as it is installed beside the movers.
 pub(super) fn known_programs() -> String {
@@ -14,6 +14,7 @@ pub(super) fn known_programs() -> String {
     let starts_others = |kind| !matches!(kind, Kind::Server(_) | Kind::Client(_));
     of_kind(Treatment::Filter, |kind| matches!(kind, Kind::Server(_)))
         .chain(of_kind(Treatment::Spare, starts_others))
+        .chain(UNMOVED.into_iter().chain([PROVISIONERS]).map(|it| Treatment::Spare.line(it.iter())))
         .chain([Treatment::Guide.line(GO_STARTERS.iter())])
         .collect()
 }
@@ -31,6 +32,7 @@ mod tests {
         assert_eq!(["hugo", "caddy"].map(of), [Some(Treatment::Filter); 2]);
         assert_eq!(["go", "task"].map(of), [Some(Treatment::Guide); 2]);
         assert_eq!(["docker", "turbo", "sh"].map(of), [Some(Treatment::Spare); 3]);
+        assert_eq!(["terraform", "tsh", "limactl"].map(of), [Some(Treatment::Spare); 3]);
         assert_eq!(of("gh"), None);
     }
 }

@@ -173,6 +173,36 @@ fn hugo_and_caddy_are_moved_with_no_flag() {
 }
 
 #[test]
+#[ignore = "needs root, Go and .ci/programs/servers"]
+fn an_installed_go_program_is_moved_if_it_has_a_database_driver() {
+    let machine = machine();
+    let (human, source) = (gopher(&machine), machine.home.join("source"));
+    let module = "module forge\ngo 1.19\n\
+        require github.com/lib/pq v1.0.0\nreplace github.com/lib/pq => ./pq";
+    fill(
+        &source,
+        &[
+            ("go.mod", module),
+            ("main.go", &read(fixture("main.go"))),
+            ("driver.go", "package main\nimport _ \"github.com/lib/pq\""),
+            ("pq/go.mod", "module github.com/lib/pq"),
+            ("pq/pq.go", "package pq"),
+        ],
+    );
+    human.command(&source, "go").args("build -buildvcs=false -o").arg(machine.bin()).ok();
+    let checkouts: [_; 2] = unregistered(&machine, &isolated(&machine, "shop", "3100 = 'web'"));
+    let ways = checkouts.iter().zip([Way::Run, Way::Shell]);
+    let _servers = Vec::from_iter(ways.map(|(it, way)| serve(&human, it, way, "forge serve")));
+    for checkout in &checkouts {
+        assert_eq!(command(&human, checkout, Way::Run, "forge get").ok(), reached(checkout));
+    }
+
+    fs::rename(machine.bin().join("forge"), machine.bin().join("terraform")).unwrap();
+    let line = "terraform start grep NoNewPrivs /proc/self/status";
+    assert_eq!(command(&human, &checkouts[0], Way::Run, line).ok(), "NoNewPrivs:\t0\n");
+}
+
+#[test]
 #[ignore = "needs root, Go, Docker's client and .ci/programs/servers"]
 fn a_user_who_is_not_root_has_the_filter_on_the_built_program_alone() {
     let machine = machine();
