@@ -27,7 +27,7 @@ const POLL: Duration = Duration::from_millis(50);
 /// Vite and others listen for an instant first, to see whether a port is free. And a server that
 /// was just told to stop takes a moment to go.
 const SETTLED: Duration = Duration::from_millis(400);
-/// A command with no port that has not grown for this long has finished starting.
+/// Processes with no port that have not grown for this long have finished starting.
 const QUIET: Duration = Duration::from_secs(3);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const ERROR_LINES: usize = 20;
@@ -125,7 +125,7 @@ fn spawn(cx: &Context, plan: &Plan, log: &Path) -> io::Result<(Child, Child)> {
     Ok((keeper, run.spawn()?))
 }
 
-/// Waits until a command serves, has ended, or has shown that it opens no port.
+/// Waits until a command has ended, or each part of it serves or has shown that it opens no port.
 async fn watch(
     cx: &Context,
     plan: &Plan,
@@ -146,16 +146,18 @@ async fn watch(
             Some(Some(status)) => !status.success() || record.pid.is_none(),
             None => !is_up(&record),
         };
+        let size = record.portless_bytes.unwrap_or(0);
         if record.ports != ports {
             (ports, changed) = (record.ports.clone(), Instant::now());
+            largest = largest.min(size);
         }
-        let size = record.command.as_ref().map_or(0, |it| it.memory_bytes);
         if size > largest + largest / 10 + (4 << 20) {
             (largest, grown) = (size, Instant::now());
         }
+        let is_quiet = grown.elapsed() >= QUIET;
         let is_settled = match ports.is_empty() {
-            true => !is_server && grown.elapsed() >= QUIET,
-            false => changed.elapsed() >= SETTLED,
+            true => !is_server && is_quiet,
+            false => changed.elapsed() >= SETTLED && (size == 0 || is_quiet),
         };
         if is_over || is_settled || started.elapsed() >= LONGEST_WAIT {
             return Ok(Some(record));

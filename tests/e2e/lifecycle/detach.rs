@@ -36,6 +36,17 @@ fn a_server_outlives_its_start_is_started_once_and_stops_with_one_kill() {
 }
 
 #[test]
+fn a_command_with_several_servers_gives_the_url_of_the_slower_one_too() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    let (web, api) = (machine.port(1, 0, 0), machine.port(1, 0, 1));
+    let both =
+        format!("berth-puppet serve {api} & (sleep 1; exec berth-puppet serve {web}) & wait");
+    let started = Detached::start(&human, &shop, &format!("-- sh -c '{both}'"));
+    assert_eq!(started.0["urls"], json!([web, api].map(|it| format!("http://localhost:{it}"))));
+}
+
+#[test]
 fn a_failed_start_gives_the_end_of_its_log_which_stays_readable() {
     let machine = Machine::new();
     let (agent, shop) = (machine.agent("a"), machine.project("shop"));
