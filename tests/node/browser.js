@@ -52,6 +52,7 @@ const steps = {
   type: (text) => page.keyboard.type(text),
   evaluate: (expression) => page.evaluate(expression),
   fill: (selector, text) => page.locator(selector).fill(text),
+  goTo: async (address) => void (await page.goto(address)),
   back: async () => void (await page.goBack()),
   reload: async () => void (await page.reload()),
   resize: (width, height) => page.setViewportSize({ width, height }),
