@@ -240,6 +240,20 @@ fn a_user_who_is_not_root_has_the_filter_on_the_built_program_alone() {
 }
 
 #[test]
+#[ignore = "needs root, Go, fish and .ci/programs/servers"]
+fn a_go_program_that_is_typed_in_a_hooked_fish_is_moved() {
+    let machine = machine();
+    let human = gopher(&machine);
+    let [main] = shop(&machine, &human);
+    let hook = "berth shell-init fish | source; function fish_prompt; echo waiting; end";
+    let shell = human.command(&main, "fish").args("-i -C").arg(hook).at_terminal().spawn();
+    shell.wait_for_output("waiting");
+    shell.type_text("./app serve\n");
+    shell.wait_for_output("listening on 127.0.0.1:3100");
+    assert_eq!(human.berth(&main, "wait 3100").json()["port"], machine.port(1, 0, 0));
+}
+
+#[test]
 #[ignore = "needs root, Go and .ci/programs/servers"]
 fn ctrl_z_ctrl_c_and_the_exit_code_are_the_programs_own() {
     let machine = machine();
