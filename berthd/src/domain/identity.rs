@@ -275,6 +275,7 @@ mod tests {
             name: name.into(),
             program: agents::Agent::of_executable(name),
             markers: Some(Markers::from_environment(variables.iter().copied())),
+            is_host: berth_programs::kinds::is_shared_host(name),
             is_sandbox: false,
             named: Vec::new(),
             former_hosts: Vec::new(),

@@ -1,12 +1,13 @@
 //! The policy, the registry and the machine, seen together at one moment.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use berth_proto::{Name, Port};
 use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap as HashMap;
 
 use super::facts::{Lineage, Listener, Probe};
 use super::identity::Provenance;
@@ -22,7 +23,8 @@ pub struct World<'a> {
     pub policy: &'a Policy,
     pub registry: &'a Registry,
     pub probe: &'a dyn Probe,
-    overflow_index: OnceCell<HashMap<Port, (&'a Allotment, &'a Name)>>,
+    /// In the order of the ports.
+    overflow_index: OnceCell<Vec<(Port, (&'a Allotment, &'a Name))>>,
     leases_by_checkout: OnceCell<HashMap<&'a CheckoutId, Vec<&'a Lease>>>,
     moved_numbers: OnceCell<HashSet<Port>>,
     pub(super) provenances: RefCell<HashMap<ProcessId, Provenance>>,
@@ -56,15 +58,17 @@ impl<'a> World<'a> {
             let entries = |allotment: &'a Allotment| {
                 allotment.overflow.iter().map(move |(r, p)| (*p, (allotment, r)))
             };
-            self.registry.allotments.iter().flat_map(entries).collect()
+            let mut index = Vec::from_iter(self.registry.allotments.iter().flat_map(entries));
+            index.sort_unstable_by_key(|(port, _)| *port);
+            index
         });
-        index.get(&port).copied()
+        Some(index.get(index.binary_search_by_key(&port, |(port, _)| *port).ok()?)?.1)
     }
 
     /// The checkout's leases, with those that have run out.
     pub fn leases_of(&self, allotment: &Allotment) -> &[&'a Lease] {
         let index = self.leases_by_checkout.get_or_init(|| {
-            let mut index: HashMap<_, Vec<_>> = HashMap::new();
+            let mut index: HashMap<_, Vec<_>> = HashMap::default();
             for lease in self.registry.leases.iter() {
                 lease.checkout.iter().for_each(|id| index.entry(id).or_default().push(lease));
             }
@@ -132,8 +136,8 @@ impl<'a> World<'a> {
         };
         let is_replaced = || lease.adopted && self.users_of(lease.port).iter().all(is_later);
         (lease.process.is_some() || lease.adopted)
-            && !self.has_running_command(lease)
             && (!self.is_bound(lease.port) || is_replaced())
+            && !self.has_running_command(lease)
     }
 
     pub fn has_running_command(&self, lease: &Lease) -> bool {
@@ -142,7 +146,7 @@ impl<'a> World<'a> {
 
     /// Whether the port is in use, for TCP or for UDP.
     pub fn is_bound(&self, port: Port) -> bool {
-        self.probe.bound().contains(&port) || self.probe.udp_bound().contains(&port)
+        self.probe.is_bound(port) || self.probe.udp_bound().contains(&port)
     }
 
     /// What listens on a port or, if nothing does, what has it for UDP. Two programs that have one

@@ -209,7 +209,7 @@ impl Keeper {
     fn original(&self) -> Result<Original, Trouble> {
         let PrivateCopy { engine, number, .. } = *self.copy();
         let sockets = self.scanner.host.sockets(number.into())?;
-        let mut servers = databases::servers(&self.scanner, &sockets).into_iter();
+        let mut servers = databases::servers(&self.scanner, &sockets, |_| false).into_iter();
         servers.find(|it| it.number == number && it.engine == engine).ok_or_else(|| {
             Trouble::Passing(match sockets.is_empty() {
                 true => format!("the machine's {engine} on {number} is not running"),

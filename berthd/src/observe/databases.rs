@@ -26,18 +26,26 @@ const POOLERS: [&str; 4] = ["pgbouncer", "pgpool", "pgcat", "odyssey"];
 /// A server opens its sockets and takes its title one after the other.
 const SETTLING: Duration = Duration::from_secs(2);
 
-/// The servers behind these listening sockets, and any Postgres that has only a Unix socket.
-pub fn servers(scanner: &Scanner, sockets: &[Socket]) -> Vec<Original> {
+/// The servers behind these listening sockets, and any Postgres that has only a Unix socket. No
+/// holder is looked for on a port that `is_handed_out`, where servers come and go all day.
+pub fn servers(
+    scanner: &Scanner,
+    all: &[Socket],
+    is_handed_out: impl Fn(Port) -> bool,
+) -> Vec<Original> {
     let host = &scanner.host;
+    let (others, sockets): (Vec<_>, Vec<_>) =
+        all.iter().partition(|it| it.port().is_none_or(&is_handed_out));
     let mut before = lock(&scanner.databases).clone();
     let is_settled = |id| before.get(id).is_some_and(|(seen, _)| seen.elapsed() > SETTLING);
-    let unsettled = Vec::from_iter(sockets.iter().filter(|it| !is_settled(&it.id)).cloned());
-    for held in scanner.resolve(&unsettled) {
+    let unsettled = sockets.iter().copied().filter(|it| !is_settled(&it.id));
+    for held in scanner.resolve(&Vec::from_iter(unsettled.cloned())) {
         let seen = before.get(&held.socket.id).map_or_else(Instant::now, |(seen, _)| *seen);
         before.insert(held.socket.id, (seen, behind(host, &held)));
     }
-    before.retain(|id, _| sockets.iter().any(|socket| socket.id == *id));
-    let found = |socket: &Socket| before.get(&socket.id).and_then(|(_, it)| it.as_ref());
+    let open = BTreeSet::from_iter(sockets.iter().map(|socket| socket.id));
+    before.retain(|id, _| open.contains(id));
+    let found = |socket: &&Socket| before.get(&socket.id).and_then(|(_, it)| it.as_ref());
     // Where something else shares the number, nobody can say which of the two a client gets.
     let is_alone = |server: &&Original| {
         let mut same = sockets.iter().filter(|it| it.port() == Some(server.number));
@@ -46,11 +54,15 @@ pub fn servers(scanner: &Scanner, sockets: &[Socket]) -> Vec<Original> {
     let mut servers = Vec::from_iter(sockets.iter().filter_map(found).filter(is_alone).cloned());
     *lock(&scanner.databases) = before;
 
-    let is_portless = |number: &Port| sockets.iter().all(|it| it.port() != Some(*number));
+    let is_portless = |number: &Port| all.iter().all(|it| it.port() != Some(*number));
     let numbers = POSTGRES_PORTS.filter_map(Port::new).filter(is_portless);
     let mut portless = Vec::from_iter(numbers.filter_map(|number| portless_postgres(host, number)));
     // A checkout's own Postgres has been moved to another port, but names its socket as before.
-    portless.retain(|it| servers.iter().all(|server| server.process != it.process));
+    portless.retain(|server| {
+        let held = host.descriptors(server.process.pid);
+        servers.iter().all(|it| it.process != server.process)
+            && !held.iter().any(|held| others.iter().any(|it| it.id == held.socket))
+    });
     servers.extend(portless);
     servers.sort_by_key(|server| server.number);
     servers.dedup_by_key(|server| server.number);

@@ -6,6 +6,7 @@ use std::sync::{LazyLock, Mutex};
 
 use berth_programs::agents::{AGENTS, Agent};
 use berth_programs::hosts::{EDITOR, HostMark};
+use berth_programs::kinds::is_shared_host;
 use berth_proto::markers::Markers;
 
 use super::Host;
@@ -89,6 +90,7 @@ fn describe_with_marks(host: &Host, process: Process) -> Description {
     let ancestor = Ancestor {
         id: process.id,
         program: (!is_sandbox).then(program).flatten(),
+        is_host: is_shared_host(&process.name),
         is_sandbox,
         named: markers
             .as_ref()

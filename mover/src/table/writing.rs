@@ -1,6 +1,7 @@
 //! Writing the table, which only the daemon does.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::Write;
 use std::ops::RangeInclusive;
 
 use super::{Call, LONGEST_ROOT, Verdict};
@@ -13,24 +14,24 @@ pub struct Writer(Vec<u8>);
 /// A verdict on some numbers.
 pub struct Rule {
     trust: &'static str,
-    entry: String,
+    number: u16,
+    /// The sign and the number that follow, for a move or a range.
+    rest: Option<(char, u16)>,
 }
 
 impl Rule {
     pub fn one(number: u16, verdict: Verdict) -> Self {
-        let entry = match verdict {
-            Verdict::Sure(port) | Verdict::Likely(port) if port != number => {
-                format!("{number}:{port}")
-            }
-            _ => number.to_string(),
+        let rest = match verdict {
+            Verdict::Sure(port) | Verdict::Likely(port) if port != number => Some((':', port)),
+            _ => None,
         };
-        Self { trust: trust(verdict), entry }
+        Self { trust: trust(verdict), number, rest }
     }
 
     /// Leaves these numbers as they are.
     pub fn range(numbers: RangeInclusive<u16>, verdict: fn(u16) -> Verdict) -> Self {
-        let (first, last) = numbers.into_inner();
-        Self { trust: trust(verdict(first)), entry: format!("{first}-{last}") }
+        let (number, last) = numbers.into_inner();
+        Self { trust: trust(verdict(number)), number, rest: Some(('-', last)) }
     }
 }
 
@@ -60,9 +61,15 @@ impl Writer {
         rules.sort_by_key(|rule| rule.trust);
         let alike = rules.chunk_by(|a, b| a.trust == b.trust);
         for line in alike.flat_map(|rules| rules.chunks(ENTRIES_PER_LINE)) {
-            let entries: Vec<&str> = line.iter().map(|rule| rule.entry.as_str()).collect();
-            let (call, trust) = (call.name(), line[0].trust);
-            self.0.extend(format!("{call} {trust} {}\n", entries.join(" ")).bytes());
+            self.0.extend([call.name(), " ", line[0].trust].into_iter().flat_map(str::bytes));
+            for Rule { number, rest, .. } in line {
+                // Writing to a vector cannot fail.
+                let _ = match rest {
+                    Some((sign, rest)) => write!(self.0, " {number}{sign}{rest}"),
+                    None => write!(self.0, " {number}"),
+                };
+            }
+            self.0.push(b'\n');
         }
     }
 

@@ -10,6 +10,7 @@ use berth_tests::SetOnDrop;
 use nix::sys::signal::{Signal, kill};
 
 use super::*;
+use crate::faults::length;
 
 const REQUESTS_PER_CLIENT: usize = 20;
 
@@ -34,8 +35,7 @@ struct Tally {
 
 /// Returns the tallies of the clients with a mover and of those without. No request may cross.
 fn soak(faults: &[Fault]) -> [Tally; 2] {
-    let is_long = std::env::var("BERTH_FAULTS").is_ok_and(|it| it == "long");
-    let (checkouts, requests) = if is_long { (20, 100_000) } else { (8, 2_400_usize) };
+    let (checkouts, requests) = (length(8, 20), length(2_400, 100_000));
     let shop = Shop::new();
     let (machine, human) = (&shop.machine, shop.machine.human());
     let checkouts =

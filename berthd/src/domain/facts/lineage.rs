@@ -15,6 +15,8 @@ pub struct Ancestor {
     pub name: String,
     /// The agent whose program this is.
     pub program: Option<&'static agents::Agent>,
+    /// It is a long-lived program that starts commands for whoever asks, as tmux is.
+    pub is_host: bool,
     /// It encloses one of an agent's commands, and ends with that command.
     pub is_sandbox: bool,
     /// None when its environment is hidden or erased.

@@ -35,6 +35,10 @@ pub trait Probe {
         self.bound() & ports
     }
 
+    fn is_bound(&self, port: Port) -> bool {
+        self.bound().contains(&port)
+    }
+
     /// Whether a socket that the system hides from berth has this port.
     fn is_secretly_bound(&self, _: Port) -> bool {
         false

@@ -35,6 +35,8 @@ pub struct Board {
     lines: Lines,
     /// The servers that are up at the first look were not started just now.
     has_looked: bool,
+    /// When the next server will have listened for long enough to be learned from.
+    next_lesson: Option<Duration>,
 }
 
 #[derive(Clone, Copy)]
@@ -107,13 +109,13 @@ impl Board {
     /// The first moment after `now` at which time alone changes something.
     pub fn next_change(&self, now: Duration) -> Option<Duration> {
         let moments = self.numbers.values().flat_map(|activity| match *activity {
-            Activity::Up { since } => [since + LEARNED_AFTER; 3],
+            Activity::Up { .. } => [Duration::ZERO; 3],
             Activity::Expected { since, .. } => {
                 [EXPECTED_WITHIN, HELD_FOR, MOVED_FOR].map(|it| since + it)
             }
             Activity::Down { since } => [HELD_FOR, HELD_FOR, MOVED_FOR].map(|it| since + it),
         });
-        moments.filter(|moment| *moment > now).min()
+        moments.chain(self.next_lesson).filter(|moment| *moment > now).min()
     }
 
     /// Takes in which servers are up now.
@@ -142,10 +144,15 @@ impl Board {
             // A move that an earlier daemon made counts from now.
             self.numbers.entry(key).or_insert(Activity::Down { since: now });
         }
-        let has_lasted = |it: &Served| matches!(self.numbers.get(&key(it)), Some(Activity::Up { since }) if now >= *since + LEARNED_AFTER);
-        let lessons =
-            served.iter().filter_map(|it| world.lesson(it, served).filter(|_| has_lasted(it)));
-        news.lessons = lessons.collect();
+        self.next_lesson = None;
+        for it in served {
+            let Some(lesson) = world.lesson(it, served) else { continue };
+            let Some(Activity::Up { since }) = self.numbers.get(&key(it)) else { continue };
+            match *since + LEARNED_AFTER {
+                due if due <= now => news.lessons.push(lesson),
+                due => self.next_lesson = Some(self.next_lesson.map_or(due, |it| it.min(due))),
+            }
+        }
         news.has_expired = self.numbers.values().any(|it| it.has_rested(MOVED_FOR, now));
         news
     }

@@ -19,8 +19,11 @@ impl World<'_> {
     /// What this server would teach if it stayed up: it has the port that `berth run --role` asked
     /// for, and the command has no other moved port that the role could be meant for.
     pub(super) fn lesson(&self, it: &Served, served: &[Served]) -> Option<Lesson> {
+        if it.project.usual.contains_key(&it.number) {
+            return None;
+        }
         let lease = self.lease(it.port).filter(|lease| lease.moved_from == Some(it.number))?;
-        let role = lease.role.as_ref().filter(|_| !it.project.usual.contains_key(&it.number))?;
+        let role = lease.role.as_ref()?;
         let mut runs = self.registry.runs.iter().filter(|run| run.is_typed);
         runs.find(|run| run.port == Some(it.port) && lease.commands().any(|it| it == run.process))?;
         let is_same_command = |other: &Served| {

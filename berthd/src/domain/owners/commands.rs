@@ -43,10 +43,7 @@ impl World<'_> {
     /// Whether a launcher would start the server again. It goes by the ancestors that the server
     /// had when it was first seen, because a report asks this of every listener.
     pub fn has_launcher(&self, listener: &Listener) -> bool {
-        let Some(seen) = listener.lineage() else { return false };
-        let ended = seen.0.iter().skip(1).position(|it| !self.probe.is_running(it.id));
-        let living = ended.map(|ended| Lineage(seen.0[..=ended].to_vec()));
-        let lineage = living.as_ref().unwrap_or(seen);
+        let Some(lineage) = listener.lineage() else { return false };
         self.stoppable_server(&Caller::OPERATOR, lineage).is_some_and(|server| {
             let command = self.command_around(&Caller::OPERATOR, listener, lineage);
             command.is_some_and(|command| command.root != server.id)
@@ -74,7 +71,8 @@ impl World<'_> {
         let callers = self.lineage_of(caller);
         let (mut command, run) = (None, self.run_of(lineage));
         for ancestor in ancestors {
-            if self.is_untouchable(ancestor) || callers.includes(ancestor.id) {
+            let is_spared = self.is_untouchable(ancestor) || callers.includes(ancestor.id);
+            if is_spared || !self.probe.is_running(ancestor.id) {
                 break;
             }
             let is_run = run.is_some_and(|run| run.process == ancestor.id)

@@ -3,7 +3,7 @@
 //! A host has the directory and the environment of whoever happened to start it, so neither says
 //! anything about the commands that run under it.
 
-use berth_programs::kinds::{GRAPHICAL_EDITORS, is_shared_host};
+use berth_programs::kinds::GRAPHICAL_EDITORS;
 use berth_programs::{Part, part};
 use berth_proto::markers::Markers;
 
@@ -11,7 +11,7 @@ use crate::domain::facts::{Ancestor, Lineage};
 
 impl Ancestor {
     pub fn is_shared_host(&self) -> bool {
-        is_shared_host(&self.name)
+        self.is_host
     }
 
     pub fn is_graphical_editor(&self) -> bool {

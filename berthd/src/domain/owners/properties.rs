@@ -158,6 +158,7 @@ impl Model {
                 id: id(*pid),
                 name: it.name.into(),
                 program: Program::of_executable(it.name),
+                is_host: berth_programs::kinds::is_shared_host(it.name),
                 is_sandbox: false,
                 markers: markers(it),
                 named: named.iter().map(|pid| id(pid.parse().unwrap())).collect(),

@@ -17,7 +17,6 @@ use crate::domain::isolation::plan::Plan;
 use crate::domain::isolation::{Lesson, News};
 use crate::domain::policy::Policy;
 use crate::domain::policy::edit::Addition;
-use crate::domain::policy::range::Range;
 use crate::domain::registry::Registry;
 use crate::domain::world::World;
 use crate::engine::Engine;
@@ -122,9 +121,9 @@ impl Engine {
         if lookout.surroundings != surroundings || !lock(&self.router.basis).has_policy(&policy) {
             (lookout.listeners, lookout.surroundings) = (Recalled::default(), surroundings);
         }
-        // They are read first, so that the look has seen every one of them.
-        let sockets = self.scanner.host.sockets(Range::ALL).unwrap_or_default();
         let snapshot = self.snapshot(&policy, &registry, &looks);
+        // They are read first, so that the look has seen every one of them.
+        let sockets = snapshot.all_sockets();
         let world = World::new(&policy, &registry, &snapshot);
         let is_routing = world.isolated_projects().next().is_some();
         if is_routing {

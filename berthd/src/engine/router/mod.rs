@@ -26,8 +26,11 @@ use crate::observe::looks::Looks;
 const WHILE_EXPECTING: [Duration; 2] = [Duration::from_millis(25), Duration::from_millis(400)];
 /// How often the router checks for changes that no socket and no request shows.
 const WHILE_HOLDING: Duration = Duration::from_secs(5);
-/// The least time between two looks, so that a burst of changes shares one.
-const REST: Duration = Duration::from_millis(20);
+
+/// A burst of changes shares one look. With more checkouts a look costs more, so more must share it.
+fn rest_between_looks(checkouts: usize) -> Duration {
+    Duration::from_millis((checkouts as u64 / 2).clamp(20, 100))
+}
 
 pub struct Router {
     /// Held for the whole of one look.
@@ -119,7 +122,7 @@ impl Engine {
                     return;
                 }
                 engine.catch_up();
-                std::thread::sleep(REST);
+                std::thread::sleep(rest_between_looks(engine.registry().allotments.count()));
             }
         };
         std::thread::Builder::new()

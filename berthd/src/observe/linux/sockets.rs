@@ -4,10 +4,16 @@ use std::io;
 use std::net::SocketAddr;
 
 use berth_proto::records::Protocol;
-use netlink_packet_core::{Emitable, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_core::{
+    Emitable, NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NetlinkMessage, NetlinkPayload, Parseable,
+};
 use netlink_packet_sock_diag::SockDiagMessage;
-use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP};
-use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
+use netlink_packet_sock_diag::constants::{
+    AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP, SOCK_DIAG_BY_FAMILY,
+};
+use netlink_packet_sock_diag::inet::{
+    ExtensionFlags, InetRequest, InetResponseHeader, SocketId, StateFlags,
+};
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use procfs::net::{TcpNetEntry, TcpState, UdpNetEntry, UdpState};
 
@@ -120,29 +126,27 @@ enum Dump {
 /// Adds each socket with its peer's port.
 fn read_datagram(mut bytes: &[u8], sockets: &mut Vec<(Socket, u16)>) -> io::Result<Dump> {
     while !bytes.is_empty() {
-        let message =
-            NetlinkMessage::<SockDiagMessage>::deserialize(bytes).map_err(io::Error::other)?;
-        match message.payload {
-            NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
-                let (header, id) = (&response.header, &response.header.socket_id);
-                sockets.push((
-                    Socket {
-                        id: header.inode.into(),
-                        address: SocketAddr::new(id.source_address, id.source_port),
-                        uid: Some(header.uid),
-                        pid: None,
-                    },
-                    id.destination_port,
-                ));
+        let message = NetlinkBuffer::new_checked(bytes).map_err(io::Error::other)?;
+        if message.message_type() == SOCK_DIAG_BY_FAMILY {
+            // Reading the attributes after the header would take longer than the kernel's dump.
+            let header = InetResponseHeader::parse(message.payload()).map_err(io::Error::other)?;
+            let id = &header.socket_id;
+            let address = SocketAddr::new(id.source_address, id.source_port);
+            let socket =
+                Socket { id: header.inode.into(), address, uid: Some(header.uid), pid: None };
+            sockets.push((socket, id.destination_port));
+        } else {
+            let other = NetlinkMessage::<SockDiagMessage>::deserialize(bytes);
+            match other.map_err(io::Error::other)?.payload {
+                NetlinkPayload::Done(done) if done.code < 0 => {
+                    return Err(io::Error::from_raw_os_error(-done.code));
+                }
+                NetlinkPayload::Done(_) => return Ok(Dump::Complete),
+                NetlinkPayload::Error(error) => return Err(error.to_io()),
+                _ => {}
             }
-            NetlinkPayload::Done(done) if done.code < 0 => {
-                return Err(io::Error::from_raw_os_error(-done.code));
-            }
-            NetlinkPayload::Done(_) => return Ok(Dump::Complete),
-            NetlinkPayload::Error(error) => return Err(error.to_io()),
-            _ => {}
         }
-        let length = (message.header.length as usize).next_multiple_of(4);
+        let length = (message.length() as usize).next_multiple_of(4);
         bytes = bytes.get(length..).unwrap_or_default();
     }
     Ok(Dump::Continues)

@@ -4,7 +4,7 @@ mod locating;
 mod recalling;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -15,6 +15,7 @@ use berth_proto::records::Protocol;
 use berth_proto::{Port, RawPath, Result};
 use jiff::Timestamp;
 use nix::unistd::geteuid;
+use rustc_hash::FxHashMap as HashMap;
 
 use self::locating::Located;
 pub use self::recalling::Recalled;
@@ -39,6 +40,8 @@ use crate::locks::lock;
 
 /// More than a project has slots, since a new worktree asks about those and no others.
 const FEW_CHECKOUTS: usize = 12;
+/// Asking the kernel about this many ports, one by one, costs less than asking about all.
+const FEW_PORTS: usize = 3;
 
 pub struct Snapshot<'a> {
     scanner: &'a Scanner,
@@ -55,6 +58,8 @@ pub struct Snapshot<'a> {
     now: Timestamp,
     sockets: OnceCell<Vec<Socket>>,
     bound: OnceCell<BTreeSet<Port>>,
+    /// The ports that were asked about one by one.
+    bound_alone: Memo<Port, bool>,
     udp_sockets: OnceCell<Vec<Socket>>,
     udp_bound: OnceCell<BTreeSet<Port>>,
     udp_listeners: Memo<Port, Arc<[Listener]>>,
@@ -114,6 +119,7 @@ impl<'a> Snapshot<'a> {
             now: berth_proto::now(),
             sockets: OnceCell::new(),
             bound: OnceCell::new(),
+            bound_alone: Memo::default(),
             udp_sockets: OnceCell::new(),
             udp_bound: OnceCell::new(),
             udp_listeners: Memo::default(),
@@ -154,7 +160,7 @@ impl<'a> Snapshot<'a> {
 
     /// Finds the listeners behind these sockets, which must be all that their ports have.
     fn identify(&self, sockets: &[Socket]) {
-        let mut by_port: HashMap<Port, Vec<Held>> = HashMap::new();
+        let mut by_port: HashMap<Port, Vec<Held>> = HashMap::default();
         for held in self.table.resolve(sockets) {
             // The directories then go to a scout in one errand.
             let directory =
@@ -218,6 +224,13 @@ impl Probe for Snapshot<'_> {
         self.bound.get_or_init(|| self.with_published(Protocol::Tcp, self.all_sockets()))
     }
 
+    fn is_bound(&self, port: Port) -> bool {
+        if self.sockets.get().is_some() || self.bound_alone.0.borrow().len() >= FEW_PORTS {
+            return self.bound().contains(&port);
+        }
+        self.bound_alone.get(port, || !self.bound_among(&[port].into()).is_empty())
+    }
+
     fn bound_among(&self, ports: &BTreeSet<Port>) -> BTreeSet<Port> {
         let sockets = Range::around(ports).map(|range| self.sockets_in(range));
         &self.with_published(Protocol::Tcp, &sockets.unwrap_or_default()) & ports
@@ -235,8 +248,13 @@ impl Probe for Snapshot<'_> {
     fn database_servers(&self) -> &[Original] {
         // They matter only to linked worktrees, and no other request should pay for the search.
         let is_wanted = || self.registry.allotments.iter().any(|allotment| allotment.is_linked());
+        let is_handed_out = |port| {
+            self.policy.ephemeral.contains(port)
+                || self.policy.in_pool(port)
+                || self.registry.leases.get(&port).is_some()
+        };
         self.database_servers.get_or_init(|| match is_wanted() {
-            true => databases::servers(self.scanner, self.all_sockets()),
+            true => databases::servers(self.scanner, self.all_sockets(), is_handed_out),
             false => Vec::new(),
         })
     }

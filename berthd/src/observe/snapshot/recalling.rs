@@ -1,9 +1,9 @@
 //! Carrying listeners over from one of the router's looks to the next.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use berth_proto::Port;
+use rustc_hash::FxHashMap as HashMap;
 
 use super::Snapshot;
 use crate::domain::facts::{Listener, Probe};
@@ -18,7 +18,7 @@ impl Snapshot<'_> {
     /// Takes the listeners from `recalled` wherever the sockets are the same, looks at the other
     /// ports outside the ephemeral range, and leaves all of that in `recalled`.
     pub fn recall(&self, recalled: &mut Recalled) {
-        let mut now: HashMap<Port, Vec<SocketId>> = HashMap::new();
+        let mut now: HashMap<Port, Vec<SocketId>> = HashMap::default();
         for socket in self.all_sockets() {
             let port = socket.port().filter(|port| !self.policy.ephemeral.contains(*port));
             port.into_iter().for_each(|port| now.entry(port).or_default().push(socket.id));
