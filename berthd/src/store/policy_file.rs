@@ -218,6 +218,10 @@ impl PolicyFile {
 
     fn resolved_again(&self, before: &Loaded) -> Loaded {
         let policy = self.resolved(Policy::clone(&before.policy), &Looks::default());
+        // What was worked out from a policy is kept for as long as it is the very same one.
+        if policy.projects == before.policy.projects {
+            return before.clone();
+        }
         self.succeed(before, Loaded { policy, ..before.clone() })
     }
 

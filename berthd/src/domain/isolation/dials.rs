@@ -41,7 +41,7 @@ impl World<'_> {
         };
         let moved =
             self.moved_to(allotment, number).filter(|_| !self.is_own_port(allotment, number));
-        if let Some(port) = moved.filter(|port| self.server_on(allotment, *port).is_some()) {
+        if let Some(port) = moved.filter(|port| self.is_serving(allotment, *port)) {
             return Reach::Server(port);
         }
         let occupant = self.occupant(number);

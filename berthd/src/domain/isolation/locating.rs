@@ -44,9 +44,7 @@ impl World<'_> {
         let served =
             allotment.filter(|_| server.live.is_none()).into_iter().flat_map(|allotment| {
                 let moves = self.moves(allotment).into_iter();
-                moves
-                    .filter(|(_, port)| self.server_on(allotment, *port).is_some())
-                    .map(|(it, _)| it)
+                moves.filter(|(_, port)| self.is_serving(allotment, *port)).map(|(it, _)| it)
             });
         Ok(Located {
             unmoved: number.filter(is_unmoved_here).map(|number| self.record(caller, number)),
@@ -102,6 +100,6 @@ impl World<'_> {
         let leases = self.leases_of(allotment).iter();
         let moved = leases.filter(|it| it.moved_from.is_some() && it.role.as_ref() == Some(role));
         let mut ports = [own].into_iter().chain(moved.map(|lease| lease.port));
-        Ok(ports.find(|port| self.server_on(allotment, *port).is_some()).unwrap_or(own))
+        Ok(ports.find(|port| self.is_serving(allotment, *port)).unwrap_or(own))
     }
 }

@@ -86,7 +86,11 @@ impl<'a> World<'a> {
     /// A checkout's server on one of its ports. There is none if a stranger has taken the port or
     /// shares it, because a connection could then reach that one.
     pub(super) fn server_on(&self, allotment: &Allotment, port: Port) -> Option<Listener> {
-        self.probe.listeners(port).first().filter(|_| !self.has_stranger(allotment, port)).cloned()
+        self.probe.listeners(port).first().filter(|_| self.is_serving(allotment, port)).cloned()
+    }
+
+    pub(super) fn is_serving(&self, allotment: &Allotment, port: Port) -> bool {
+        !self.probe.listeners(port).is_empty() && !self.has_stranger(allotment, port)
     }
 
     /// Whether a listener on one of a checkout's ports is not that checkout's.

@@ -64,7 +64,7 @@ pub struct Actors {
     pub trusted_rooms: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Project {
     pub name: Name,
     pub number: Option<u8>,

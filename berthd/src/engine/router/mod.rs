@@ -26,10 +26,12 @@ use crate::observe::looks::Looks;
 const WHILE_EXPECTING: [Duration; 2] = [Duration::from_millis(25), Duration::from_millis(400)];
 /// How often the router checks for changes that no socket and no request shows.
 const WHILE_HOLDING: Duration = Duration::from_secs(5);
+/// The least time between two looks, so that a burst of changes shares one.
+const REST: Duration = Duration::from_millis(20);
 
-/// A burst of changes shares one look. With more checkouts a look costs more, so more must share it.
-fn rest_between_looks(checkouts: usize) -> Duration {
-    Duration::from_millis((checkouts as u64 / 2).clamp(20, 100))
+/// With more checkouts a look costs more, so it waits for the rest of a start's changes.
+fn gathering_time(checkouts: usize) -> Duration {
+    Duration::from_millis((checkouts as u64 / 4).min(50))
 }
 
 pub struct Router {
@@ -121,8 +123,11 @@ impl Engine {
                 if *engine.stopping.borrow() {
                     return;
                 }
+                std::thread::sleep(gathering_time(engine.registry().allotments.count()));
+                // The look will see whatever has asked for one in the meantime.
+                let _ = woken.try_recv();
                 engine.catch_up();
-                std::thread::sleep(rest_between_looks(engine.registry().allotments.count()));
+                std::thread::sleep(REST);
             }
         };
         std::thread::Builder::new()
