@@ -93,6 +93,9 @@ impl<'a> Crowd<'a> {
         command.arg(script);
         let mut servers = Group::start(command, directory);
         servers.wait_for_lines(NUMBERS.len());
+        // They print each request, and would stop once their pipe was full.
+        let mut printed = servers.0.stdout.take().unwrap();
+        std::thread::spawn(move || std::io::copy(&mut printed, &mut std::io::sink()));
         servers
     }
 
