@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use berth_tests::browser::Browser;
 use berth_tests::{Actor, Child, Machine, Outcome, eventually, read, write};
@@ -26,6 +27,7 @@ pub struct Trial<'a> {
     user: Actor<'a>,
     checkouts: Each<PathBuf>,
     transcript: File,
+    started: Instant,
     /// The URLs that `berth run --detach` has printed.
     printed: RefCell<String>,
     manual_steps: RefCell<Vec<String>>,
@@ -48,6 +50,7 @@ impl<'a> Trial<'a> {
             user,
             checkouts: [main, second, third],
             transcript: File::create(install::transcript(application)).unwrap(),
+            started: Instant::now(),
             printed: RefCell::default(),
             manual_steps: RefCell::default(),
         }
@@ -95,7 +98,8 @@ impl<'a> Trial<'a> {
     fn record(&self, index: usize, line: &str, child: Child) -> Outcome {
         let outcome = child.wait();
         let Outcome { code, stdout, stderr } = &outcome;
-        writeln!(&self.transcript, "{}$ {line}\n{stderr}{stdout}[{code}]", MARKS[index]).unwrap();
+        let end = format!("[exit code {code}, at {} s]", self.started.elapsed().as_secs());
+        writeln!(&self.transcript, "{}$ {line}\n{stderr}{stdout}{end}", MARKS[index]).unwrap();
         outcome
     }
 

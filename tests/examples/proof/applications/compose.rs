@@ -1,7 +1,7 @@
 //! A Next monorepo under turbo, whose Compose file fixes its name, its container's and its port.
 
-use berth_tests::Machine;
 use berth_tests::engine::{Docker, private_machine};
+use berth_tests::{Machine, eventually};
 
 use super::{Application, todos};
 use crate::install;
@@ -60,14 +60,16 @@ fn trial(application: &Application) {
     trial.mark("apps/web/src/app/todos/page.tsx", "Todo List");
     trial.each("berth run -- pnpm install --offline --frozen-lockfile");
     trial.each("berth run -- pnpm db:start");
-    trial.at_once("berth wait 5432");
-    trial.each("berth run -- pnpm db:push");
+    let is_ready = "berth run -- pg_isready --host localhost";
+    eventually("the databases", || trial.at_once(is_ready).iter().all(|it| it.code == 0));
+    // turbo runs this task only in its full-screen view.
+    trial.each("berth run -- pnpm --filter @shop/db db:push");
     trial.each("berth run --detach -- pnpm dev");
     todos::check(&trial);
     let psql = "psql postgres://postgres:password@localhost:5432/shop -P pager=off -c 'TABLE todo'";
     trial.check("rows in the container's Postgres", &trial.each(&format!("berth run -- {psql}")));
 
-    trial.only(1, "berth run -- pnpm db:down");
+    trial.only(1, "berth run -- pnpm db:down --volumes");
     let answers = trial.at_once(&format!("berth run -- {psql}")).map(|it| it.code == 0);
     assert_eq!(answers, [true, false, true], "CROSSED: whose database is up");
     println!("   own: taking a stack down");
