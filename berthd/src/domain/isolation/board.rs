@@ -7,7 +7,7 @@ use std::time::Duration;
 use berth_proto::{Name, Port};
 
 use super::Served;
-use super::learning::Lesson;
+use super::learning::NewUsualPort;
 use super::plan::{Line, Lines};
 use crate::domain::facts::Listener;
 use crate::domain::policy::Project;
@@ -64,7 +64,7 @@ impl Activity {
 #[derive(Default)]
 pub struct News {
     pub focus: Vec<(CheckoutId, FocusKind)>,
-    pub lessons: Vec<Lesson>,
+    pub new_usual_ports: Vec<NewUsualPort>,
     /// A number has been unused for long enough to be forgotten.
     pub has_expired: bool,
 }
@@ -146,10 +146,10 @@ impl Board {
         }
         self.next_lesson = None;
         for it in served {
-            let Some(lesson) = world.lesson(it, served) else { continue };
+            let Some(lesson) = world.new_usual_port(it, served) else { continue };
             let Some(Activity::Up { since }) = self.numbers.get(&key(it)) else { continue };
             match *since + LEARNED_AFTER {
-                due if due <= now => news.lessons.push(lesson),
+                due if due <= now => news.new_usual_ports.push(lesson),
                 due => self.next_lesson = Some(self.next_lesson.map_or(due, |it| it.min(due))),
             }
         }

@@ -9,16 +9,16 @@ use crate::domain::world::World;
 
 /// A number that is to join a project's `usual`.
 #[derive(Debug, PartialEq)]
-pub struct Lesson {
+pub struct NewUsualPort {
     pub project: Name,
     pub number: Port,
     pub role: Name,
 }
 
 impl World<'_> {
-    /// What this server would teach if it stayed up: it has the port that `berth run --role` asked
+    /// What joins `usual` if this server stays up: it has the port that `berth run --role` asked
     /// for, and the command has no other moved port that the role could be meant for.
-    pub(super) fn lesson(&self, it: &Served, served: &[Served]) -> Option<Lesson> {
+    pub(super) fn new_usual_port(&self, it: &Served, served: &[Served]) -> Option<NewUsualPort> {
         if it.project.usual.contains_key(&it.number) {
             return None;
         }
@@ -35,7 +35,7 @@ impl World<'_> {
         let is_only = !served.iter().filter(is_rival).any(is_same_command);
         let is_new = it.project.usual_port(role).is_none();
         let may_be_usual = it.number.get() >= FIRST_UNPRIVILEGED && !self.is_allocatable(it.number);
-        (is_only && is_new && may_be_usual).then(|| Lesson {
+        (is_only && is_new && may_be_usual).then(|| NewUsualPort {
             project: it.project.name.clone(),
             number: it.number,
             role: role.clone(),

@@ -23,5 +23,5 @@ mod whereabouts;
 
 pub use self::binds::Binder;
 pub use self::board::{Board, News};
-pub use self::learning::Lesson;
+pub use self::learning::NewUsualPort;
 pub use self::moves::Served;

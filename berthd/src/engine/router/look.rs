@@ -14,7 +14,7 @@ use berth_proto::records::Containers;
 use super::link::{self, Link};
 use crate::domain::facts::containers::Inventory;
 use crate::domain::isolation::plan::Plan;
-use crate::domain::isolation::{Lesson, News};
+use crate::domain::isolation::{NewUsualPort, News};
 use crate::domain::policy::Policy;
 use crate::domain::policy::edit::Addition;
 use crate::domain::registry::Registry;
@@ -148,7 +148,7 @@ impl Engine {
     }
 
     /// Writes the news down, and says whether there was any.
-    fn record(&self, News { focus, lessons, has_expired }: &News) -> bool {
+    fn record(&self, News { focus, new_usual_ports, has_expired }: &News) -> bool {
         if !focus.is_empty() {
             let moved = self.maintain(|draft| {
                 focus.iter().for_each(|(checkout, kind)| draft.set_focus(checkout, *kind));
@@ -162,7 +162,7 @@ impl Engine {
             let ended = expired.and_then(|ports| self.maintain(|draft| draft.end_moves(&ports)));
             ended.unwrap_or_else(|error| tracing::warn!("cannot give back ports: {error}"));
         }
-        for Lesson { project, number, role } in lessons {
+        for NewUsualPort { project, number, role } in new_usual_ports {
             let addition =
                 Addition { usual: Some(vec![(*number, role.clone())]), ..Addition::default() };
             match self.edit_policy(project, &addition) {
@@ -170,7 +170,7 @@ impl Engine {
                 Err(error) => tracing::debug!("{error}"),
             }
         }
-        !focus.is_empty() || *has_expired || !lessons.is_empty()
+        !focus.is_empty() || *has_expired || !new_usual_ports.is_empty()
     }
 
     fn write_table(&self, lookout: &mut Lookout, table: Vec<u8>) -> Result<(), String> {
