@@ -8,7 +8,6 @@ mod domain;
 mod engine;
 mod keeper;
 mod lifecycle;
-mod locks;
 mod observe;
 mod store;
 mod switchboard;

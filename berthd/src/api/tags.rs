@@ -1,7 +1,7 @@
 //! Conditional requests for the report, so that polling editors cost almost nothing.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
@@ -10,12 +10,12 @@ use axum::response::{IntoResponse, Response};
 use berth_proto::ops::Check;
 use berth_proto::records::Report;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::gate::Authorized;
 use super::reply;
 use crate::engine::Viewer;
-use crate::locks::lock;
 
 /// For how long a tag answers conditional requests without a new look at the machine.
 const FRESH_FOR: Duration = Duration::from_millis(900);
@@ -37,7 +37,7 @@ impl Tags {
         condition: Option<&str>,
         events: u64,
     ) -> Response {
-        let tags = || lock(&self.0);
+        let tags = || self.0.lock();
         let (viewer, made) = (request.viewer(), Instant::now());
         let is_fresh = |tag: &Tag| tag.events == events && tag.made.elapsed() < FRESH_FOR;
         let unchanged = |tag: &str| {

@@ -1,14 +1,13 @@
 //! Which branch a checkout is on, or was on before it was removed.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 use berth_proto::events::{Event, EventKind};
 use berth_proto::ops;
+use parking_lot::Mutex;
 
 use crate::domain::registry::Checkout;
 use crate::domain::world::World;
-use crate::locks::lock;
 use crate::observe::looks::Looks;
 use crate::observe::looks::questions::{Around, Head, HeadOf};
 
@@ -22,13 +21,13 @@ impl LastBranches {
         if let (EventKind::Listening, Some(id), Some(branch)) =
             (event.kind, &event.checkout_id, &event.branch)
         {
-            lock(&self.0).insert(id.clone(), branch.clone());
+            self.0.lock().insert(id.clone(), branch.clone());
         }
     }
 
     /// Gives the removed ones of all the `checkouts` their branches, and remembers the others'.
     pub fn exchange(&self, checkouts: &mut [ops::Checkout]) {
-        let mut known = lock(&self.0);
+        let mut known = self.0.lock();
         for checkout in checkouts.iter_mut().filter(|it| it.removed) {
             checkout.branch = known.remove(&checkout.id);
         }

@@ -22,7 +22,6 @@ use crate::domain::numbering::allotments::Need;
 use crate::domain::policy::Policy;
 use crate::domain::registry::{Allotment, Checkout, CheckoutId, Owner, Registry};
 use crate::domain::world::World;
-use crate::locks::lock;
 use crate::observe::checkouts;
 use crate::observe::looks::questions::Around;
 use crate::observe::looks::{self, Looks};
@@ -261,7 +260,7 @@ impl<'a> Call<'a> {
         };
         let (mut loaded, digest) = (self.loaded.clone(), self.digest.as_deref());
         loop {
-            let store = lock(&self.engine.store);
+            let store = self.engine.store.lock();
             if let Some(reply) = digest.and_then(|it| store.receipts().find(it)) {
                 return serde_json::from_str(reply.get()).cannot("repeat the earlier reply");
             }

@@ -14,11 +14,12 @@ mod router;
 mod settle;
 mod watcher;
 
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
 
 use berth_disk::paths::Paths;
 use berth_proto::Result;
 use jiff::Timestamp;
+use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 
 pub use self::call::{Call, Viewer};
@@ -28,7 +29,6 @@ use self::router::Router;
 use self::watcher::Watcher;
 use crate::domain::policy::Policy;
 use crate::domain::registry::Registry;
-use crate::locks::lock;
 use crate::observe::containers::Engines;
 use crate::observe::looks::Looks;
 use crate::observe::platform::Platform;
@@ -84,7 +84,7 @@ impl Engine {
     }
 
     pub fn registry(&self) -> Registry {
-        lock(&self.committed).clone()
+        self.committed.lock().clone()
     }
 
     pub fn stop(&self) {
@@ -99,7 +99,7 @@ impl Engine {
 
     /// Waits for a write in progress, and lets no other begin.
     pub fn finish(&self) {
-        let mut store = lock(&self.store);
+        let mut store = self.store.lock();
         store.sync().unwrap_or_else(|error| tracing::warn!("{error}"));
         std::mem::forget(store);
     }

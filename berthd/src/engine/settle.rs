@@ -14,7 +14,6 @@ use crate::domain::draft::Draft;
 use crate::domain::policy::Policy;
 use crate::domain::policy::edit::{self, Addition};
 use crate::domain::registry::Registry;
-use crate::locks::lock;
 use crate::observe::looks::Looks;
 use crate::store::Store;
 use crate::store::policy_file::{Edit, Loaded};
@@ -74,7 +73,7 @@ impl Engine {
             None => None,
         };
         loop {
-            let mut store = lock(&self.store);
+            let mut store = self.store.lock();
             let is_repeated = digest.is_some_and(|it| store.receipts().find(it).is_some());
             if is_repeated || (edit.is_none() && !self.policy.latest().is_same(loaded)) {
                 return Ok(None);
@@ -143,7 +142,7 @@ impl Engine {
             store.commit(without_runs, receipt)?;
         }
         store.log_runs(&registry.runs);
-        *lock(&self.committed) = store.registry().clone();
+        *self.committed.lock() = store.registry().clone();
         if only_runs {
             return Ok(outcome);
         }

@@ -21,7 +21,6 @@ use crate::domain::policy::range::Range;
 use crate::domain::registry::table::Table;
 use crate::domain::registry::{Allotment, Lease};
 use crate::domain::world::World;
-use crate::locks::lock;
 use crate::observe::looks::Looks;
 use crate::observe::platform::{Platform, SocketId};
 use crate::store::policy_file::Loaded;
@@ -84,8 +83,8 @@ impl Engine {
     pub fn tick(&self) {
         self.follow_keepers();
         self.look();
-        lock(&self.store).sync().unwrap_or_else(|error| tracing::debug!("{error}"));
-        let mut watcher = lock(&self.watcher);
+        self.store.lock().sync().unwrap_or_else(|error| tracing::debug!("{error}"));
+        let mut watcher = self.watcher.lock();
         if self.feed.has_subscribers() {
             self.review(&mut watcher);
         } else {
@@ -100,17 +99,17 @@ impl Engine {
 
     /// Waits until the next tick is due.
     pub fn rest(&self) {
-        let (mut watcher, published) = (lock(&self.watcher), self.feed.published());
+        let (mut watcher, published) = (self.watcher.lock(), self.feed.published());
         watcher.last_event.take_if(|(count, _)| *count != published);
         let since = watcher.last_event.get_or_insert_with(|| (published, Instant::now())).1;
         let is_lively = self.feed.has_subscribers() || since.elapsed() < LIVELY_FOR;
-        drop(self.subscribed.wait_timeout(watcher, if is_lively { TICK } else { QUIET_TICK }));
+        self.subscribed.wait_for(&mut watcher, if is_lively { TICK } else { QUIET_TICK });
     }
 
     /// The first subscriber sets what later reviews compare with, so that it misses no change
     /// between its own first read and the next review.
     pub fn subscribe(&self) -> broadcast::Receiver<Arc<Event>> {
-        let mut watcher = lock(&self.watcher);
+        let mut watcher = self.watcher.lock();
         let subscription = self.feed.subscribe();
         if watcher.report.is_none() {
             watcher.reviewed = None;
@@ -122,7 +121,7 @@ impl Engine {
 
     /// Publishes the listeners that came and went since the last look.
     pub(super) fn look(&self) {
-        let mut watcher = lock(&self.watcher);
+        let mut watcher = self.watcher.lock();
         let Ok(sockets) = self.scanner.host.sockets(Range::ALL) else { return };
         let mut sockets: Vec<_> = sockets.iter().map(|it| (it.address.port(), it.id)).collect();
         sockets.sort_unstable();

@@ -15,7 +15,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_disk::paths::Paths;
@@ -23,12 +23,12 @@ use berth_proto::error::Cannot;
 use berth_proto::ops::DataEngine;
 use berth_proto::{Error, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use parking_lot::{Mutex, MutexGuard};
 use socket2::Socket;
 
 use self::client::Client;
 use self::server::Server;
 use crate::domain::data::{Original, PrivateCopy, Stage};
-use crate::locks::lock;
 use crate::observe::copies::Home;
 use crate::observe::databases;
 use crate::observe::platform::Platform;
@@ -164,7 +164,7 @@ impl Keeper {
                 }
             }
             self.server.reap();
-            let (clients, since) = *lock(&self.clients);
+            let (clients, since) = *self.clients.lock();
             if clients == 0 && since.elapsed() >= idle {
                 self.server.stop();
                 if has_daemon() && knocks(door, PollTimeout::ZERO).is_empty() {
@@ -175,7 +175,7 @@ impl Keeper {
     }
 
     fn admit(self: &Arc<Self>, socket: Socket) {
-        lock(&self.clients).0 += 1;
+        self.clients.lock().0 += 1;
         let visit = Visit(self.clone());
         let _ = std::thread::Builder::new().spawn(move || {
             let keeper = &visit.0;
@@ -188,7 +188,7 @@ impl Keeper {
     }
 
     fn copy(&self) -> MutexGuard<'_, PrivateCopy> {
-        lock(&self.copy)
+        self.copy.lock()
     }
 
     fn is_shared(&self) -> bool {
@@ -268,7 +268,7 @@ struct Visit(Arc<Keeper>);
 
 impl Drop for Visit {
     fn drop(&mut self) {
-        let mut clients = lock(&self.0.clients);
+        let mut clients = self.0.clients.lock();
         *clients = (clients.0 - 1, Instant::now());
     }
 }

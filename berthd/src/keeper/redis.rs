@@ -8,7 +8,6 @@ use super::client::Client;
 use super::telling::RunsStderr;
 use super::{Engine, Keeper, Trouble, programs, server};
 use crate::domain::data::Stage;
-use crate::locks::lock;
 
 /// What drivers send before they log in, or instead of it.
 const GREETINGS: [&str; 7] = ["AUTH", "HELLO", "CLIENT", "COMMAND", "INFO", "PING", "SELECT"];
@@ -55,7 +54,7 @@ impl Engine for Redis {
         let tell = |line: &str| {
             RunsStderr::of(&client, &keeper.scanner.host).inspect(|stderr| stderr.tell(line));
         };
-        let making = lock(&keeper.making);
+        let making = keeper.making.lock();
         let connection = (!keeper.is_shared()).then(|| connect(keeper, tell));
         let sharing = connection.as_ref().and_then(|it| keeper.give_up(it.as_ref().err()?));
         drop(making);

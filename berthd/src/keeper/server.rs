@@ -6,17 +6,16 @@ use std::fs::{self, File};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use berth_disk::paths::private_file;
 use berth_proto::text::shorten;
 use nix::sys::signal::Signal;
+use parking_lot::Mutex;
 
 use super::Trouble;
 use crate::domain::data::engine_named;
 use crate::domain::registry::ProcessId;
-use crate::locks::lock;
 use crate::observe::Host;
 use crate::observe::copies::Home;
 use crate::observe::platform::Platform;
@@ -53,7 +52,7 @@ impl Server {
         command: impl Fn() -> Result<Command, Trouble>,
         is_ready: impl Fn(UnixStream) -> bool,
     ) -> Result<UnixStream, Trouble> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.process.is_some()
             && let Ok(connection) = self.home.dial_server()
         {
@@ -119,7 +118,7 @@ impl Server {
 
     /// Stops the server cleanly, if it runs, and waits until it has ended.
     pub fn stop(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.reap();
         let child = state.child.as_ref().and_then(|child| self.host.process(child.id()));
         let known = state.process.take().filter(|process| self.host.is_running(*process));

@@ -16,7 +16,6 @@ use super::scanner::{Held, Scanner};
 use super::{Host, lineage};
 use crate::domain::data::{Original, POSTGRES_PORTS, engine_named};
 use crate::domain::facts::Ancestor;
-use crate::locks::lock;
 
 const POSTGRES_SOCKET: &str = ".s.PGSQL.";
 /// Where libpq looks for a socket when it is given no host.
@@ -36,7 +35,7 @@ pub fn servers(
     let host = &scanner.host;
     let (others, sockets): (Vec<_>, Vec<_>) =
         all.iter().partition(|it| it.port().is_none_or(&is_handed_out));
-    let mut before = lock(&scanner.databases).clone();
+    let mut before = scanner.databases.lock().clone();
     let is_settled = |id| before.get(id).is_some_and(|(seen, _)| seen.elapsed() > SETTLING);
     let unsettled = sockets.iter().copied().filter(|it| !is_settled(&it.id));
     for held in scanner.resolve(&Vec::from_iter(unsettled.cloned())) {
@@ -52,7 +51,7 @@ pub fn servers(
         same.all(|it| found(it).is_some_and(|it| it.process == server.process))
     };
     let mut servers = Vec::from_iter(sockets.iter().filter_map(found).filter(is_alone).cloned());
-    *lock(&scanner.databases) = before;
+    *scanner.databases.lock() = before;
 
     let is_portless = |number: &Port| all.iter().all(|it| it.port() != Some(*number));
     let numbers = POSTGRES_PORTS.filter_map(Port::new).filter(is_portless);

@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use berth_programs::agents::{AGENTS, Agent};
 use berth_programs::hosts::{EDITOR, HostMark};
 use berth_programs::kinds::is_shared_host;
 use berth_proto::markers::Markers;
+use parking_lot::Mutex;
 
 use super::Host;
 use super::platform::{Platform, Process};
 use crate::domain::facts::{Ancestor, FormerHost, Lineage};
 use crate::domain::registry::ProcessId;
-use crate::locks::lock;
 
 /// Ends a loop, should pids be reused while they are read.
 const DEEPEST: usize = 128;
@@ -62,13 +62,13 @@ pub fn describe(host: &Host, process: Process) -> Ancestor {
 /// again would be most of a request's work.
 fn describe_once(host: &Host, process: Process) -> Description {
     static KNOWN: LazyLock<Mutex<HashMap<Process, Description>>> = LazyLock::new(Mutex::default);
-    if let Some(known) = lock(&KNOWN).get(&process) {
+    if let Some(known) = KNOWN.lock().get(&process) {
         return known.clone();
     }
     let description = describe_with_marks(host, process.clone());
     // A read that failed, as it does without a free descriptor, must be tried again.
     if process.image.is_some() && description.0.markers.is_some() {
-        let mut known = lock(&KNOWN);
+        let mut known = KNOWN.lock();
         if known.len() >= MOST_KNOWN {
             known.clear();
         }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Instant;
 
 use berth_proto::Port;
@@ -13,6 +13,7 @@ use berth_proto::records::Protocol;
 use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::unistd::{Pid, geteuid};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::platform::{Descriptor, Platform, Process, Socket, SocketId};
 use super::{Host, lineage};
@@ -20,7 +21,6 @@ use crate::domain::data::Original;
 use crate::domain::facts::Lineage;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::ProcessId;
-use crate::locks::lock;
 
 /// How many of the newest processes are searched before those that already listen.
 const NEWEST: usize = 32;
@@ -70,12 +70,12 @@ pub struct Held {
 
 impl Scanner {
     fn known(&self) -> MutexGuard<'_, HashMap<SocketId, Option<Arc<Sighting>>>> {
-        lock(&self.known)
+        self.known.lock()
     }
 
     /// Whether a process runs. One that has ended never runs again, so that is asked only once.
     pub fn is_running(&self, process: ProcessId) -> bool {
-        let ended = || lock(&self.ended);
+        let ended = || self.ended.lock();
         if ended().contains(&process) {
             return false;
         }

@@ -1,7 +1,7 @@
 //! The policy file: read again on every request, and parsed again when it differs.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_disk::files;
@@ -10,10 +10,10 @@ use berth_disk::trail::{Cause, Unseen};
 use berth_proto::error::Cannot;
 use berth_proto::wire::ACTOR_LISTS;
 use berth_proto::{Code, Error, RawPath, Result};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::domain::policy::defaults::System;
 use crate::domain::policy::{Actors, Policy, Problem, Project};
-use crate::locks::lock;
 use crate::observe::looks::questions::{
     BackUp, Contents, Digest, ReadPolicy, RepositoryAt, WritePolicy,
 };
@@ -163,7 +163,7 @@ impl PolicyFile {
     }
 
     fn slot(&self) -> MutexGuard<'_, Loaded> {
-        lock(&self.latest)
+        self.latest.lock()
     }
 
     /// The last reading, without a look at the file.
@@ -248,7 +248,7 @@ impl PolicyFile {
         text: &str,
         policy: &Arc<Policy>,
     ) -> Result<Option<Edit<'_>>> {
-        let turn = lock(&self.editing);
+        let turn = self.editing.lock();
         let source = Source::of(Contents::Text(text.into()));
         let after = Loaded { policy: policy.clone(), broken: None, source };
         let written = after.source.identity().ok();

@@ -7,16 +7,16 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::unistd::geteuid;
+use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
 use crate::domain::isolation::callers::{Client, Whereabouts};
 use crate::domain::isolation::plan::Plan;
 use crate::domain::registry::ProcessId;
-use crate::locks::lock;
 use crate::observe::Host;
 use crate::observe::callers::{self, Glimpse};
 use crate::observe::clients::{self, Holders};
@@ -60,14 +60,15 @@ impl<T> Queue<T> {
     }
 
     fn push(&self, item: T) {
-        lock(&self.0).push(item);
+        self.0.lock().push(item);
         self.1.notify_one();
     }
 
     /// Waits until there is something, and lets `take` have what it wants.
     fn take<R>(&self, take: impl FnOnce(&mut Vec<T>) -> R) -> R {
-        let waited = self.1.wait_while(lock(&self.0), |items| items.is_empty());
-        take(&mut waited.unwrap_or_else(PoisonError::into_inner))
+        let mut items = self.0.lock();
+        self.1.wait_while(&mut items, |items| items.is_empty());
+        take(&mut items)
     }
 }
 
@@ -129,7 +130,7 @@ impl Desks {
         if other_account(&socket).is_some() && !geteuid().is_root() {
             return arrival.comes_from(Some(Client::Foreign));
         }
-        let holder = lock(&self.holders).likely(&self.host, &socket);
+        let holder = self.holders.lock().likely(&self.host, &socket);
         match holder {
             Some(pid) => {
                 let client = by_account(self.client(pid, &arrival.plan), &socket);
@@ -149,7 +150,7 @@ impl Desks {
         for (arrival, socket) in waiting {
             let client = match found.get(&socket.id) {
                 Some((pid, fd)) => {
-                    lock(&self.holders).remember(&self.host, *pid, *fd);
+                    self.holders.lock().remember(&self.host, *pid, *fd);
                     by_account(self.client(*pid, &arrival.plan), &socket)
                 }
                 None if let Some(uid) = other_account(&socket) => {
@@ -172,14 +173,14 @@ impl Desks {
             |it: &Known| it.since.elapsed() < BELIEVED_FOR && Arc::ptr_eq(&it.plan, plan);
         let is_same = |it: &&Known| it.name == process.name && it.directory == directory.path;
         if let Some(known) =
-            lock(&self.known).get(&process.id).filter(is_same).filter(|it| is_fresh(it))
+            self.known.lock().get(&process.id).filter(is_same).filter(|it| is_fresh(it))
         {
             return known.client.clone();
         }
         let client = glimpse.client(&self.host, plan);
         let (name, directory, since) =
             (process.name.clone(), directory.path.clone(), Instant::now());
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         known.retain(|_, it| is_fresh(it));
         known.insert(
             process.id,

@@ -31,7 +31,6 @@ const DAEMON: Layers = &[
     &["keeper", "store", "switchboard"],
     &["observe"],
     &["domain"],
-    &["locks"],
 ];
 
 #[test]

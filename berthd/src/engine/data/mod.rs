@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread::JoinHandle;
 
 use berth_disk::files;
@@ -18,13 +18,13 @@ use berth_mover::table::SOCKETS_FILE;
 use berth_mover::table::writing::Writer;
 use berth_proto::error::Cannot;
 use berth_proto::{Error, Port, Result};
+use parking_lot::Mutex;
 use socket2::Socket;
 
 use super::Engine;
 use crate::domain::data::{Door, Original, PrivateCopy, Route, Stage, is_copied};
 use crate::domain::registry::Allotment;
 use crate::keeper::server::Server;
-use crate::locks::lock;
 use crate::observe::copies::{DIRECTORY, Home, RECORD};
 
 /// Starts the name of a directory that berth is still making, or has begun to delete.
@@ -57,8 +57,8 @@ impl Data {
     }
 
     pub fn copies(&self) -> Vec<Arc<PrivateCopy>> {
-        let mut copies = Vec::from_iter(lock(&self.copies).values().cloned());
-        copies.extend(lock(&self.unrecorded).iter().cloned().map(Arc::new));
+        let mut copies = Vec::from_iter(self.copies.lock().values().cloned());
+        copies.extend(self.unrecorded.lock().iter().cloned().map(Arc::new));
         copies
     }
 }
@@ -75,7 +75,7 @@ impl Engine {
             let opened = match Home::open(&self.paths, &name) {
                 _ if name.starts_with(SCRAP) => fs::remove_dir_all(entry.path()),
                 Ok((home, copy)) if home.is_discarded() => self.discard(&copy),
-                Ok((home, copy)) => self.watch(&mut lock(&self.data.watchers), home, copy),
+                Ok((home, copy)) => self.watch(&mut self.data.watchers.lock(), home, copy),
                 Err(cause) => Err(cause),
             };
             opened.unwrap_or_else(|cause| tracing::warn!("{}: {cause}", entry.path().display()));
@@ -102,7 +102,7 @@ impl Engine {
                 (false, true) => Door::Closed,
             };
         }
-        lock(&self.data.copies).insert(name.clone(), copy.clone().into());
+        self.data.copies.lock().insert(name.clone(), copy.clone().into());
         if let Some(engine) =
             self.data.engine.get().and_then(Weak::upgrade).filter(|_| is_copied(copy.engine))
         {
@@ -114,7 +114,7 @@ impl Engine {
 
     /// Notes who answers at a door, and reads the record that a keeper may have changed.
     fn note_door(&self, home: &Home, door: Door) {
-        let mut copies = lock(&self.data.copies);
+        let mut copies = self.data.copies.lock();
         let Some(copy) = copies.get_mut(home.name()) else { return };
         let now = PrivateCopy { door, ..home.read().unwrap_or_else(|_| PrivateCopy::clone(copy)) };
         if **copy != now {
@@ -125,7 +125,7 @@ impl Engine {
 
     /// Catches up with what the keepers have recorded.
     pub(super) fn follow_keepers(&self) {
-        let mut copies = lock(&self.data.copies);
+        let mut copies = self.data.copies.lock();
         for copy in copies.values_mut().filter(|copy| copy.door == Door::Kept) {
             let Ok(recorded) = Home::of(&self.paths, copy).read() else { continue };
             if recorded.stage != copy.stage {
@@ -138,7 +138,7 @@ impl Engine {
     /// Whether the machine's database servers have changed since this was last asked.
     pub(super) fn has_news_of_databases(&self) -> bool {
         let now = self.view(|world| world.probe.database_servers().to_vec()).unwrap_or_default();
-        std::mem::replace(&mut *lock(&self.data.seen), now.clone()) != now
+        std::mem::replace(&mut *self.data.seen.lock(), now.clone()) != now
     }
 
     /// Where a checkout's connection to a number goes, if not to the original. A copy that is
@@ -154,7 +154,7 @@ impl Engine {
             Some(Route::New) => {}
             settled => return Ok(settled),
         }
-        let mut watchers = lock(&self.data.watchers);
+        let mut watchers = self.data.watchers.lock();
         let new = self.view(|world| {
             let is_new = world.data_route(allotment, number) == Some(Route::New);
             let original = world.original(number).filter(|_| is_new)?;
@@ -181,7 +181,7 @@ impl Engine {
                 Ok(()) => self.watch(&mut watchers, home, copy).cannot("watch the copy's port")?,
                 Err(cause) => {
                     let stage = Stage::Shared { cause: format!("cannot create {place}: {cause}") };
-                    lock(&self.data.unrecorded).push(PrivateCopy { stage, ..copy });
+                    self.data.unrecorded.lock().push(PrivateCopy { stage, ..copy });
                 }
             }
             self.router.wake();
@@ -206,7 +206,7 @@ impl Engine {
     /// stays on record, so its worktree is refused and does not reach the original.
     pub(super) fn discard(&self, copy: &PrivateCopy) -> io::Result<()> {
         let name = copy.name();
-        if lock(&self.data.unrecorded).extract_if(.., |it| it.name() == name).count() > 0 {
+        if self.data.unrecorded.lock().extract_if(.., |it| it.name() == name).count() > 0 {
             return Ok(());
         }
         // This proves that berth made the directory.
@@ -214,7 +214,7 @@ impl Engine {
         home.mark_discarded()?;
         // A knock wakes the thread that watches the door.
         let _ = home.door_address().and_then(|address| UnixStream::connect(&address.path));
-        let watcher = lock(&self.data.watchers).remove(&name);
+        let watcher = self.data.watchers.lock().remove(&name);
         watcher.into_iter().for_each(|watcher| drop(watcher.join()));
         door::await_keepers_end(&home);
         Server::new(home.clone()).stop();
@@ -222,7 +222,7 @@ impl Engine {
         let scrap = home.directory().with_file_name(format!("{SCRAP}{}", uuid::Uuid::new_v4()));
         fs::rename(home.directory(), &scrap)?;
         let _ = fs::remove_file(door::link(&home, copy.port));
-        lock(&self.data.copies).remove(&name);
+        self.data.copies.lock().remove(&name);
         self.router.wake();
         fs::remove_dir_all(scrap)
     }

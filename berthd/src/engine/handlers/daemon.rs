@@ -9,7 +9,6 @@ use berth_proto::{Result, wire};
 use super::Handle;
 use crate::domain::numbering::allotments::Need;
 use crate::engine::Call;
-use crate::locks::lock;
 use crate::observe::lineage;
 use crate::observe::looks::questions::PresenceOf;
 use crate::observe::platform::Platform;
@@ -86,9 +85,9 @@ impl Handle for Compact {
     const HAS_DIRECTORY: bool = false;
 
     fn handle(self, call: &Call) -> Result<Compacted> {
-        let bytes_before = lock(&call.engine.store).bytes();
+        let bytes_before = call.engine.store.lock().bytes();
         let swept = call.engine.keep_house()?;
-        let mut store = lock(&call.engine.store);
+        let mut store = call.engine.store.lock();
         store.compact()?;
         Ok(Compacted {
             dropped_leases: swept.leases,

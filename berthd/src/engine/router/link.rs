@@ -6,15 +6,15 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_disk::paths::Paths;
 use berth_proto::Port;
 use berth_proto::text::count;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::domain::isolation::plan::Plan;
-use crate::locks::lock;
 use crate::observe::Host;
 use crate::observe::platform::Platform;
 use crate::switchboard::protocol::{self, Order, Report, SOCKET_PREFIX, socket_name};
@@ -53,7 +53,7 @@ struct State {
 
 impl Shared {
     fn change(&self, change: impl FnOnce(&mut State)) {
-        change(&mut lock(&self.0));
+        change(&mut self.0.lock());
         self.1.notify_all();
     }
 
@@ -62,9 +62,9 @@ impl Shared {
         longest: Duration,
         is_early: impl Fn(&State) -> bool,
     ) -> MutexGuard<'_, State> {
-        let waited =
-            self.1.wait_timeout_while(lock(&self.0), longest, |it| !it.is_lost && is_early(it));
-        waited.unwrap_or_else(PoisonError::into_inner).0
+        let mut state = self.0.lock();
+        self.1.wait_while_for(&mut state, |it| !it.is_lost && is_early(it), longest);
+        state
     }
 }
 
@@ -88,18 +88,18 @@ impl Link {
     }
 
     pub fn is_lost(&self) -> bool {
-        lock(&self.shared.0).is_lost
+        self.shared.0.lock().is_lost
     }
 
     /// The switchboard's latest doubt, which the next plan will settle.
     pub fn take_doubt(&self) -> Option<u64> {
-        lock(&self.shared.0).doubt.take()
+        self.shared.0.lock().doubt.take()
     }
 
     /// Returns once the switchboard follows this plan, unless it is late.
     pub fn follow(&mut self, plan: Plan, settled: Option<u64>) {
         if self.plan.as_ref() != Some(&plan) {
-            let serial = lock(&self.shared.0).sent + 1;
+            let serial = self.shared.0.lock().sent + 1;
             let line = protocol::line(&Order::Follow { serial, plan: plan.clone().into() });
             self.shared.change(|it| (it.sent, it.unsent_plan) = (serial, Some(line)));
             self.plan = Some(plan);
@@ -127,7 +127,7 @@ impl Link {
 impl Shared {
     /// Why the switchboard does not answer for some numbers or callers.
     pub fn troubles(&self) -> Vec<String> {
-        let state = lock(&self.0);
+        let state = self.0.lock();
         let refusal = |(number, cause): &_| {
             format!(
                 "browsers reach no checkout on {number}, because berth cannot listen there: {cause}"

@@ -20,7 +20,6 @@ use crate::domain::policy::edit::Addition;
 use crate::domain::registry::Registry;
 use crate::domain::world::World;
 use crate::engine::Engine;
-use crate::locks::lock;
 use crate::observe::looks::Looks;
 use crate::observe::platform::Platform;
 use crate::observe::snapshot::Recalled;
@@ -89,7 +88,7 @@ impl Engine {
         self.router.looks.fetch_add(1, Ordering::SeqCst);
         if lookout.link.take_if(|link| link.is_lost()).is_some() {
             self.router.pid.store(0, Ordering::Relaxed);
-            *lock(&self.router.link_health) = Arc::default();
+            *self.router.link_health.lock() = Arc::default();
         }
         let doubt = lookout.link.as_ref().and_then(Link::take_doubt);
         // The doubt may be about a container that has only just started.
@@ -103,22 +102,22 @@ impl Engine {
             Ok(Sight { table, plan, basis, .. }) => {
                 let troubles =
                     [self.write_table(lookout, table), self.hand_over(lookout, plan, doubt)];
-                *lock(&self.router.basis) = basis;
+                *self.router.basis.lock() = basis;
                 troubles.into_iter().filter_map(Result::err).collect()
             }
             Err(error) => {
-                lock(&self.router.basis).time = self.router.epoch.elapsed();
+                self.router.basis.lock().time = self.router.epoch.elapsed();
                 vec![format!("cannot look at the servers to route them: {error}")]
             }
         };
-        *lock(&self.router.troubles) = troubles;
+        *self.router.troubles.lock() = troubles;
     }
 
     fn see(&self, lookout: &mut Lookout) -> Result<Sight> {
         let (policy, registry) = (self.policy.current().policy, self.registry());
         let (looks, engines) = (Looks::default(), self.containers.facts());
         let surroundings = (engines.inventory, self.router.switchboard_pid());
-        if lookout.surroundings != surroundings || !lock(&self.router.basis).has_policy(&policy) {
+        if lookout.surroundings != surroundings || !self.router.basis.lock().has_policy(&policy) {
             (lookout.listeners, lookout.surroundings) = (Recalled::default(), surroundings);
         }
         let snapshot = self.snapshot(&policy, &registry, &looks);
@@ -132,10 +131,10 @@ impl Engine {
         let (served, time) = (world.served(None), self.router.epoch.elapsed());
         // Sockets that could not be read would look like servers that have stopped.
         snapshot.verify()?;
-        let mut board = lock(&self.router.board);
+        let mut board = self.router.board.lock();
         let (news, lines) = (board.look(&world, &served, time), board.lines(&world, &served, time));
         drop(board);
-        *lock(&self.router.lines) = lines.clone().into();
+        *self.router.lines.lock() = lines.clone().into();
         let table = is_routing.then(|| world.mover_table(self.scanner.host.network_names()));
         let mut plan = world.plan(lines, engines.status != Containers::Absent);
         let moved = BTreeSet::from_iter(plan.checkouts.iter().flat_map(|it| it.moves.values()));
@@ -157,7 +156,7 @@ impl Engine {
         }
         if *has_expired {
             // The board stays locked, so that no server is promised a port whose move is ending.
-            let mut board = lock(&self.router.board);
+            let mut board = self.router.board.lock();
             let expired = self.view(|world| board.expire(world, self.router.epoch.elapsed()));
             let ended = expired.and_then(|ports| self.maintain(|draft| draft.end_moves(&ports)));
             ended.unwrap_or_else(|error| tracing::warn!("cannot give back ports: {error}"));
@@ -220,7 +219,7 @@ impl Engine {
         let wake = move || wake.try_send(()).unwrap_or_default();
         let link = lookout.link.insert(Link::connect(&self.paths, &self.scanner.host, wake)?);
         self.router.pid.store(pid.or(link.pid).unwrap_or(0), Ordering::Relaxed);
-        *lock(&self.router.link_health) = link.health();
+        *self.router.link_health.lock() = link.health();
         Ok(())
     }
 }

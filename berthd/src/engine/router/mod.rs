@@ -6,11 +6,12 @@ mod look;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use berth_proto::error::Cannot;
 use berth_proto::{Port, Result};
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use self::look::{Basis, Lookout};
@@ -19,7 +20,6 @@ use crate::domain::isolation::Board;
 use crate::domain::isolation::plan::Lines;
 use crate::domain::registry::CheckoutId;
 use crate::domain::world::World;
-use crate::locks::lock;
 use crate::observe::looks::Looks;
 
 /// The first and the longest pause between checks for a server that has asked for its port.
@@ -82,11 +82,11 @@ impl Router {
     }
 
     pub fn lines(&self) -> Arc<Lines> {
-        lock(&self.lines).clone()
+        self.lines.lock().clone()
     }
 
     pub fn troubles(&self) -> Vec<String> {
-        [lock(&self.troubles).clone(), lock(&self.link_health).troubles()].concat()
+        [self.troubles.lock().clone(), self.link_health.lock().troubles()].concat()
     }
 
     /// Asks for a look soon, without waiting for it.
@@ -97,13 +97,13 @@ impl Router {
 
     /// Notes that a checkout's server is about to listen for a number.
     pub fn expect(&self, checkout: CheckoutId, number: Port) {
-        lock(&self.board).expect(checkout, number, self.epoch.elapsed());
+        self.board.lock().expect(checkout, number, self.epoch.elapsed());
         self.wake();
     }
 
     /// Says whether a command has yet to be told that a number of its checkout is at `port`.
     pub fn announce(&self, checkout: CheckoutId, number: Port, command: u64, port: Port) -> bool {
-        lock(&self.board).announce((checkout, number), command, port)
+        self.board.lock().announce((checkout, number), command, port)
     }
 }
 
@@ -112,12 +112,12 @@ impl Engine {
     pub fn start_router(self: &Arc<Self>) -> Result<()> {
         self.router.runtime.get_or_init(Handle::current);
         link::retire_others(&self.paths);
-        let mut lookout = lock(&self.router.lookout);
+        let mut lookout = self.router.lookout.lock();
         self.adopt_switchboard(&mut lookout);
         self.look_out(&mut lookout);
         let engine = self.clone();
         let route = move || {
-            let woken = lock(&engine.router.woken);
+            let woken = engine.router.woken.lock();
             loop {
                 engine.wait_for_change(&woken);
                 if *engine.stopping.borrow() {
@@ -139,12 +139,12 @@ impl Engine {
 
     fn wait_for_change(&self, woken: &Receiver<()>) {
         let now = || self.router.epoch.elapsed();
-        let due = lock(&self.router.board).next_change(lock(&self.router.basis).time);
+        let due = self.router.board.lock().next_change(self.router.basis.lock().time);
         let [mut pause, longest] = WHILE_EXPECTING;
         loop {
-            let is_expecting = lock(&self.router.board).is_expecting(now());
+            let is_expecting = self.router.board.lock().is_expecting(now());
             let is_holding =
-                self.router.switchboard_pid().is_some() || !lock(&self.router.troubles).is_empty();
+                self.router.switchboard_pid().is_some() || !self.router.troubles.lock().is_empty();
             let waits = [
                 is_expecting.then_some(pause),
                 is_holding.then_some(WHILE_HOLDING),
@@ -158,7 +158,7 @@ impl Engine {
                 // This wakes the router if a socket has changed.
                 self.look();
                 pause = longest.min(pause * 2);
-            } else if !lock(&self.router.troubles).is_empty() || self.has_changed_unseen() {
+            } else if !self.router.troubles.lock().is_empty() || self.has_changed_unseen() {
                 return;
             }
         }
@@ -167,14 +167,14 @@ impl Engine {
     /// Whether the policy was edited, or a checkout in focus removed, since the last look.
     fn has_changed_unseen(&self) -> bool {
         let lost_focus = self.view(look::count_lost_focus);
-        let (policy, basis) = (self.policy.latest().policy, lock(&self.router.basis));
+        let (policy, basis) = (self.policy.latest().policy, self.router.basis.lock());
         !basis.has_policy(&policy) || lost_focus.is_ok_and(|now| now != basis.lost_focus)
     }
 
     /// Returns once a look that began after this call has ended. Many callers share one look.
     pub(super) fn catch_up(&self) {
         let begun = self.router.looks.load(Ordering::SeqCst);
-        let mut lookout = lock(&self.router.lookout);
+        let mut lookout = self.router.lookout.lock();
         if self.router.looks.load(Ordering::SeqCst) == begun {
             self.look_out(&mut lookout);
         }
@@ -184,7 +184,7 @@ impl Engine {
     /// for a caller that is about to start programs.
     pub(super) fn publish_checkouts(&self) {
         let (policy, registry) = (self.policy.latest().policy, self.registry());
-        if !lock(&self.router.basis).has_checkouts_of(&policy, &registry) {
+        if !self.router.basis.lock().has_checkouts_of(&policy, &registry) {
             self.catch_up();
         }
     }
@@ -192,14 +192,14 @@ impl Engine {
     /// Asks for a look soon, if a request has changed what the last one went by.
     pub(super) fn notice_changes(&self) {
         let (policy, registry) = (self.policy.latest().policy, self.registry());
-        if !lock(&self.router.basis).is(&policy, &registry) {
+        if !self.router.basis.lock().is(&policy, &registry) {
             self.router.wake();
         }
     }
 
     /// Tells the switchboard that this daemon was asked to stop.
     pub fn part_with_switchboard(&self) {
-        lock(&self.router.lookout).part();
+        self.router.lookout.lock().part();
     }
 
     pub(super) fn view<T>(&self, answer: impl FnOnce(&World) -> T) -> Result<T> {

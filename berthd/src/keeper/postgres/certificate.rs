@@ -1,9 +1,10 @@
 //! Whether a copy speaks TLS, and which certificate it shows.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -13,7 +14,6 @@ use super::{LOGIN_TIME, tls};
 use crate::domain::data::Original;
 use crate::keeper::client::Way;
 use crate::keeper::{Keeper, programs};
-use crate::locks::lock;
 use crate::observe::platform::Platform;
 
 /// How long it is trusted that the original's settings have not changed.
@@ -25,7 +25,7 @@ type Offer = Option<Arc<ServerConfig>>;
 pub fn offer(keeper: &Keeper, way: Way) -> Offer {
     static LAST: Mutex<Option<(Instant, Offer)>> = Mutex::new(None);
     let Way::Tcp(_) = way else { return None };
-    let mut last = lock(&LAST);
+    let mut last = LAST.lock();
     if let Some((_, offer)) = last.as_ref().filter(|(since, _)| since.elapsed() < FRESH_FOR) {
         return offer.clone();
     }

@@ -7,18 +7,17 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
 
 use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 use nix::unistd::{User, geteuid};
+use parking_lot::Mutex;
 use postgres_protocol::escape::escape_identifier;
 
 use super::source::{Facts, Source};
 use super::wire::{Failure, Login, Session};
 use super::{ADMIN, first_complaint};
 use crate::keeper::{Keeper, Trouble, programs, server};
-use crate::locks::lock;
 
 const CLUSTER: &str = "cluster";
 /// Held by `initdb`, which outlives a keeper that is killed, and then deletes what it has made.
@@ -142,7 +141,7 @@ fn on_cluster(keeper: &Keeper, program: &Path) -> std::io::Result<Command> {
         // That account cannot enter root's state directory, but it can use an open descriptor.
         let way_in = nix::fcntl::open(&directory, OFlag::O_DIRECTORY, Mode::empty())?;
         directory = format!("/proc/self/fd/{}", way_in.as_raw_fd()).into();
-        *lock(&WAY_IN) = Some(way_in);
+        *WAY_IN.lock() = Some(way_in);
     }
     command.arg("-D").arg(directory.join(CLUSTER));
     Ok(command)

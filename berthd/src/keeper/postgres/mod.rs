@@ -24,7 +24,6 @@ use self::wire::{Failure, Login, Session};
 use super::client::Client;
 use super::telling::RunsStderr;
 use super::{Engine, Keeper, Trouble, server};
-use crate::locks::lock;
 
 /// berth's own role in a private cluster.
 const ADMIN: &str = "berth_keeper";
@@ -125,14 +124,14 @@ impl Guest<'_> {
         };
         // Even from another database, what a crash left could be used as a template.
         let is_left = keeper.copy().unfinished.is_some();
-        if is_left && let Ok(_making) = keeper.making.try_lock() {
+        if is_left && let Some(_making) = keeper.making.try_lock() {
             copying::drop_unfinished(keeper).map_err(Failure::trouble)?;
         }
         // A database that the worktree has just created need not wait for another's copy.
         if is_settled() || self.adopt_own()? {
             return Ok(());
         }
-        let _making = lock(&keeper.making);
+        let _making = keeper.making.lock();
         if is_settled() || keeper.is_shared() {
             return Ok(());
         }

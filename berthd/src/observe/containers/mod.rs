@@ -6,11 +6,12 @@ mod launchers;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_proto::records::Containers;
 use berth_proto::{Code, Result};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
@@ -20,7 +21,6 @@ use self::discovery::Settings;
 use self::launchers::Recent;
 use super::Host;
 use crate::domain::facts::containers::{Container, Inventory, Phase};
-use crate::locks::lock;
 
 /// How often sockets are looked for, and an engine that failed is tried again.
 const RETRY: Duration = Duration::from_secs(2);
@@ -89,7 +89,7 @@ impl Followed {
 
 impl Engines {
     pub fn facts(&self) -> Facts {
-        let known = lock(&self.known);
+        let known = self.known.lock();
         let sockets = |wanted: fn(&Followed) -> bool| -> Vec<PathBuf> {
             known.iter().filter(|(_, it)| wanted(it)).map(|(socket, _)| socket.clone()).collect()
         };
@@ -123,7 +123,7 @@ impl Engines {
     pub async fn start(self: &Arc<Self>, settings: Settings) {
         let engines = self.clone();
         engines.discover(&settings);
-        let is_waiting = !lock(&self.known).is_empty();
+        let is_waiting = !self.known.lock().is_empty();
         tokio::spawn(async move {
             loop {
                 sleep(RETRY).await;
@@ -140,7 +140,7 @@ impl Engines {
     /// known to hang is left to the task that follows it, so only one request waits for it.
     pub async fn refresh(self: &Arc<Self>) {
         let mut asking = JoinSet::new();
-        for (socket, engine) in lock(&self.known).iter() {
+        for (socket, engine) in self.known.lock().iter() {
             if engine.silence.is_none_or(|silence| silence.is_closed) {
                 asking.spawn(self.clone().refresh_one(socket.clone()));
             }
@@ -166,7 +166,7 @@ impl Engines {
     fn discover(self: &Arc<Self>, settings: &Settings) {
         let existing = settings.candidates().into_iter().filter(|socket| socket.exists());
         for socket in existing.filter_map(|socket| socket.canonicalize().ok()) {
-            lock(&self.known).entry(socket.clone()).or_insert_with(|| {
+            self.known.lock().entry(socket.clone()).or_insert_with(|| {
                 tokio::spawn(self.clone().keep_current(socket));
                 Followed::default()
             });
@@ -181,11 +181,11 @@ impl Engines {
             }
             sleep(RETRY).await;
         }
-        lock(&self.known).remove(&socket);
+        self.known.lock().remove(&socket);
     }
 
     fn is(&self, socket: &Path, test: impl FnOnce(&Followed) -> bool) -> bool {
-        lock(&self.known).get(socket).is_some_and(test)
+        self.known.lock().get(socket).is_some_and(test)
     }
 
     async fn follow(&self, socket: &Path) -> Result<()> {
@@ -211,7 +211,7 @@ impl Engines {
     async fn look_for_launchers(&self) {
         let host = self.host.clone();
         let sighted = spawn_blocking(move || launchers::look(&host)).await;
-        lock(&self.recent).add(sighted.unwrap_or_default());
+        self.recent.lock().add(sighted.unwrap_or_default());
     }
 
     async fn relist(&self, socket: &Path, engine: &Connection) -> Result<()> {
@@ -227,9 +227,9 @@ impl Engines {
             self.look_for_launchers().await;
         }
         for container in containers.iter_mut().filter(|it| has_started(it)) {
-            container.launchers = lock(&self.recent).launchers_of(container);
+            container.launchers = self.recent.lock().launchers_of(container);
         }
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         if let Some(followed) = known.get_mut(socket).filter(|it| it.listed < Some(asked)) {
             for container in containers.iter_mut().filter(|it| it.phase != Phase::Stopped) {
                 if let Some(earlier) = followed.up(&container.id) {
@@ -246,7 +246,7 @@ impl Engines {
     }
 
     fn fall_silent(&self, socket: &Path, is_closed: bool) {
-        if let Some(followed) = lock(&self.known).get_mut(socket) {
+        if let Some(followed) = self.known.lock().get_mut(socket) {
             let since = followed.silence.map_or_else(Instant::now, |earlier| earlier.since);
             followed.silence = Some(Silence { since, is_closed });
         }

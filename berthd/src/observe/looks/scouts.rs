@@ -7,17 +7,17 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard};
+use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use berth_disk::mounts;
 use berth_disk::trail::{Cause, Unseen};
 use berth_proto::RawPath;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::scout::{self, Answer, Asked, Errand, Report};
 use super::stalls::Stalls;
-use crate::locks::{lock, unpoisoned};
 
 /// How many scouts may be out at once, and so how many can get stuck before a stall is known.
 const MOST_OUT: usize = 4;
@@ -72,7 +72,7 @@ impl Scouts {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 
     pub fn stalled(&self) -> Vec<PathBuf> {
@@ -102,12 +102,11 @@ impl Scouts {
     }
 
     fn passes_soon(&self, root: &Path, deadline: Instant) -> bool {
-        let state = self.state();
+        let mut state = self.state();
         let Some(since) = state.stalls.since(root) else { return true };
         let left = deadline.min(since + GRACE).saturating_duration_since(Instant::now());
-        let waited =
-            self.changed.wait_timeout_while(state, left, |it| it.stalls.since(root).is_some());
-        !unpoisoned(waited).1.timed_out()
+        self.changed.wait_while_for(&mut state, |it| it.stalls.since(root).is_some(), left);
+        state.stalls.since(root).is_none()
     }
 
     /// Sends scouts out until one comes back. Each avoids where the ones before it got stuck,
@@ -157,8 +156,8 @@ impl Scouts {
 
     /// Returns an idle scout, if there is one.
     fn wait_for_turn(&self) -> Option<Scout> {
-        let waited = self.changed.wait_while(self.state(), |state| state.out >= MOST_OUT);
-        let mut state = unpoisoned(waited);
+        let mut state = self.state();
+        self.changed.wait_while(&mut state, |state| state.out >= MOST_OUT);
         state.out += 1;
         state.idle.pop()
     }

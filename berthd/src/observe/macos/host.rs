@@ -4,7 +4,6 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
@@ -17,6 +16,7 @@ use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{Pid, getpeereid};
+use parking_lot::Mutex;
 
 use super::facts::{self, LastDirectories, ProcessEntry};
 use super::kernel::{self, Directories, OpenFile};
@@ -25,7 +25,6 @@ use super::{arguments, sockets};
 use crate::domain::policy::defaults::System;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{ProcessId, Uptime};
-use crate::locks::lock;
 use crate::observe::platform::{
     Credentials, Descriptor, Directory, Environment, NEWEST_TASKS, Platform, Process, Socket,
 };
@@ -205,7 +204,7 @@ impl Platform for MacOs {
 
     fn directory(&self, pid: u32) -> Option<Directory> {
         let found = pidinfo::<Directories>(pid.cast_signed(), 0).ok()?;
-        let mut known = lock(&self.directories);
+        let mut known = self.directories.lock();
         known.directory(pid, &found.current.vnode())
     }
 

@@ -6,7 +6,6 @@ use super::Snapshot;
 use crate::domain::facts::containers::Container;
 use crate::domain::facts::{Listener, Location, Presence, Probe};
 use crate::domain::registry::Checkout;
-use crate::locks::lock;
 use crate::observe::checkouts::{Locator, Marking};
 use crate::observe::listeners::Surroundings;
 use crate::observe::looks::questions::Around;
@@ -105,7 +104,7 @@ impl Surroundings for Snapshot<'_> {
         else {
             return Location::default();
         };
-        let seen_in = || lock(&holding.sighting.last_checkout);
+        let seen_in = || holding.sighting.last_checkout.lock();
         if deleted {
             let seen_in = seen_in().clone();
             return self.deleted_location(path, seen_in);

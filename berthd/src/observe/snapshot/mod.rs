@@ -36,7 +36,6 @@ use crate::domain::isolation::plan::Lines;
 use crate::domain::policy::Policy;
 use crate::domain::policy::range::Range;
 use crate::domain::registry::{Checkout, CheckoutId, ProcessId, Registry, Uptime};
-use crate::locks::lock;
 
 /// More than a project has slots, since a new worktree asks about those and no others.
 const FEW_CHECKOUTS: usize = 12;
@@ -164,7 +163,7 @@ impl<'a> Snapshot<'a> {
         for held in self.table.resolve(sockets) {
             // The directories then go to a scout in one errand.
             let directory =
-                held.by.as_ref().and_then(|it| lock(&it.sighting.last_checkout).clone().flatten());
+                held.by.as_ref().and_then(|it| it.sighting.last_checkout.lock().clone().flatten());
             directory.into_iter().for_each(|it| self.looks.expect(&Around(RawPath(it))));
             if let Some(port) = held.socket.port() {
                 by_port.entry(port).or_default().push(held);
@@ -369,7 +368,7 @@ impl Probe for Snapshot<'_> {
     ) -> BTreeSet<Port> {
         let may_be_here = |socket: &&Socket| match self.scanner.sighting(socket.id) {
             Some(sighting) => sighting.is_some_and(|it| {
-                let seen_in = lock(&it.last_checkout);
+                let seen_in = it.last_checkout.lock();
                 seen_in.as_ref().is_none_or(|root| {
                     root.as_deref() == Some(&*checkout.root) && wanted(&it.lineage)
                 })
