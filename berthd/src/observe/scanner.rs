@@ -37,6 +37,8 @@ pub struct Scanner {
     /// None for a socket whose holder cannot be read: it is not searched for again.
     known: Mutex<HashMap<SocketId, Option<Arc<Sighting>>>>,
     ended: Mutex<HashSet<ProcessId>>,
+    /// The process that last asked to bind each port.
+    binders: Mutex<HashMap<Port, u32>>,
 }
 
 /// What was learned when a socket's holder was found.
@@ -100,6 +102,12 @@ impl Scanner {
         self.known().get(&socket).cloned()
     }
 
+    /// Says where to look first for the holder of a port's next socket. When many servers start at
+    /// once, the newest processes are no good guess.
+    pub fn expect(&self, port: Port, binder: u32) {
+        self.binders.lock().insert(port, binder);
+    }
+
     /// Forgets all but these sockets.
     pub fn retain(&self, open: &HashSet<SocketId>) {
         self.known().retain(|id, _| open.contains(id));
@@ -154,7 +162,8 @@ impl Scanner {
         searched: &mut HashSet<u32>,
         held: &mut Vec<Held>,
     ) {
-        let hinted: Vec<u32> = unknown.values().filter_map(|socket| socket.pid).collect();
+        let binder = |socket: &Socket| self.binders.lock().get(&socket.port()?).copied();
+        let hinted = Vec::from_iter(unknown.values().filter_map(|it| it.pid.or(binder(it))));
         let likeliest = std::iter::once_with(|| {
             let mut pids = self.host.pids();
             let known = self.known();

@@ -55,8 +55,12 @@ impl Handle for Bind {
         };
         let checkout = allotment.checkout.id.clone();
         let moved_before = call.read(|world| Ok(world.moved_to(&allotment, number)))?;
+        let expect = |port| {
+            call.caller.process.iter().for_each(|it| call.engine.scanner.expect(port, it.pid));
+            router.expect(checkout.clone(), number);
+        };
         // This comes first, so that the move cannot expire between the decision and the bind.
-        moved_before.iter().for_each(|_| router.expect(checkout.clone(), number));
+        moved_before.into_iter().for_each(expect);
         let (mut redirect, port, run) = call.write(None, |it| {
             let named = self.run.and_then(|id| it.draft.registry.runs.get(&id).cloned());
             let run = named.or_else(|| it.draft.world().run_above(&call.lineage).cloned());
@@ -69,7 +73,7 @@ impl Handle for Bind {
             Ok((it.draft.world().redirect(number, port), port, run.map(|run| run.id)))
         })?;
         if port != number && moved_before != Some(port) {
-            router.expect(checkout.clone(), number);
+            expect(port);
             // The table may still send this checkout's clients to whatever else has the number.
             call.engine.catch_up();
         }
