@@ -56,8 +56,8 @@ fn trial(application: &Application) {
     tabs.go_to("/orga/reset/");
     tabs.each(|browser, mark| {
         browser.step(json!(["fill", "[name=login_email]", format!("{mark}@example.org")]));
-        browser.click("form [type=submit]");
-        browser.see(".alert", "we will send you an email");
+        browser.press("Enter");
+        browser.see(".card", "we will send you an email");
     });
     // In development, the worker prints a mail instead of sending it.
     let mails = wait_for("the mails", || {
