@@ -84,7 +84,10 @@ fn matrix(line: &str) {
                 if marked { "s1 (CLAUDECODE is set)" } else { "no terminal" },
             );
             assert_contains(&refusal, "an agent must ask");
-            assert!(server.is_running() && files(&machine.home) == before);
+            let after = files(&machine.home);
+            let mut paths = before.keys().chain(after.keys());
+            assert_eq!(paths.find(|path| before.get(*path) != after.get(*path)), None);
+            assert!(server.is_running());
         }
     }
 }

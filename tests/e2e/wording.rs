@@ -91,8 +91,11 @@ fn everyday_output_has_no_jargon_and_its_tables_fit_with_nothing_cut() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs root, to keep the servers that other tests leave behind out of sight"]
 fn when_all_is_well_check_says_one_line() {
+    berth_tests::private_network();
     let machine = Machine::new();
     let (human, shop) = (machine.human(), machine.project("shop"));
     let _own = human.serve(&shop, human.berth(&shop, "claim --role web").port());

@@ -128,7 +128,7 @@ function projectSection({ name, P, block, path, declared, extras, apps, env, iso
     ["Ports", block ? [`${block}-${block + 999}`] : "from the overflow pool"],
     ["Path", path && abbreviate(path, model)],
     ["Isolated", isolate ? "yes" : null],
-    ["Usual ports", pairs(usual, "→")],
+    ["Hardcoded ports", pairs(usual, "→")],
     ["Declared", declared.map(String)],
     ["Extras", pairs(extras, "=")],
     ["Apps", pairs(apps, "→")],
