@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use crate::trail;
 use berth_proto::limits::FILE_BYTES;
+
+use crate::trail;
 
 const SYMLINK_HOPS: usize = 40;
 /// Most of the files that berth reads fit in this, and so take one read.

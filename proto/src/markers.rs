@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::sync::LazyLock;
 
+use berth_programs::agents::{AGENTS, Agent, UNKNOWN_AGENT};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::shorten;
-use berth_programs::agents::{AGENTS, Agent, UNKNOWN_AGENT};
 
 /// Marks a one-shot turn that a chat bot runs for one person.
 pub const ACTOR: &str = "BERTH_ACTOR";

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
+use berth_programs::agents::UNKNOWN_OWNER;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::markers::Markers;
 use crate::text::{excerpt, shorten};
 use crate::{Code, Error};
-use berth_programs::agents::UNKNOWN_OWNER;
 
 /// Set to exactly `1`, this lets a person past the rail.
 pub const OVERRIDE: &str = "BERTH_ALLOW_DESTRUCTIVE";

@@ -1,6 +1,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use berth_proto::error::Cannot;
 use berth_proto::ops::RunPort;
 use berth_proto::rail::Tier;
 use berth_proto::{Error, Name, Result};
@@ -12,7 +13,6 @@ use crate::run::detach::{self, Detached};
 use crate::run::{self, Plan};
 use crate::term::output::{self, Output};
 use crate::worktree;
-use berth_proto::error::Cannot;
 
 /// Run a command with this checkout's own localhost
 ///

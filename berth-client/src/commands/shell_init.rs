@@ -7,6 +7,7 @@ use berth_proto::Result;
 use berth_proto::ops::{CHECKOUT, Exports, ProjectList};
 use berth_proto::rail::Tier;
 use berth_proto::records::Variables;
+use berth_proto::text::printable;
 
 use super::{Access, Command};
 use crate::agents::hooks::preparing;
@@ -16,7 +17,6 @@ use crate::env::shell_init::transition::Changes;
 use crate::env::shell_init::{Shell, stamp};
 use crate::env::{data, environment, exposure};
 use crate::term::output;
-use berth_proto::text::printable;
 
 /// The longest that a prompt waits for the daemon, which may have to start.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -1,98 +1,25 @@
 //! What berth says about ports, leases, sessions and checkouts.
 
+mod checkouts;
+mod owners;
+mod states;
+
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
 
-use crate::text::{excerpt, list, shorten};
-use crate::{Error, Name, Note, Port};
-use berth_programs::agents::UNKNOWN_OWNER;
+pub use self::checkouts::*;
+pub use self::owners::*;
+pub use self::states::*;
+use crate::{Name, Port};
 
 /// The `tool` of a person.
 pub const HUMAN: &str = "human";
 
 /// Environment variables, by name.
 pub type Variables = BTreeMap<String, String>;
-
-/// The state of a port. The first that applies wins.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Conflict,
-    Orphan,
-    Squatter,
-    Overstay,
-    Drift,
-    Stale,
-    Ok,
-    Idle,
-    Unmanaged,
-    Free,
-}
-
-impl State {
-    pub const ALL: [Self; 10] = [
-        Self::Conflict,
-        Self::Orphan,
-        Self::Squatter,
-        Self::Overstay,
-        Self::Drift,
-        Self::Stale,
-        Self::Ok,
-        Self::Idle,
-        Self::Unmanaged,
-        Self::Free,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Conflict => "conflict",
-            Self::Orphan => "orphan",
-            Self::Squatter => "squatter",
-            Self::Overstay => "overstay",
-            Self::Drift => "drift",
-            Self::Stale => "stale",
-            Self::Ok => "ok",
-            Self::Idle => "idle",
-            Self::Unmanaged => "unmanaged",
-            Self::Free => "free",
-        }
-    }
-
-    /// The state as people read it. JSON has [`Self::as_str`].
-    pub fn in_words(self) -> &'static str {
-        match self {
-            Self::Orphan => "checkout gone",
-            Self::Squatter => "wrong checkout",
-            Self::Overstay => "overdue",
-            Self::Drift => "mismatch",
-            _ => self.as_str(),
-        }
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.in_words())
-    }
-}
-
-impl FromStr for State {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let is_named = |state: &Self| [state.as_str(), state.in_words()].contains(&text);
-        Self::ALL.into_iter().find(is_named).ok_or_else(|| {
-            Error::invalid(format!("`{}` is not a state: use {}", excerpt(text), list(Self::ALL)))
-        })
-    }
-}
 
 /// Where a port's number comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -384,177 +311,4 @@ impl Holder {
     pub fn owner(&self) -> Option<String> {
         Some(describe_owner(self.tool.as_deref()?, self.session_id.as_deref()))
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Lease {
-    pub port: Port,
-    pub project: Option<Name>,
-    pub worktree: Option<u8>,
-    pub role: Option<Name>,
-    pub kind: Option<Kind>,
-    pub owner: Owner,
-    pub cwd: Option<String>,
-    pub created: Timestamp,
-    pub expires: Option<Timestamp>,
-    pub note: Option<Note>,
-}
-
-/// An agent session, or the human user.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Owner {
-    pub session_id: Option<String>,
-    pub tool: String,
-    /// The agent's process.
-    pub pid: Option<u32>,
-}
-
-impl fmt::Display for Owner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&describe_owner(&self.tool, self.session_id.as_deref()))?;
-        match (&self.session_id, self.pid) {
-            (None, Some(pid)) => write!(f, " (pid {pid})"),
-            _ => Ok(()),
-        }
-    }
-}
-
-fn describe_owner(tool: &str, session: Option<&str>) -> String {
-    match session {
-        Some(id) => format!("{tool} session {}", shorten(id, 40)),
-        None if tool == HUMAN => "a human".into(),
-        None if tool == UNKNOWN_OWNER => "an unknown owner".into(),
-        None => tool.into(),
-    }
-}
-
-/// All that berth says about one agent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Session {
-    /// Null for an agent that has no session id.
-    pub id: Option<String>,
-    pub tool: String,
-    pub pid: Option<u32>,
-    pub alive: bool,
-    pub project: Option<Name>,
-    pub worktree: Option<u8>,
-    pub cwd: Option<String>,
-    pub leases: Vec<Port>,
-    /// Ports on which its servers listen.
-    pub listening: Vec<Port>,
-    #[serde(default)]
-    pub liveness: Liveness,
-    /// The ids that the same agent had before, as it has after `/clear`.
-    #[serde(default)]
-    pub earlier_ids: Vec<String>,
-    /// The root of the checkout in which it last worked.
-    pub checkout: Option<String>,
-    /// Tells that checkout from an earlier or a later one at the same path.
-    pub checkout_id: Option<String>,
-}
-
-/// Whether an agent still runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Liveness {
-    Running,
-    Ended,
-    /// berth knows no process of it. Its leases and servers are treated as a running agent's.
-    #[default]
-    Unknown,
-}
-
-/// One checkout's ports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CheckoutPorts {
-    pub project: Name,
-    #[serde(rename = "P")]
-    pub number: Option<u8>,
-    #[serde(rename = "W")]
-    pub slot: Option<u8>,
-    /// The checkout's root.
-    pub worktree: String,
-    /// The first of the slot's hundred ports.
-    pub block: Option<u16>,
-    pub ports: Vec<RolePort>,
-}
-
-impl CheckoutPorts {
-    pub fn port(&self, role: &str) -> Option<Port> {
-        self.ports.iter().find(|entry| entry.role.as_str() == role).map(|entry| entry.port)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RolePort {
-    pub role: Name,
-    #[serde(rename = "R")]
-    pub offset: u8,
-    pub port: Port,
-    /// The variable that carries it.
-    pub env: String,
-}
-
-/// A checkout that has ports, or had them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Worktree {
-    #[serde(flatten)]
-    pub checkout: CheckoutPorts,
-    pub status: WorktreeStatus,
-    /// It is the repository's main checkout, not a linked worktree.
-    pub main: bool,
-    pub branch: Option<String>,
-    /// Roles that are leased, in `apps` or a template, or moved by a Compose override.
-    #[serde(rename = "inUse")]
-    pub in_use: Vec<Name>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum WorktreeStatus {
-    /// It has a slot.
-    Active,
-    /// Its ports come from the overflow pool.
-    Overflow,
-    /// It is gone, and its slot waits for a human to prune it.
-    Tombstone,
-    /// Its whole repository is gone. Its slot is kept while the project is in the policy.
-    Missing,
-    /// It is gone, and its overflow ports return to the pool unaided.
-    Gone,
-}
-
-/// All that the policy says about one project.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Project {
-    pub name: Name,
-    #[serde(rename = "P")]
-    pub number: Option<u8>,
-    /// The first of the project's thousand ports.
-    pub block: Option<u16>,
-    pub path: Option<String>,
-    /// Its directory exists.
-    pub exists: bool,
-    pub declared: Vec<Port>,
-    pub extras: BTreeMap<Name, u8>,
-    /// Directory, relative to the checkout, to role.
-    pub apps: BTreeMap<String, Name>,
-    /// Variable to template.
-    pub env: Variables,
-    pub note: Option<String>,
-    /// Its servers are moved to their checkout's ports, and the switchboard answers for them.
-    #[serde(default)]
-    pub isolate: bool,
-    /// The role of each number that the repository serves without berth.
-    #[serde(default, deserialize_with = "by_port")]
-    pub usual: BTreeMap<Port, Name>,
-    /// The ignored files that a new worktree gets. Null if the policy does not say.
-    pub copy: Option<Vec<String>>,
-}
-
-/// Replies flatten a project, and serde then no longer reads a key as a number.
-fn by_port<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<Port, Name>, D::Error> {
-    let by_text = BTreeMap::<String, Name>::deserialize(input)?.into_iter();
-    by_text.map(|(port, role)| Ok((port.parse().map_err(de::Error::custom)?, role))).collect()
 }
