@@ -94,15 +94,22 @@ module BerthPreload
     Process.detach(Process.spawn("/bin/sh", STARTER)).value&.exitstatus
   end
 
+  def self.daemon_dead?
+    Process.kill(0, Integer(read("#{STATE}/berthd.lock")))
+    false
+  rescue Errno::ESRCH, ArgumentError
+    true
+  rescue SystemCallError
+    false
+  end
+
   # Starts a dead berthd in a worktree that has databases, since only berthd can start those.
   def self.wake_copies
-    Process.kill(0, Integer(read("#{STATE}/berthd.lock")))
-  rescue Errno::ESRCH, ArgumentError
+    return if ENV["BERTH_MOVER"] == "off" || !daemon_dead?
+
     table = read("#{STATE}/moves")
     own = table.partition("\ncheckout #{own_checkout(table)}\n")[2].partition("\ncheckout ")[0]
-    start_daemon if own.match?(/^copies /) && ENV["BERTH_MOVER"] != "off"
-  rescue SystemCallError
-    nil
+    start_daemon if own.match?(/^copies /)
   end
 
   # Returns the response, which is empty if berthd is too slow.
