@@ -13,7 +13,8 @@ fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     // The daemon writes these by itself, whatever the command does.
     let is_log = |path: &Path| {
         let name = path.file_name().unwrap().to_string_lossy();
-        name.starts_with("audit.") || name.starts_with("history.") || name.contains("moves")
+        // The table of moves follows other tests' servers, and is written under the last name.
+        ["audit.", "history.", "moves", ".berth-"].iter().any(|start| name.starts_with(start))
     };
     let files = files_under(directory).into_iter().filter(|path| !is_log(path));
     files.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()

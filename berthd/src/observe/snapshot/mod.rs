@@ -417,7 +417,8 @@ impl Probe for Snapshot<'_> {
     fn started_since(&self, since: Uptime) -> Vec<ProcessId> {
         let host = &self.scanner.host;
         let all = host.pids().into_iter().filter_map(|pid| Some(host.process(pid)?.id));
-        let recent = all.take_while(|it| it.started.follows(since));
+        // Once pids have wrapped around, an old process may lie between two new ones.
+        let recent = all.filter(|it| it.started.follows(since));
         recent.filter(|it| host.uid(it.pid) == Some(geteuid().as_raw())).collect()
     }
 
