@@ -149,6 +149,9 @@ mod mounts {
         let (env, policy) = (human.berth(stalled, "env").ok(), read(machine.policy()));
         let (mount, _) = mount_nas(machine);
         let _server = human.serve(stalled, port);
+        // The daemon looks at a new server's directory unasked. These return once it has.
+        human.berth(stalled, "history").ok();
+        human.who(stalled, port);
         let commands = [
             "env",
             "claim --role api",
@@ -163,8 +166,8 @@ mod mounts {
         let held = commands.map(|line| (line, held_in(machine, &human, stalled, line)));
 
         mount.stall();
-        human.berth(elsewhere, "env --strict").ok();
-        assert_eq!(mount.waiting(), 0, "a command in another project looked at the mount");
+        let said = human.berth(elsewhere, "env --strict").run().expect(0).stderr;
+        assert_eq!(said, "", "a command in another project looked at the mount");
         for (line, finish) in held {
             let started = Instant::now();
             assert_contains(finish(), STALLED);
