@@ -152,5 +152,6 @@ fn commands(freed: &FreedCommands, paths: &Paths) -> String {
             if left.ports.is_empty() { String::new() } else { format!("{}: ", list(&left.ports)) };
         text += &advice(&subject, &left.advisory);
     }
+    text.extend(freed.stopped_stack.iter().map(|it| advice("Its stack is not running. ", it)));
     text
 }

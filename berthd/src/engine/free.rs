@@ -95,7 +95,7 @@ pub(super) fn free_commands(call: &Call, request: &FreeCommands) -> Result<Freed
     let (selection, containers_unknown) = (Selection::try_from(request)?, look(call));
     let mut reply = FreedCommands::default();
     let mut events = Vec::new();
-    let Plan { targets, spared } = call.read(|world| {
+    let Plan { targets, spared, stopped_stack } = call.read(|world| {
         let plan = world.plan_free(&call.caller, selection, request.force, containers_unknown)?;
         for Target { command, listeners, run } in &plan.targets {
             let processes = running(call, &command.processes);
@@ -117,7 +117,8 @@ pub(super) fn free_commands(call: &Call, request: &FreeCommands) -> Result<Freed
         }
         Ok(plan)
     })?;
-    (reply.dry_run, reply.remaining) = (request.dry_run, spared);
+    (reply.dry_run, reply.remaining, reply.stopped_stack) =
+        (request.dry_run, spared, stopped_stack);
     if request.dry_run || targets.is_empty() {
         return Ok(reply);
     }

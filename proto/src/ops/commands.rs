@@ -45,6 +45,10 @@ replies! {
         pub commands: Vec<FreedCommand>,
         /// What was asked for and still runs, or would after a dry run.
         pub remaining: Vec<Remaining>,
+        /// How to remove the checkout's stopped containers and its volumes, if nothing of its stack
+        /// runs.
+        #[serde(default)]
+        pub stopped_stack: Option<Advisory>,
     }
 
     pub struct FreedCommand {

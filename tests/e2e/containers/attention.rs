@@ -66,3 +66,16 @@ fn one_command_removes_all_of_a_deleted_worktrees_stack_and_nothing_else() {
     assert_eq!(inventory(&human, "docker"), before);
     assert_eq!(human.berth(&main, "check").run().expect(0).stderr, "");
 }
+
+#[test]
+#[ignore = "needs root and Docker"]
+fn freeing_a_checkout_fails_only_while_a_container_of_it_runs() {
+    let machine = private_machine();
+    let _docker = Docker::on(&machine);
+    let (human, [_, linked]) = (machine.human(), checkouts(&machine));
+    for (step, code) in [("up -d db", 1), ("kill db", 0), ("down", 0)] {
+        compose(&human, &linked, step);
+        let freed = human.berth(&linked, "free --checkout .").at_terminal().run().expect(code);
+        assert_contains(freed.stdout, "docker volume rm");
+    }
+}

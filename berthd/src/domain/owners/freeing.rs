@@ -52,6 +52,7 @@ pub struct Target {
 pub struct Plan {
     pub targets: Vec<Target>,
     pub spared: Vec<Remaining>,
+    pub stopped_stack: Option<Advisory>,
 }
 
 impl Plan {
@@ -204,7 +205,11 @@ impl World<'_> {
             && let Some(removal) =
                 self.checkout_at(root).and_then(|checkout| self.removal(&checkout))
         {
-            plan.spare(Vec::new(), advise(removal.text(), removal.command()));
+            let advisory = advise(removal.text(), removal.command());
+            match removal.is_running {
+                true => plan.spare(Vec::new(), advisory),
+                false => plan.stopped_stack = Some(advisory),
+            }
         }
         Ok(plan)
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 use berth_proto::text::{count, list, shell_word};
 
 use crate::domain::facts::Listener;
-use crate::domain::facts::containers::{Cli, Container};
+use crate::domain::facts::containers::{Cli, Container, Phase};
 use crate::domain::registry::{Allotment, Checkout, Layout};
 use crate::domain::world::World;
 
@@ -23,6 +23,8 @@ pub struct Removal {
     /// The volumes that stay, because another checkout may keep its data in them.
     spared: BTreeSet<String>,
     is_published: bool,
+    /// One of the containers has not stopped.
+    pub is_running: bool,
 }
 
 impl Removal {
@@ -111,6 +113,7 @@ impl<'a> World<'a> {
         for container in own {
             removal.containers.insert((container.cli, container.name.clone()));
             removal.is_published |= !container.published.is_empty();
+            removal.is_running |= container.phase != Phase::Stopped;
             let Some(project) = container.project.as_deref().filter(|it| is_private(it)) else {
                 continue;
             };
