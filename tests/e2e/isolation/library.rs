@@ -1,6 +1,6 @@
 //! The library runs inside other people's programs, which must not be able to tell.
 
-use berth_tests::{assert_contains, compile_sockets, read};
+use berth_tests::{assert_contains, compile_sockets, read, write};
 
 use super::*;
 
@@ -135,4 +135,32 @@ fn it_stands_aside_in_another_network() {
     server.wait_for_output("listening");
     let sockets = read(format!("/proc/{}/net/tcp", server.pid));
     assert_contains(sockets, format!("00000000:{:04X}", shop.web));
+}
+
+#[test]
+fn a_new_table_takes_effect_in_a_process_that_has_searched_the_old_one() {
+    let shop = Shop::new();
+    let (machine, number) = (&shop.machine, shop.web);
+    let hooked = machine.human().hooked(&shop.main);
+    let servers = [0, 1].map(|role| machine.human().serve(&shop.main, machine.port(1, 0, role)));
+    let leads_to = |role| {
+        let rule = format!(" {number}:{}", machine.port(1, 0, role));
+        let table = read(machine.state().join("moves"));
+        table.lines().any(|it| it.starts_with("connect sure") && it.contains(&rule))
+    };
+    // bash makes both connections itself.
+    let dial = format!("read -r pid </dev/tcp/127.0.0.1/{number}; echo $pid");
+    let script = format!("{dial}; until [ -e go ]; do sleep 0.1; done; {dial}");
+    eventually("the first table", || leads_to(0));
+    let client = hooked.command(&shop.main, "bash").arg("-c").arg(script).spawn();
+    client.wait_for_output("\n");
+
+    let usual = |number: u16, other: u16| format!("{number} = 'web', {other} = 'api'");
+    let swapped =
+        read(machine.policy()).replace(&usual(number, shop.api), &usual(shop.api, number));
+    write(machine.policy(), swapped);
+    hooked.berth(&shop.main, &format!("wait {number}")).ok();
+    eventually("the second table", || leads_to(1));
+    write(shop.main.join("go"), "");
+    assert_eq!(client.wait().stdout, format!("{}\n{}\n", servers[0].pid, servers[1].pid));
 }

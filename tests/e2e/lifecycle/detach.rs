@@ -132,3 +132,21 @@ fn wait_gives_up_when_its_command_has_died_but_not_while_another_starts() {
     human.berth(&shop, "run -- true").ok();
     human.berth(&shop, "wait").ok();
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs root"]
+fn wait_finds_a_starting_server_after_pids_have_wrapped_around() {
+    let machine = Machine::new();
+    let (human, shop) = (machine.human(), machine.project("shop"));
+    // This daemon reads that the last pid given out was 1, which is that of an old process.
+    write(machine.home.join("loadavg"), "0.00 0.00 0.00 1/1 1\n");
+    let wrap = "mount --bind loadavg /proc/loadavg && berth daemon restart";
+    human.command(&machine.home, "unshare").args("--mount sh -c").arg(wrap).ok();
+    human.berth(&shop, "run -- true").ok();
+    assert_contains(human.berth(&shop, "wait --timeout 0").fails(1), "and true has ended");
+
+    let starting = human.sh(&shop, "echo starting; exec sleep 1000").spawn();
+    starting.wait_for_output("starting");
+    assert_eq!(human.berth(&shop, "wait --timeout 0").error()["code"], "timeout");
+}
