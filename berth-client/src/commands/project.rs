@@ -148,7 +148,7 @@ pub async fn register_unasked(cx: &Context) -> Result<()> {
 /// Tells open shells, and makes the main checkout's Compose projects known.
 async fn after_adding(added: &Registered, cx: &Context) {
     if added.changed {
-        stamp::renew(&cx.paths).unwrap_or_else(|error| output::warn(&error.message));
+        stamp::renew(&cx.paths).map(drop).unwrap_or_else(|error| output::warn(&error.message));
     }
     if let Err(error) = compose::record_main(cx).await {
         output::warn(&format!("{error}, so `check` will not see a worktree recreate a stack"));

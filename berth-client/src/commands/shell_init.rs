@@ -70,8 +70,7 @@ impl Command for Args {
             Some(changes) => transition(self.shell, changes, cx).await,
             None => {
                 links::renew(&cx.paths);
-                let (berth, stamp) = (cx.paths.link("berth"), stamp::path(&cx.paths));
-                self.shell.hook(&berth.to_string_lossy(), &stamp.to_string_lossy())
+                self.shell.hook(&cx.paths)
             }
         };
         output::raw(code)?;
@@ -82,6 +81,7 @@ impl Command for Args {
 /// The code for a change of checkout. It removes the last checkout's variables even if the daemon
 /// does not answer.
 async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
+    let stamped = stamp::follow_policy(&cx.paths).map(|stamp| shell.stamped(&stamp));
     let answer = tokio::time::timeout(PATIENCE, ask(cx)).await;
     let has_ports = matches!(&answer, Ok(Ok((variables, _))) if variables.contains_key(CHECKOUT));
     let directory = cx.directory().ok().filter(|_| has_ports);
@@ -103,6 +103,7 @@ async fn transition(shell: Shell, changes: Changes, cx: &Context) -> String {
     let lines = steps.iter().map(|step| shell.line(step)).chain([shell.functions(&wanted)]);
     lines
         .chain(plain.map(|plain| shell.plain_directories(&plain)))
+        .chain(stamped)
         .chain(said)
         .chain(warning)
         .collect()
@@ -119,7 +120,7 @@ async fn catch_up(cx: &Context) -> Result<()> {
     let (daemon, began) = (cx.daemon.clone().without_starting(), Instant::now());
     while began.elapsed() < CATCH_UP_WITHIN && cx.paths.state.exists() {
         if daemon.call(&Exports {}).await.is_ok() {
-            return stamp::renew(&cx.paths);
+            return stamp::renew(&cx.paths).map(drop);
         }
         tokio::time::sleep(PATIENCE / 4).await;
     }

@@ -69,7 +69,21 @@ fn ports_follow_cd(shell: &str) {
     berth_disk::files::replace_link(&link, &machine.bin().join("counting")).unwrap();
     let lines = format!("cd shop; rm {calls:?}; cd src; cd deep; cd ~/link; cd ~/shop; cd ~; cd /");
     session(&machine, shell, &lines);
-    assert_eq!(read(calls), "\n");
+    assert_eq!(read(&calls), "\n");
+
+    // The policy's time lies ahead, because an old bash compares only whole seconds.
+    let edited = machine.scratch("policy");
+    write(&edited, read(machine.policy()).replace(AWKWARD, "edited"));
+    let edit = format!("cp {edited:?} {0:?}; touch -t 203701010000 {0:?}", machine.policy());
+    let lines = format!(
+        "cd shop; {edit}; cd .; show; rm {calls:?}; cd src; cd ~/unregistered; show
+         berth project add >/dev/null 2>&1; cd .; show"
+    );
+    let shown = session(&machine, shell, &lines);
+    let added = machine.human().berth(&machine.home.join("unregistered"), "env").json();
+    let (main, added) = (machine.port(1, 0, 0), &added["ports"][0]["port"]);
+    assert_eq!(shown, [&format!("{main} edited"), earlier, &format!("{added} none")]);
+    assert_eq!(read(calls), "\n\n");
 }
 
 #[test]
@@ -117,7 +131,7 @@ fn a_shell_that_a_slow_daemon_left_without_ports_gets_them_once_it_answers() {
     machine.project("shop");
     let (daemon, stamp) = (machine.daemon_pid().unwrap(), machine.state().join("shells.stamp"));
     let lines = format!(
-        "rm -f {stamp:?}; kill -STOP {daemon}; cd shop 2>/dev/null; show; kill -CONT {daemon}
+        "kill -STOP {daemon}; cd shop 2>/dev/null; show; rm {stamp:?}; kill -CONT {daemon}
          until [ -e {stamp:?} ]; do sleep 0.1; done; cd .; show"
     );
     let ports = format!("{} none", machine.port(1, 0, 0));

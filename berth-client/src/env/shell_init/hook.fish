@@ -24,7 +24,7 @@ function _berth_transition
     _berth_leave
 end
 
-# Sets the variables anew if the checkout has changed, or its isolation, or if direnv or mise has
+# Sets the variables anew if the checkout has changed, or the policy, or if direnv or mise has
 # changed its own.
 function _berth_follow
     set -l stamp ''
@@ -32,6 +32,8 @@ function _berth_follow
     set -l here (_berth_locate)
     if test "$here" != "$_berth_root"; or test "$DIRENV_DIFF" != "$_berth_direnv"
         or test "$__MISE_DIFF" != "$_berth_mise"; or test "$stamp" != "$_berth_stamp"
+        # Before fish 3.6, `test` cannot compare times.
+        or test @POLICY@ -nt @STAMP@ 2>/dev/null
         set -g _berth_stamp "$stamp"
         _berth_transition
         set -g _berth_root (_berth_locate)
@@ -108,7 +110,36 @@ function _berth_through_env
     and command grep -qa 'Go buildinf:' $file 2>/dev/null
     and echo env $argv[1]
 end
-abbr --add _berth_go --regex '.*/.*|caddy|go|hugo|task' --function _berth_through_env 2>/dev/null
+set -g _berth_go '.*/.*|caddy|go|hugo|task'
+abbr --add _berth_go --regex $_berth_go --function _berth_through_env 2>/dev/null
+
+# A line that was pasted, suggested or recalled expands no abbreviation, so Enter does the same.
+function _berth_enter
+    # `read` has these bindings too.
+    if test (status current-command) = fish; and not commandline --paging-mode
+        set -l cursor (commandline --cursor)
+        set -l words (string match -arn '[^\s;|&()]+' -- (commandline | string collect))
+        for start in (string replace -r ' .*' '' -- $words)[-1..1]
+            commandline --cursor (math $start - 1)
+            not string match -qrv '^(and|or|not|time|\w+=.*)$' -- (commandline -opc)
+            and set -l word (string match -r "^(?:$_berth_go)\$" -- (commandline --current-token))
+            and _berth_through_env $word >/dev/null
+            and commandline --insert 'env '
+            and test $start -le $cursor
+            and set cursor (math $cursor + 4)
+        end
+        commandline --cursor $cursor
+    end
+    commandline --function execute
+end
+
+# The mode is known only at a prompt. An Enter that the person has bound stays theirs.
+function _berth_bind --on-event fish_prompt
+    for key in \r \n
+        bind --user --mode "$fish_bind_mode" $key >/dev/null 2>&1
+        or bind --mode "$fish_bind_mode" $key _berth_enter 2>/dev/null
+    end
+end
 
 # Each transition defines these three anew.
 function _berth_forget

@@ -25,14 +25,15 @@ _berth_transition() {
   @PLUGIN@
 }
 
-# Sets the variables anew if the checkout has changed, or its isolation, or if direnv or mise has
+# Sets the variables anew if the checkout has changed, or the policy, or if direnv or mise has
 # changed its own.
 _berth_follow() {
   local stamp=''
   [[ ! -r @STAMP@ ]] || read -r stamp <@STAMP@ || :
   _berth_locate
   if [[ ! $_berth_here -ef $_berth_root || ${DIRENV_DIFF-} != "$_berth_direnv" ||
-    ${__MISE_DIFF-} != "$_berth_mise" || $stamp != "${_berth_stamp-}" ]]; then
+    ${__MISE_DIFF-} != "$_berth_mise" || $stamp != "${_berth_stamp-}" ||
+    @POLICY@ -nt @STAMP@ ]]; then
     _berth_stamp=$stamp
     _berth_transition
     _berth_locate

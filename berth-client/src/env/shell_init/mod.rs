@@ -3,6 +3,9 @@
 pub mod stamp;
 pub mod transition;
 
+use std::path::Path;
+
+use berth_disk::paths::Paths;
 use berth_proto::records::Variables;
 use berth_proto::text::shell_word;
 
@@ -17,9 +20,9 @@ pub enum Shell {
 }
 
 impl Shell {
-    /// The hook, which runs the link `berth` each time that the checkout or the file `stamp`
-    /// changes.
-    pub fn hook(self, berth: &str, stamp: &str) -> String {
+    /// The hook, which runs berth each time that the checkout, the policy or the stamp changes.
+    pub fn hook(self, paths: &Paths) -> String {
+        let word = |path: &Path| self.word(&path.to_string_lossy());
         let (name, code) = match self {
             Self::Bash => ("bash", concat!(include_str!("hook.sh"), include_str!("hook.bash"))),
             Self::Zsh => ("zsh", concat!(include_str!("hook.sh"), include_str!("hook.zsh"))),
@@ -27,8 +30,17 @@ impl Shell {
         };
         code.replace("@PLUGIN@", movers::PLUGIN)
             .replace("@SHELL@", name)
-            .replace("@BERTH@", &self.word(berth))
-            .replace("@STAMP@", &self.word(stamp))
+            .replace("@BERTH@", &word(&paths.link("berth")))
+            .replace("@POLICY@", &word(&paths.policy))
+            .replace("@STAMP@", &word(&stamp::path(paths)))
+    }
+
+    /// Tells the hook that its variables are as new as this stamp.
+    pub fn stamped(self, stamp: &str) -> String {
+        match self {
+            Self::Fish => format!("set -g _berth_stamp {stamp}\n"),
+            Self::Bash | Self::Zsh => format!("_berth_stamp={stamp}\n"),
+        }
     }
 
     /// Tells the hook which directories are projects although they have no `.git`.

@@ -241,16 +241,24 @@ fn a_user_who_is_not_root_has_the_filter_on_the_built_program_alone() {
 
 #[test]
 #[ignore = "needs root, Go, fish and .ci/programs/servers"]
-fn a_go_program_that_is_typed_in_a_hooked_fish_is_moved() {
+fn a_go_program_that_is_typed_or_pasted_in_a_hooked_fish_is_moved() {
     let machine = machine();
     let human = gopher(&machine);
     let [main] = shop(&machine, &human);
     let hook = "berth shell-init fish | source; function fish_prompt; echo waiting; end";
     let shell = human.command(&main, "fish").args("-i -C").arg(hook).at_terminal().spawn();
     shell.wait_for_output("waiting");
-    shell.type_text("./app serve\n");
+    shell.type_text("./app serve &\n");
     shell.wait_for_output("listening on 127.0.0.1:3100");
     assert_eq!(human.berth(&main, "wait 3100").json()["port"], machine.port(1, 0, 0));
+
+    let pasted = "echo ./app >said; and A=1 ./app signals &\necho $last_pid >pid";
+    shell.type_text(&format!("\x1b[200~{pasted}\x1b[201~\r"));
+    shell.wait_for_output("ready with no child processes");
+    eventually("its pid", || fs::read_to_string(main.join("pid")).is_ok_and(|it| !it.is_empty()));
+    let status = read(format!("/proc/{}/status", read(main.join("pid")).trim()));
+    assert_contains(status, "Seccomp:\t2");
+    assert_eq!(read(main.join("said")), "./app\n");
 }
 
 #[test]
