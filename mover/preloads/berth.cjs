@@ -405,6 +405,39 @@ function hideFromNext() {
   );
 }
 
+/** Lets the database addresses that berth exported give way to the env file of a test suite. */
+function watchForTestSettings() {
+  /** Jest gives each test file a context with a copy of the variables. @type {WeakRef<any> | undefined} */
+  let latest;
+  const notice = (/** @type {unknown} */ given) => {
+    const path = given instanceof URL ? require('url').fileURLToPath(given) : String(given);
+    if (!/(^|\/)(\.env\.(test[a-z]*|e2e|ci|integration)(\.local)?|\.?test\.env)$/.test(path) || !existsSync(path)) return;
+    const said = require('child_process').execFileSync(`${STATE}/bin/berth`, ['data', 'for-tests', '--', path], { stdio: 'pipe' });
+    const { env = {} } = ((latest && latest.deref()) || {}).process || {};
+    for (const [, name, value] of String(said).matchAll(/([^=]+)=(.*?)\0/gs)) {
+      if (env[name] === process.env[name]) env[name] = value;
+      process.env[name] = value;
+    }
+  };
+  for (const [owner, name] of /** @type {const} */ ([[require('fs'), 'readFileSync'], [process, 'loadEnvFile']])) {
+    wrap(owner, name, (original, args) => {
+      attempt(() => notice(args[0]));
+      return original(...args);
+    });
+  }
+  wrap(require('vm'), 'createContext', (original, args) => {
+    const context = original(...args);
+    latest = attempt(() => new WeakRef(context));
+    return context;
+  });
+  // The runtime has read these before any preload.
+  const read = process.execArgv.map((it) => it.replace(/^--env-file[\w-]*=/, ''));
+  if (Bun && variable('NODE_ENV') === 'test') read.push('.env.test.local', '.env.test');
+  for (const path of read) attempt(() => notice(path));
+}
+
+if (variable('BERTH_DATA_DEFAULTS') && may('read') && may('run')) watchForTestSettings();
+
 if (Bun) {
   const { BUN_PORT, PORT, NODE_PORT } = process.env;
   const flag = /--port[= ](\d+)/.exec(process.execArgv.join(' '));

@@ -12,6 +12,7 @@ module BerthPreload
   # Nothing listens here. Port 0 would not do, because macOS gives another error for it.
   CLOSED = 1
   LOOPBACK = /\A(?:|(?:.+\.)?localhost\.?|(?:::ffff:)?127\.[\d.]+|0\.0\.0\.0|::1?)\z/i.freeze
+  TEST_SETTINGS = /\A(\.env\.(test[a-z]*|e2e|ci|integration)(\.local)?|\.?test\.env)\z/.freeze
 
   # The number that the program asked for, by the call and the real port.
   @shown = {}
@@ -63,7 +64,7 @@ module BerthPreload
     [table, before.rpartition("\nproject")[2], "\n#{own}"].each do |section|
       section.partition(/\n(?:project\n|checkout )/)[0].each_line do |line|
         name, trust, *entries = line.split
-        return ["sure", number] if line.chomp == "copies #{number}" && call == "connect" && ENV["BERTH_DATA"] == "shared"
+        return ["sure", number] if line.chomp == "copies #{number}" && call != "bind" && ENV["BERTH_DATA"] == "shared"
         next unless name == call && trust != "except"
 
         entries.each do |entry|
@@ -178,7 +179,7 @@ module BerthPreload
 
   # Returns the port for a call, or nothing if the call must fail.
   def self.route(call, number)
-    wake_copies if call == "connect"
+    wake_copies if call != "bind"
     table = read("#{STATE}/moves")
     root = own_checkout(table)
     return number if root.nil? || ENV["BERTH_MOVER"] == "off" || other_network?(table)
@@ -237,6 +238,52 @@ module BerthPreload
     given.is_a?(String) ? ::Socket.sockaddr_in(port, address.ip_address) : ::Addrinfo.tcp(address.ip_address, port)
   end
 
+  # Returns the host and the port to use instead of one of libpq's.
+  def self.libpq_address(host, address, number)
+    return [host, real_port("connect", address, number)] unless address.empty?
+    return [host, real_port("connect", host, number)] unless host.empty? || host.start_with?("/")
+
+    path = "#{host.chomp("/")}/.s.PGSQL.#{number}\n" unless host.empty?
+    port = read("#{STATE}/moves").include?("\nsocket #{number} #{path}".b) ? route("connect-socket", number) : number
+    return [host, number] if port == number
+
+    link = "#{STATE}/data/#{port}.sock"
+    File.symlink?(link) ? ["#{STATE}/data/#{File.dirname(File.readlink(link))}", port] : [STATE, CLOSED]
+  end
+
+  # Returns the connection string to use instead. `driver` is PG::Connection.
+  def self.libpq_target(driver, target)
+    own = driver.conninfo_parse(target).select { |it| it[:val] }.to_h { |it| [it[:keyword], it[:val]] }
+    # A service's file may name any server.
+    return target if (own["service"] || ENV["PGSERVICE"]) && !(own["host"] && own["port"])
+
+    list = ->(key) { (own[key] || ENV["PG#{key.upcase}"]).to_s.split(",", -1) }
+    hosts, addresses, ports = list.call("host"), list.call("hostaddr"), list.call("port")
+    numbers = Array.new([hosts.size, addresses.size, 1].max) { |at| ((ports[at] || ports[0]).to_s[/\d+/] || 5432).to_i }
+    moved = numbers.each_with_index.map { |number, at| libpq_address(hosts[at].to_s, addresses[at].to_s, number) }
+    return target if moved.map(&:last) == numbers
+
+    own["host"], own["port"] = moved.transpose.map { |column| column.join(",") }
+    own.map { |key, value| "#{key}=#{driver.quote_connstr(value)}" }.join(" ")
+  rescue StandardError
+    target
+  end
+
+  # Lets the database addresses that berth exported give way to the env file of a test suite.
+  # Detaching the helper keeps the program's own `$?` as it is.
+  def self.notice_test_settings(path)
+    return unless TEST_SETTINGS.match?(File.basename(path)) && File.file?(path) && installed?
+
+    reader, writer = IO.pipe
+    Process.detach(Process.spawn("#{STATE}/bin/berth", "data", "for-tests", File.expand_path(path), out: writer, err: File::NULL))
+    writer.close
+    reader.binmode.read.to_s.scan(/([^=]+)=([^\0]*)\0/) { |name, value| ENV[name] = value }
+    reader.close
+    nil
+  rescue StandardError
+    nil
+  end
+
   # Makes a call, and names the server that has the port if that is why it fails.
   def self.naming_rival
     yield
@@ -287,6 +334,24 @@ module BerthPreload
     end
   end
 
+  # For PG::Connection, whose every way of connecting gets libpq's string here.
+  module Postgres
+    def parse_connect_args(*args)
+      BerthPreload.libpq_target(self, super(*args))
+    end
+  end
+
+  # For File, with the calls by which env files are loaded.
+  module Opening
+    %i[open read readlines foreach].each do |name|
+      define_method(name) do |*args, &block|
+        BerthPreload.notice_test_settings(args[0])
+        super(*args, &block)
+      end
+      ruby2_keywords(name) if respond_to?(:ruby2_keywords, true)
+    end
+  end
+
   PATCHES = { "TCPServer" => Listening, "TCPSocket" => Dialling, "Socket" => Addressing, "BasicSocket" => Naming }.freeze
 
   # Loading `socket` would slow every start, so each of its classes is patched as it is defined.
@@ -298,6 +363,17 @@ module BerthPreload
     end
   end
 
+  # The same for the pg gem, whose class comes straight from Object.
+  module PatchPostgres
+    def inherited(subclass)
+      super
+      subclass.singleton_class.prepend(Postgres) if Object.equal?(self) && subclass.name == "PG::Connection"
+    end
+  end
+
+  Object.extend(PatchPostgres)
+  Object.const_get("PG::Connection").singleton_class.prepend(Postgres) if defined?(::PG::Connection)
+  File.singleton_class.prepend(Opening) if ENV["BERTH_DATA_DEFAULTS"]
   # A native driver connects unseen.
   wake_copies
   IO.singleton_class.prepend(PatchOnDefinition)

@@ -83,7 +83,7 @@ def look_up(table: str, root: str, call: str, number: int) -> "tuple[str, int]":
     verdict = ("ask", number)
     for section in sections:
         for line in section.partition("\nproject\n")[0].partition("\ncheckout ")[0].split("\n"):
-            if line == f"copies {number}" and call == "connect" and os.environ.get("BERTH_DATA") == "shared":
+            if line == f"copies {number}" and call != "bind" and os.environ.get("BERTH_DATA") == "shared":
                 return ("sure", number)
             words = line.split(" ")
             for entry in words[2:] if words[0] == call and words[1] != "except" else []:
@@ -179,7 +179,7 @@ def tell(line: "str | None") -> None:
 
 def route(call: str, number: int) -> "int | None":
     """Returns the port for a call, or nothing if the call must fail."""
-    if call == "connect":
+    if call != "bind":
         wake_copies()
     table = read(f"{STATE}/moves")
     root = own_checkout(table)
@@ -284,6 +284,89 @@ def patch_granian(common: "Any") -> None:
     common.AbstractServer.__init__ = initialise
 
 
+def libpq_address(host: str, address: str, number: int) -> "tuple[str, int]":
+    """Returns the host and the port to use instead of one of libpq's."""
+    if address or host[:1] not in ("", "/"):
+        return host, real_port("connect", address or host, number)
+    path = f"{os.path.normpath(host)}/.s.PGSQL.{number}\n" if host else ""
+    port = route("connect-socket", number) if f"\nsocket {number} {path}" in read(f"{STATE}/moves") else number
+    if port == number:
+        return host, number
+    door = os.path.dirname(os.path.realpath(f"{STATE}/data/{port}.sock"))
+    return f"{STATE}/data/{os.path.basename(door)}", port or CLOSED
+
+
+def libpq_target(target: str, parse: "Callable[[str], Any]", join: "Callable[..., str]") -> str:
+    """Returns the connection string to use instead. `parse` and `join` are the driver's own."""
+    with suppress_errors:
+        given = {key: os.environ.get(f"PG{key.upper()}", "") for key in ("host", "hostaddr", "port", "service")}
+        own = parse(target)
+        given.update(own)
+        # A service's file may name any server.
+        if given["service"] and not ("host" in own and "port" in own):
+            return target
+        hosts, addresses, ports = (given[key].split(",") for key in ("host", "hostaddr", "port"))
+        count = max(len(hosts), len(addresses))
+        numbers = [int(it or 5432) for it in ports] * count
+        asked = list(zip(hosts * count, addresses * count, numbers))[:count]
+        moved = [libpq_address(*it) for it in asked]
+        if [port for _, port in moved] != numbers[:count]:
+            host, port = (",".join(map(str, column)) for column in zip(*moved))
+            return join(target, host=host, port=port)
+    return target
+
+
+def patch_psycopg(psycopg: "Any") -> None:
+    """Both of its kinds of connection hand libpq their string here."""
+    base, strings = psycopg.connection.BaseConnection, psycopg.conninfo
+    original = base._connect_gen.__func__
+
+    def connect(kind: "Any", conninfo: str = "", **keywords: "Any") -> "Any":
+        return original(kind, libpq_target(conninfo, strings.conninfo_to_dict, strings.make_conninfo), **keywords)
+
+    base._connect_gen = classmethod(connect)  # type: ignore[arg-type]
+
+
+def patch_psycopg2(psycopg2: "Any") -> None:
+    original, strings = psycopg2._connect, psycopg2.extensions
+
+    def connect(dsn: str, *args: "Any", **keywords: "Any") -> "Any":
+        return original(libpq_target(dsn, strings.parse_dsn, strings.make_dsn), *args, **keywords)
+
+    psycopg2._connect = connect
+
+
+def notice_test_settings(event: str, args: "tuple[Any, ...]") -> None:
+    """Lets the database addresses that berth exported give way to the env file of a test suite."""
+    if event != "open":
+        return
+    with suppress_errors:
+        path = os.fsdecode(args[0])
+        if ".env" not in path or not os.path.isfile(path):
+            return
+        import re
+        import subprocess
+
+        if re.fullmatch(r"(\.env\.(test[a-z]*|e2e|ci|integration)(\.local)?|\.?test\.env)", os.path.basename(path)):
+            command = [f"{STATE}/bin/berth", "data", "for-tests", os.path.abspath(path)]
+            entries = subprocess.check_output(command, stderr=subprocess.DEVNULL).split(b"\0")[:-1]
+            os.environb.update(entry.partition(b"=")[::2] for entry in entries)
+
+
+def patch_pydantic_settings(settings: "Any") -> None:
+    """It copies the environment before it opens its env file, which is too early for the above."""
+    source = settings.EnvSettingsSource
+    original = source.__call__
+
+    def call(self: "Any") -> "Any":
+        with suppress_errors:
+            if type(self) is source:
+                self.env_vars.update(self._load_env_vars())
+        return original(self)
+
+    source.__call__ = call
+
+
 class PatchOnImport:
     """Patches each module once it is imported, because importing it here would slow every start."""
 
@@ -315,7 +398,12 @@ def install() -> None:
         "gevent._socket3": lambda module: patch_class(module._wrefsocket),
         "uvloop": patch_uvloop,
         "granian.server.common": patch_granian,
+        "psycopg": patch_psycopg,
+        "psycopg2": patch_psycopg2,
     }
+    if "BERTH_DATA_DEFAULTS" in os.environ and hasattr(sys, "addaudithook"):
+        sys.addaudithook(notice_test_settings)
+        patches["pydantic_settings"] = patch_pydantic_settings
     sys.meta_path.insert(0, PatchOnImport(patches))
     for name in patches.keys() & sys.modules.keys():
         with suppress_errors:

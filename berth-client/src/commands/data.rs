@@ -6,6 +6,8 @@ use berth_proto::ops::{Data, DataReset, Operation};
 
 use super::{Access, Command};
 use crate::context::Context;
+use crate::env::data::{environment, for_tests};
+use crate::term::output;
 use crate::term::render::data;
 
 /// List each worktree's private Postgres and Redis, or discard a worktree's
@@ -28,21 +30,31 @@ enum Action {
         #[arg(value_name = "DIR")]
         directory: Option<PathBuf>,
     },
+    /// Print the variables that give a program the settings of its tests, for a preload
+    #[command(hide = true)]
+    ForTests { file: Option<PathBuf> },
 }
 
 impl Command for Args {
     fn access(&self) -> Access {
         Access::Request(match self.action {
-            None => Data {}.tier(),
+            None | Some(Action::ForTests { .. }) => Data {}.tier(),
             Some(Action::Reset { .. }) => DataReset {}.tier(),
         })
     }
 
     fn target(&self) -> Option<&Path> {
-        self.action.as_ref().and_then(|Action::Reset { directory }| directory.as_deref())
+        let Some(Action::Reset { directory }) = &self.action else { return None };
+        directory.as_deref()
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
+        if let Some(Action::ForTests { file }) = &self.action {
+            let changes = for_tests(cx.directory()?, file.as_deref(), &environment());
+            let entries = changes.iter().flatten().map(|(name, it)| format!("{name}={it}\0"));
+            output::raw(entries.collect::<String>())?;
+            return Ok(ExitCode::SUCCESS);
+        }
         if self.action.is_none() {
             let copies = cx.daemon.call(&Data {}).await?;
             return cx.out.result(&copies, |copies| data::table(copies, &cx.paths));

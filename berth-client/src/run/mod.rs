@@ -119,7 +119,8 @@ impl Plan {
             own.push((UNBUFFERED.into(), Some("1".into())));
         }
 
-        crate::env::data::export(&cx.daemon, &self.home, &mut exported.variables).await;
+        crate::env::data::export(&cx.daemon, &self.home, &self.command, &mut exported.variables)
+            .await;
         let mut environment = inherited::stale(cx, exported.checkout.as_ref()).await?;
         let installed = movers::install_for(&cx.paths, &exported.variables);
         let variables = shell::with_manifest(exported.variables);
