@@ -45,6 +45,12 @@ pub const DOOR_SUFFIX: &str = ".sock";
 /// The file that has the `socket` lines of the databases with copies, for when the table is
 /// missing.
 pub const SOCKETS_FILE: &str = "sockets";
+/// The secret, in root's state directory, with which a process that has given up root enters a
+/// copy's door. It sends that first, after one byte for the kind of socket that it asked for.
+pub const PASS_FILE: &str = "pass";
+pub const PASS_BYTES: usize = 16;
+pub const STANDS_FOR_TCP: u8 = 0xb0;
+pub const STANDS_FOR_UNIX: u8 = 0xb1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {

@@ -5,15 +5,22 @@ use std::net::{IpAddr, Ipv4Addr, Shutdown, TcpStream};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use berth_mover::table::{PASS_BYTES, STANDS_FOR_TCP, STANDS_FOR_UNIX};
 use berth_proto::Port;
 use nix::unistd::geteuid;
+use sha2::{Digest, Sha256};
 use socket2::Socket;
 
 use crate::observe::Host;
+use crate::observe::copies::Home;
 use crate::observe::platform::{Platform, SocketId};
 
-/// A client that is a process of this user's.
+/// How long another account's client may take to show the pass.
+const PASS_TIME: Duration = Duration::from_secs(20);
+
+/// A client that is a process of this user's, or was one until it gave up root.
 pub struct Client {
     pub socket: Socket,
     pub way: Way,
@@ -36,9 +43,9 @@ enum Holder {
 
 impl Client {
     /// Fails for anybody else, and for a client that cannot be told.
-    pub fn of_this_user(host: &Host, socket: Socket) -> io::Result<Self> {
+    pub fn of_this_user(host: &Host, home: &Home, socket: Socket) -> io::Result<Self> {
         let ends = socket.peer_addr()?.as_socket().zip(socket.local_addr()?.as_socket());
-        let (uid, way, holder) = match ends {
+        let (uid, mut way, holder) = match ends {
             Some((from, to)) => {
                 socket.set_tcp_nodelay(true)?;
                 let theirs = host.connected_socket(from, to).ok_or(io::ErrorKind::NotConnected)?;
@@ -51,11 +58,11 @@ impl Client {
                 (peer.uid, Way::Unix, Holder::Process(peer.pid))
             }
         };
-        if uid != geteuid().as_raw() {
-            return Err(io::ErrorKind::PermissionDenied.into());
-        }
         // On macOS it inherits this from the door.
         socket.set_nonblocking(false)?;
+        if uid != geteuid().as_raw() && read_pass(home, &socket)? == STANDS_FOR_UNIX {
+            way = Way::Unix;
+        }
         Ok(Self { socket, way, holder })
     }
 
@@ -71,13 +78,13 @@ impl Client {
     }
 
     /// Passes bytes both ways until both ends are done.
-    pub fn relay(self, server: impl Into<Socket>) -> io::Result<()> {
+    pub fn relay(&self, server: impl Into<Socket>) -> io::Result<()> {
         self.relay_after(server, |_, _| Ok(()))
     }
 
     /// Like [`Client::relay`]. `opening` passes on the first things that the client says.
     pub fn relay_after(
-        self,
+        &self,
         server: impl Into<Socket>,
         opening: impl FnOnce(&Socket, &Socket) -> io::Result<()> + Send,
     ) -> io::Result<()> {
@@ -86,10 +93,10 @@ impl Client {
         server.set_read_timeout(None)?;
         std::thread::scope(|scope| {
             std::thread::Builder::new().spawn_scoped(scope, || {
-                let _ = opening(client, server).and_then(|()| pump(client, server));
+                let _ = opening(client, server).and_then(|()| pump(client, server, |_| {}));
                 let _ = server.shutdown(Shutdown::Write);
             })?;
-            let result = pump(server, client);
+            let result = pump(server, client, |_| {});
             // A database that has closed its end reads no more either.
             let _ = (client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Both));
             result
@@ -97,12 +104,30 @@ impl Client {
     }
 }
 
-fn pump(mut from: &Socket, mut to: &Socket) -> io::Result<()> {
+/// Fails unless the client begins with the pass, which only root can have read. Returns the byte
+/// before it, which says how the client meant to come.
+fn read_pass(home: &Home, mut socket: &Socket) -> io::Result<u8> {
+    let (pass, mut way, mut shown) = (std::fs::read(home.pass())?, [0], [0; PASS_BYTES]);
+    socket.set_read_timeout(Some(PASS_TIME))?;
+    socket.read_exact(&mut way)?;
+    if [STANDS_FOR_TCP, STANDS_FOR_UNIX].contains(&way[0]) {
+        socket.read_exact(&mut shown)?;
+    }
+    // Comparing digests takes the same time however much of a guess is right.
+    let is_right = Sha256::digest(shown) == Sha256::digest(pass);
+    is_right.then_some(way[0]).ok_or(io::ErrorKind::PermissionDenied.into())
+}
+
+/// Passes bytes one way, and shows each piece to `look` first.
+pub fn pump(mut from: &Socket, mut to: &Socket, mut look: impl FnMut(&[u8])) -> io::Result<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
         match from.read(&mut buffer) {
             Ok(0) => return Ok(()),
-            Ok(length) => to.write_all(&buffer[..length])?,
+            Ok(length) => {
+                look(&buffer[..length]);
+                to.write_all(&buffer[..length])?;
+            }
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
             Err(cause) => return Err(cause),
         }

@@ -179,7 +179,7 @@ impl Keeper {
         let visit = Visit(self.clone());
         let _ = std::thread::Builder::new().spawn(move || {
             let keeper = &visit.0;
-            let client = Client::of_this_user(&keeper.scanner.host, socket)?;
+            let client = Client::of_this_user(&keeper.scanner.host, &keeper.home, socket)?;
             match keeper.is_shared() {
                 true => keeper.pass_on(client, &[]),
                 false => keeper.engine.serve(keeper, client),

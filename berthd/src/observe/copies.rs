@@ -64,6 +64,11 @@ impl Home {
         self.paths.state.join(DIRECTORY).join(&self.name)
     }
 
+    /// The file with the secret that lets in a process which has given up root.
+    pub fn pass(&self) -> PathBuf {
+        self.paths.state.join(berth_mover::table::PASS_FILE)
+    }
+
     pub fn server_directory(&self) -> PathBuf {
         self.directory().join(SERVER)
     }

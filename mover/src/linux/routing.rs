@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::daemon::{Answer, Line, Lines, Patience, Question, is_installed};
 use super::process::Process;
-use super::sys::{self, EADDRINUSE, EADDRNOTAVAIL, Fd};
+use super::sys::{self, EADDRINUSE, EADDRNOTAVAIL, EINPROGRESS, Fd};
 use super::telling::tell;
 use super::whereabouts::{self, Whereabouts};
 use crate::DATA;
@@ -42,7 +42,7 @@ pub fn route(
             (Answer::Port(port), _) => {
                 let result = attempt(port);
                 match result {
-                    Ok(()) => tell(lines.note.bytes()),
+                    Ok(()) | Err(EINPROGRESS) => tell(lines.note.bytes()),
                     Err(EADDRINUSE) => tell(lines.rival.bytes()),
                     Err(_) => {}
                 }

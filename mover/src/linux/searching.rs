@@ -62,7 +62,7 @@ fn read_lines<T>(
 }
 
 /// FNV-1a, with a zero after each part.
-fn digest(parts: [&[u8]; 5]) -> u64 {
+pub fn digest<const N: usize>(parts: [&[u8]; N]) -> u64 {
     let bytes = parts.into_iter().flat_map(|part| part.iter().chain(&[0]));
     bytes.fold(0xcbf2_9ce4_8422_2325, |sum, byte| {
         (sum ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)

@@ -136,7 +136,9 @@ fn each_driver_reaches_the_copy_and_no_password_is_kept() {
     run("ruby -rpg -e")
         .arg("PG.connect(ENV['URL']).exec(\"INSERT INTO items VALUES ('ruby')\")")
         .ok();
-    assert_eq!(shop.sql(linked, NAMES), "main node ruby");
+    let php = r#"pg_query(pg_connect(getenv("URL")), "INSERT INTO items VALUES ('php')");"#;
+    run("php -r").arg(php).ok();
+    assert_eq!(shop.sql(linked, NAMES), "main node php ruby");
     assert_eq!(shop.original(NAMES), "main");
     assert_eq!(psql(&human, linked, "shop", NAMES).env("BERTH_DATA", "shared").ok(), "main\n");
     assert_eq!(psql_by_tcp(&human, linked, NAMES).env("BERTH_DATA", "shared").ok(), "main\n");

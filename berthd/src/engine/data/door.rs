@@ -35,6 +35,9 @@ pub fn bind(home: &Home, port: Port) -> io::Result<Vec<Socket>> {
         socket.bind(&address).and_then(|()| socket.listen(BACKLOG))?;
         socket.set_nonblocking(true).map(|()| socket)
     };
+    if nix::unistd::geteuid().is_root() && !home.pass().exists() {
+        files::replace(&home.pass(), uuid::Uuid::new_v4().as_bytes(), 0o600)?;
+    }
     let on = |ip: IpAddr| listen(SocketAddr::new(ip, port.get()).into());
     let mut door = vec![on(Ipv4Addr::LOCALHOST.into())?];
     match on(Ipv6Addr::LOCALHOST.into()) {

@@ -3,7 +3,7 @@
 use core::arch::global_asm;
 use core::ffi::c_int;
 
-use super::{__errno_location, finish};
+use super::{__errno_location, dropping, finish};
 use crate::linux::databases;
 use crate::linux::process::Own;
 use crate::linux::sockets::{Address, asked_number, is_tcp, moved};
@@ -56,7 +56,9 @@ unsafe fn moving(call: Call, fd: c_int, start: *const u8, length: u32) -> c_int 
         let asked = unsafe { core::slice::from_raw_parts(start, length as usize) };
         let dial = |it: &[u8]| unsafe { real(call, fd, it.as_ptr(), it.len() as u32) };
         let to_copy = |number| databases::to_copy(&Own, number, socket, dial);
-        if let Some(result) = databases::number_at(asked).and_then(to_copy) {
+        if let Some(result) = dropping::to_copy(socket, asked, dial)
+            .or_else(|| databases::number_at(asked).and_then(to_copy))
+        {
             return finish(result);
         }
     }

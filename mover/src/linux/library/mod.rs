@@ -5,8 +5,10 @@
 
 mod adopting;
 mod calls;
+mod dropping;
 mod objects;
 mod originals;
+mod php;
 mod starting;
 
 use core::arch::global_asm;

@@ -10,10 +10,15 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::adopting::{EXECVE, adopt};
 use super::objects::Object;
+use super::php;
 
 pub static EXECVPE: Original = Original::new(c"execvpe");
 pub static POSIX_SPAWN: Original = Original::new(c"posix_spawn");
 pub static POSIX_SPAWNP: Original = Original::new(c"posix_spawnp");
+pub static SETUID: Original = Original::new(c"setuid");
+pub static SETEUID: Original = Original::new(c"seteuid");
+pub static SETREUID: Original = Original::new(c"setreuid");
+pub static SETRESUID: Original = Original::new(c"setresuid");
 
 /// A function's name, and its address once that is known.
 pub struct Original(&'static CStr, AtomicUsize);
@@ -84,12 +89,24 @@ extern "C" fn start() {
     if LIBC_ITERATE != 0 && !find_all() && dl_iterate_phdr(seek, &mut false) != 0 {
         dl_iterate_phdr(adopt_first, &mut false);
     }
+    extern "C" fn enter_php(object: &Object, _: usize, _: &mut bool) -> c_int {
+        extern "C" fn seek(object: &Object, _: usize, _: &mut bool) -> c_int {
+            php::DLOPEN.seek(object).into()
+        }
+        if php::is_php(object) && dl_iterate_phdr(seek, &mut false) != 0 {
+            php::enter(object);
+        }
+        1
+    }
+    if LIBC_ITERATE != 0 {
+        dl_iterate_phdr(enter_php, &mut false);
+    }
 }
 
 fn find_all() -> bool {
     extern "C" fn each(object: &Object, _: usize, is_past: &mut bool) -> c_int {
-        let all = [&EXECVPE, &POSIX_SPAWN, &POSIX_SPAWNP];
-        let is_done = *is_past && all.map(|it| it.seek(object)) == [true; 3];
+        let all = [&EXECVPE, &POSIX_SPAWN, &POSIX_SPAWNP, &SETUID, &SETEUID, &SETREUID, &SETRESUID];
+        let is_done = *is_past && all.map(|it| it.seek(object)) == [true; 7];
         *is_past |= is_own(object);
         is_done.into()
     }
