@@ -4,6 +4,9 @@ mod copying;
 mod django;
 mod faults;
 mod keeping;
+mod naming;
+mod native;
+mod root;
 mod sharing;
 mod tls;
 

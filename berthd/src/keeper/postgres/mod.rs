@@ -6,22 +6,26 @@
 mod certificate;
 mod cluster;
 mod copying;
+mod mentions;
 mod source;
 mod tls;
 mod wire;
 
-use std::cell::{Cell, OnceCell};
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use berth_proto::text::{printable, shorten};
 use socket2::Socket;
 
-use self::source::Source;
+use self::mentions::Mentions;
+use self::source::{MAINTENANCE, Source};
 use self::wire::{Failure, Login, Session};
-use super::client::Client;
+use super::client::{Client, pump};
 use super::telling::RunsStderr;
 use super::{Engine, Keeper, Trouble, server};
 
@@ -63,12 +67,19 @@ impl Engine for Postgres {
             client: &client,
             login,
             is_encrypted: opening.is_encrypted,
-            password: OnceCell::new(),
-            stderr: OnceCell::new(),
-            is_welcomed: Cell::new(false),
+            password: OnceLock::new(),
+            stderr: OnceLock::new(),
+            is_welcomed: AtomicBool::new(false),
+            is_relayed: false,
         };
         let trouble = match guest.connect(&opening.packet) {
-            Ok(server) => return client.relay(server),
+            Ok((server, uncopied)) if uncopied.is_empty() => return client.relay(server),
+            Ok((server, uncopied)) => {
+                let mut mentions = Mentions::of(uncopied);
+                let look =
+                    |said: &[u8]| mentions.in_piece(said).iter().for_each(|it| guest.fetch(it));
+                return client.relay_after(server, |from, to| pump(from, to, look));
+            }
             Err(Failure::Server { code, message }) => {
                 return wire::refuse(&client.socket, &code, &message);
             }
@@ -91,37 +102,64 @@ struct Guest<'a> {
     /// The original is asked for TLS too, because its rules for logging in may depend on that.
     is_encrypted: bool,
     /// It is asked for once, and forgotten with the guest.
-    password: OnceCell<Vec<u8>>,
-    stderr: OnceCell<Option<RunsStderr>>,
+    password: OnceLock<Vec<u8>>,
+    stderr: OnceLock<Option<RunsStderr>>,
     /// It has been told that it is logged in.
-    is_welcomed: Cell<bool>,
+    is_welcomed: AtomicBool,
+    /// Its server has taken over, so nothing else may be sent to it.
+    is_relayed: bool,
 }
 
 impl Guest<'_> {
-    /// Returns the server that takes over from here.
-    fn connect(&self, packet: &[u8]) -> Result<Socket, Failure> {
+    /// Returns the server that takes over from here, and the databases to copy if the client should
+    /// name them.
+    fn connect(&self, packet: &[u8]) -> Result<(Socket, Vec<String>), Failure> {
         self.prepare()?;
+        let is_managing =
+            MAINTENANCE.contains(&self.login.database.as_str()) && !self.keeper.is_shared();
+        // A copy goes on working while the original is down, or refuses this login.
+        let source = is_managing.then(|| self.source().ok()).flatten();
+        let mut uncopied = source.map(|it| it.facts.databases).unwrap_or_default();
+        uncopied.retain(|it| it != "template1" && !self.is_settled(it));
         let mut server = match self.keeper.is_shared() {
             true => tls::connect_if(self.is_encrypted, self.keeper.dial_original(self.client)?)?,
             false => self.keeper.dial()?.into(),
         };
         // A client that logged in itself would bind its password to the wrong TLS session.
-        if self.password.get().is_none() && !self.is_welcomed.get() && !self.is_encrypted {
+        if self.password.get().is_none() && !self.is_welcomed.load(Relaxed) && !self.is_encrypted {
             server.write_all(packet)?;
         } else {
             wire::log_in(&server, packet, &self.login.user, || self.password())?;
             self.welcome()?;
         }
-        Ok(server)
+        Ok((server, uncopied))
+    }
+
+    /// Copies another database, which a statement is about. If that fails, so may the statement.
+    fn fetch(&self, database: &str) {
+        let guest = Guest {
+            login: &Login { database: database.into(), ..self.login.clone() },
+            // It is too late to ask for one.
+            password: self.password.get().cloned().unwrap_or_default().into(),
+            stderr: OnceLock::new(),
+            is_welcomed: true.into(),
+            is_relayed: true,
+            ..*self
+        };
+        if let Err(failure) = guest.prepare() {
+            guest.tell(&format!("cannot copy {database}: {}", failure.trouble().cause()));
+        }
+    }
+
+    fn is_settled(&self, database: &str) -> bool {
+        let copy = self.keeper.copy();
+        copy.copied.contains(database) || copy.created.contains(database)
     }
 
     /// Returns once the database is whole, is the worktree's own affair, or is to be shared.
     fn prepare(&self) -> Result<(), Failure> {
         let (keeper, database) = (self.keeper, &self.login.database);
-        let is_settled = || {
-            let copy = keeper.copy();
-            copy.copied.contains(database) || copy.created.contains(database)
-        };
+        let is_settled = || self.is_settled(database);
         // Even from another database, what a crash left could be used as a template.
         let is_left = keeper.copy().unfinished.is_some();
         if is_left && let Some(_making) = keeper.making.try_lock() {
@@ -173,12 +211,15 @@ impl Guest<'_> {
 
     /// An error of the original's, such as a wrong password, goes to the client as it is.
     fn copy(&self) -> Result<(), Failure> {
-        let original = self.keeper.original()?;
-        let (way, password) = (self.client.way, || self.password());
-        let source = Source::open(original, way, self.is_encrypted, self.login, password)?;
+        let source = self.source()?;
         let copied =
             copying::copy(self.keeper, &source, &self.login.database, &|line| self.tell(line));
         Ok(copied.map_err(Failure::trouble)?)
+    }
+
+    fn source(&self) -> Result<Source, Failure> {
+        let (original, password) = (self.keeper.original()?, || self.password());
+        Source::open(original, self.client.way, self.is_encrypted, self.login, password)
     }
 
     fn password(&self) -> io::Result<Vec<u8>> {
@@ -190,7 +231,7 @@ impl Guest<'_> {
     }
 
     fn welcome(&self) -> io::Result<()> {
-        match self.is_welcomed.replace(true) {
+        match self.is_welcomed.swap(true, Relaxed) {
             true => Ok(()),
             false => wire::welcome(&self.client.socket),
         }
@@ -200,6 +241,7 @@ impl Guest<'_> {
     fn tell(&self, line: &str) {
         match self.stderr.get_or_init(|| RunsStderr::of(self.client, &self.keeper.scanner.host)) {
             Some(stderr) => stderr.tell(line),
+            None if self.is_relayed => {}
             None => {
                 let line = format!("berth: {}", printable(line));
                 let _ = self.welcome().and_then(|()| wire::notice(&self.client.socket, &line));

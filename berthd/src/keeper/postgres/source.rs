@@ -18,8 +18,8 @@ use crate::keeper::client::Way;
 use crate::keeper::{Trouble, programs};
 
 const READ_ONLY: &str = "-c default_transaction_read_only=on";
-/// The databases through which a cluster is read when the wanted one is not there.
-const MAINTENANCE: [&str; 2] = ["postgres", "template1"];
+/// The databases through which a cluster is managed, and is read when the wanted one is not there.
+pub const MAINTENANCE: [&str; 2] = ["postgres", "template1"];
 /// The settings that change what applications see, and that any user may read. Preloaded libraries
 /// are left out on purpose: a scheduler in the copy would run its jobs against the original.
 const FACTS: &str = "\
@@ -27,6 +27,7 @@ const FACTS: &str = "\
         'version', current_setting('server_version_num')::int / 10000,
         'superuser', (SELECT rolname FROM pg_catalog.pg_roles WHERE oid = 10),
         'bytes', pg_catalog.pg_database_size(current_database()),
+        'databases', array(SELECT datname FROM pg_catalog.pg_database WHERE datallowconn),
         'encoding', (SELECT pg_encoding_to_char(encoding) FROM pg_catalog.pg_database WHERE datname = 'template1'),
         'template', (SELECT to_json(it) FROM pg_catalog.pg_database it WHERE datname = 'template1'),
         'settings', (SELECT json_object_agg(name, reset_val) FROM pg_catalog.pg_settings
@@ -45,6 +46,8 @@ pub struct Facts {
     pub superuser: String,
     /// The size of the database through which this was read.
     pub bytes: u64,
+    /// The names of all that can be connected to.
+    pub databases: Vec<String>,
     pub encoding: String,
     pub template: Locale,
     pub settings: Option<std::collections::BTreeMap<String, String>>,

@@ -83,7 +83,10 @@ where
     })
 }
 
-/// Takes any certificate. The original is known by its process, which proves more.
+/// Takes any certificate, as libpq does by default. It is used only towards the original, on
+/// loopback, just after the keeper has seen that the machine's own Postgres has that port. That
+/// proves more than a certificate, which is usually self-signed, and the signature of a key that
+/// nobody vouches for would add nothing. A client's own checks are made at the door.
 #[derive(Debug)]
 struct Trusting(Arc<CryptoProvider>);
 
