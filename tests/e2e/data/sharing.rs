@@ -54,6 +54,35 @@ fn rows_that_a_policy_hides_are_not_copied_in_part() {
 
 #[test]
 #[ignore = "needs root and .ci/programs/data"]
+fn a_server_that_berth_cannot_copy_is_said_to_be_shared() {
+    berth_tests::databases::seclude();
+    let machine = berth_tests::Machine::new();
+    let engine = berth_tests::engine::FakeEngine::listen(&machine.engine_socket());
+    engine.start(&machine.home, "db", 5432);
+    let (human, main) = (machine.human(), machine.repo("shop"));
+    let linked = machine.worktree(&main, "linked");
+    let _servers = [("mysqld", "3306"), ("mongod", "27017")]
+        .map(|(name, port)| human.serve_as(name, Path::new("/"), port));
+    human.berth(&linked, "run -- true").ok();
+    eventually("the container", || warnings(&human, &linked).contains("-db-1 on 5432 with main"));
+
+    let lines =
+        ["MySQL on 3306 with main", "MongoDB on 27017 with main", "-db-1 on 5432 with main"];
+    let event = json!({"hook_event_name": "SessionStart", "session_id": "s", "cwd": linked});
+    let briefed = machine.agent("s").berth(&linked, "context").stdin(event.to_string()).ok();
+    // With a timeout, Python connects without blocking, as most drivers do.
+    let dial =
+        "import socket\nfor it in 3306, 27017: socket.create_connection(('127.0.0.1', it), 60)";
+    let first = human.berth(&linked, "run -- python3 -c").arg(dial).run().expect(0).stderr;
+    let later = human.berth(&linked, "run -- true").run().expect(0).stderr;
+    for said in [briefed, first, later, warnings(&human, &linked)] {
+        lines.iter().for_each(|line| assert_contains(&said, line));
+    }
+    assert_eq!(human.berth(&main, "run -- true").run().expect(0).stderr, "");
+}
+
+#[test]
+#[ignore = "needs root and .ci/programs/data"]
 fn missing_programs_are_named() {
     let shop = Shop::new();
     let (human, linked) = (shop.machine.human(), &shop.linked);

@@ -66,7 +66,7 @@ pub fn session(
         let engines = Vec::from_iter(data.own.iter().map(|it| it.engine.to_string())).join(" and ");
         text += &format!("\nThis worktree has its own {engines}, at the usual address.");
     }
-    if let Some(line) = data.shared.first() {
+    for line in data.shared.iter().take(3) {
         text += &format!("\nCareful: it {}", shorten(&printable(line), LINE_CHARS));
     }
     held.sort_by_key(|it| (it.state != State::Conflict, !it.attention, it.live.is_none(), it.port));

@@ -1,8 +1,10 @@
 //! What berth says about copies, and about worktrees that share the machine's data.
 
+use std::collections::BTreeSet;
+
 use berth_proto::Port;
 use berth_proto::ops::{CheckoutData, DataAddress, DataCopy, DataEngine};
-use berth_proto::records::{Advisory, PortRecord, State};
+use berth_proto::records::{Advisory, PortRecord, Protocol, State};
 use berth_proto::text::{count, list, size};
 
 use super::{Original, PrivateCopy, Route, Stage, is_copied};
@@ -13,6 +15,8 @@ use crate::domain::world::World;
 use crate::domain::world::text;
 
 const PREDATES: &str = "it had ports before berth made copies";
+/// The usual ports of MySQL, Postgres, Redis and MongoDB.
+const USUAL_PORTS: [u16; 4] = [3306, 5432, 6379, 27017];
 
 impl<'a> World<'a> {
     /// Whether a checkout's data is its own or shared, and how large its copies are.
@@ -28,9 +32,16 @@ impl<'a> World<'a> {
                 directory: copy.map(|copy| text(&self.probe.door_directory(copy))),
             })
         };
+        // An agent must hear of these before its first connection, which may be a migration.
+        let routes = self.data_routes(allotment);
+        let new = routes.iter().filter(|(_, route)| *route == Route::New);
+        let uncopied = new.filter_map(|(number, _)| {
+            let (checkout, project) = (allotment.checkout.clone(), allotment.project.clone());
+            PrivateCopy::new(checkout, project, self.original(*number)?, *number).sharing()
+        });
         CheckoutData {
-            own: self.data_routes(allotment).into_iter().filter_map(address).collect(),
-            shared: self.sharing(allotment),
+            shared: self.sharing(allotment).into_iter().chain(uncopied).collect(),
+            own: routes.into_iter().filter_map(address).collect(),
             bytes: self.copies_of(allotment).map(|copy| self.probe.footprint(copy).bytes).sum(),
         }
     }
@@ -55,7 +66,23 @@ impl<'a> World<'a> {
     /// The part of [`World::sharing`] that a command should hear of.
     pub fn failed_copies(&self, allotment: &Allotment) -> Vec<String> {
         let copies = self.copies_of(allotment).filter(|_| self.wants_own_data(allotment));
-        copies.filter_map(PrivateCopy::sharing).collect()
+        let published = BTreeSet::from_iter(self.probe.inventory().published(Protocol::Tcp));
+        let ports = published.into_iter().filter(|it| USUAL_PORTS.contains(&it.get()));
+        let containers = ports.filter_map(|number| self.shared_container(allotment, number));
+        copies.filter_map(PrivateCopy::sharing).chain(containers).collect()
+    }
+
+    /// The line for a container that no checkout started, which they all reach on `number`.
+    fn shared_container(&self, allotment: &Allotment, number: Port) -> Option<String> {
+        if !self.wants_own_data(allotment) || self.policy.shared_service(number).is_some() {
+            return None;
+        }
+        let listeners = self.probe.listeners(number);
+        let listener = listeners.first().filter(|it| it.location.checkout.is_none())?;
+        let name = &listener.container()?.name;
+        self.data_route(allotment, number).is_none().then(|| {
+            format!("shares the container {name} on {number} with main: berth copies no container")
+        })
     }
 
     /// Gives nothing for a copy that holds no data.
