@@ -13,23 +13,34 @@ use std::time::{Duration, Instant};
 use berth_disk::paths::private_file;
 use berth_mover::RUN;
 use berth_proto::error::{Cannot, ErrorBody};
-use berth_proto::ops::{Commands, RunPort, WhichCommands};
+use berth_proto::ops::{Activity, Commands, RunPort, WhichCommands};
 use berth_proto::records::CommandRecord;
 use berth_proto::{Error, Port, Result};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, pipe, setsid};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use tokio::time::MissedTickBehavior;
 
 use super::{Plan, log};
 use crate::context::Context;
+use crate::term::output;
 
 const POLL: Duration = Duration::from_millis(50);
 /// Vite and others listen for an instant first, to see whether a port is free. And a server that
 /// was just told to stop takes a moment to go.
 const SETTLED: Duration = Duration::from_millis(400);
-/// Processes with no port that have not grown for this long have finished starting.
-const QUIET: Duration = Duration::from_secs(3);
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// Processes with no port that have rested for this long have finished starting.
+const REST: Duration = Duration::from_secs(3);
+/// The same for a command that is known to be a server, and has no port at all.
+const SERVERS_REST: Duration = Duration::from_secs(30);
+/// What one look at a busy command takes off its rest. A worker that wakes to poll still comes to
+/// rest, and a command that works for a quarter of the time does not.
+const SETBACK: Duration = POLL.saturating_mul(3);
+/// After this long, the caller is told what the wait is for.
+const LONG_WAIT: Duration = Duration::from_secs(15);
+/// It is less than the two minutes that agents allow a shell command.
+const LONGEST_WAIT: Duration = Duration::from_secs(100);
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
 const ERROR_LINES: usize = 20;
 
 #[derive(Serialize)]
@@ -125,7 +136,8 @@ fn spawn(cx: &Context, plan: &Plan, log: &Path) -> io::Result<(Child, Child)> {
     Ok((keeper, run.spawn()?))
 }
 
-/// Waits until a command has ended, or each part of it serves or has shown that it opens no port.
+/// Waits until a command has ended, or each part of it serves or has come to rest. A process that
+/// waits for a processor is not at rest, so a loaded machine does not make a server look idle.
 async fn watch(
     cx: &Context,
     plan: &Plan,
@@ -135,8 +147,10 @@ async fn watch(
     let is_server = plan.flag.is_some()
         || plan.request.needs_port
         || matches!(plan.request.port, RunPort::Role(_) | RunPort::Dynamic);
-    let started = Instant::now();
-    let (mut ports, mut changed, mut largest, mut grown) = (Vec::new(), started, 0, started);
+    let (started, mut looks) = (Instant::now(), tokio::time::interval(POLL));
+    looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (mut ports, mut changed, mut rest) = (Vec::new(), started, Duration::ZERO);
+    let mut note = Some("it is still starting; it goes on if you stop waiting");
     loop {
         let status = child.as_mut().map(|it| it.try_wait()).transpose().cannot("wait")?;
         let commands = cx.daemon.call(&Commands { which: WhichCommands::Id(id) }).await?;
@@ -146,30 +160,34 @@ async fn watch(
             Some(Some(status)) => !status.success() || record.pid.is_none(),
             None => !is_up(&record),
         };
-        let size = record.portless_bytes.unwrap_or(0);
         if record.ports != ports {
-            (ports, changed) = (record.ports.clone(), Instant::now());
-            largest = largest.min(size);
+            (ports, changed, rest) = (record.ports.clone(), Instant::now(), Duration::ZERO);
         }
-        if size > largest + largest / 10 + (4 << 20) {
-            (largest, grown) = (size, Instant::now());
-        }
-        let is_quiet = grown.elapsed() >= QUIET;
+        let portless = cx.daemon.call(&Activity { id, ports: ports.clone() }).await?;
+        rest = after_look(rest, portless.is_busy);
         let is_settled = match ports.is_empty() {
-            true => !is_server && is_quiet,
-            false => changed.elapsed() >= SETTLED && (size == 0 || is_quiet),
+            true => rest >= if is_server { SERVERS_REST } else { REST },
+            false => changed.elapsed() >= SETTLED && (portless.count == 0 || rest >= REST),
         };
         if is_over || is_settled || started.elapsed() >= LONGEST_WAIT {
             return Ok(Some(record));
         }
-        tokio::time::sleep(POLL).await;
+        if let Some(note) = note.take_if(|_| started.elapsed() >= LONG_WAIT) {
+            output::note(note);
+        }
+        looks.tick().await;
     }
+}
+
+/// How long a command counts as having rested, after one more look at it.
+fn after_look(rest: Duration, is_busy: bool) -> Duration {
+    if is_busy { rest.saturating_sub(SETBACK) } else { rest + POLL }
 }
 
 fn failure(cx: &Context, plan: &Plan, status: ExitStatus, keeper: &mut Child, log: &Path) -> Error {
     // The keeper ends with the last of the output, unless something of the command runs on.
     let started = Instant::now();
-    while matches!(keeper.try_wait(), Ok(None)) && started.elapsed() < QUIET / 3 {
+    while matches!(keeper.try_wait(), Ok(None)) && started.elapsed() < LAST_OUTPUT {
         std::thread::sleep(POLL / 10);
     }
     let how = status.code().map_or(format!("by {status}"), |code| format!("with exit code {code}"));
@@ -207,5 +225,19 @@ impl Plan {
         dup2_stdin(input)?;
         dup2_stderr(&output)?;
         Ok(dup2_stdout(&output)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_that_polls_comes_to_rest_and_a_server_that_works_in_fits_does_not() {
+        let rest_after_ten_seconds = |busy_one_in: u32| {
+            (1..=200).fold(Duration::ZERO, |rest, look| after_look(rest, look % busy_one_in == 0))
+        };
+        assert!(rest_after_ten_seconds(10) >= REST);
+        assert!(rest_after_ten_seconds(4) < REST);
     }
 }

@@ -25,6 +25,13 @@ const POOLERS: [&str; 4] = ["pgbouncer", "pgpool", "pgcat", "odyssey"];
 /// A server opens its sockets and takes its title one after the other.
 const SETTLING: Duration = Duration::from_secs(2);
 
+/// The processes of database servers that are at work at this instant, whoever runs them.
+pub fn working(host: &Host) -> impl Iterator<Item = Process> {
+    let is_database = |pid: &u32| host.name(*pid).is_some_and(|it| engine_named(&it).is_some());
+    let databases = host.pids().into_iter().filter(is_database);
+    databases.filter(|pid| host.is_working(*pid)).filter_map(|pid| host.process(pid))
+}
+
 /// The servers behind these listening sockets, and any Postgres that has only a Unix socket. No
 /// holder is looked for on a port that `is_handed_out`, where servers come and go all day.
 pub fn servers(

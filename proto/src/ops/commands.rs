@@ -19,6 +19,12 @@ requests! {
         Same { command: String, port: RunPort },
     }
 
+    /// Asks what a command is doing at this instant, besides serving these ports.
+    pub struct Activity {
+        pub id: u64,
+        pub ports: Vec<Port>,
+    }
+
     /// Signals whole commands. Takes exactly one of `port`, `checkout` and `leftBehind`.
     #[derive(Default)]
     pub struct FreeCommands {
@@ -39,6 +45,13 @@ requests! {
 }
 
 replies! {
+    /// About a command's processes that are not a server, nor its launcher, nor its worker.
+    pub struct Portless {
+        pub count: usize,
+        /// One of them is at work, or a database that it may be waiting for is.
+        pub is_busy: bool,
+    }
+
     #[derive(Default)]
     pub struct FreedCommands {
         pub dry_run: bool,

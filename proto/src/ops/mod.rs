@@ -73,6 +73,7 @@ macro_rules! operations {
             };
             "run" Run => Launch, |_| Tier::Open;
             "commands" Commands => Vec<CommandRecord>, |_| Tier::Open;
+            "activity" Activity => Portless, |_| Tier::Open;
             "free" Free => Freed, |_| Tier::HumanOnly;
             "free-commands" FreeCommands => FreedCommands, |_| Tier::HumanOnly;
             "tidy" Tidy => Tidied, |it| if it.dry_run { Tier::Open } else { Tier::HumanOnly };

@@ -47,6 +47,15 @@ fn a_command_with_several_servers_gives_the_url_of_the_slower_one_too() {
 }
 
 #[test]
+fn a_server_that_works_long_before_it_listens_is_waited_for() {
+    let machine = Machine::new();
+    let (human, shop, web) = (machine.human(), machine.project("shop"), machine.port(1, 0, 0));
+    let slow = format!("while ((SECONDS < 6)); do :; done; exec berth-puppet serve {web}");
+    let started = Detached::start(&human, &shop, &format!("-- bash -c '{slow}'"));
+    assert_eq!(started.0["urls"], json!([format!("http://localhost:{web}")]));
+}
+
+#[test]
 fn a_failed_start_gives_the_end_of_its_log_which_stays_readable() {
     let machine = Machine::new();
     let (agent, shop) = (machine.agent("a"), machine.project("shop"));
@@ -149,4 +158,23 @@ fn wait_finds_a_starting_server_after_pids_have_wrapped_around() {
     let starting = human.sh(&shop, "echo starting; exec sleep 1000").spawn();
     starting.wait_for_output("starting");
     assert_eq!(human.berth(&shop, "wait --timeout 0").error()["code"], "timeout");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs root and Postgres"]
+fn a_server_that_sleeps_while_the_machines_database_or_its_copy_works_is_waited_for() {
+    use berth_tests::databases::{PASSWORD, Postgres, debians_postgres, seclude};
+
+    seclude();
+    let machine = Machine::new();
+    let _postgres = Postgres::install(&machine, debians_postgres(), "");
+    let (human, main) = (machine.human().with("PGPASSWORD", PASSWORD), machine.repo("shop"));
+    let slow = "DO $$ BEGIN WHILE clock_timestamp() < now() + '5 s' LOOP END LOOP; END $$";
+    write(machine.home.join("slow.sql"), slow);
+    let server = "-- sh -c 'psql -h localhost -U shop -f ~/slow.sql && berth-puppet serve 3000'";
+    for checkout in [&main, &machine.worktree(&main, "linked")] {
+        let started = Detached::start(&human, checkout, server);
+        assert_eq!(started.0["urls"].as_array().unwrap().len(), 1, "in {checkout:?}");
+    }
 }

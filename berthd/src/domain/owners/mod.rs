@@ -1,5 +1,6 @@
 //! Whose a server, a lease or a command is, and what each caller may do to it.
 
+mod activity;
 pub mod admission;
 pub mod commands;
 pub mod freeing;

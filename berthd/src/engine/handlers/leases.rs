@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use berth_proto::Result;
 use berth_proto::ops::{
-    Adopt, Claim, Claimed, Commands, Free, FreeCommands, Freed, FreedCommands, Launch, Release,
-    Released, Run, RunPort, Tidied, Tidy, WhichCommands, WorktreesPrune,
+    Activity, Adopt, Claim, Claimed, Commands, Free, FreeCommands, Freed, FreedCommands, Launch,
+    Portless, Release, Released, Run, RunPort, Tidied, Tidy, WhichCommands, WorktreesPrune,
 };
 use berth_proto::records::{CommandRecord, Lease};
 
@@ -18,6 +18,7 @@ use crate::domain::world::World;
 use crate::engine::change::Change;
 use crate::engine::{Call, free};
 use crate::observe::checkouts::{Locator, Marking};
+use crate::observe::databases;
 
 /// How long a server that was just told to stop is given to let go of its port.
 const DYING: Duration = Duration::from_secs(3);
@@ -109,6 +110,19 @@ impl Handle for Commands {
             true => call.read_routed(list),
             false => Ok(records),
         }
+    }
+}
+
+impl Handle for Activity {
+    fn handle(self, call: &Call) -> Result<Portless> {
+        let host = &call.engine.scanner.host;
+        call.read(|world| {
+            let portless = world.portless_processes(self.id, &self.ports);
+            let may_wait = || databases::working(host).any(|it| world.may_wait_for(self.id, it.id));
+            let is_busy = portless.iter().any(|it| host.is_working(it.pid))
+                || (!portless.is_empty() && may_wait());
+            Ok(Portless { count: portless.len(), is_busy })
+        })
     }
 }
 

@@ -92,6 +92,17 @@ fn last_pid() -> Option<u32> {
     fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().nth(4)?.parse().ok()
 }
 
+impl Linux {
+    /// Whether a thread of the process runs, or waits for a processor or a disk.
+    pub fn is_working(&self, pid: u32) -> bool {
+        let states = numbered(&format!("/proc/{pid}/task"), |_, _, thread| {
+            let file = format!("task/{thread}/stat");
+            Some(Stat::from_read(read_start(pid, &file, &mut [0; 2048])?).ok()?.state)
+        });
+        states.iter().any(|state| matches!(state, 'R' | 'D'))
+    }
+}
+
 impl Platform for Linux {
     fn method(&self) -> &'static str {
         if self.has_sock_diag { "sock_diag" } else { "/proc/net" }

@@ -55,6 +55,11 @@ impl Default for MacOs {
 }
 
 impl MacOs {
+    /// Whether a thread of the process runs, or waits for a processor.
+    pub fn is_working(&self, pid: u32) -> bool {
+        pidinfo::<TaskInfo>(pid.cast_signed(), 0).is_ok_and(|it| it.pti_numrunning > 0)
+    }
+
     /// None if it is hidden or cannot be fetched.
     fn whole_tcp_table(&self) -> Option<Vec<u8>> {
         let table = whole(kernel::tcp_table());
