@@ -1,10 +1,9 @@
 use std::process::ExitCode;
 
 use berth_proto::Result;
-use berth_proto::error::Cannot;
 use berth_proto::ops::{Check, Operation};
-use indexmap::IndexMap;
-use serde_json::value::{RawValue, to_raw_value};
+use berth_proto::records::Report;
+use serde::Deserialize;
 
 use super::{Access, Command};
 use crate::compose;
@@ -34,33 +33,24 @@ impl Command for Args {
     }
 
     async fn run(self, cx: &Context) -> Result<ExitCode> {
-        if cx.out.json {
-            return pass_on(cx.daemon.call_as(&self.request()).await?, cx).await;
+        let written = cx.daemon.call_for_json(&self.request()).await?;
+        let Warned { mut warnings } = written.read()?;
+        // The daemon's warnings name a directory that does not answer.
+        let own = if cx.reach().await.is_ok() { compose::plain_warnings(cx) } else { Vec::new() };
+        warnings.iter().chain(&own).for_each(|warning| cx.daemon.warn(warning));
+        // Reading the records and writing them again would take longer than all the rest.
+        if cx.out.json && own.is_empty() {
+            let lay_out = |out: &mut _| json::write_indented(out, &written.json);
+            return output::streamed(lay_out).map(|_| ExitCode::SUCCESS);
         }
-        let mut report = cx.daemon.call(&self.request()).await?;
-        report.warnings = warn(report.warnings, cx).await;
+        warnings.extend(own);
+        let report = Report { warnings, ..written.read()? };
         cx.out.result(&report, |report| render::ports::report(report, &cx.paths))
     }
 }
 
-/// Prints the report's JSON. Reading its records and writing them again would take longer than the
-/// rest of the client's work, so they stay text.
-async fn pass_on(mut report: IndexMap<String, Box<RawValue>>, cx: &Context) -> Result<ExitCode> {
-    if let Some(warnings) = report.get_mut("warnings") {
-        let all = warn(serde_json::from_str(warnings.get()).cannot("read the report")?, cx).await;
-        *warnings = to_raw_value(&all).cannot("write JSON")?;
-    }
-    let mut text = json::indented(&serde_json::to_vec(&report).cannot("write JSON")?);
-    text.push(b'\n');
-    output::raw(text).map(|_| ExitCode::SUCCESS)
-}
-
-/// Adds the client's own warnings to the daemon's, and prints them all.
-async fn warn(mut warnings: Vec<String>, cx: &Context) -> Vec<String> {
-    // The daemon's warnings name a directory that does not answer.
-    if cx.reach().await.is_ok() {
-        warnings.extend(compose::plain_warnings(cx));
-    }
-    warnings.iter().for_each(|warning| cx.daemon.warn(warning));
-    warnings
+/// The one part of a report that the client needs in order to pass the rest on.
+#[derive(Deserialize)]
+struct Warned {
+    warnings: Vec<String>,
 }

@@ -82,11 +82,14 @@ impl Command for Args {
             }
             start = plan.ask(cx, false).await?;
         }
-        let has_ports = start.as_ref().is_some_and(|it| it.exported.checkout.is_some());
-        if has_ports && let Some(prepared) = worktree::prepare(cx).await {
+        if let Some(ports) = start.as_ref().and_then(|it| it.exported.checkout.as_ref())
+            && let Some(prepared) = worktree::prepare_knowing(cx, Some(ports)).await
+        {
             prepared.print();
-            // An override has moved roles, whose variables the command gets too.
-            start = plan.ask(cx, false).await?;
+            if prepared.has_stacks {
+                // An override has moved roles, whose variables the command gets too.
+                start = plan.ask(cx, false).await?;
+            }
         }
         let start = start.ok_or_else(|| Error::failed("the daemon did not prepare the command"))?;
         let environment = plan.prepare(cx, start).await?;

@@ -57,6 +57,22 @@ struct Body<'a, R> {
     envelope: Envelope,
 }
 
+/// A reply as the daemon wrote it.
+pub struct Written {
+    pub json: Vec<u8>,
+    version: String,
+    warnings: Vec<String>,
+}
+
+impl Written {
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.json).map_err(|cause| {
+            Error::failed(format!("cannot read the answer of berthd {}: {cause}", self.version))
+                .hint(berthd::REINSTALL)
+        })
+    }
+}
+
 impl Daemon {
     pub fn new(paths: &Paths, directory: Option<&Path>) -> Result<Self> {
         Ok(Self {
@@ -113,25 +129,19 @@ impl Daemon {
     }
 
     pub async fn call<R: Operation>(&self, request: &R) -> Result<R::Reply> {
-        self.exchange(request).await.map(|(reply, _)| reply)
-    }
-
-    /// Like [`Daemon::call`], with the reply read as another type.
-    pub async fn call_as<T: DeserializeOwned>(&self, request: &impl Operation) -> Result<T> {
-        self.exchange(request).await.map(|(reply, _)| reply)
+        self.call_for_json(request).await?.read()
     }
 
     pub async fn call_with_warnings<R: Operation>(
         &self,
         request: &R,
     ) -> Result<(R::Reply, Vec<String>)> {
-        self.exchange(request).await
+        let written = self.call_for_json(request).await?;
+        Ok((written.read()?, written.warnings))
     }
 
-    async fn exchange<R: Operation, T: DeserializeOwned>(
-        &self,
-        request: &R,
-    ) -> Result<(T, Vec<String>)> {
+    /// Like [`Daemon::call`], with the reply left unread.
+    pub async fn call_for_json<R: Operation>(&self, request: &R) -> Result<Written> {
         let body = self.body(request)?;
         let mut skew = if self.may_start { Skew::Report } else { Skew::Tolerate };
         let mut attempts = 1..ATTEMPTS;
@@ -229,7 +239,7 @@ impl Daemon {
             sent = send().await;
         }
         match sent {
-            Ok(answer) => self.accept(answer).map(|(reply, _)| Some(reply)),
+            Ok(answer) => self.accept(answer)?.read().map(Some),
             Err(Failure::NotRunning | Failure::Interrupted(_)) => Ok(None),
             Err(failure) => Err(failure.explain(&self.paths)),
         }
@@ -244,7 +254,7 @@ impl Daemon {
         serde_json::to_vec(&Body { request, envelope }).cannot("encode the request")
     }
 
-    fn accept<T: DeserializeOwned>(&self, answer: Answer) -> Result<(T, Vec<String>)> {
+    fn accept(&self, answer: Answer) -> Result<Written> {
         let Answer { reply, policy, mut warnings, version } = answer;
         if let Some(policy) = policy.filter(|policy| !files::is_same(policy, &self.paths.policy)) {
             warnings.push(format!(
@@ -254,11 +264,7 @@ impl Daemon {
             ));
         }
         warnings.iter().for_each(|warning| self.warn(warning));
-        let reply = serde_json::from_slice(&reply?).map_err(|cause| {
-            Error::failed(format!("cannot read the answer of berthd {version}: {cause}"))
-                .hint(berthd::REINSTALL)
-        })?;
-        Ok((reply, warnings))
+        Ok(Written { json: reply?, version, warnings })
     }
 
     /// Prints a warning unless it has been printed already.

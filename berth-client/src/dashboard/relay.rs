@@ -67,7 +67,7 @@ pub struct PageData {
 
 pub async fn overview(State(relay): State<Relay>, Query(open): Query<Open>) -> Reply<PageData> {
     let request = Overview { port: open.port, checkout: open.checkout };
-    let machine: Box<RawValue> = relay.daemon.call_as(&request).await?;
+    let machine: Box<RawValue> = relay.daemon.call_for_json(&request).await?.read()?;
     let logs = request.checkout.and_then(|_| ends_of_logs(&machine)).unwrap_or_default();
     Ok(Json(PageData { machine, home: relay.home, logs }))
 }
@@ -88,7 +88,7 @@ fn ends_of_logs(machine: &RawValue) -> Option<BTreeMap<String, Vec<String>>> {
 }
 
 pub async fn history(State(relay): State<Relay>) -> Reply<Box<RawValue>> {
-    Ok(Json(relay.daemon.call_as(&History::default()).await?))
+    Ok(Json(relay.daemon.call_for_json(&History::default()).await?.read()?))
 }
 
 /// Relays the daemon's events, until the daemon stops.

@@ -1,37 +1,34 @@
 //! Laying out JSON that the daemon wrote, without reading it into values and writing it again.
 
+use std::io::{self, Write};
+
 const INDENT: &[u8] = b"  ";
 
-/// Lays out JSON that has no whitespace, as `serde_json::to_string_pretty` would.
-pub fn indented(compact: &[u8]) -> Vec<u8> {
-    let mut laid_out = Vec::with_capacity(2 * compact.len());
-    let new_line = |out: &mut Vec<u8>, depth: usize| {
-        out.push(b'\n');
-        (0..depth).for_each(|_| out.extend_from_slice(INDENT));
-    };
-    let (mut rest, mut depth) = (compact, 0_usize);
+/// Lays out JSON that has no whitespace, as `serde_json::to_string_pretty` would, and ends the line.
+pub fn write_indented(out: &mut impl Write, compact: &[u8]) -> io::Result<()> {
+    let (mut rest, mut new_line) = (compact, b"\n".to_vec());
     while !rest.is_empty() {
         let (token, after) = rest.split_at(token_length(rest));
         if matches!(token, b"}" | b"]") {
-            depth = depth.saturating_sub(1);
-            new_line(&mut laid_out, depth);
+            new_line.truncate(new_line.len().saturating_sub(INDENT.len()));
+            out.write_all(&new_line)?;
         }
-        laid_out.extend_from_slice(token);
+        out.write_all(token)?;
         match token {
             b"{" | b"[" => {
-                depth += 1;
-                new_line(&mut laid_out, depth);
+                new_line.extend(INDENT);
+                out.write_all(&new_line)?;
             }
-            b"," => new_line(&mut laid_out, depth),
-            b":" => laid_out.push(b' '),
+            b"," => out.write_all(&new_line)?,
+            b":" => out.write_all(b" ")?,
             _ => {}
         }
         rest = after;
     }
-    laid_out
+    out.write_all(b"\n")
 }
 
-/// The length of the string, the empty list or object, or else the byte that `json` starts with.
+/// The length of the string, the empty list or object, the literal, or else the byte that `json` starts with.
 fn token_length(json: &[u8]) -> usize {
     match json {
         [b'{', b'}', ..] | [b'[', b']', ..] => 2,
@@ -42,7 +39,7 @@ fn token_length(json: &[u8]) -> usize {
             }
             json.len().min(end + 1)
         }
-        _ => 1,
+        _ => json.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count().max(1),
     }
 }
 
@@ -56,7 +53,8 @@ mod tests {
     fn the_layout_is_serdes_whatever_the_strings_hold() {
         let value =
             json!({"a": [1, -2.5, null, [], {}, [[true]]], "q\"{[,:": "é\\", "": {"b": "]}\n"}});
-        let laid_out = indented(value.to_string().as_bytes());
-        assert_eq!(String::from_utf8(laid_out).unwrap(), format!("{value:#}"));
+        let mut laid_out = Vec::new();
+        write_indented(&mut laid_out, value.to_string().as_bytes()).unwrap();
+        assert_eq!(String::from_utf8(laid_out).unwrap(), format!("{value:#}\n"));
     }
 }

@@ -1,6 +1,6 @@
 //! The only place that writes to stdout and stderr.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use berth_proto::error::{Cannot, ErrorBody};
@@ -52,16 +52,21 @@ pub enum Stdout {
 
 /// Writes to stdout exactly as given, for other programs to read.
 pub fn raw(bytes: impl AsRef<[u8]>) -> Result<Stdout> {
-    write(io::stdout().lock(), bytes.as_ref())
+    write(io::stdout().lock(), |out| out.write_all(bytes.as_ref()))
+}
+
+/// Like [`raw`], for a long text that its reader can start on before all of it is made.
+pub fn streamed(text: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>) -> Result<Stdout> {
+    write(BufWriter::with_capacity(32 << 10, io::stdout()), text)
 }
 
 /// Writes to stdout, without colour unless it is a terminal that wants it.
 pub fn styled(text: &str) -> Result<Stdout> {
-    write(anstream::stdout().lock(), text.as_bytes())
+    write(anstream::stdout().lock(), |out| out.write_all(text.as_bytes()))
 }
 
-fn write(mut stream: impl Write, bytes: &[u8]) -> Result<Stdout> {
-    match stream.write_all(bytes).and_then(|()| stream.flush()) {
+fn write<W: Write>(mut stream: W, text: impl FnOnce(&mut W) -> io::Result<()>) -> Result<Stdout> {
+    match text(&mut stream).and_then(|()| stream.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Stdout::Closed),
         written => written.map(|()| Stdout::Open).cannot("write to stdout"),
     }

@@ -28,6 +28,8 @@ const MOST_NAMED_FILES: usize = 5;
 pub struct Prepared {
     pub note: Option<String>,
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub has_stacks: bool,
 }
 
 impl Prepared {
@@ -52,8 +54,16 @@ pub fn unprepared(directory: &Path) -> Option<GitCheckout> {
 /// Prepares the context's worktree, if it has ports and needs it. This never fails, because the
 /// command that met the worktree must go on.
 pub async fn prepare(cx: &Context) -> Option<Prepared> {
+    prepare_knowing(cx, None).await
+}
+
+/// Like [`prepare`], for a caller that may have been told the worktree's ports already.
+pub async fn prepare_knowing(cx: &Context, ports: Option<&CheckoutPorts>) -> Option<Prepared> {
     let git = unprepared(cx.directory().ok()?)?;
-    let ports = cx.daemon.call(&Env {}).await.ok()?.checkout;
+    let ports = match ports.filter(|it| Path::new(&it.worktree) == git.root) {
+        Some(ports) => ports.clone(),
+        None => cx.daemon.call(&Env {}).await.ok()?.checkout,
+    };
     let _turn = record::take_turn(&git);
     let mut record = Record::read(&git);
     let mut work = Work { cx, git: &git, done: Vec::new(), warnings: Vec::new() };
@@ -66,7 +76,7 @@ pub async fn prepare(cx: &Context) -> Option<Prepared> {
     }
     let Work { done, warnings, .. } = work;
     let note = (!done.is_empty()).then(|| format!("prepared this worktree: {}", done.join("; ")));
-    Some(Prepared { note, warnings })
+    Some(Prepared { note, warnings, has_stacks: !record.stacks.is_empty() })
 }
 
 /// Remembers whether a person wants berth's override in the worktree around `directory`.
