@@ -3,10 +3,11 @@
 use std::os::unix::ffi::OsStrExt;
 
 use axum::Json;
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use berth_disk::paths::Paths;
-use berth_proto::error::ErrorBody;
+use berth_proto::error::{Cannot, ErrorBody};
 use berth_proto::text::shorten;
 use berth_proto::wire::{self, header};
 use berth_proto::{Error, Result};
@@ -25,13 +26,19 @@ pub fn error(error: Error) -> Response {
 
 pub fn json<T: Serialize>((reply, warnings): (Result<T>, Vec<String>)) -> Response {
     let cause = reply.as_ref().err().map(|error| error.message.clone());
-    let mut response = reply.map_or_else(error, |reply| Json(reply).into_response());
+    let mut response = reply.and_then(|reply| body(&reply)).unwrap_or_else(error);
     let repeats_error =
         |warning: &&String| cause.as_ref().is_some_and(|cause| warning.starts_with(cause));
     for warning in warnings.iter().filter(|it| !repeats_error(it)).take(MOST_WARNINGS) {
         append(response.headers_mut(), header::WARNING, shorten(warning, WARNING_CHARS).as_bytes());
     }
     response
+}
+
+/// axum's `Json` writes through a buffer that takes twice as long over a large report.
+fn body(reply: &impl Serialize) -> Result<Response> {
+    let json = serde_json::to_vec(reply).cannot("write the reply")?;
+    Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
 }
 
 /// Says which daemon answered.

@@ -15,6 +15,8 @@ use super::draft::Draft;
 use super::facts::containers::{Container, Inventory};
 use super::facts::{Ancestor, Lineage, Listener, Location, Presence, Probe, Source};
 use super::identity::Caller;
+use super::isolation::plan::{Line, Plan};
+use super::isolation::{Binder, Sections};
 use super::leases::claims::Want;
 use super::numbering::allotments::Need;
 use super::policy::Policy;
@@ -36,7 +38,7 @@ const POLICY: &str = r#"
     reserved = { ranges = ["10090-10091"], ports = [10076], lint = [11101] }
     shared.stack.ports = { grafana = 12002, loki = 10093 }
     projects.repo0 = { P = 1, declared = [10078, 12100] }
-    projects.repo1 = { P = 2, extras = { admin = 10 } }
+    projects.repo1 = { P = 2, extras = { admin = 10 }, usual = { 3000 = "web", 10077 = "api" } }
     projects.repo2 = {}
 "#;
 /// The same, written out by hand, and 10080, which browsers refuse.
@@ -148,6 +150,7 @@ enum Step {
     ClaimPort(Port),
     Run,
     Release(Option<Port>),
+    Move(Port),
     Prune,
     KeepHouse,
     Bind(Port),
@@ -180,6 +183,19 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
+/// What happens to the numbers that repositories write.
+fn isolated_step() -> impl Strategy<Value = Step> {
+    let number =
+        || prop::sample::select(vec![3000, 8080, 10077]).prop_map(|it| Port::new(it).unwrap());
+    prop_oneof![
+        6 => number().prop_map(Step::Move),
+        6 => port().prop_map(Step::Bind),
+        3 => port().prop_map(Step::Unbind),
+        1 => number().prop_map(Step::Bind),
+        1 => number().prop_map(Step::Unbind),
+    ]
+}
+
 /// One of five owners, in one of four checkouts of one of four repositories.
 fn caller() -> impl Strategy<Value = Caller> {
     (0u32..5, 0u32..4, 0u32..4).prop_map(caller_in)
@@ -190,7 +206,7 @@ pub(super) fn caller_in((pid, repository, worktree): (u32, u32, u32)) -> Caller 
     let agent = Agent { tool: "agent".into(), session: Some(pid.to_string()), process };
     let root = PathBuf::from(format!("/repo{repository}/{worktree}"));
     let checkout = Checkout {
-        id: CheckoutId(root.display().to_string()),
+        id: CheckoutId(root.to_string_lossy().into()),
         root: RawPath(root.clone()),
         repository: RawPath(format!("/repo{repository}").into()),
         layout: if worktree == 0 { Layout::Main } else { Layout::Linked },
@@ -229,6 +245,11 @@ fn decide(draft: &mut Draft, caller: &Caller, step: &Step) -> Result<Vec<Lease>>
                 may_register: false,
             };
             drop(draft.run(caller, &Default::default(), &request)?);
+        }
+        Step::Move(number) => {
+            let allotment = draft.require_allotment(caller, Need::Ports)?;
+            let binder = Binder { caller, lineage: &Lineage::default(), run: None };
+            draft.bind(&binder, &allotment, *number)?;
         }
         Step::Release(port) => {
             draft.release(caller, &Release { port: *port, all: port.is_none(), force: false })?;
@@ -297,6 +318,37 @@ fn check(before: &World, after: &World, caller: &Caller, granted: &[Lease]) {
         let is_new =
             before.registry.leases.get(&lease.port).is_none_or(|it| it.owner != lease.owner);
         assert!(!(is_new && after.is_bound(lease.port)), "a bound port was handed out");
+    }
+}
+
+fn published(world: &World, sections: &mut Sections) -> (Vec<(Port, Port)>, String, Plan) {
+    let served = world.all_served(sections).iter().map(|it| (it.number, it.port)).collect();
+    let table = String::from_utf8(world.mover_table((1, 1), sections)).unwrap();
+    let lines = [(Port::new(3000).unwrap(), Line::default())].into();
+    (served, table, world.plan(lines, false, sections))
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn kept_sections_give_the_same_table_and_plan_as_new_ones(
+        steps in prop::collection::vec((caller(), prop_oneof![step(), isolated_step()]), 1..80),
+    ) {
+        let (policy, mut registry, mut machine) = (policy(), Registry::default(), Machine::default());
+        let mut kept = Sections::default();
+        for (caller, step) in &steps {
+            let before = machine.bound.clone();
+            happen(&mut machine, caller, step);
+            let mut draft = Draft::new(policy.clone(), registry.clone(), &machine);
+            if decide(&mut draft, caller, step).is_ok() {
+                draft.drop_finished();
+                registry = draft.registry;
+            }
+            let world = World::new(&policy, &registry, &machine);
+            kept.outdate(&world, &(&before ^ &machine.bound));
+            prop_assert_eq!(published(&world, &mut kept), published(&world, &mut Sections::default()));
+        }
     }
 }
 

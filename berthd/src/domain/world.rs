@@ -1,7 +1,6 @@
 //! The policy, the registry and the machine, seen together at one moment.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use rustc_hash::FxHashMap as HashMap;
 use super::facts::{Lineage, Listener, Probe};
 use super::identity::Provenance;
 use super::policy::{Policy, Project};
-use super::registry::{Allotment, Checkout, CheckoutId, Lease, ProcessId, Registry};
+use super::registry::{Allotment, Checkout, Lease, ProcessId, Registry};
 
 /// A path as the wire has it.
 pub(super) fn text(path: &Path) -> String {
@@ -23,14 +22,9 @@ pub struct World<'a> {
     pub policy: &'a Policy,
     pub registry: &'a Registry,
     pub probe: &'a dyn Probe,
-    /// In the order of the ports.
-    overflow_index: OnceCell<Vec<(Port, (&'a Allotment, &'a Name))>>,
-    leases_by_checkout: OnceCell<HashMap<&'a CheckoutId, Vec<&'a Lease>>>,
-    moved_numbers: OnceCell<HashSet<Port>>,
     pub(super) provenances: RefCell<HashMap<ProcessId, Provenance>>,
     /// Each request has one caller, whose ancestors are read once.
     pub(super) callers_lineage: OnceCell<Lineage>,
-    pub(super) adoptions: OnceCell<Vec<&'a Lease>>,
 }
 
 impl<'a> World<'a> {
@@ -39,12 +33,8 @@ impl<'a> World<'a> {
             policy,
             registry,
             probe,
-            overflow_index: OnceCell::new(),
-            leases_by_checkout: OnceCell::new(),
-            moved_numbers: OnceCell::new(),
             provenances: RefCell::default(),
             callers_lineage: OnceCell::new(),
-            adoptions: OnceCell::new(),
         }
     }
 
@@ -52,35 +42,9 @@ impl<'a> World<'a> {
         self.probe.now().duration_since(then)
     }
 
-    /// The checkout and role that a sticky pool port belongs to.
-    pub fn overflow_holder(&self, port: Port) -> Option<(&'a Allotment, &'a Name)> {
-        let index = self.overflow_index.get_or_init(|| {
-            let entries = |allotment: &'a Allotment| {
-                allotment.overflow.iter().map(move |(r, p)| (*p, (allotment, r)))
-            };
-            let mut index = Vec::from_iter(self.registry.allotments.iter().flat_map(entries));
-            index.sort_unstable_by_key(|(port, _)| *port);
-            index
-        });
-        Some(index.get(index.binary_search_by_key(&port, |(port, _)| *port).ok()?)?.1)
-    }
-
     /// The checkout's leases, with those that have run out.
-    pub fn leases_of(&self, allotment: &Allotment) -> &[&'a Lease] {
-        let index = self.leases_by_checkout.get_or_init(|| {
-            let mut index: HashMap<_, Vec<_>> = HashMap::default();
-            for lease in self.registry.leases.iter() {
-                lease.checkout.iter().for_each(|id| index.entry(id).or_default().push(lease));
-            }
-            index
-        });
-        index.get(&allotment.checkout.id).map_or(&[], Vec::as_slice)
-    }
-
-    /// Whether a lease moves this number in any checkout.
-    pub fn is_moved(&self, number: Port) -> bool {
-        let numbers = || self.registry.leases.iter().filter_map(|lease| lease.moved_from).collect();
-        self.moved_numbers.get_or_init(numbers).contains(&number)
+    pub fn leases_of(&self, allotment: &Allotment) -> impl Iterator<Item = &'a Lease> + use<'a> {
+        self.registry.leases.of_checkout(&allotment.checkout.id).iter().map(Arc::as_ref)
     }
 
     /// The project that a checkout belongs to: the one at its repository's path or, if the

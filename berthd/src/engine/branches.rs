@@ -50,7 +50,7 @@ pub fn with_branch(event: Event, world: &World, looks: &Looks) -> Event {
         let present = listeners.iter().filter(|it| !it.location.deleted);
         let mut checkouts = present.filter_map(|it| it.location.checkout.as_ref());
         let checkout =
-            checkouts.find(|checkout| Some(&checkout.id.0) == event.checkout_id.as_ref())?;
+            checkouts.find(|checkout| Some(&*checkout.id.0) == event.checkout_id.as_deref())?;
         match looks.ask_apart(&head_question(checkout, looks)?).ok()?? {
             Head::Branch(branch) => Some(branch),
             Head::Detached(_) => None,

@@ -2,7 +2,7 @@
 //!
 //! An idle tick compares socket ids and writes nothing.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,11 +18,12 @@ use crate::domain::facts::{Listener, Probe};
 use crate::domain::identity::Caller;
 use crate::domain::leases::housekeeping::Swept;
 use crate::domain::policy::range::Range;
+use crate::domain::registry::Allotment;
 use crate::domain::registry::table::Table;
-use crate::domain::registry::{Allotment, Lease};
 use crate::domain::world::World;
 use crate::observe::looks::Looks;
-use crate::observe::platform::{Platform, SocketId};
+use crate::observe::platform::{Platform, Socket};
+use crate::observe::sockets::Roll;
 use crate::store::policy_file::Loaded;
 
 /// Short enough for a new listener to show within a second.
@@ -35,8 +36,6 @@ const LIVELY_FOR: Duration = Duration::from_secs(2);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(60);
 /// How often subscribers hear of what no socket shows, such as an agent's death.
 const REVIEW_EVERY: Duration = Duration::from_secs(2);
-/// Up to this many changed ports are looked up one by one.
-const FEW_PORTS: usize = 4;
 /// A container's forwarder listens before its engine reports the container, and a little after.
 /// The port's events wait this long for the two to agree.
 const ENGINE_LAG: Duration = Duration::from_secs(5);
@@ -47,7 +46,7 @@ const MISSED: &str = " (while berthd was not running)";
 #[derive(Default)]
 pub struct Watcher {
     /// None until the first look.
-    sockets: Option<Vec<(u16, SocketId)>>,
+    sockets: Option<Roll>,
     containers: Vec<Arc<Container>>,
     /// The `listening` event of each listener that has not closed.
     open: BTreeMap<Port, Vec<Event>>,
@@ -122,29 +121,27 @@ impl Engine {
     /// Publishes the listeners that came and went since the last look.
     pub(super) fn look(&self) {
         let mut watcher = self.watcher.lock();
-        let Ok(sockets) = self.scanner.host.sockets(Range::ALL) else { return };
-        let mut sockets: Vec<_> = sockets.iter().map(|it| (it.address.port(), it.id)).collect();
-        sockets.sort_unstable();
+        let Ok(listed) = self.scanner.host.sockets(Range::ALL) else { return };
+        let sockets = Roll::of(&listed);
         let containers = self.containers.facts().inventory.containers;
         let registry = self.registry();
-        let is_unbound =
-            |lease: &&Lease| sockets.binary_search_by_key(&lease.port.get(), |it| it.0).is_err();
         // A lease whose server still listens has not finished, so its process needs no look.
         let unbound =
-            Vec::from_iter(registry.leases.iter().filter(|it| it.adopted || is_unbound(it)));
-        if watcher.sockets.as_ref() != Some(&sockets)
-            || watcher.containers != containers
-            || !watcher.awaited.is_empty()
-        {
+            Vec::from_iter(registry.leases.iter().filter(|it| it.adopted || !sockets.has(it.port)));
+        let concerns_containers = watcher.containers != containers || !watcher.awaited.is_empty();
+        if concerns_containers || watcher.sockets.as_ref() != Some(&sockets) {
+            let is_routed = !concerns_containers && self.router.has_seen(&sockets);
             let is_first = watcher.sockets.is_none();
             if is_first {
                 self.recall(&mut watcher);
             }
             let ports = watcher.changed_ports(&sockets, &containers);
-            self.scanner.retain(&sockets.iter().map(|(_, id)| *id).collect());
+            self.scanner.retain(&listed.iter().map(|socket| socket.id).collect());
             (watcher.sockets, watcher.containers) = (Some(sockets), containers);
-            self.publish_changes(&mut watcher, &ports, is_first);
-            self.router.wake();
+            self.publish_changes(&mut watcher, listed, &ports, is_first);
+            if !is_routed {
+                self.router.wake();
+            }
         }
         drop(watcher);
         let has_ended = |process| !self.scanner.host.is_running(process);
@@ -174,14 +171,18 @@ impl Engine {
         recalled.unwrap_or_else(|error| tracing::warn!("{error}"));
     }
 
-    fn publish_changes(&self, watcher: &mut Watcher, ports: &BTreeSet<Port>, is_first: bool) {
+    fn publish_changes(
+        &self,
+        watcher: &mut Watcher,
+        sockets: Vec<Socket>,
+        ports: &BTreeSet<Port>,
+        is_first: bool,
+    ) {
         let (policy, registry) = (self.policy.current().policy, self.registry());
         let looks = Looks::default();
-        let snapshot = self.snapshot(&policy, &registry, &looks);
+        let snapshot = self.snapshot(&policy, &registry, &looks).with_sockets(sockets);
         let world = World::new(&policy, &registry, &snapshot);
-        if ports.len() > FEW_PORTS {
-            snapshot.survey();
-        }
+        snapshot.identify_on(|port| ports.contains(port));
         let mut events = Vec::new();
         let has_engine = !is_first && self.containers.facts().status != Containers::Absent;
         for port in ports {
@@ -262,15 +263,10 @@ impl Engine {
 }
 
 impl Watcher {
-    fn changed_ports(
-        &self,
-        sockets: &[(u16, SocketId)],
-        containers: &[Arc<Container>],
-    ) -> BTreeSet<Port> {
-        let before: HashSet<_> = self.sockets.iter().flatten().collect();
-        let now: HashSet<_> = sockets.iter().collect();
-        let mut ports: BTreeSet<Port> =
-            before.symmetric_difference(&now).filter_map(|(port, _)| Port::new(*port)).collect();
+    fn changed_ports(&self, sockets: &Roll, containers: &[Arc<Container>]) -> BTreeSet<Port> {
+        let none = Roll::default();
+        let mut ports =
+            BTreeSet::from_iter(sockets.changes_since(self.sockets.as_ref().unwrap_or(&none)));
         if self.containers != containers {
             let all = self.containers.iter().chain(containers);
             ports.extend(all.flat_map(|container| &container.published).map(|it| it.port));

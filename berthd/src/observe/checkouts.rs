@@ -5,15 +5,17 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use berth_disk::trail::Unseen;
 use berth_proto::RawPath;
 
 use super::looks::Looks;
 use super::looks::questions::{
-    Around, DiskAround, GitFiles, IsBare, Mark, NonceIn, NoteSlot, PresenceOf, SlotsNoted,
+    Around, DiskAround, GitFiles, IsBare, Mark, NonceIn, NoteSlot, PresenceOf, SlotNoted,
+    SlotsNoted,
 };
-use crate::domain::facts::{Presence, SlotNotes};
+use crate::domain::facts::Presence;
 use crate::domain::policy::Policy;
 use crate::domain::registry::{Allotment, Checkout, CheckoutId, GitMarks, Layout, Registry, Slot};
 
@@ -72,12 +74,12 @@ impl<'a> Locator<'a> {
             .filter(|_| self.registry.allotments.get(&by_path).is_none());
         Ok(Checkout {
             id: git.as_ref().map_or(by_path, |git| {
-                CheckoutId(format!("{}/{}", git.repository_nonce, git.checkout_nonce))
+                CheckoutId(format!("{}/{}", git.repository_nonce, git.checkout_nonce).into())
             }),
             root: files.root.clone(),
             repository: self.repository(files),
             layout,
-            git,
+            git: git.map(Arc::new),
         })
     }
 
@@ -85,7 +87,7 @@ impl<'a> Locator<'a> {
         self.registry
             .allotments
             .iter()
-            .filter_map(|allotment| Some((&allotment.checkout, allotment.checkout.git.as_ref()?)))
+            .filter_map(|allotment| Some((&allotment.checkout, allotment.checkout.git.as_deref()?)))
     }
 
     /// With `--separate-git-dir`, nothing in git's files leads back to the main checkout.
@@ -179,26 +181,27 @@ pub fn presence(looks: &Looks, checkout: &Checkout) -> Presence {
     looks.ask(&PresenceOf(checkout.clone())).unwrap_or(Presence::Unknown)
 }
 
-pub fn slot_notes(looks: &Looks, checkout: &Checkout) -> SlotNotes {
-    let Some(git) = checkout.git.as_ref().filter(|git| git.git_dir != git.common_dir) else {
-        return SlotNotes::default();
-    };
-    let mut notes = looks.ask(&SlotsNoted(git.common_dir.clone())).unwrap_or_default();
-    let own = notes.extract_if(.., |(directory, _)| *directory == git.git_dir).next();
-    SlotNotes {
-        own: own.map(|(_, slot)| slot),
-        others: notes.into_iter().map(|(_, slot)| slot).collect(),
-    }
+fn linked_marks(checkout: &Checkout) -> Option<&GitMarks> {
+    checkout.git.as_deref().filter(|git| git.git_dir != git.common_dir)
+}
+
+pub fn noted_slot(looks: &Looks, checkout: &Checkout) -> Option<Slot> {
+    looks.ask(&SlotNoted(linked_marks(checkout)?.git_dir.clone())).ok()?
+}
+
+pub fn noted_slots(looks: &Looks, checkout: &Checkout) -> Vec<Slot> {
+    let ask = |git: &GitMarks| looks.ask(&SlotsNoted(git.common_dir.clone())).ok();
+    linked_marks(checkout).and_then(ask).unwrap_or_default()
 }
 
 /// Leaves a linked worktree a note of its slot.
 pub fn note_slot(allotment: &Allotment) {
-    let linked = allotment.checkout.git.as_ref().filter(|git| git.git_dir != git.common_dir);
-    if let Some(git) = linked.filter(|_| allotment.slot != Slot::Waiting) {
+    if let Some(git) = linked_marks(&allotment.checkout).filter(|_| allotment.slot != Slot::Waiting)
+    {
         let _ = Looks::act(&NoteSlot(git.git_dir.clone(), allotment.slot));
     }
 }
 
 fn path_id(root: &Path) -> CheckoutId {
-    CheckoutId(format!("path:{}", root.as_os_str().as_bytes().escape_ascii()))
+    CheckoutId(format!("path:{}", root.as_os_str().as_bytes().escape_ascii()).into())
 }

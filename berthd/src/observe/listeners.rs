@@ -59,7 +59,7 @@ pub fn assemble(
         if !addresses.is_empty() {
             listeners.push(Listener {
                 port,
-                addresses: spelled(addresses),
+                addresses: in_order(addresses),
                 protocol,
                 location: surroundings.location_of_container(container),
                 source: Source::Container(container.clone()),
@@ -116,7 +116,7 @@ fn listener(
     surroundings: &impl Surroundings,
 ) -> Listener {
     let is_forwarder = group.is_forwarder();
-    let addresses = spelled(group.addresses);
+    let addresses = in_order(group.addresses);
     let Some(first) = group.holdings.first() else {
         let source = Source::Foreign { uid: group.uid, process: None };
         return Listener { port, addresses, protocol, source, location: Location::default() };
@@ -149,8 +149,8 @@ fn listener(
     Listener { port, addresses, protocol, source, location }
 }
 
-fn spelled(mut addresses: Vec<SocketAddr>) -> Vec<String> {
+fn in_order(mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
     addresses.sort();
     addresses.dedup();
-    addresses.iter().map(ToString::to_string).collect()
+    addresses
 }

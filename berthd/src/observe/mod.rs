@@ -17,7 +17,7 @@ mod macos;
 pub mod platform;
 pub mod scanner;
 pub mod snapshot;
-mod sockets;
+pub mod sockets;
 
 /// The system that this daemon runs on.
 #[cfg(target_os = "linux")]

@@ -60,6 +60,7 @@ pub struct Environment {
 
 /// A process's working directory. Whether it was deleted is only a hint until it is
 /// [settled](Directory::settled), which takes a look at the path.
+#[derive(Clone)]
 pub struct Directory {
     pub path: PathBuf,
     pub deleted: bool,

@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::thread;
 use std::time::Instant;
 
 use berth_proto::Port;
@@ -15,7 +16,7 @@ use nix::sys::signal::kill;
 use nix::unistd::{Pid, geteuid};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::platform::{Descriptor, Platform, Process, Socket, SocketId};
+use super::platform::{Descriptor, Directory, Platform, Process, Socket, SocketId};
 use super::{Host, lineage};
 use crate::domain::data::Original;
 use crate::domain::facts::Lineage;
@@ -24,6 +25,8 @@ use crate::domain::registry::ProcessId;
 
 /// How many of the newest processes are searched before those that already listen.
 const NEWEST: usize = 32;
+/// Reading about this many sockets takes several times as long as starting a thread.
+const WORTH_A_THREAD: usize = 48;
 /// How many processes are remembered to have ended: more than the agents of a very busy day.
 const MOST_ENDED: usize = 100_000;
 /// The parents of containers under Docker and Podman, by the names that Linux keeps.
@@ -62,6 +65,7 @@ pub struct Sighting {
 pub struct Holding {
     pub name: String,
     pub title: String,
+    pub directory: Option<Directory>,
     pub sighting: Arc<Sighting>,
 }
 
@@ -117,9 +121,11 @@ impl Scanner {
     pub fn resolve(&self, sockets: &[Socket]) -> Vec<Held> {
         let mut held = Vec::with_capacity(sockets.len());
         let mut unknown = HashMap::new();
-        for socket in sockets.iter().cloned() {
-            let remembered = self.known().get(&socket.id).cloned();
-            match remembered.map(|sighting| sighting.map(|it| self.confirm(it))) {
+        let confirmed = on_all_cores(sockets, |socket| {
+            self.sighting(socket.id).map(|sighting| sighting.map(|it| self.confirm(it)))
+        });
+        for (socket, confirmed) in sockets.iter().cloned().zip(confirmed) {
+            match confirmed {
                 Some(Some(Some(holding))) => held.push(Held { socket, by: Some(holding) }),
                 Some(None) => held.push(Held { socket, by: None }),
                 _ if !may_read(&socket) => held.push(Held { socket, by: None }),
@@ -149,7 +155,7 @@ impl Scanner {
             (known, title) if *known == name => title.clone(),
             _ => self.title(pid, &name),
         };
-        Some(Holding { name, title, sighting })
+        Some(Holding { name, title, directory: self.host.directory(pid), sighting })
     }
 
     fn title(&self, pid: u32, name: &str) -> String {
@@ -209,7 +215,8 @@ impl Scanner {
             family: self.family(&process),
             last_checkout: Mutex::default(),
         };
-        Some(Holding { name: process.name, title, sighting: Arc::new(sighting) })
+        let directory = self.host.directory(pid);
+        Some(Holding { name: process.name, title, directory, sighting: Arc::new(sighting) })
     }
 
     /// Each container runs under a monitor that has the container's id among its arguments. A
@@ -264,6 +271,30 @@ impl Scanner {
         // Oldest first, so that a master hears before it can replace its workers.
         Ok(pids.into_iter().rev().filter(holds).filter_map(|pid| self.host.process(pid)).collect())
     }
+}
+
+/// Reads about each socket. Nearly all of that time is the kernel's, so many share the cores.
+fn on_all_cores<T: Send>(sockets: &[Socket], read: impl Fn(&Socket) -> T + Sync) -> Vec<T> {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    let read_all = |share: &[Socket]| Vec::from_iter(share.iter().map(&read));
+    if sockets.len() <= WORTH_A_THREAD {
+        return read_all(sockets);
+    }
+    let mut shares = sockets.chunks(sockets.len().div_ceil(*CORES).max(WORTH_A_THREAD));
+    let own = shares.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let start =
+            |share| (share, thread::Builder::new().spawn_scoped(scope, move || read_all(share)));
+        let others = Vec::from_iter(shares.map(start));
+        let mut all = read_all(own);
+        for (share, thread) in others {
+            all.extend(
+                thread.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| read_all(share)),
+            );
+        }
+        all
+    })
 }
 
 fn may_read(socket: &Socket) -> bool {

@@ -1,14 +1,38 @@
 //! The sockets that one request sees: the daemon's own network's, and those of its caller's.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use berth_proto::records::Protocol;
 use berth_proto::{Code, Error, Port, Result};
 
 use super::binding;
-use super::platform::{Network, Platform, Socket};
+use super::platform::{Network, Platform, Socket, SocketId};
 use super::scanner::{Held, Scanner};
 use crate::domain::policy::range::Range;
+
+/// The port and the id of each listening socket.
+#[derive(Clone, Default, PartialEq)]
+pub struct Roll(BTreeSet<(Port, SocketId)>);
+
+impl Roll {
+    pub fn of(sockets: &[Socket]) -> Self {
+        Self(sockets.iter().filter_map(|it| Some((it.port()?, it.id))).collect())
+    }
+
+    pub fn has(&self, port: Port) -> bool {
+        self.0.range((port, 0)..=(port, SocketId::MAX)).next().is_some()
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = Port> {
+        self.0.iter().map(|(port, _)| *port)
+    }
+
+    /// The ports on which a socket has come or gone.
+    pub fn changes_since<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = Port> {
+        self.0.symmetric_difference(&before.0).map(|(port, _)| *port)
+    }
+}
 
 pub struct Sockets<'a> {
     scanner: &'a Scanner,

@@ -11,9 +11,10 @@ pub mod policy_file;
 pub mod receipts;
 mod run_log;
 mod session_log;
+mod slots_file;
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -28,8 +29,9 @@ use self::database::Database;
 use self::opening::Opened;
 use self::receipts::{Receipt, Receipts};
 use self::session_log::SessionLog;
+use self::slots_file::SlotsFile;
 use crate::domain::registry::table::Table;
-use crate::domain::registry::{Allotment, Registry, Run, Sessions};
+use crate::domain::registry::{Allotment, Registry, Run, Session};
 
 const STORE: &str = "store";
 /// A store that is being built to replace the current one.
@@ -53,9 +55,10 @@ pub struct Store {
     rebuilt_bytes: u64,
     head: File,
     session_log: SessionLog,
+    slots: SlotsFile,
     contents: Contents,
     /// The sessions that sled holds, while the session log holds newer ones.
-    synced_sessions: Option<Sessions>,
+    synced_sessions: Option<Table<Session>>,
 }
 
 /// The format and the last commit that `store.head` names.
@@ -100,10 +103,11 @@ impl Store {
             rebuilt_bytes: 0,
             head,
             session_log: SessionLog::open(&state.join(SESSIONS)).cannot(cannot_open(SESSIONS))?,
+            slots: SlotsFile::at(state.join(SLOTS)),
             contents: Contents::default(),
             synced_sessions: None,
         };
-        let slots = read_slots(state);
+        let slots = store.slots.read();
         if !directory.exists() {
             // sled creates a database in steps, and one left half made would count as damaged.
             match store.write_anew() {
@@ -316,21 +320,11 @@ impl Store {
         }
     }
 
-    fn write_slots(&self) {
-        let allotments: Vec<&Allotment> = self.registry().allotments.iter().collect();
-        let written = codec::encode(&allotments)
-            .and_then(|bytes| files::replace(&self.state.join(SLOTS), &bytes, 0o600));
-        if let Err(cause) = written {
+    fn write_slots(&mut self) {
+        if let Err(cause) = self.slots.write(&self.contents.registry.allotments) {
             tracing::warn!("cannot write {SLOTS}: {cause}");
         }
     }
-}
-
-fn read_slots(state: &Path) -> Vec<Allotment> {
-    let mut bytes = Vec::new();
-    let read =
-        files::open_regular(&state.join(SLOTS)).and_then(|mut it| it.read_to_end(&mut bytes));
-    read.ok().and_then(|_| codec::decode(&bytes).ok()).unwrap_or_default()
 }
 
 fn remove_directory(path: &Path) -> io::Result<()> {

@@ -2,7 +2,6 @@
 
 use std::process::{Command, Stdio};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_disk::paths::Paths;
@@ -73,7 +72,7 @@ async fn obey(exchange: &Exchange, daemon: UnixStream, lines: &mut Lines) -> End
         };
         match order {
             Some(Order::Follow { serial, plan }) => {
-                exchange.plan.send_replace(Arc::new(*plan));
+                exchange.plan.send_replace(plan);
                 followed = Some(serial);
             }
             Some(Order::Fresh(doubt)) => {

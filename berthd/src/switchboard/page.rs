@@ -37,7 +37,8 @@ pub fn no_server(call: &Call, plan: &Plan, route: Option<Route>) -> Response<Ful
         let is_up = !call.exchange.servers.on(*port).is_empty();
         is_up.then(|| format!("<li><a href=\"{url}\">{url}</a> is {name}</li>"))
     };
-    let links: String = plan.checkouts.iter().filter_map(link).take(MOST_LISTED).collect();
+    let links: String =
+        plan.checkouts.iter().map(AsRef::as_ref).filter_map(link).take(MOST_LISTED).collect();
     let others = match links.is_empty() {
         true => String::new(),
         false => format!(

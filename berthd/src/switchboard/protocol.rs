@@ -1,5 +1,7 @@
 //! What the daemon and the switchboard tell each other: one line of JSON for each message.
 
+use std::sync::Arc;
+
 use berth_proto::{Port, wire};
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +21,7 @@ pub fn socket_name() -> String {
 #[serde(rename_all = "lowercase")]
 pub enum Order {
     /// Route by this plan from now on. It is answered with [`Report::Following`].
-    Follow { serial: u64, plan: Box<Plan> },
+    Follow { serial: u64, plan: Arc<Plan> },
     /// The plan is as fresh as the [`Report::Doubt`] with this number asked for.
     Fresh(u64),
     /// The daemon was asked to stop, so it must not be started again.

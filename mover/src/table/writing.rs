@@ -90,12 +90,19 @@ impl Writer {
         self.0.extend(b"project\n");
     }
 
-    /// Adds a checkout with its `rules`, unless its root does not fit on a line.
-    pub fn checkout(&mut self, root: &[u8], rules: impl FnOnce(&mut Self)) {
+    /// Adds a checkout with its `rules`, unless its root does not fit on a line. Returns its lines.
+    pub fn checkout(&mut self, root: &[u8], rules: impl FnOnce(&mut Self)) -> &[u8] {
+        let start = self.0.len();
         if root.len() <= LONGEST_ROOT && !root.contains(&b'\n') {
             self.0.extend([b"checkout ", root, b"\n"].concat());
             rules(self);
         }
+        &self.0[start..]
+    }
+
+    /// Adds a checkout's lines from an earlier table.
+    pub fn repeat(&mut self, lines: &[u8]) {
+        self.0.extend(lines);
     }
 
     /// Puts the edition after the first line.

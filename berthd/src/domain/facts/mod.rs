@@ -5,6 +5,7 @@ pub(super) mod copies;
 mod lineage;
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -49,9 +50,18 @@ pub trait Probe {
         false
     }
 
-    fn slot_notes(&self, _: &Checkout) -> SlotNotes {
-        SlotNotes::default()
+    /// The slot that a linked worktree was last given. It keeps a note of that beside its nonce.
+    fn noted_slot(&self, _: &Checkout) -> Option<Slot> {
+        None
     }
+
+    /// The same for all the linked worktrees of its repository.
+    fn noted_slots(&self, _: &Checkout) -> Vec<Slot> {
+        Vec::new()
+    }
+
+    /// Says that [`Probe::presence`] is about to be asked of this checkout, among others.
+    fn expect_presence(&self, _: &Checkout) {}
 
     /// The database servers that are processes of this machine.
     fn database_servers(&self) -> &[Original] {
@@ -166,19 +176,11 @@ impl Presence {
     }
 }
 
-/// The slots that a linked worktree, and the others of its repository, were last given. Each keeps
-/// a note of its own beside its nonce.
-#[derive(Default)]
-pub struct SlotNotes {
-    pub own: Option<Slot>,
-    pub others: Vec<Slot>,
-}
-
 /// A process with its workers, or a container.
 #[derive(Clone, Debug)]
 pub struct Listener {
     pub port: Port,
-    pub addresses: Vec<String>,
+    pub addresses: Vec<SocketAddr>,
     pub protocol: Protocol,
     pub source: Source,
     pub location: Location,

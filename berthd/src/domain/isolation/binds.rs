@@ -164,8 +164,7 @@ impl<'a> World<'a> {
             let by_custom = customary_role(&arguments, number);
             let database = by_custom.clone().filter(|role| !speaks_http(role));
             let role = database.or_else(|| self.app_of(binder, allotment)).or(by_custom)?;
-            let mut others =
-                self.leases_of(allotment).iter().filter(|it| it.moved_from != Some(number));
+            let mut others = self.leases_of(allotment).filter(|it| it.moved_from != Some(number));
             let is_played = self.has_number(project, allotment, &role)
                 || self.is_bound(self.port_of(allotment, &role)?)
                 || others.any(|it| it.role.as_ref() == Some(&role));
@@ -226,9 +225,9 @@ impl Draft<'_> {
         // The last server on this number may have been another app's, so the role is found anew.
         let is_in_pool = port != number && world.assignment(port).role().is_none();
         let role = is_in_pool.then(|| world.role_in_pool(binder, allotment, number)).flatten();
-        let is_outdated = |it: &&&Lease| it.moved_from == Some(number) && it.port != port;
+        let is_outdated = |it: &&Lease| it.moved_from == Some(number) && it.port != port;
         let outdated =
-            Vec::from_iter(world.leases_of(allotment).iter().filter(is_outdated).map(|it| it.port));
+            Vec::from_iter(world.leases_of(allotment).filter(is_outdated).map(|it| it.port));
         self.end_moves(&outdated);
         self.lease_at_bind(binder, allotment, port, Some(number).filter(|it| *it != port), role);
         Ok(port)

@@ -1,10 +1,11 @@
 //! Which numbers the switchboard holds, as servers come and go.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use berth_proto::{Name, Port};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Served;
 use super::learning::NewUsualPort;
@@ -28,7 +29,7 @@ const EXPECTED_WITHIN: Duration = Duration::from_secs(2);
 /// since any fixed moment.
 #[derive(Default)]
 pub struct Board {
-    numbers: BTreeMap<(CheckoutId, Port), Activity>,
+    numbers: FxHashMap<(CheckoutId, Port), Activity>,
     /// The command that was last told where each number is, and the port that it was told.
     announced: BTreeMap<(CheckoutId, Port), (u64, Port)>,
     /// What the switchboard was last told to hold.
@@ -157,7 +158,7 @@ impl Board {
         news
     }
 
-    fn advance(&mut self, up: &BTreeSet<(CheckoutId, Port)>, now: Duration) {
+    fn advance(&mut self, up: &FxHashSet<(CheckoutId, Port)>, now: Duration) {
         self.has_looked = true;
         self.numbers.retain(|key, activity| match *activity {
             Activity::Up { .. } if up.contains(key) => true,
@@ -178,7 +179,12 @@ impl Board {
         // A number that nobody is about to serve is free for a program outside berth, as it would
         // be without berth.
         let mut in_use = BTreeSet::new();
-        for ((checkout, number), activity) in &self.numbers {
+        for it in served {
+            wanted.entry(it.number).or_default().insert(&it.project.name, it.project);
+            in_use.insert(it.number);
+        }
+        let unserved = self.numbers.iter().filter(|(_, it)| !matches!(it, Activity::Up { .. }));
+        for ((checkout, number), activity) in unserved {
             let allotment = world.registry.allotments.get(checkout);
             let Some(project) =
                 allotment.and_then(|allotment| world.isolated_project(&allotment.checkout))
@@ -228,8 +234,7 @@ impl Board {
 }
 
 fn addresses(listener: &Listener) -> impl Iterator<Item = IpAddr> {
-    let parsed = listener.addresses.iter().filter_map(|it| it.parse::<SocketAddr>().ok());
-    parsed.map(|address| address.ip().to_canonical())
+    listener.addresses.iter().map(|address| address.ip().to_canonical())
 }
 
 /// Whether the switchboard may listen on a number, or go on doing so. It takes no callers from a
@@ -273,7 +278,11 @@ mod tests {
         let mut board = Board::default();
         let mut expired_at = |seconds, machine: &Machine| {
             let world = World::new(&draft.policy, &draft.registry, machine);
-            board.look(&world, &world.served(None), Duration::from_secs(seconds));
+            board.look(
+                &world,
+                &world.all_served(&mut Default::default()),
+                Duration::from_secs(seconds),
+            );
             board.expire(&world, Duration::from_secs(seconds))
         };
         // It serves for an hour, stops, and is restarted within the minute.

@@ -80,8 +80,7 @@ impl World<'_> {
                 self.checkout_of(&listener).is_some_and(|it| self.is_in(project, &it))
             }
             None => {
-                is_usual
-                    || self.served(Some(number)).iter().any(|it| it.project.name == project.name)
+                is_usual || self.served(number).iter().any(|it| it.project.name == project.name)
             }
         }
     }

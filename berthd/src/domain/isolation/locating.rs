@@ -76,7 +76,7 @@ impl World<'_> {
         if self.is_bound(port) || self.registry.runs.iter().any(is_awaited) {
             return None;
         }
-        let serves_pages = |lease: &&&Lease| {
+        let serves_pages = |lease: &&Lease| {
             let server = self.server_on(allotment, lease.port);
             let process = server.as_ref().and_then(|it| it.source.process());
             lease.moved_from.zip(process).is_some_and(|(number, (process, _))| {
@@ -85,7 +85,7 @@ impl World<'_> {
                     && !is_debugger_port(&self.probe.arguments(process), number.get())
             })
         };
-        let servers = self.leases_of(allotment).iter().filter(serves_pages);
+        let servers = self.leases_of(allotment).filter(serves_pages);
         servers.min_by_key(|lease| lease.created).map(|lease| lease.port)
     }
 
@@ -97,7 +97,7 @@ impl World<'_> {
             Error::invalid(format!("{} has no role {role}", ports.project))
                 .hint(format!("Its roles are {roles}."))
         })?;
-        let leases = self.leases_of(allotment).iter();
+        let leases = self.leases_of(allotment);
         let moved = leases.filter(|it| it.moved_from.is_some() && it.role.as_ref() == Some(role));
         let mut ports = [own].into_iter().chain(moved.map(|lease| lease.port));
         Ok(ports.find(|port| self.is_serving(allotment, *port)).unwrap_or(own))

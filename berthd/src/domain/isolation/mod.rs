@@ -13,9 +13,11 @@ mod learning;
 mod locating;
 mod moves;
 pub mod plan;
+mod planning;
 #[cfg(test)]
 mod properties;
 mod proposal;
+mod sections;
 mod table;
 mod unmoved;
 mod views;
@@ -25,3 +27,4 @@ pub use self::binds::Binder;
 pub use self::board::{Board, News};
 pub use self::learning::NewUsualPort;
 pub use self::moves::Served;
+pub use self::sections::Sections;

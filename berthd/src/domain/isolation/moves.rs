@@ -1,11 +1,12 @@
 //! The moves that are in force, and the servers behind them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_proto::Port;
 use berth_proto::roles::speaks_http;
 
+use super::Sections;
 use crate::domain::facts::{Listener, Source};
 use crate::domain::policy::Project;
 use crate::domain::registry::{Allotment, Checkout, Lease};
@@ -43,7 +44,7 @@ impl<'a> World<'a> {
         let Some(project) = self.isolated_project(&allotment.checkout) else {
             return BTreeMap::new();
         };
-        let leased = self.leases_of(allotment).iter().filter_map(|lease| lease.moved_from);
+        let leased = self.leases_of(allotment).filter_map(|lease| lease.moved_from);
         let numbers = project.usual.keys().copied().chain(leased);
         numbers.filter_map(|number| Some((number, self.moved_to(allotment, number)?))).collect()
     }
@@ -53,8 +54,7 @@ impl<'a> World<'a> {
     pub fn moved_to(&self, allotment: &Allotment, number: Port) -> Option<Port> {
         let project =
             self.isolated_project(&allotment.checkout).filter(|_| !self.is_shared(number))?;
-        let leased =
-            self.leases_of(allotment).iter().find(|lease| lease.moved_from == Some(number));
+        let leased = self.leases_of(allotment).find(|lease| lease.moved_from == Some(number));
         leased
             .map(|lease| lease.port)
             .or_else(|| self.port_of(allotment, project.usual.get(&number)?))
@@ -97,9 +97,7 @@ impl<'a> World<'a> {
     pub(super) fn has_stranger(&self, allotment: &Allotment, port: Port) -> bool {
         // A database or a daemon leaves its checkout's directory once it has started.
         let may_have_left = || {
-            self.leases_of(allotment)
-                .iter()
-                .any(|lease| lease.port == port && lease.process.is_some())
+            self.leases_of(allotment).any(|lease| lease.port == port && lease.process.is_some())
                 || self.assignment(port).role().is_some_and(|role| !speaks_http(role))
         };
         self.probe.listeners(port).iter().any(|listener| match &listener.location.checkout {
@@ -121,37 +119,46 @@ impl<'a> World<'a> {
         self.probe.is_other_person(uid)
     }
 
-    /// The moves whose servers are up: those of one number, or all of them.
-    pub fn served(&self, only: Option<Port>) -> Vec<Served<'a>> {
-        let mut moves = Vec::new();
+    /// The moves whose servers are up.
+    pub fn all_served(&self, sections: &mut Sections) -> Vec<Served<'a>> {
+        let mut served = Vec::new();
         for project in self.isolated_projects() {
-            if only.is_some_and(|it| !project.usual.contains_key(&it) && !self.is_moved(it)) {
-                continue;
-            }
             for allotment in self.allotments_of(project) {
-                let here = match only {
-                    Some(number) => self
-                        .moved_to(allotment, number)
-                        .map(|it| (number, it))
-                        .into_iter()
-                        .collect(),
-                    None => self.moves(allotment),
-                };
-                moves.extend(here.into_iter().map(|it| (project, allotment, it)));
+                let is_up = |(_, port): &(Port, Port)| self.is_serving(allotment, *port);
+                let find = || self.moves(allotment).into_iter().filter(is_up).collect();
+                let up = sections.of(allotment).served.get_or_insert_with(find);
+                served.extend(up.iter().map(|it| self.server_of_move(project, allotment, *it)));
             }
         }
-        let ports: BTreeSet<Port> = moves.iter().map(|(.., (_, port))| *port).collect();
-        let bound = self.probe.bound_among(&ports);
-        let up = moves.into_iter().filter(|(.., (_, port))| bound.contains(port));
-        let up = up.filter(|(_, allotment, (_, port))| !self.has_stranger(allotment, *port));
-        let served = up.map(|(project, allotment, (number, port))| Served {
-            project,
-            allotment,
-            number,
-            port,
-            listeners: self.probe.listeners(port),
+        served
+    }
+
+    /// The moves of one number whose servers are up.
+    pub fn served(&self, number: Port) -> Vec<Served<'a>> {
+        let may_move =
+            |it: &&Project| it.usual.contains_key(&number) || self.registry.leases.moves(number);
+        let mut moves = Vec::new();
+        for project in self.isolated_projects().filter(may_move) {
+            for allotment in self.allotments_of(project) {
+                moves.extend(self.moved_to(allotment, number).map(|it| (project, allotment, it)));
+            }
+        }
+        let bound = self.probe.bound_among(&moves.iter().map(|(.., port)| *port).collect());
+        moves.retain(|(_, allotment, port)| {
+            bound.contains(port) && self.is_serving(allotment, *port)
         });
-        served.filter(|it| !it.listeners.is_empty()).collect()
+        let served =
+            |(project, allotment, port)| self.server_of_move(project, allotment, (number, port));
+        moves.into_iter().map(served).collect()
+    }
+
+    fn server_of_move(
+        &self,
+        project: &'a Project,
+        allotment: &'a Allotment,
+        (number, port): (Port, Port),
+    ) -> Served<'a> {
+        Served { project, allotment, number, port, listeners: self.probe.listeners(port) }
     }
 
     pub(super) fn switchboard_holds(&self, number: Port) -> bool {
@@ -167,6 +174,11 @@ impl<'a> World<'a> {
     /// never take it.
     pub(super) fn is_allocatable(&self, number: Port) -> bool {
         self.policy.in_pool(number) || self.assignment(number).is_checkouts()
+    }
+
+    /// Whether neither berth nor the system hands the port out.
+    pub(super) fn is_fixed(&self, port: Port) -> bool {
+        !self.is_allocatable(port) && !self.policy.ephemeral.contains(port)
     }
 
     pub fn is_shared(&self, number: Port) -> bool {

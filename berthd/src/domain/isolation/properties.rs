@@ -20,7 +20,7 @@ fn port(number: u16) -> Port {
 }
 
 fn id(index: usize) -> CheckoutId {
-    CheckoutId(index.to_string())
+    CheckoutId(index.to_string().into())
 }
 
 fn plan(listed: &[bool; 3], focus: usize) -> Plan {
@@ -44,7 +44,10 @@ fn plan(listed: &[bool; 3], focus: usize) -> Plan {
         bridges: Vec::new(),
         other_containers: [].into(),
         lines: [(port(3001), Line { focus: Some(id(focus)), ..Line::default() })].into(),
-        checkouts: (0..3).filter(|it| listed[*it] || *it == focus).map(checkout).collect(),
+        checkouts: (0..3)
+            .filter(|it| listed[*it] || *it == focus)
+            .map(|it| checkout(it).into())
+            .collect(),
         projects: vec![Project {
             name: name.clone(),
             root: Some(RawPath(ROOTS[0].into())),

@@ -3,14 +3,15 @@
 //! It decides nothing itself. It writes down what the rules for binds and dials say just now.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use berth_mover::table::writing::{Rule, Writer};
 use berth_mover::table::{CLOSED, Call, Verdict};
 use berth_programs::kinds::{BROWSERS, UNMOVED};
 use berth_proto::Port;
 
+use super::Sections;
 use super::binds::may_be_contested;
 use super::dials::Reach;
 use crate::domain::policy::range::Range;
@@ -23,10 +24,8 @@ type Occupied = HashMap<CheckoutId, Vec<Port>>;
 
 impl<'a> World<'a> {
     /// `network` names the daemon's network namespace.
-    pub fn mover_table(&self, network: (u64, u64)) -> Vec<u8> {
-        let is_fixed =
-            |port: &&Port| !self.is_allocatable(**port) && !self.policy.ephemeral.contains(**port);
-        let fixed = self.probe.bound().iter().filter(is_fixed);
+    pub fn mover_table(&self, network: (u64, u64), sections: &mut Sections) -> Vec<u8> {
+        let fixed = self.probe.bound().iter().filter(|port| self.is_fixed(**port));
         let held: BTreeMap<Port, _> =
             fixed.filter_map(|it| Some((*it, self.occupant(*it)?))).collect();
         let mut occupied = Occupied::new();
@@ -45,7 +44,11 @@ impl<'a> World<'a> {
             self.write_project(&mut table, project, &held);
             for allotment in self.one_for_each_root(project) {
                 let root = allotment.checkout.root.as_os_str().as_bytes();
-                table.checkout(root, |table| self.write_checkout(table, allotment, &occupied));
+                let rules = |table: &mut _| self.write_checkout(table, allotment, &occupied);
+                match &mut sections.of(allotment).rules {
+                    Some(lines) => table.repeat(lines),
+                    missing => *missing = Some(table.checkout(root, rules).into()),
+                }
             }
         }
         table.finish()
@@ -78,9 +81,8 @@ impl<'a> World<'a> {
             }
             return;
         }
-        let leases = self.allotments_of(project).flat_map(|allotment| self.leases_of(allotment));
         let known = project.usual.keys().chain(held).copied();
-        let numbers: BTreeSet<Port> = known.chain(leases.filter_map(|it| it.moved_from)).collect();
+        let numbers: BTreeSet<Port> = known.chain(self.registry.leases.moved_numbers()).collect();
         let closed = numbers.into_iter().filter(|number| self.is_closed(project, *number));
         table.rules(Call::Connect, closed.map(|it| Rule::one(it.get(), Verdict::Likely(CLOSED))));
     }
@@ -92,7 +94,7 @@ impl<'a> World<'a> {
         let block = self.slot(allotment).and_then(|slot| self.policy.block(project, slot));
         let block =
             block.map(|first| Rule::range(first..=first.saturating_add(99), Verdict::Likely));
-        let leased = self.leases_of(allotment).iter().map(|lease| lease.port);
+        let leased = self.leases_of(allotment).map(|lease| lease.port);
         let own: BTreeSet<Port> = leased.chain(allotment.overflow.values().copied()).collect();
         table.rules(Call::Bind, block.into_iter().chain(own.iter().map(|it| rule(*it, *it))));
         let moved = moves.iter().filter(|(number, _)| !self.is_own_port(allotment, **number));
@@ -122,19 +124,17 @@ impl<'a> World<'a> {
     }
 
     /// A removed checkout stays listed for its processes' sake, until another takes its path.
-    pub(super) fn one_for_each_root(
-        &self,
-        project: &Project,
-    ) -> impl Iterator<Item = &'a Allotment> {
-        let mut by_root: BTreeMap<&Path, &Allotment> = BTreeMap::new();
+    pub(super) fn one_for_each_root(&self, project: &Project) -> Vec<&'a Allotment> {
+        // Paths compare faster as bytes.
+        let mut by_root: BTreeMap<&OsStr, &Allotment> = BTreeMap::new();
         for allotment in self.allotments_of(project) {
-            let chosen = by_root.entry(&allotment.checkout.root).or_insert(allotment);
+            let chosen = by_root.entry(allotment.checkout.root.as_os_str()).or_insert(allotment);
             if chosen.checkout.id != allotment.checkout.id
                 && self.probe.presence(&chosen.checkout).is_gone()
             {
                 *chosen = allotment;
             }
         }
-        by_root.into_values()
+        by_root.into_values().collect()
     }
 }

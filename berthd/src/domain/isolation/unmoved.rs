@@ -15,8 +15,7 @@ impl<'a> World<'a> {
         if self.is_allocatable(it.port) || self.is_shared(it.port) || listener.location.deleted {
             return None;
         }
-        let is_routed =
-            || self.served(Some(it.port)).iter().any(|it| !self.is_suspended(it.project));
+        let is_routed = || self.served(it.port).iter().any(|it| !self.is_suspended(it.project));
         match self.unmoved_in(it, listener) {
             Some(_) => Some(Finding::Unmoved),
             // No browser wants the machine's database, and it is not in any checkout's way.

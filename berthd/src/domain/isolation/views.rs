@@ -30,14 +30,14 @@ impl<'a> World<'a> {
                 .and_then(|checkout| self.registry.allotments.get(&checkout.id));
             record.moved_to = allotment.and_then(|allotment| self.moved_to(allotment, port));
             record.moved_from = self.moved_from(port);
-            record.routes = self.routes(&self.served(Some(port)));
+            record.routes = self.routes(&self.served(port));
         }
     }
 
     /// The project that a hardcoded number is listed under, when no lease and no server on the
     /// number itself says: the one that answers there, else the caller's, else the only one.
     pub fn project_using(&self, caller: &Caller, number: Port) -> Option<&'a Project> {
-        let served = self.served(Some(number));
+        let served = self.served(number);
         let answering = self
             .answering_among(&served)
             .and_then(|allotment| self.project_of(&allotment.checkout));
@@ -62,7 +62,7 @@ impl<'a> World<'a> {
 
     /// Whether a number that the switchboard holds leads anywhere.
     pub fn switchboard_finding(&self, number: Port) -> Finding<'a> {
-        let served = self.served(Some(number));
+        let served = self.served(number);
         let focus = self.answering_among(&served);
         if focus.is_some_and(|allotment| port_in(allotment, &served).is_some()) {
             return Finding::Ok;
@@ -118,7 +118,7 @@ impl<'a> World<'a> {
             self.allotments_of(project).flat_map(|allotment| self.moves(allotment).into_keys());
         let numbers: BTreeSet<Port> = project.usual.keys().copied().chain(moved).collect();
         let describe = |number| {
-            let served = self.served(Some(number));
+            let served = self.served(number);
             let is_own = |route: &Route| {
                 served.iter().any(|it| it.port == route.port && it.project.name == project.name)
             };
@@ -146,7 +146,7 @@ impl<'a> World<'a> {
         let moved = self
             .moved_from(number)
             .map(|from| format!("programs in that checkout reach it as localhost:{from}"));
-        let mut routes = self.routes(&self.served(Some(number)));
+        let mut routes = self.routes(&self.served(number));
         let others = routes.len().saturating_sub(MOST_NAMED);
         if others > 0 {
             routes.sort_by_key(|route| !route.focus);
@@ -163,7 +163,7 @@ impl<'a> World<'a> {
 
     /// Refuses to treat the switchboard as a server, and names the real ports behind it.
     pub fn switchboard_refusal(&self, number: Port, why: &str) -> Error {
-        let real = self.served(Some(number));
+        let real = self.served(number);
         let real = real
             .iter()
             .map(|it| format!("{} in {}", it.port, self.probe.show(&it.allotment.checkout.root)));

@@ -85,8 +85,9 @@ impl World<'_> {
         let linked =
             || self.allotments_of(project).filter(|it| self.slot(it).is_some_and(|slot| slot > 0));
         let is_full = linked().count() >= self.policy.worktree_max.into();
-        let tombstones =
-            linked().filter(|it| is_full && self.status(it) == WorktreeStatus::Tombstone).count();
+        let rivals = || linked().filter(|_| is_full);
+        rivals().for_each(|it| self.probe.expect_presence(&it.checkout));
+        let tombstones = rivals().filter(|it| self.status(it) == WorktreeStatus::Tombstone).count();
         (tombstones > 0).then(|| {
             format!(
                 "{} has used up its ports, so new worktrees get scattered ones; a human's \

@@ -20,8 +20,7 @@ const NAME_CHARS: usize = 80;
 impl<'a> World<'a> {
     /// The innermost run among a process's ancestors, unless a shared host lies between them.
     pub fn run_above(&self, lineage: &Lineage) -> Option<&'a Run> {
-        let runs = self.registry.runs.iter();
-        lineage.below_host().iter().find_map(|it| runs.clone().find(|run| run.process == it.id))
+        lineage.below_host().iter().find_map(|it| self.registry.runs.of_process(it.id))
     }
 
     /// Whether the caller's repository must be scanned and added before a command starts in it.
@@ -58,8 +57,8 @@ impl<'a> World<'a> {
     }
 
     fn server_of(&self, run: &Run, allotment: &Allotment) -> Option<Listener> {
-        let is_for_run = |lease: &&&Lease| lease.commands().any(|it| it == run.process);
-        let leased = self.leases_of(allotment).iter().filter(is_for_run).map(|lease| lease.port);
+        let is_for_run = |lease: &&Lease| lease.commands().any(|it| it == run.process);
+        let leased = self.leases_of(allotment).filter(is_for_run).map(|lease| lease.port);
         let leased = Vec::from_iter(leased);
         let ports = run.port.filter(|_| self.probe.is_running(run.process));
         let is_runs = |listener: &Listener| match listener.lineage() {

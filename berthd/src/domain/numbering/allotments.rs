@@ -46,7 +46,7 @@ impl<'a> World<'a> {
         let binds =
             |why| !matches!(why, Forbidden::Declared(_)) || !self.was_given(allotment, offset);
         let taken = self.policy.forbids(port, Some(project)).is_some_and(binds)
-            || self.overflow_holder(port).is_some();
+            || self.registry.allotments.overflow_holder(port).is_some();
         (!taken).then_some(port)
     }
 
@@ -104,7 +104,7 @@ impl<'a> World<'a> {
     }
 
     pub fn is_unclaimed(&self, port: Port) -> bool {
-        self.overflow_holder(port).is_none()
+        self.registry.allotments.tagged(&port).is_empty()
             && self.registry.leases.get(&port).is_none_or(|lease| lease.moved_from.is_none())
             && !self.is_bound(port)
             && self.policy.forbids(port, None).is_none()
@@ -163,14 +163,14 @@ impl<'a> World<'a> {
             return Slot::Overflow;
         }
         // A store that was restored from a backup knows less than the worktrees' own notes do.
-        let notes = self.probe.slot_notes(checkout);
-        let noted = free.clone().find(|slot| Some(*slot) == notes.own);
-        noted.or_else(|| free.find(|slot| !notes.others.contains(slot))).unwrap_or(Slot::Overflow)
+        let (own, all) = (self.probe.noted_slot(checkout), self.probe.noted_slots(checkout));
+        let noted = free.clone().find(|slot| Some(*slot) == own);
+        noted.or_else(|| free.find(|slot| !all.contains(slot))).unwrap_or(Slot::Overflow)
     }
 
     /// Tells a checkout that is allotted as new, though it has had ports, that those have changed.
     fn amnesia_warning(&self, allotment: &Allotment) -> Option<String> {
-        let had = self.probe.slot_notes(&allotment.checkout).own?;
+        let had = self.probe.noted_slot(&allotment.checkout)?;
         (had != allotment.slot || had == Slot::Overflow).then(|| {
             format!(
                 "berth has no record of the ports that {} had, as after its state is restored from a \
@@ -305,7 +305,7 @@ impl Draft<'_> {
             .iter()
             .filter(|it| it.checkout.repository_nonce() == checkout.repository_nonce())
         {
-            let Some(old) = allotment.checkout.git.as_ref().filter(has_moved) else {
+            let Some(old) = allotment.checkout.git.as_deref().filter(has_moved) else {
                 continue;
             };
             let marks = GitMarks {
@@ -321,7 +321,7 @@ impl Draft<'_> {
                     &checkout.repository,
                 ),
                 repository: checkout.repository.clone(),
-                git: Some(marks),
+                git: Some(marks.into()),
                 ..allotment.checkout.clone()
             };
             self.registry.allotments.put(Allotment { checkout, ..allotment.clone() });

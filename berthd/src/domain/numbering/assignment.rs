@@ -67,7 +67,7 @@ impl<'a> World<'a> {
     pub fn assignment(&self, port: Port) -> Assignment<'a> {
         if let Some((stack, service)) = self.policy.shared_service(port) {
             Assignment::Shared { stack, service }
-        } else if let Some((allotment, role)) = self.overflow_holder(port) {
+        } else if let Some((allotment, role)) = self.registry.allotments.overflow_holder(port) {
             Assignment::Overflow { allotment, role }
         } else if let Some((project, at)) = self.block_of(port) {
             let allotment =

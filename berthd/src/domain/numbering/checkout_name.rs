@@ -2,11 +2,9 @@
 
 use std::ffi::OsStr;
 
-use berth_disk::paths::profile_name;
 use sha2::{Digest, Sha256};
 
-use crate::domain::registry::{Allotment, Checkout, Layout};
-use crate::domain::world::World;
+use crate::domain::registry::{Checkout, Layout};
 
 const STEM_CHARS: usize = 16;
 
@@ -24,15 +22,5 @@ pub fn checkout_name(checkout: &Checkout) -> String {
     let stem = words.collect::<Vec<_>>().join("_").to_ascii_lowercase();
     let prefix = if stem.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "w" };
     let stem: String = prefix.chars().chain(stem.chars()).take(STEM_CHARS).collect();
-    format!("{}_{:.6x}", stem.trim_end_matches('_'), Sha256::digest(&checkout.id.0))
-}
-
-impl World<'_> {
-    /// The name of the browser profile that `berth open --profile` uses for a checkout.
-    pub fn profile_name(&self, allotment: &Allotment) -> String {
-        profile_name(
-            self.project_name(&allotment.checkout).unwrap_or(&allotment.project),
-            &checkout_name(&allotment.checkout),
-        )
-    }
+    format!("{}_{:.6x}", stem.trim_end_matches('_'), Sha256::digest(&*checkout.id.0))
 }

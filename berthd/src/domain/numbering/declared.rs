@@ -32,14 +32,16 @@ impl<'a> World<'a> {
 
     /// The checkout that has been given this port.
     fn keeper(&self, port: Port) -> Option<&'a Allotment> {
-        self.overflow_holder(port).map(|(allotment, _)| allotment).or_else(|| {
-            let at = self.policy.decode(port)?;
-            let project = self.policy.project_numbered(at.p)?;
-            let allotment = self
-                .allotments_of(project)
-                .find(|allotment| allotment.slot == Slot::Number(at.w))?;
-            self.was_given(allotment, at.r).then_some(allotment)
-        })
+        self.registry.allotments.overflow_holder(port).map(|(allotment, _)| allotment).or_else(
+            || {
+                let at = self.policy.decode(port)?;
+                let project = self.policy.project_numbered(at.p)?;
+                let allotment = self
+                    .allotments_of(project)
+                    .find(|allotment| allotment.slot == Slot::Number(at.w))?;
+                self.was_given(allotment, at.r).then_some(allotment)
+            },
+        )
     }
 
     /// Whether the checkout has been given the port at this offset in its block.

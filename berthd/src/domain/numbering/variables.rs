@@ -54,7 +54,7 @@ impl World<'_> {
         // A server that a mover put on its role's port never read the role's variable.
         let is_asked_for = |lease: &Lease| lease.process.is_none() || lease.moved_from.is_none();
         let leased =
-            self.leases_of(allotment).iter().filter(|it| is_asked_for(it) && !self.has_run_out(it));
+            self.leases_of(allotment).filter(|it| is_asked_for(it) && !self.has_run_out(it));
         // An adopted server plays its role on a port that is not the role's.
         let leased = leased.filter_map(|lease| self.assignment(lease.port).role().cloned());
         let mut roles: BTreeSet<Name> = leased.chain(allotment.moved.iter().cloned()).collect();

@@ -76,7 +76,7 @@ impl World<'_> {
                 break;
             }
             let is_run = run.is_some_and(|run| run.process == ancestor.id)
-                || self.registry.leases.iter().any(|it| it.commands().any(|it| it == ancestor.id));
+                || self.registry.leases.has_command(ancestor.id);
             match part(&ancestor.name, &self.probe.arguments(ancestor.id)) {
                 Part::InteractiveShell => break,
                 _ if is_run => {}

@@ -76,13 +76,9 @@ impl<'a> World<'a> {
         source.is_some_and(|it| self.registry.same_owner(&it, owner))
     }
 
-    pub(super) fn adoptions(&self) -> &[&'a Lease] {
-        self.adoptions.get_or_init(|| self.registry.leases.iter().filter(|it| it.adopted).collect())
-    }
-
     /// The latest lease with which someone took over a listener's command or container.
     pub fn adoption_of(&self, listener: &Listener) -> Option<&'a Lease> {
-        let covers = |lease: &&&Lease| match (&listener.source, lease.process) {
+        let covers = |lease: &&Lease| match (&listener.source, lease.process) {
             (Source::Process { lineage, .. }, Some(command)) => {
                 // An agent or a host that the command went on to start is no part of it.
                 let mut own =
@@ -95,7 +91,7 @@ impl<'a> World<'a> {
             }
             _ => false,
         };
-        self.adoptions().iter().filter(covers).max_by_key(|lease| lease.created).copied()
+        self.registry.leases.adopted().filter(covers).max_by_key(|lease| lease.created)
     }
 
     /// The lease of the `berth run` that started a server which has kept no other sign of it.

@@ -132,7 +132,7 @@ impl World<'_> {
             liveness,
             earlier_ids: ids.filter(|id| it.agent.session.as_ref() != Some(id)).collect(),
             checkout: allotment.map(|allotment| text(&allotment.checkout.root)),
-            checkout_id: it.checkout.map(|id| id.0),
+            checkout_id: it.checkout.map(|id| id.to_string()),
         }
     }
 }

@@ -92,7 +92,7 @@ impl<'a> World<'a> {
 
     /// Whose a run is: its adopter's, else its starter's.
     fn owner_of_run(&self, run: &'a Run, command: Option<&Command>) -> &'a Owner {
-        let adoptions = self.adoptions().iter().filter(|lease| {
+        let adoptions = self.registry.leases.adopted().filter(|lease| {
             lease.process.zip(command).is_some_and(|(root, command)| command.includes(root))
         });
         adoptions.max_by_key(|lease| lease.created).map_or(&run.owner, |lease| &lease.owner)
@@ -378,8 +378,7 @@ impl Draft<'_> {
         for run in before.runs.iter() {
             let started = run.process.started;
             let is_recent = now.boot == started.boot && now.millis < started.millis + KEPT_MILLIS;
-            let has_lease =
-                || before.leases.iter().any(|it| it.commands().any(|it| it == run.process));
+            let has_lease = || before.leases.has_command(run.process);
             let is_in_use = || {
                 self.probe.is_running(run.process)
                     || has_lease()

@@ -177,7 +177,7 @@ impl World<'_> {
         Holder {
             holder: container.clone().or(listener.title().map(Into::into)),
             pid: process.map(|(id, _)| id.pid),
-            addresses: listener.addresses.clone(),
+            addresses: listener.addresses.iter().map(ToString::to_string).collect(),
             cwd: listener.location.cwd.as_deref().map(text),
             project: checkout.and_then(|checkout| self.project_name(checkout)).cloned(),
             checkout: checkout.map(|checkout| text(&checkout.root)),
@@ -212,11 +212,9 @@ impl World<'_> {
 /// `localhost` does not reach a server that listens only on another address, such as 127.0.0.2.
 fn url(port: Port, server: Option<&Listener>) -> String {
     let addresses = server.map_or(&[][..], |it| &it.addresses);
-    let is_elsewhere = |address: &String| {
-        address.parse().is_ok_and(|it: SocketAddr| {
-            let ip = it.ip().to_canonical();
-            !ip.is_unspecified() && ip != Ipv4Addr::LOCALHOST && ip != Ipv6Addr::LOCALHOST
-        })
+    let is_elsewhere = |address: &SocketAddr| {
+        let ip = address.ip().to_canonical();
+        !ip.is_unspecified() && ip != Ipv4Addr::LOCALHOST && ip != Ipv6Addr::LOCALHOST
     };
     match addresses.first().filter(|_| addresses.iter().all(is_elsewhere)) {
         Some(address) => format!("http://{address}"),

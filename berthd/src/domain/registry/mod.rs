@@ -1,23 +1,23 @@
 //! What the daemon remembers. These types are the store's format: add only optional fields.
 
-mod sessions;
 pub mod table;
+mod tags;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use berth_proto::records::{self, HUMAN, Kind};
 use berth_proto::{Name, Note, Port, RawPath};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::sessions::Sessions;
-use self::table::{Keyed, Table};
+use self::table::Table;
 
 #[derive(Clone, Default)]
 pub struct Registry {
     pub leases: Table<Lease>,
     pub allotments: Table<Allotment>,
-    pub sessions: Sessions,
+    pub sessions: Table<Session>,
     pub runs: Table<Run>,
 }
 
@@ -107,7 +107,7 @@ impl Owner {
 
 /// Names a checkout for as long as it exists, wherever it is moved.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct CheckoutId(pub String);
+pub struct CheckoutId(pub Arc<str>);
 
 impl std::fmt::Display for CheckoutId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -124,7 +124,7 @@ pub struct Checkout {
     pub repository: RawPath,
     pub layout: Layout,
     /// None when the checkout is known by its path alone.
-    pub git: Option<GitMarks>,
+    pub git: Option<Arc<GitMarks>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -318,36 +318,4 @@ pub struct Run {
     pub log: Option<RawPath>,
     /// When a detached command was found to have ended.
     pub ended: Option<Timestamp>,
-}
-
-impl Keyed for Run {
-    type Key = u64;
-
-    fn key(&self) -> &u64 {
-        &self.id
-    }
-}
-
-impl Keyed for Lease {
-    type Key = Port;
-
-    fn key(&self) -> &Port {
-        &self.port
-    }
-}
-
-impl Keyed for Allotment {
-    type Key = CheckoutId;
-
-    fn key(&self) -> &CheckoutId {
-        &self.checkout.id
-    }
-}
-
-impl Keyed for Session {
-    type Key = String;
-
-    fn key(&self) -> &String {
-        &self.id
-    }
 }

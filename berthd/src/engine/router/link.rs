@@ -29,7 +29,7 @@ pub struct Link {
     stream: UnixStream,
     shared: Arc<Shared>,
     /// The last plan that was sent.
-    plan: Option<Plan>,
+    plan: Option<Arc<Plan>>,
 }
 
 /// What the link and its two threads share.
@@ -97,10 +97,10 @@ impl Link {
     }
 
     /// Returns once the switchboard follows this plan, unless it is late.
-    pub fn follow(&mut self, plan: Plan, settled: Option<u64>) {
+    pub fn follow(&mut self, plan: Arc<Plan>, settled: Option<u64>) {
         if self.plan.as_ref() != Some(&plan) {
             let serial = self.shared.0.lock().sent + 1;
-            let line = protocol::line(&Order::Follow { serial, plan: plan.clone().into() });
+            let line = protocol::line(&Order::Follow { serial, plan: plan.clone() });
             self.shared.change(|it| (it.sent, it.unsent_plan) = (serial, Some(line)));
             self.plan = Some(plan);
         }

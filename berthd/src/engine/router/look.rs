@@ -1,7 +1,6 @@
 //! One look at the servers: record what follows from them, then write the movers' table and give
 //! the switchboard its plan.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -10,11 +9,12 @@ use std::time::Duration;
 use berth_disk::files;
 use berth_proto::Result;
 use berth_proto::records::Containers;
+use rustc_hash::FxHashSet;
 
 use super::link::{self, Link};
 use crate::domain::facts::containers::Inventory;
 use crate::domain::isolation::plan::Plan;
-use crate::domain::isolation::{NewUsualPort, News};
+use crate::domain::isolation::{NewUsualPort, News, Sections};
 use crate::domain::policy::Policy;
 use crate::domain::policy::edit::Addition;
 use crate::domain::registry::Registry;
@@ -23,6 +23,7 @@ use crate::engine::Engine;
 use crate::observe::looks::Looks;
 use crate::observe::platform::Platform;
 use crate::observe::snapshot::Recalled;
+use crate::observe::sockets::Roll;
 
 /// What one look leaves for the next.
 #[derive(Default)]
@@ -30,8 +31,8 @@ pub struct Lookout {
     link: Option<Link>,
     /// The table as it was last written.
     table: Option<Vec<u8>>,
-    listeners: Recalled,
-    /// The containers and the switchboard that `listeners` were found beside.
+    known: (Recalled, Sections),
+    /// The containers and the switchboard that `known` was found beside.
     surroundings: (Inventory, Option<u32>),
 }
 
@@ -40,6 +41,7 @@ pub struct Lookout {
 pub struct Basis {
     policy: Option<Arc<Policy>>,
     registry: Registry,
+    pub sockets: Roll,
     pub time: Duration,
     pub lost_focus: usize,
 }
@@ -106,6 +108,7 @@ impl Engine {
                 troubles.into_iter().filter_map(Result::err).collect()
             }
             Err(error) => {
+                lookout.known = Default::default();
                 self.router.basis.lock().time = self.router.epoch.elapsed();
                 vec![format!("cannot look at the servers to route them: {error}")]
             }
@@ -118,31 +121,39 @@ impl Engine {
         let (looks, engines) = (Looks::default(), self.containers.facts());
         let surroundings = (engines.inventory, self.router.switchboard_pid());
         if lookout.surroundings != surroundings || !self.router.basis.lock().has_policy(&policy) {
-            (lookout.listeners, lookout.surroundings) = (Recalled::default(), surroundings);
+            (lookout.known, lookout.surroundings) = (Default::default(), surroundings);
         }
         let snapshot = self.snapshot(&policy, &registry, &looks);
         // They are read first, so that the look has seen every one of them.
         let sockets = snapshot.all_sockets();
+        let roll = Roll::of(sockets);
         let world = World::new(&policy, &registry, &snapshot);
         let is_routing = world.isolated_projects().next().is_some();
+        let (listeners, sections) = &mut lookout.known;
         if is_routing {
-            snapshot.recall(&mut lookout.listeners);
+            sections.outdate(&world, &snapshot.recall(listeners, &roll));
         }
-        let (served, time) = (world.served(None), self.router.epoch.elapsed());
+        let (served, time) = (world.all_served(sections), self.router.epoch.elapsed());
         // Sockets that could not be read would look like servers that have stopped.
         snapshot.verify()?;
         let mut board = self.router.board.lock();
         let (news, lines) = (board.look(&world, &served, time), board.lines(&world, &served, time));
         drop(board);
         *self.router.lines.lock() = lines.clone().into();
-        let table = is_routing.then(|| world.mover_table(self.scanner.host.network_names()));
-        let mut plan = world.plan(lines, engines.status != Containers::Absent);
-        let moved = BTreeSet::from_iter(plan.checkouts.iter().flat_map(|it| it.moves.values()));
+        let table =
+            is_routing.then(|| world.mover_table(self.scanner.host.network_names(), sections));
+        let mut plan = world.plan(lines, engines.status != Containers::Absent, sections);
+        let moved = FxHashSet::from_iter(plan.checkouts.iter().flat_map(|it| it.moves.values()));
         let on_moved = sockets.iter().filter(|it| it.port().is_some_and(|it| moved.contains(&it)));
         plan.sockets = on_moved.map(|socket| socket.id).collect();
         let lost_focus = count_lost_focus(&world);
-        let basis =
-            Basis { policy: Some(policy.clone()), registry: registry.clone(), time, lost_focus };
+        let basis = Basis {
+            policy: Some(policy.clone()),
+            registry: registry.clone(),
+            sockets: roll,
+            time,
+            lost_focus,
+        };
         snapshot.verify().map(|()| Sight { news, table: table.unwrap_or_default(), plan, basis })
     }
 
@@ -198,7 +209,9 @@ impl Engine {
             let started = self.start_switchboard(lookout);
             started.map_err(|cause| format!("browsers reach no hardcoded port, because berth cannot listen for them: {cause}"))?;
         }
-        lookout.link.iter_mut().for_each(|link| link.follow(plan.clone(), doubt));
+        if let Some(link) = &mut lookout.link {
+            link.follow(plan.into(), doubt);
+        }
         Ok(())
     }
 

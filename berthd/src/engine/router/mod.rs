@@ -21,6 +21,7 @@ use crate::domain::isolation::plan::Lines;
 use crate::domain::registry::CheckoutId;
 use crate::domain::world::World;
 use crate::observe::looks::Looks;
+use crate::observe::sockets::Roll;
 
 /// The first and the longest pause between checks for a server that has asked for its port.
 const WHILE_EXPECTING: [Duration; 2] = [Duration::from_millis(25), Duration::from_millis(400)];
@@ -87,6 +88,11 @@ impl Router {
 
     pub fn troubles(&self) -> Vec<String> {
         [self.troubles.lock().clone(), self.link_health.lock().troubles()].concat()
+    }
+
+    /// Whether the last look found just these sockets.
+    pub fn has_seen(&self, sockets: &Roll) -> bool {
+        self.basis.lock().sockets == *sockets
     }
 
     /// Asks for a look soon, without waiting for it.

@@ -107,9 +107,12 @@ impl Looks {
 
     /// A process's working directory, with the system's hint that it was deleted checked.
     pub fn directory_of(&self, host: &Host, pid: u32) -> Option<Directory> {
-        let found = host.directory(pid)?;
+        host.directory(pid).map(|found| self.settle(found))
+    }
+
+    pub fn settle(&self, found: Directory) -> Directory {
         let inode_at = |path: PathBuf| self.ask(&InodeAt(RawPath(path)));
-        Some(found.settled(|path| Some(inode_at(path).ok()?.map(|it| it.number))))
+        found.settled(|path| Some(inode_at(path).ok()?.map(|it| it.number)))
     }
 
     fn remembered<Q: Question>(

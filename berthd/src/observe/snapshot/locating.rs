@@ -9,7 +9,7 @@ use crate::domain::registry::Checkout;
 use crate::observe::checkouts::{Locator, Marking};
 use crate::observe::listeners::Surroundings;
 use crate::observe::looks::questions::Around;
-use crate::observe::platform::Directory;
+use crate::observe::platform::{Directory, Platform};
 use crate::observe::scanner::Holding;
 
 /// The checkout around a directory.
@@ -99,8 +99,11 @@ impl Snapshot<'_> {
 
 impl Surroundings for Snapshot<'_> {
     fn location_of_process(&self, holding: &Holding, pid: u32) -> Location {
-        let Some(Directory { path, deleted, .. }) =
-            self.looks.directory_of(&self.scanner.host, pid)
+        let directory = match pid == holding.sighting.process.pid {
+            true => holding.directory.clone(),
+            false => self.scanner.host.directory(pid),
+        };
+        let Some(Directory { path, deleted, .. }) = directory.map(|it| self.looks.settle(it))
         else {
             return Location::default();
         };

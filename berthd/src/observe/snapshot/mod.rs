@@ -18,6 +18,7 @@ use nix::unistd::geteuid;
 use rustc_hash::FxHashMap as HashMap;
 
 use self::locating::Located;
+use self::recalling::ByPort;
 pub use self::recalling::Recalled;
 use super::checkouts;
 use super::copies::Home;
@@ -31,16 +32,19 @@ use super::scanner::{Held, Scanner};
 use super::sockets::Sockets;
 use crate::domain::data::{Footprint, Original, PrivateCopy};
 use crate::domain::facts::containers::{Container, Inventory};
-use crate::domain::facts::{Ancestor, Lineage, Listener, Location, Presence, Probe, SlotNotes};
+use crate::domain::facts::{Ancestor, Lineage, Listener, Location, Presence, Probe};
 use crate::domain::isolation::plan::Lines;
 use crate::domain::policy::Policy;
 use crate::domain::policy::range::Range;
-use crate::domain::registry::{Checkout, CheckoutId, ProcessId, Registry, Uptime};
+use crate::domain::registry::{Checkout, CheckoutId, ProcessId, Registry, Slot, Uptime};
 
 /// More than a project has slots, since a new worktree asks about those and no others.
 const FEW_CHECKOUTS: usize = 12;
-/// Asking the kernel about this many ports, one by one, costs less than asking about all.
-const FEW_PORTS: usize = 3;
+/// The kernel is asked about this many neighbouring ports together, since a search for free ones
+/// goes from each to the next.
+const PORTS_PER_STRETCH: u16 = 16;
+/// Asking about this many stretches, one by one, costs less than asking about all ports.
+const FEW_STRETCHES: usize = 3;
 
 pub struct Snapshot<'a> {
     scanner: &'a Scanner,
@@ -57,8 +61,8 @@ pub struct Snapshot<'a> {
     now: Timestamp,
     sockets: OnceCell<Vec<Socket>>,
     bound: OnceCell<BTreeSet<Port>>,
-    /// The ports that were asked about one by one.
-    bound_alone: Memo<Port, bool>,
+    /// The bound ports of each stretch that was asked about, by its first port.
+    bound_nearby: Memo<u16, Rc<BTreeSet<Port>>>,
     udp_sockets: OnceCell<Vec<Socket>>,
     udp_bound: OnceCell<BTreeSet<Port>>,
     udp_listeners: Memo<Port, Arc<[Listener]>>,
@@ -67,6 +71,7 @@ pub struct Snapshot<'a> {
     /// The repositories whose checkouts have all been asked about.
     expected: RefCell<BTreeSet<RawPath>>,
     listeners: Memo<Port, Arc<[Listener]>>,
+    recalled: OnceCell<Arc<ByPort>>,
     running: Memo<ProcessId, bool>,
     arguments: Memo<ProcessId, Vec<String>>,
     marked_children: Memo<u32, Rc<[Ancestor]>>,
@@ -118,7 +123,7 @@ impl<'a> Snapshot<'a> {
             now: berth_proto::now(),
             sockets: OnceCell::new(),
             bound: OnceCell::new(),
-            bound_alone: Memo::default(),
+            bound_nearby: Memo::default(),
             udp_sockets: OnceCell::new(),
             udp_bound: OnceCell::new(),
             udp_listeners: Memo::default(),
@@ -126,6 +131,7 @@ impl<'a> Snapshot<'a> {
             surveyed: Cell::new(false),
             expected: RefCell::default(),
             listeners: Memo::default(),
+            recalled: OnceCell::new(),
             running: Memo::default(),
             arguments: Memo::default(),
             marked_children: Memo::default(),
@@ -172,6 +178,18 @@ impl<'a> Snapshot<'a> {
         for (port, held) in by_port {
             self.listeners.get(port, || self.assemble(port, held));
         }
+    }
+
+    /// Finds the listeners on these ports in one search.
+    pub fn identify_on(&self, is_wanted: impl Fn(&Port) -> bool) {
+        let wanted =
+            self.all_sockets().iter().filter(|it| it.port().as_ref().is_some_and(&is_wanted));
+        self.identify(&Vec::from_iter(wanted.cloned()));
+    }
+
+    /// For a caller that has just listed every socket.
+    pub fn with_sockets(self, sockets: Vec<Socket>) -> Self {
+        Self { sockets: sockets.into(), ..self }
     }
 
     pub fn all_sockets(&self) -> &[Socket] {
@@ -224,13 +242,19 @@ impl Probe for Snapshot<'_> {
     }
 
     fn is_bound(&self, port: Port) -> bool {
-        if self.sockets.get().is_some() || self.bound_alone.0.borrow().len() >= FEW_PORTS {
+        if self.sockets.get().is_some() || self.bound_nearby.0.borrow().len() > FEW_STRETCHES {
             return self.bound().contains(&port);
         }
-        self.bound_alone.get(port, || !self.bound_among(&[port].into()).is_empty())
+        let first = port.get() - port.get() % PORTS_PER_STRETCH;
+        let stretch = Range::new(first, first + (PORTS_PER_STRETCH - 1));
+        let bound = || self.with_published(Protocol::Tcp, &self.sockets_in(stretch)).into();
+        self.bound_nearby.get(first, bound).contains(&port)
     }
 
     fn bound_among(&self, ports: &BTreeSet<Port>) -> BTreeSet<Port> {
+        if self.sockets.get().is_some() {
+            return self.bound() & ports;
+        }
         let sockets = Range::around(ports).map(|range| self.sockets_in(range));
         &self.with_published(Protocol::Tcp, &sockets.unwrap_or_default()) & ports
     }
@@ -281,15 +305,25 @@ impl Probe for Snapshot<'_> {
         Home::of(self.paths, copy).directory()
     }
 
-    fn slot_notes(&self, checkout: &Checkout) -> SlotNotes {
-        checkouts::slot_notes(self.looks, checkout)
+    fn noted_slot(&self, checkout: &Checkout) -> Option<Slot> {
+        checkouts::noted_slot(self.looks, checkout)
+    }
+
+    fn noted_slots(&self, checkout: &Checkout) -> Vec<Slot> {
+        checkouts::noted_slots(self.looks, checkout)
+    }
+
+    fn expect_presence(&self, checkout: &Checkout) {
+        self.looks.expect(&PresenceOf(checkout.clone()));
     }
 
     fn listeners(&self, port: Port) -> Arc<[Listener]> {
+        if let Some(listeners) = self.recalled.get().and_then(|it| it.get(&port)) {
+            return listeners.clone();
+        }
         self.listeners.get(port, || {
-            // A survey has found every port that has a socket.
-            let sockets =
-                if self.surveyed.get() { Vec::new() } else { self.sockets_in(port.into()) };
+            let is_vacant = self.sockets.get().is_some() && !self.bound().contains(&port);
+            let sockets = if is_vacant { Vec::new() } else { self.sockets_in(port.into()) };
             let mut held = self.table.resolve(&sockets);
             if held.is_empty() {
                 held.extend(self.table.hidden_on(port));
@@ -344,8 +378,7 @@ impl Probe for Snapshot<'_> {
                 .allotments
                 .iter()
                 .filter(|it| it.checkout.repository == checkout.repository);
-            siblings
-                .for_each(|allotment| self.looks.expect(&PresenceOf(allotment.checkout.clone())));
+            siblings.for_each(|allotment| self.expect_presence(&allotment.checkout));
         }
         self.presences.get((checkout.id.clone(), checkout.root.0.clone()), || {
             checkouts::presence(self.looks, checkout)

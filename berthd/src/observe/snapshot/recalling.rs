@@ -1,5 +1,6 @@
 //! Carrying listeners over from one of the router's looks to the next.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_proto::Port;
@@ -7,31 +8,30 @@ use rustc_hash::FxHashMap as HashMap;
 
 use super::Snapshot;
 use crate::domain::facts::{Listener, Probe};
-use crate::observe::platform::SocketId;
+use crate::observe::sockets::Roll;
 
-/// The listeners that an earlier look found, by port, each with its sockets. Where a server was
-/// when it was first seen is what counts for routing, so only new sockets need a look.
+pub type ByPort = HashMap<Port, Arc<[Listener]>>;
+
+/// The listeners that earlier looks found. Where a server was when it was first seen is what counts
+/// for routing, so only new sockets need a look.
 #[derive(Default)]
-pub struct Recalled(HashMap<Port, (Vec<SocketId>, Arc<[Listener]>)>);
+pub struct Recalled {
+    sockets: Roll,
+    listeners: Arc<ByPort>,
+}
 
 impl Snapshot<'_> {
-    /// Takes the listeners from `recalled` wherever the sockets are the same, looks at the other
-    /// ports outside the ephemeral range, and leaves all of that in `recalled`.
-    pub fn recall(&self, recalled: &mut Recalled) {
-        let mut now: HashMap<Port, Vec<SocketId>> = HashMap::default();
-        for socket in self.all_sockets() {
-            let port = socket.port().filter(|port| !self.policy.ephemeral.contains(*port));
-            port.into_iter().for_each(|port| now.entry(port).or_default().push(socket.id));
-        }
-        recalled.0.retain(|port, (sockets, _)| now.get(port) == Some(sockets));
-        now.retain(|port, _| !recalled.0.contains_key(port));
-        let known = recalled.0.iter().map(|(port, (_, listeners))| (*port, listeners.clone()));
-        self.listeners.0.borrow_mut().extend(known);
-        let new = self
-            .all_sockets()
-            .iter()
-            .filter(|it| it.port().is_some_and(|it| now.contains_key(&it)));
-        self.identify(&Vec::from_iter(new.cloned()));
+    /// Takes the listeners from `recalled` wherever `sockets` are the same as they were, looks at
+    /// the other ports outside the ephemeral range, and leaves all of that in `recalled`. Returns
+    /// the ports whose listeners may differ from those of the last look.
+    pub fn recall(&self, recalled: &mut Recalled, sockets: &Roll) -> BTreeSet<Port> {
+        let known = Arc::make_mut(&mut recalled.listeners);
+        let changed = BTreeSet::from_iter(sockets.changes_since(&recalled.sockets));
+        changed.iter().for_each(|port| drop(known.remove(port)));
+        let is_new =
+            |port: &Port| !self.policy.ephemeral.contains(*port) && !known.contains_key(port);
+        let new = BTreeSet::from_iter(sockets.ports().filter(is_new));
+        self.identify_on(|port| new.contains(port));
         // A checkout's id changes when it first gets ports.
         let is_lasting = |listener: &Listener| match &listener.location.checkout {
             Some(checkout) => {
@@ -40,11 +40,10 @@ impl Snapshot<'_> {
             }
             None => listener.location.cwd.is_some() || listener.lineage().is_none(),
         };
-        for (port, sockets) in now {
-            let listeners = self.listeners(port);
-            if listeners.iter().all(is_lasting) {
-                recalled.0.insert(port, (sockets, listeners));
-            }
-        }
+        let found = new.iter().map(|port| (*port, self.listeners(*port)));
+        known.extend(found.filter(|(_, listeners)| listeners.iter().all(is_lasting)));
+        recalled.sockets.clone_from(sockets);
+        self.recalled.get_or_init(|| recalled.listeners.clone());
+        &changed | &new
     }
 }

@@ -171,13 +171,28 @@ impl Question for Mark {
     }
 }
 
-/// The slot that each of a repository's linked worktrees has a note of, by its administrative
-/// directory.
+/// The slot that the linked worktree with this administrative directory has a note of.
+#[derive(Serialize, Deserialize)]
+pub struct SlotNoted(pub RawPath);
+
+impl Question for SlotNoted {
+    type Answer = Option<Slot>;
+
+    fn subject(&self) -> &Path {
+        &self.0
+    }
+
+    fn answer(self) -> Self::Answer {
+        slot_noted_in(&self.0)
+    }
+}
+
+/// The slots that a repository's linked worktrees have notes of.
 #[derive(Serialize, Deserialize)]
 pub struct SlotsNoted(pub RawPath);
 
 impl Question for SlotsNoted {
-    type Answer = Vec<(RawPath, Slot)>;
+    type Answer = Vec<Slot>;
 
     fn subject(&self) -> &Path {
         &self.0
@@ -186,10 +201,7 @@ impl Question for SlotsNoted {
     fn answer(self) -> Self::Answer {
         let list = |path| Ok(Vec::from_iter(fs::read_dir(path)?.flatten().map(|it| it.path())));
         let directories = trail::step(&self.0.join("worktrees"), list).unwrap_or_default();
-        directories
-            .into_iter()
-            .filter_map(|it| slot_noted_in(&it).map(|slot| (RawPath(it), slot)))
-            .collect()
+        directories.iter().filter_map(|it| slot_noted_in(it)).collect()
     }
 }
 

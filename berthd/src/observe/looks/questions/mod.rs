@@ -51,7 +51,8 @@ macro_rules! questions {
 
 questions! {
     InodeAt, DiskAround, IsSameFile,
-    Around, IsBare, RepositoryAt, SameRepository, NonceIn, Mark, SlotsNoted, NoteSlot, PresenceOf,
+    Around, IsBare, RepositoryAt, SameRepository, NonceIn, Mark, PresenceOf,
+    SlotNoted, SlotsNoted, NoteSlot,
     IsDeleted,
     HeadOf, WorktreesOf,
     ReadPolicy, WritePolicy, BackUp

@@ -1,0 +1,74 @@
+//! What the table and the plan say about each checkout, kept from one look to the next.
+//!
+//! A server that starts changes only its own checkout's section, so a look costs about the same
+//! however many checkouts there are. A change that could bear on the others drops every section.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use berth_proto::Port;
+use rustc_hash::FxHashMap;
+
+use super::plan::Destination;
+use crate::domain::data::PrivateCopy;
+use crate::domain::registry::{Allotment, CheckoutId, Registry};
+use crate::domain::world::World;
+
+/// They hold for one policy and one set of containers.
+#[derive(Default)]
+pub struct Sections {
+    by_checkout: FxHashMap<CheckoutId, Section>,
+    /// What they were made from.
+    registry: Registry,
+    originals: Vec<Port>,
+    copies: Vec<Arc<PrivateCopy>>,
+}
+
+/// Each part is made when it is first needed.
+#[derive(Default)]
+pub(super) struct Section {
+    /// The moves whose servers are up, each as its number and its port.
+    pub served: Option<Vec<(Port, Port)>>,
+    pub rules: Option<Vec<u8>>,
+    pub destination: Option<Arc<Destination>>,
+}
+
+impl Sections {
+    pub(super) fn of(&mut self, allotment: &Allotment) -> &mut Section {
+        self.by_checkout.entry(allotment.checkout.id.clone()).or_default()
+    }
+
+    /// Drops the sections that no longer hold. `ports` are those whose listeners may have changed.
+    pub fn outdate(&mut self, world: &World, ports: &BTreeSet<Port>) {
+        let (before, now) = (&self.registry, world.registry);
+        let originals = Vec::from_iter(world.originals().map(|server| server.number));
+        let mut allotted = now.allotments.changes(&before.allotments).into_iter();
+        let concerns_all = allotted.any(|(id, _)| before.allotments.get(id).is_some())
+            || ports.iter().any(|port| world.may_concern_any_checkout(*port))
+            || originals != self.originals
+            || world.probe.copies() != self.copies;
+        if concerns_all {
+            self.by_checkout.clear();
+        }
+        let leased = now.leases.changes(&before.leases).into_iter().map(|(port, _)| port);
+        for port in leased.chain(ports) {
+            let leases = [before, now].into_iter().filter_map(|it| it.leases.get(port));
+            let assigned = world.assignment(*port).allotment().map(|it| &it.checkout.id);
+            for checkout in leases.filter_map(|it| it.checkout.as_ref()).chain(assigned) {
+                self.by_checkout.remove(checkout);
+            }
+        }
+        (self.registry, self.originals) = (now.clone(), originals);
+        self.copies = world.probe.copies().into();
+    }
+}
+
+impl World<'_> {
+    /// Whether a repository may have the port as a number. Any other is the concern of only the
+    /// checkout that it was given to.
+    fn may_concern_any_checkout(&self, port: Port) -> bool {
+        self.is_fixed(port)
+            || self.registry.leases.moves(port)
+            || self.policy.projects.iter().any(|project| project.usual.contains_key(&port))
+    }
+}
