@@ -2,13 +2,13 @@
 
 use crate::port_in;
 
-/// Names with commas between them. One that ends in `*` is only the start of a name.
+/// Names of processes. One that ends in `*` is only the start of a name.
 #[derive(Clone, Copy)]
-pub struct Processes(pub &'static str);
+pub struct Processes(&'static [&'static str]);
 
 impl Processes {
     pub fn iter(self) -> impl Iterator<Item = &'static str> {
-        self.0.split(',').map(str::trim_ascii_start)
+        self.0.iter().copied()
     }
 
     /// Whether it has this name, in any case.
@@ -21,37 +21,44 @@ impl Processes {
 }
 
 /// Browsers and their networking helpers.
-pub const BROWSERS: Processes = Processes(
-    "arc, brave, brave browser*, browser helper*, chrome, chrome-headless*, chromium*, \
-     com.apple.webki*, firefox*, google chrome*, headless_shell, librewolf, microsoft edge*, \
-     minibrowser, msedge, opera, opera helper*, safari, socket process, vivaldi*, webkitnetwork*, \
-     wpenetwork*, zen",
-);
+#[rustfmt::skip]
+pub const BROWSERS: Processes = Processes(&[
+    "arc", "brave", "brave browser*", "browser helper*", "chrome", "chrome-headless*", "chromium*",
+    "com.apple.webki*", "firefox*", "google chrome*", "headless_shell", "librewolf",
+    "microsoft edge*", "minibrowser", "msedge", "opera", "opera helper*", "safari",
+    "socket process", "vivaldi*", "webkitnetwork*", "wpenetwork*", "zen",
+]);
 
 /// Programs that hold a port only on a container's behalf.
-pub const CONTAINER_FORWARDERS: Processes = Processes(
-    "com.docker.*, conmon*, containerd*, docker-proxy*, dockerd*, gvproxy*, limactl*, orbstack*, \
-     passt*, pasta*, podman*, rootlesskit*, rootlessport*, slirp4netns*, vpnkit*, wslrelay*",
-);
+#[rustfmt::skip]
+pub const CONTAINER_FORWARDERS: Processes = Processes(&[
+    "com.docker.*", "conmon*", "containerd*", "docker-proxy*", "dockerd*", "gvproxy*", "limactl*",
+    "orbstack*", "passt*", "pasta*", "podman*", "rootlesskit*", "rootlessport*", "slirp4netns*",
+    "vpnkit*", "wslrelay*",
+]);
 
 /// Programs that carry connections to and from other machines.
-pub const TUNNELS: Processes = Processes(
-    "alloydb-auth-pr*, autossh, cloud-sql-proxy, cloud_sql_proxy, code-tunnel, flyctl, kubectl, \
-     oc, session-manager*, ssh, sshd, sshd-session, tailscale*, tsh",
-);
+#[rustfmt::skip]
+pub const TUNNELS: Processes = Processes(&[
+    "alloydb-auth-pr*", "autossh", "cloud-sql-proxy", "cloud_sql_proxy", "code-tunnel", "flyctl",
+    "kubectl", "oc", "session-manager*", "ssh", "sshd", "sshd-session", "tailscale*", "tsh",
+]);
 
 /// Multiplexers, process managers and terminals.
-const HOSTS: Processes = Processes(
-    "abduco, alacritty, dtach, emacs, foot, ghostty, gnome-terminal*, iterm2, itermserver*, kitty, \
-     konsole, nvim, pm2 v*, ptyxis*, screen, sshd, sshd-session, supervisord, terminal, tmux, \
-     tmux:*, vim, wezterm*, xfce4-terminal, xterm, zellij",
-);
+#[rustfmt::skip]
+const HOSTS: Processes = Processes(&[
+    "abduco", "alacritty", "dtach", "emacs", "foot", "ghostty", "gnome-terminal*", "iterm2",
+    "itermserver*", "kitty", "konsole", "nvim", "pm2 v*", "ptyxis*", "screen", "sshd",
+    "sshd-session", "supervisord", "terminal", "tmux", "tmux:*", "vim", "wezterm*",
+    "xfce4-terminal", "xterm", "zellij",
+]);
 
 /// Editors that have terminals, and that forward ports too.
-pub const GRAPHICAL_EDITORS: Processes = Processes(
-    "code, code helper*, code-insiders, code-server, codium, cursor, cursor helper*, windsurf, \
-     windsurf helper*, zed, zed-*",
-);
+#[rustfmt::skip]
+pub const GRAPHICAL_EDITORS: Processes = Processes(&[
+    "code", "code helper*", "code-insiders", "code-server", "codium", "cursor", "cursor helper*",
+    "windsurf", "windsurf helper*", "zed", "zed-*",
+]);
 
 /// Whether it is a long-lived program that starts commands for whoever asks.
 pub fn is_shared_host(name: &str) -> bool {
@@ -59,17 +66,23 @@ pub fn is_shared_host(name: &str) -> bool {
 }
 
 /// Programs of which one serves the whole machine, wherever it happened to be started.
-const MACHINE_WIDE: Processes =
-    Processes("adb, berth, berthd, emulator, epmd, ollama, qemu-system*, sccache");
+#[rustfmt::skip]
+const MACHINE_WIDE: Processes = Processes(&[
+    "adb", "berth", "berthd", "emulator", "epmd", "ollama", "qemu-system*", "sccache",
+]);
 
 /// `go`, and the Go or static programs that start it with no shell in between.
-pub const GO_STARTERS: Processes =
-    Processes("asdf, go, gotestsum, gow, mage, mise, modd, reflex, richgo, task, wgo");
+#[rustfmt::skip]
+pub const GO_STARTERS: Processes = Processes(&[
+    "asdf", "go", "gotestsum", "gow", "mage", "mise", "modd", "reflex", "richgo", "task", "wgo",
+]);
 
 /// Go programs that have a database driver, but whose work is to set machines up. They may start
 /// `sudo`, which the filter would break.
-pub const PROVISIONERS: Processes =
-    Processes("helm, k3s, minikube, packer, pulumi, terraform, tofu");
+#[rustfmt::skip]
+pub const PROVISIONERS: Processes = Processes(&[
+    "helm", "k3s", "minikube", "packer", "pulumi", "terraform", "tofu",
+]);
 
 /// The programs that are in no checkout wherever they start, and so are never moved.
 pub const UNMOVED: [Processes; 3] = [CONTAINER_FORWARDERS, TUNNELS, MACHINE_WIDE];
