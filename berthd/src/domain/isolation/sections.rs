@@ -42,16 +42,19 @@ impl Sections {
     pub fn outdate(&mut self, world: &World, ports: &BTreeSet<Port>) {
         let (before, now) = (&self.registry, world.registry);
         let originals = Vec::from_iter(world.originals().map(|server| server.number));
+        let usual = world.policy.projects.iter().flat_map(|project| project.usual.keys());
+        let numbers = BTreeSet::from_iter(usual.copied().chain(now.leases.moved_numbers()));
         let mut allotted = now.allotments.changes(&before.allotments).into_iter();
         let concerns_all = allotted.any(|(id, _)| before.allotments.get(id).is_some())
-            || ports.iter().any(|port| world.may_concern_any_checkout(*port))
+            || ports.iter().any(|port| world.is_fixed(*port) || numbers.contains(port))
             || originals != self.originals
             || world.probe.copies() != self.copies;
         if concerns_all {
             self.by_checkout.clear();
         }
         let leased = now.leases.changes(&before.leases).into_iter().map(|(port, _)| port);
-        for port in leased.chain(ports) {
+        // A lease on a number itself counts until it runs out, and nothing changes when it does.
+        for port in leased.chain(ports).chain(&numbers) {
             let leases = [before, now].into_iter().filter_map(|it| it.leases.get(port));
             let assigned = world.assignment(*port).allotment().map(|it| &it.checkout.id);
             for checkout in leases.filter_map(|it| it.checkout.as_ref()).chain(assigned) {
@@ -60,15 +63,5 @@ impl Sections {
         }
         (self.registry, self.originals) = (now.clone(), originals);
         self.copies = world.probe.copies().into();
-    }
-}
-
-impl World<'_> {
-    /// Whether a repository may have the port as a number. Any other is the concern of only the
-    /// checkout that it was given to.
-    fn may_concern_any_checkout(&self, port: Port) -> bool {
-        self.is_fixed(port)
-            || self.registry.leases.moves(port)
-            || self.policy.projects.iter().any(|project| project.usual.contains_key(&port))
     }
 }
