@@ -348,3 +348,19 @@ fn a_server_that_gave_up_root_reaches_its_own_checkout() {
         assert_eq!([reached(&shop.linked), reached(home)], [pid(&linked), pid(&main)], "{rights}");
     }
 }
+
+#[test]
+#[ignore = "needs root, to give it up"]
+fn a_server_that_gave_up_root_before_it_listened_is_named_with_the_cause() {
+    let shop = Shop::new();
+    let (human, number) = (shop.machine.human(), shop.machine.spare_port(7));
+    let script = format!(
+        "import os, socket, time; os.setuid(54321); \
+         it = socket.create_server(('127.0.0.1', {number})); print('up', flush=True); time.sleep(600)"
+    );
+    let server = human.berth(&shop.linked, "run -- python3 -c").arg(script).spawn();
+    server.wait_for_output("up");
+    let who = human.who(&shop.linked, number);
+    assert_eq!((&who["state"], &who["attention"]), (&json!("drift"), &json!(true)));
+    assert_contains(who["advisory"]["text"].to_string(), "before it gives up root");
+}

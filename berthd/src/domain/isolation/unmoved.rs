@@ -3,7 +3,7 @@
 use berth_proto::Port;
 use berth_proto::records::Advisory;
 
-use crate::domain::facts::Listener;
+use crate::domain::facts::{Listener, Source};
 use crate::domain::identity::Caller;
 use crate::domain::ports::states::{Finding, Situation};
 use crate::domain::registry::{Allotment, Checkout};
@@ -28,8 +28,12 @@ impl<'a> World<'a> {
     pub(super) fn unmoved_in(&self, it: &Situation, listener: &Listener) -> Option<Checkout> {
         let checkout = self.checkout_of(listener)?;
         let is_usual = self.isolated_project(&checkout)?.usual.contains_key(&it.port);
-        let is_process =
-            listener.lineage().is_some_and(|it| !it.0.iter().take(1).any(|it| it.is_shared_host()));
+        let is_process = match &listener.source {
+            Source::Process { lineage, .. } => {
+                !lineage.0.first().is_some_and(|it| it.is_shared_host())
+            }
+            source => matches!(source, Source::Foreign { process: Some(_), .. }),
+        };
         let stays =
             self.is_systems(it.port) || self.is_allocatable(it.port) || self.is_shared(it.port);
         let is_expected = it.lease.is_some() || self.is_ignored(listener);
@@ -38,6 +42,11 @@ impl<'a> World<'a> {
 
     /// What gets an unmoved server onto its checkout's port. `stop` is the advice that stops it.
     pub fn about_unmoved(&self, caller: &Caller, listener: &Listener, stop: Advisory) -> Advisory {
+        if let Source::Foreign { .. } = listener.source {
+            let text = "It opened its port as another account, and berth moves only your own \
+                servers. Start it as yourself, or have it open the port before it gives up root.";
+            return Advisory { text: text.into(), command: None };
+        }
         if !caller.is_human() && !self.owns_listener(caller, listener) {
             return stop;
         }
