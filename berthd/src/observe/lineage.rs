@@ -114,7 +114,7 @@ fn former_host(host: &Host, process: &Ancestor, mark: &HostMark) -> Option<Forme
         let running = host.process(mark.pid.filter(|_| host.shares_pids(process.id.pid))?)?;
         let is_same = process.id.started.follows(running.id.started);
         let running = describe(host, running);
-        running.markers.clone().filter(|_| is_same && running.is_shared_host())
+        running.markers.clone().filter(|_| is_same && running.is_host)
     };
     match is_agent_inside {
         Some(true) => None,

@@ -181,10 +181,6 @@ pub struct CommandRecord {
     /// The ports that it listens on. A worker has none.
     pub ports: Vec<Port>,
     pub urls: Vec<String>,
-    /// The memory of its processes that neither listen nor lie above or below one that does. While
-    /// that grows, another server may be starting. Only the `commands` operation gives it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub portless_bytes: Option<u64>,
     /// The file that has its output, if it was detached.
     pub log: Option<String>,
     /// All of its processes. A report has them if it was left behind or is the calling agent's own.

@@ -80,7 +80,7 @@ impl<'a> World<'a> {
     /// Whether a command that has served the number is still running, as a watcher is.
     pub(super) fn may_restart(&self, allotment: &Allotment, number: Port) -> bool {
         let lease = self.moved_to(allotment, number).and_then(|port| self.lease(port));
-        lease.is_some_and(|lease| lease.commands().any(|it| self.probe.is_running(it)))
+        lease.is_some_and(|lease| self.has_running_command(lease))
     }
 
     /// A checkout's server on one of its ports. There is none if a stranger has taken the port or

@@ -29,9 +29,7 @@ impl<'a> World<'a> {
         let checkout = self.checkout_of(listener)?;
         let is_usual = self.isolated_project(&checkout)?.usual.contains_key(&it.port);
         let is_process = match &listener.source {
-            Source::Process { lineage, .. } => {
-                !lineage.0.first().is_some_and(|it| it.is_shared_host())
-            }
+            Source::Process { lineage, .. } => !lineage.0.first().is_some_and(|it| it.is_host),
             source => matches!(source, Source::Foreign { process: Some(_), .. }),
         };
         let stays =

@@ -153,7 +153,7 @@ impl World<'_> {
     fn is_untouchable(&self, process: &Ancestor) -> bool {
         process.is_reaper()
             || process.is_sandbox
-            || process.is_shared_host()
+            || process.is_host
             || process.is_agent(self.registry)
             || process.name == "berthd"
     }

@@ -89,10 +89,7 @@ impl World<'_> {
         let listeners = self.users_of(port);
         listeners.iter().try_for_each(|it| self.require_signallable(it, containers_unknown))?;
         let rival = listeners.iter().find_map(|it| self.defender(caller, it));
-        let host = listeners
-            .iter()
-            .filter_map(|it| it.lineage()?.0.first())
-            .find(|it| it.is_shared_host());
+        let host = listeners.iter().filter_map(|it| it.lineage()?.0.first()).find(|it| it.is_host);
         let why = match (&listeners[..], rival, host) {
             _ if force => return Ok(()),
             (_, _, Some(host)) => format!(

@@ -10,10 +10,6 @@ use berth_proto::markers::Markers;
 use crate::domain::facts::{Ancestor, Lineage};
 
 impl Ancestor {
-    pub fn is_shared_host(&self) -> bool {
-        self.is_host
-    }
-
     pub fn is_graphical_editor(&self) -> bool {
         GRAPHICAL_EDITORS.contains(&self.name)
     }
@@ -48,7 +44,7 @@ impl Ancestor {
 impl Lineage {
     /// The process, and those of its ancestors that are nearer to it than any shared host.
     pub fn below_host(&self) -> &[Ancestor] {
-        let host = self.0.iter().skip(1).position(Ancestor::is_shared_host);
+        let host = self.0.iter().skip(1).position(|it| it.is_host);
         &self.0[..host.map_or(self.0.len(), |above_first| above_first + 1)]
     }
 
@@ -63,7 +59,7 @@ impl Lineage {
     }
 
     pub fn is_supervised_by_pm2(&self) -> bool {
-        self.0.iter().find(|it| it.is_shared_host()).is_some_and(|it| it.host_name() == "pm2")
+        self.0.iter().find(|it| it.is_host).is_some_and(|it| it.host_name() == "pm2")
     }
 
     /// [`Lineage::below_host`], without the markers that came through a host. Only these say

@@ -41,7 +41,7 @@ impl<'a> World<'a> {
         let Some(process) = lineage.0.first() else { return Provenance::Hidden };
         let decide = || match lineage.provenance(self.registry) {
             // A host may listen for what it runs, as pm2 does for a cluster.
-            Provenance::Proven(Owner::Agent(_)) if process.is_shared_host() => {
+            Provenance::Proven(Owner::Agent(_)) if process.is_host => {
                 Provenance::Doubtful { doubt: Doubt::Host(process.host_name()), pane: process.id }
             }
             // A system service has no agent's markers, and no person started it either.
@@ -142,7 +142,7 @@ impl<'a> World<'a> {
         let is_server = || match &listener.source {
             Source::Process { lineage, .. } => {
                 let is_tooling =
-                    lineage.0.first().is_some_and(|it| it.program.is_some() || it.is_shared_host());
+                    lineage.0.first().is_some_and(|it| it.program.is_some() || it.is_host);
                 !is_tooling && !is_dashboard(listener) && !self.is_ignored(listener)
             }
             source => matches!(source, Source::Container(_)),

@@ -3,7 +3,7 @@
 //! A process is a run's only by proof. It descends from the run's own process, or it has lost its
 //! parent and still carries both the run's mark and the markers of the run's owner.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use berth_proto::Port;
 use berth_proto::ops::{RunPort, WhichCommands};
@@ -195,21 +195,9 @@ impl<'a> World<'a> {
         let records = found.iter().filter(|(run, it)| it.is_some() || run.log.is_some());
         let records = records.map(|(run, command)| CommandRecord {
             command: command.as_ref().and_then(|it| self.detail_for(caller, it)),
-            portless_bytes: command.as_ref().map(|it| self.portless_bytes(it, &listening)),
             ..self.command_record(caller, run, command.as_ref(), &listening)
         });
         records.collect()
-    }
-
-    /// The memory of the processes that are not a server, nor its launcher, nor its worker.
-    fn portless_bytes(&self, command: &Command, listening: &Listening) -> u64 {
-        let mut serving = HashSet::new();
-        for server in command.processes.iter().filter(|it| listening.contains_key(&it.id)) {
-            serving.extend(self.probe.lineage(server.id).0.iter().map(|it| it.id));
-            serving.extend(self.family(server).0.iter().map(|it| it.id));
-        }
-        let others = command.processes.iter().filter(|it| !serving.contains(&it.id));
-        others.map(|it| self.probe.memory(it.id)).sum()
     }
 
     /// None if the caller is part of the command, or could not signal it.
@@ -281,7 +269,6 @@ impl<'a> World<'a> {
             left_behind: command.is_some_and(|it| self.is_run_left_behind(run, it)),
             urls: ports.iter().filter_map(|port| self.url_of(*port)).collect(),
             ports,
-            portless_bytes: None,
             log: run.log.as_deref().map(text),
             command: None,
         }
