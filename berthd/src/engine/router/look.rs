@@ -88,10 +88,7 @@ pub fn count_lost_focus(world: &World) -> usize {
 impl Engine {
     pub(super) fn look_out(&self, lookout: &mut Lookout) {
         self.router.looks.fetch_add(1, Ordering::SeqCst);
-        if lookout.link.take_if(|link| link.is_lost()).is_some() {
-            self.router.pid.store(0, Ordering::Relaxed);
-            *self.router.link_health.lock() = Arc::default();
-        }
+        self.drop_lost_link(lookout);
         let doubt = lookout.link.as_ref().and_then(Link::take_doubt);
         // The doubt may be about a container that has only just started.
         if let Some(runtime) = self.router.runtime.get().filter(|_| doubt.is_some()) {
@@ -205,14 +202,32 @@ impl Engine {
         plan: Plan,
         doubt: Option<u64>,
     ) -> Result<(), String> {
-        if lookout.link.is_none() && !plan.lines.is_empty() && !self.adopt_switchboard(lookout) {
-            let started = self.start_switchboard(lookout);
-            started.map_err(|cause| format!("browsers reach no hardcoded port, because berth cannot listen for them: {cause}"))?;
-        }
-        if let Some(link) = &mut lookout.link {
-            link.follow(plan.into(), doubt);
+        let plan = Arc::new(plan);
+        // An idle switchboard may end just as a plan is sent, and its socket a moment later.
+        for _ in 0..3 {
+            if lookout.link.is_none() && !plan.lines.is_empty() && !self.adopt_switchboard(lookout)
+            {
+                let started = self.start_switchboard(lookout);
+                started.map_err(|cause| format!("browsers reach no hardcoded port, because berth cannot listen for them: {cause}"))?;
+            }
+            if let Some(link) = &mut lookout.link {
+                link.follow(plan.clone(), doubt);
+            }
+            if !self.drop_lost_link(lookout) {
+                break;
+            }
         }
         Ok(())
+    }
+
+    /// Forgets a switchboard that has ended, and says whether one had.
+    fn drop_lost_link(&self, lookout: &mut Lookout) -> bool {
+        let is_lost = lookout.link.take_if(|link| link.is_lost()).is_some();
+        if is_lost {
+            self.router.pid.store(0, Ordering::Relaxed);
+            *self.router.link_health.lock() = Arc::default();
+        }
+        is_lost
     }
 
     /// Connects to the switchboard, and says whether one is running.
