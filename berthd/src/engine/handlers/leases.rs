@@ -19,6 +19,7 @@ use crate::engine::change::Change;
 use crate::engine::{Call, free};
 use crate::observe::checkouts::{Locator, Marking};
 use crate::observe::databases;
+use crate::observe::platform::Platform;
 
 /// How long a server that was just told to stop is given to let go of its port.
 const DYING: Duration = Duration::from_secs(3);
@@ -119,8 +120,9 @@ impl Handle for Activity {
         call.read(|world| {
             let portless = world.portless_processes(self.id, &self.ports);
             let may_wait = || databases::working(host).any(|it| world.may_wait_for(self.id, it.id));
-            let is_busy = portless.iter().any(|it| host.is_working(it.pid))
-                || (!portless.is_empty() && may_wait());
+            let has_socket = || portless.iter().any(|it| !host.descriptors(it.pid).is_empty());
+            let is_busy =
+                portless.iter().any(|it| host.is_working(it.pid)) || (has_socket() && may_wait());
             Ok(Portless { count: portless.len(), is_busy })
         })
     }
