@@ -149,3 +149,17 @@ fn tens_of_thousands_of_declared_ports_are_added_in_one_request() {
     assert_eq!(added.json()["declared"], json!(declared));
     assert_eq!(block(&human, &shop), machine.port(1, 0, 0));
 }
+
+#[test]
+fn a_repository_that_serves_tens_of_thousands_of_ports_is_registered_and_runs_a_command() {
+    let machine = Machine::new();
+    let (human, huge) = (machine.human(), machine.repo("huge"));
+    let service = |first: u16| {
+        let ports = format!("{first}-{}", first + 19);
+        format!("  the-service-at-{first}: {{ image: a, ports: ['{ports}:{ports}'] }}\n")
+    };
+    let services: String = (34_000..60_000).step_by(20).map(service).collect();
+    write(huge.join("compose.yaml"), format!("services:\n{services}"));
+    assert_eq!(human.berth(&huge, "run -- echo ran").run().expect(0).stdout, "ran\n");
+    assert_eq!(human.berth(&huge, "project list").json()[0]["declared"][25_999], 59_999);
+}

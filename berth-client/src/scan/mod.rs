@@ -29,6 +29,8 @@ const WIDEST_RANGE: usize = 1024;
 const MOST_FOUND: usize = 1 << 16;
 /// This limit leaves most of a project's 90 extras to people. An override adds more if it must.
 const MOST_EXTRAS: usize = 30;
+/// This is far more than a project has roles, and keeps the request within the daemon's limit.
+const MOST_USUAL: usize = 1024;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -202,7 +204,8 @@ pub fn propose(root: &Path) -> (Proposal, Vec<String>) {
     let reading = Reading::with_source(root);
     // A debugger's port needs no role. It moves to the pool like any other number.
     let served = reading.served().into_iter().filter(|it| it.origin != Origin::Second);
-    let usual = served.map(|it| UsualPort { port: it.port, role: it.role }).collect();
+    let usual =
+        served.map(|it| UsualPort { port: it.port, role: it.role }).take(MOST_USUAL).collect();
     let Reading { files, compose, findings, .. } = reading;
     let apps = apps::propose(root, &files, &findings.starts);
     let (found, warnings) = summarise(findings, root);
