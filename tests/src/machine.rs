@@ -253,12 +253,25 @@ impl Machine {
         });
         groups.push(group);
     }
+
+    /// The processes that run in a checkout, where `/proc` shows them. A detached command and a
+    /// shell's job are among them, although they have left their group.
+    fn processes_in_checkouts(&self) -> impl Iterator<Item = Pid> {
+        let is_here = |cwd: PathBuf| cwd.starts_with(&self.home) && !cwd.starts_with(self.state());
+        let all = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        all.filter(move |it| it.path().join("cwd").read_link().is_ok_and(is_here))
+            .filter_map(|it| Some(Pid::from_raw(it.file_name().to_str()?.parse().ok()?)))
+            .filter(|pid| *pid != Pid::this())
+    }
 }
 
 impl Drop for Machine {
     fn drop(&mut self) {
         for group in self.groups.get_mut().into_iter().flat_map(|groups| groups.drain(..)) {
             let _ = kill(Pid::from_raw(-group), Signal::SIGKILL);
+        }
+        for pid in self.processes_in_checkouts() {
+            let _ = kill(pid, Signal::SIGKILL);
         }
         // Through these links the switchboard would start another daemon.
         let _ = std::fs::remove_dir_all(self.state().join("bin"));
