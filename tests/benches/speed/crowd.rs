@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use berth_tests::write;
 
 use crate::measures::{Bench, at_most, medians, row, time};
+use crate::runs::Runs;
 
 const FEW: usize = 20;
 const MANY: usize = 200;
@@ -155,14 +156,22 @@ impl<'a> Crowd<'a> {
     }
 }
 
-pub fn starts(bench: &Bench) {
-    let crowd = Crowd::new(bench, "together");
-    let plain = || crowd.start_together(|index| format!("node server.js {}", 20_000 + index));
-    let moved = || crowd.start_together(|_| format!("berth run -- node server.js {}", NUMBERS[0]));
-    let [_, without, first, again] = [plain(), plain(), moved(), moved()];
+/// Each run has a machine of its own, so that its worktrees are new to berth.
+pub fn starts() {
+    let [without, first, again] = Runs::each(|_| {
+        let bench = Bench::new();
+        let crowd = Crowd::new(&bench, "together");
+        let berth = |line| bench.machine.human().berth(&crowd.main, line).ok();
+        let moved = |_| format!("berth run -- node server.js {}", NUMBERS[0]);
+        // A daemon that watched these servers would slow them, and flatter the ratio.
+        berth("daemon stop");
+        let without = crowd.start_together(|index| format!("node server.js {}", 20_000 + index));
+        berth("ls");
+        [without, crowd.start_together(moved), crowd.start_together(moved)]
+    });
     let without = ("that on distinct ports without berth", without);
-    at_most("200 Node servers at once, in new worktrees", first, without, 1.5);
-    at_most("the same again", again, without, 1.5);
+    first.at_most("200 Node servers at once, in new worktrees", without, 1.5);
+    again.at_most("the same again", without, 1.5);
 }
 
 pub fn growth(bench: &Bench) {

@@ -53,7 +53,7 @@ pub fn at_most(measure: &str, ours: f64, (name, other): (&str, f64), target: f64
 }
 
 impl Bench {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let machine = Machine::without_policy();
         let shop = machine.project("shop");
         // The load's servers run in the project, so that each has a checkout to be found.
@@ -259,7 +259,7 @@ pub fn run() {
         crate::data::run();
     }
     if wanted("starts") {
-        crate::crowd::starts(&Bench::new());
+        crate::crowd::starts();
     }
     if wanted("growth") {
         crate::crowd::growth(&Bench::new());
