@@ -7,5 +7,8 @@ fn main() {
     if setting("TARGET").ends_with("-linux-gnu") && !is_static {
         // The unwinder is linked in, because loading libgcc_s costs a twentieth of a call's time.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
+        // Relocating the client costs a tenth. The daemon keeps its random address, because it may
+        // listen to the network.
+        println!("cargo::rustc-link-arg-bin=berth=-no-pie");
     }
 }
