@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use berth_tests::{
     Actor, Machine, assert_contains, eventually, private_network, wait_for, workspace, write,
 };
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{is_running, listening, text};
 use crate::agents::hooks::{fail_to_bind, start_session};
@@ -85,16 +83,6 @@ impl Drop for Host<'_> {
             Kind::Pm2 => "kill",
         };
         self.machine.human().sh(&self.machine.home, &self.line(verb)).run();
-    }
-}
-
-/// Ends a server that has left every process group which the machine knows.
-struct Detached(Value);
-
-impl Drop for Detached {
-    fn drop(&mut self) {
-        let pid = self.0["live"]["pid"].as_i64().unwrap();
-        let _ = kill(Pid::from_raw(pid.try_into().unwrap()), Signal::SIGKILL);
     }
 }
 
@@ -192,7 +180,8 @@ fn a_server_that_has_left_the_host_is_still_not_its_starters() {
         let detach = |port| format!("setsid -f berth-puppet serve {port}");
         host.run(&person, &shop, &format!("{}; sleep 600", detach(persons)));
         host.run(&person, &shop, &as_agent_b(&machine, &detach(bs)));
-        let _servers = [persons, bs].map(|port| Detached(listening(&a, &shop, port)));
+        listening(&a, &shop, persons);
+        listening(&a, &shop, bs);
         // A new daemon has never seen their ancestors.
         person.berth(&shop, "daemon restart").ok();
         let sessions = [persons, bs].map(|port| a.who(&shop, port)["live"]["sessionId"].take());

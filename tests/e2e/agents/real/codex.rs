@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use berth_tests::agents::{CodexTerminals, Program, person};
 use berth_tests::assert_contains;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 
 use super::*;
 
@@ -15,14 +13,6 @@ struct AppServer<'a>(&'a Actor<'a>, &'a Machine);
 impl Drop for AppServer<'_> {
     fn drop(&mut self) {
         self.0.command(&self.1.home, "codex").args("app-server daemon stop").run();
-        // Its updater stays. Like the server, it runs from a copy in this machine's own home.
-        for process in std::fs::read_dir("/proc").unwrap().flatten() {
-            let program = std::fs::read_link(process.path().join("exe")).unwrap_or_default();
-            if program.starts_with(&self.1.home) {
-                let pid = process.file_name().to_string_lossy().parse().unwrap();
-                let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
-            }
-        }
     }
 }
 
